@@ -1,0 +1,140 @@
+"""The environment: the rules and an encoder, behind `reset` and `step`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxstaghunt.game import snapshots
+from jaxstaghunt.game.actions import action_mask
+from jaxstaghunt.game.build import change_game, game_params
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.reset import new_episode
+from jaxstaghunt.game.state import Events, State, no_events
+from jaxstaghunt.game.turn import play_turn
+from jaxstaghunt.observations import Encoder, encoder_params
+from jaxstaghunt.options import is_traced, options_of
+
+
+class TimeStep(struct.PyTreeNode):
+    """What the agents get from a turn."""
+
+    observation: Any
+    reward: Float[Array, "N"]
+    terminated: Bool[Array, ""]  # Never set: nothing but time ends an episode.
+    truncated: Bool[Array, ""]
+    active: Bool[Array, "N"]
+    action_mask: Bool[Array, "N 9"]
+    events: Events
+
+
+class Env(struct.PyTreeNode):
+    """An immutable pytree whose leaves are the swept parameters. Build one with `make`."""
+
+    id: str = struct.field(pytree_node=False)
+    encoder: Encoder = struct.field(pytree_node=False)
+    game: Game
+
+    @property
+    def num_agents(self) -> int:
+        return self.game.num_agents
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """Every parameter and option as plain values: `make(env.id, **env.params)` is this environment."""
+        return game_params(self.game) | encoder_params(self.encoder)
+
+    @property
+    def observation_spec(self) -> Any:
+        """The shapes, dtypes and bounds of one agent's observation."""
+        return self.encoder.spec(self.game)
+
+    @property
+    def global_state_spec(self) -> Any:
+        return self.encoder.global_spec(self.game)
+
+    @jax.jit
+    def reset(self, key: PRNGKeyArray) -> tuple[State, TimeStep]:
+        """Start an episode."""
+        state = new_episode(self.game, key)
+        return state, make_timestep(self, state, state, no_events(self.game))
+
+    def step(
+        self, key: PRNGKeyArray, state: State, actions: Int[Array, "N"], order: Int[Array, "N"] | None = None
+    ) -> tuple[State, TimeStep]:
+        """Play one turn; never reset. `order` lists the agents from the first to act to the last."""
+        actions = as_integers("actions", actions, (self.num_agents,))
+        return _step(self, key, state, actions, None if order is None else _as_order(order, self.num_agents))
+
+    @jax.jit
+    def observe(self, state: State) -> Any:
+        """What each agent sees of a state."""
+        return self.encoder.observe(self.game, state)
+
+    @jax.jit
+    def global_state(self, state: State) -> Any:
+        """What a central critic sees of a state."""
+        return self.encoder.global_state(self.game, state)
+
+    def flatten(self, observation: Any) -> Float[Array, "*batch D"]:
+        """Observations as float32 vectors, under any leading axes."""
+        return self.encoder.flatten(self.game, observation)
+
+    def to_dict(self, state: State) -> dict[str, Any]:
+        """A state as plain JSON values."""
+        return snapshots.to_dict(self.game, state)
+
+    def from_dict(self, snapshot: Mapping[str, Any]) -> State:
+        """The state that a snapshot describes. Only `grid` and the agents' places are required."""
+        return snapshots.from_dict(self.game, snapshot)
+
+
+def _replace(env: Env, **changes: Any) -> Env:
+    """The same environment with other values of swept parameters. They may be traced."""
+    for name in changes.keys() & {"observation", *options_of(env.encoder)}:
+        raise ValueError(f"{name} is not a swept parameter, so replace cannot change it; pass it to make")
+    return Env(env.id, env.encoder, change_game(env.game, changes))
+
+
+# flax overwrites a `replace` written in the class body with its own, which checks nothing.
+Env.replace = _replace  # type: ignore[method-assign, assignment]
+
+
+@jax.jit
+def _step(env: Env, key: PRNGKeyArray, state: State, actions: Array, order: Array | None) -> tuple[State, TimeStep]:
+    state, events = play_turn(env.game, key, state, actions, order)
+    return state, make_timestep(env, state, state, events)
+
+
+def make_timestep(env: Env, played: State, shown: State, events: Events) -> TimeStep:
+    """The outcome of the turn that led to `played`, with the view of `shown`. A reset makes them differ."""
+    return TimeStep(
+        observation=env.encoder.observe(env.game, shown),
+        reward=played.last_reward,
+        terminated=jnp.asarray(False),
+        truncated=played.is_over,
+        active=shown.active,
+        action_mask=action_mask(env.game, shown),
+        events=events,
+    )
+
+
+def as_integers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
+    """Refuse an array of the wrong shape or dtype, which JAX would broadcast or truncate in silence."""
+    values = jnp.asarray(values)
+    if not jnp.issubdtype(values.dtype, jnp.integer):
+        raise TypeError(f"{name} must be integers, not {values.dtype}")
+    if values.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {values.shape}")
+    return values.astype(jnp.int32)
+
+
+def _as_order(order: Any, num_agents: int) -> Array:
+    checked = as_integers("order", order, (num_agents,))
+    if not any(map(is_traced, jax.tree.leaves(order))) and len(np.intersect1d(order, range(num_agents))) < num_agents:
+        raise ValueError(f"order must list each agent from 0 to {num_agents - 1} once, not {order}")
+    return checked

@@ -1,0 +1,1 @@
+"""The bare rules: pure functions of a `Game` and a `State`."""

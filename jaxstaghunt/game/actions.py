@@ -1,0 +1,108 @@
+"""What one agent does when its place in the order comes."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxstaghunt.game import bitsets, cells, geometry
+from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.rewards import share_out
+from jaxstaghunt.game.state import State
+
+Scalar = Int[Array, ""]
+
+# For each action, quarter turns clockwise from the facing: of its step, or of its turn.
+_QUARTER_TURNS = np.array([0, 0, 2, 3, 1, 3, 1, 0, 0], np.int32)
+
+
+class Hunt(NamedTuple):
+    """What one attack brought."""
+
+    stag_hits: Scalar
+    hare_hits: Scalar
+    stags: Scalar
+    hares: Scalar
+    shares: Float[Array, "N"]
+
+
+def action_mask(game: Game, state: State) -> Bool[Array, "N 9"]:
+    """The actions that the next turn will accept."""
+    actions = np.arange(len(Action), dtype=np.int32)
+    return _is_allowed(game, state, jnp.asarray(actions[:, None])).T
+
+
+def allowed_or_noop(game: Game, state: State, actions: Int[Array, "N"]) -> Int[Array, "N"]:
+    return jnp.where(_is_allowed(game, state, actions), actions, Action.NOOP.value)
+
+
+def is_known(actions: Array) -> Array:
+    return (actions >= 0) & (actions < len(Action))
+
+
+def _is_allowed(game: Game, state: State, actions: Array) -> Array:
+    allowed = state.active & is_known(actions)
+    allowed &= (actions != Action.ATTACK) | (state.attack_cooldown == 0)
+    allowed &= (actions != Action.PUNISH) | (state.beam_cooldown == 0)
+    for name in game.disabled_actions or ():
+        allowed &= actions != Action[name]
+    return allowed | (actions == Action.NOOP)
+
+
+def move(game: Game, state: State, agent: Scalar, action: Scalar) -> State:
+    """Step or turn. A blocked step changes nothing, not even the facing."""
+    heading = (state.facing[agent] + jnp.asarray(_QUARTER_TURNS)[action]) % 4
+    target = geometry.cell_from(game, state.cell[agent], heading, ahead=1, right=0)
+    is_free = cells.is_open(state.words[target]) & jnp.all(state.cell != target)
+    steps = (action >= Action.FORWARD) & (action <= Action.STEP_RIGHT) & is_free
+    turns = (action == Action.TURN_LEFT) | (action == Action.TURN_RIGHT) | (steps & game.simplified_movement)
+    is_agent = jnp.arange(game.num_agents) == agent
+    return state.replace(
+        cell=jnp.where(is_agent & steps, target, state.cell),
+        facing=jnp.where(is_agent & turns, heading, state.facing),
+    )
+
+
+def fire(game: Game, state: State, agent: Scalar, action: Scalar, beam: Int[Array, "B"]) -> tuple[State, Hunt]:
+    """Light the cells of a beam. An attack also takes 1 health from each resource that it can harm."""
+    words = state.words[beam]
+    is_stag = cells.content(words) == cells.STAG
+    can_harm = cells.is_resource(words) & (game.agent_config.can_hunt[agent] | ~is_stag)
+    hit = can_harm & (action == Action.ATTACK)
+    defeated = hit & (cells.damage(words) + 1 >= jnp.where(is_stag, game.stag_health, game.hare_health))
+    counts = (jnp.sum(each & kind, dtype=jnp.int32) for each in (hit, defeated) for kind in (is_stag, ~is_stag))
+    hunt = Hunt(*counts, share_out(game, state, agent, beam, defeated, is_stag))
+
+    words = jnp.where(hit, _after_hit(game, words, defeated), words) | _light(game, action, beam)
+    state = state.replace(words=state.words.at[beam].set(words))
+    return _list_attacker(state, agent, beam, hit, defeated), hunt
+
+
+def _after_hit(game: Game, words: cells.Cells, defeated: Bool[Array, "B"]) -> cells.Cells:
+    wounded = cells.pack(cells.content(words), cells.damage(words) + 1)
+    sand = cells.SAND if game.resource_respawn == "off" else cells.SAND | cells.species(words)
+    return jnp.where(defeated, sand, wounded) | words & cells.BEAMS
+
+
+def _light(game: Game, action: Scalar, beam: Int[Array, "B"]) -> cells.Cells:
+    bit = (action == Action.ATTACK) * cells.ATTACK_BEAM | (action == Action.PUNISH) * cells.PUNISH_BEAM
+    return jnp.where(beam == game.outside, 0, bit)
+
+
+def _list_attacker(
+    state: State, agent: Scalar, beam: Int[Array, "B"], hit: Bool[Array, "B"], defeated: Bool[Array, "B"]
+) -> State:
+    if state.attackers is None:
+        return state
+    lists = state.attackers[beam]
+    lists = jnp.where(hit[:, None], lists | bitsets.only(agent, lists), lists)
+    return state.replace(attackers=state.attackers.at[beam].set(jnp.where(defeated[:, None], 0, lists)))
+
+
+def punish(game: Game, state: State, action: Scalar, beam: Int[Array, "B"]) -> tuple[State, Bool[Array, "N"]]:
+    """Take 1 health from every agent in the beam. At 0 it leaves the grid at once."""
+    punished = (action == Action.PUNISH) & state.active & jnp.any(state.cell[:, None] == beam, axis=1)
+    health = state.health - punished
+    return state.replace(health=health, cell=jnp.where(health > 0, state.cell, game.outside)), punished

@@ -1,0 +1,24 @@
+"""The game's vocabulary, and the limits that keep its packed fields safe."""
+
+import enum
+
+MAX_SIDE = 512
+MAX_AGENTS = 256
+MAX_HEALTH = 255
+MAX_TIMER = 100_000
+MAX_TURNS = 1_000_000_000
+MAX_BEAM = 32
+
+FACINGS = ("north", "east", "south", "west")
+
+
+class Action(enum.IntEnum):
+    NOOP = 0
+    FORWARD = 1
+    BACKWARD = 2
+    STEP_LEFT = 3
+    STEP_RIGHT = 4
+    TURN_LEFT = 5
+    TURN_RIGHT = 6
+    ATTACK = 7
+    PUNISH = 8

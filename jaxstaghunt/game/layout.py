@@ -1,0 +1,63 @@
+"""What every episode of a game has in common: its plan and its spawn points. NumPy, at trace time."""
+
+import numpy as np
+
+from jaxstaghunt.game import maps
+from jaxstaghunt.game.parameters import Game
+
+
+def plan(game: Game) -> np.ndarray:
+    """The map character of each cell, with `P` on every declared spawn point."""
+    if game.map:
+        characters = maps.as_array(game.map)
+    else:
+        characters = np.full((game.height, game.width), "W")
+        characters[1:-1, 1:-1] = " "
+    characters[characters == "."] = " "
+    characters[characters == "A"] = "P"
+    for row, col in game.spawn_points or ():
+        if row >= game.height or col >= game.width or characters[row, col] != " ":
+            raise ValueError(
+                f"spawn_points: [{row}, {col}] must be listed once, "
+                f"and be a free floor cell of the {game.height} x {game.width} grid"
+            )
+        characters[row, col] = "P"
+    return characters.ravel()
+
+
+def spawn_cells(game: Game) -> np.ndarray:
+    """The cells on which agents may appear: the declared ones in their order, else all free floor."""
+    if game.spawn_points:
+        return np.array([row * game.width + col for row, col in game.spawn_points])
+    characters = plan(game)
+    return np.flatnonzero(characters == ("P" if "P" in characters else " "))
+
+
+def fixed_cells(game: Game) -> np.ndarray:
+    """The cell of the k-th spawned agent under fixed spawning."""
+    cells, count = spawn_cells(game), game.num_agents_to_spawn
+    return cells if "P" in plan(game) else _spread(game, cells, count)
+
+
+def pillars(game: Game) -> np.ndarray:
+    """The cells that `wall_density` may fill. No two touch, so the floor stays connected."""
+    if game.map:
+        return np.zeros(0, int)
+    cells = np.flatnonzero(plan(game) == " ")
+    cells = cells[(cells // game.width % 2 == 0) & (cells % game.width % 2 == 0)]
+    return cells if game.random_agent_spawning else np.setdiff1d(cells, fixed_cells(game))
+
+
+def _spread(game: Game, cells: np.ndarray, count: int) -> np.ndarray:
+    """Cut the floor into `count` blocks, in rows, and take the free cell nearest each centre."""
+    points = np.stack(np.divmod(cells, game.width), axis=1)
+    corner, size = points.min(0) - 0.5, np.ptp(points, axis=0) + 1
+    num_bands = int(np.clip(round(np.sqrt(count * size[0] / size[1])), 1, count))
+    taken: list[int] = []
+    for index, band in enumerate(np.array_split(np.arange(count), num_bands)):
+        for place in range(len(band)):
+            centre = corner + size * [(index + 0.5) / num_bands, (place + 0.5) / len(band)]
+            distances = np.square(points - centre).sum(1)
+            distances[taken] = np.inf
+            taken.append(int(distances.argmin()))
+    return cells[taken]

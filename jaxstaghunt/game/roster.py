@@ -1,0 +1,71 @@
+"""Who the agents are: their kinds, their traits, and what a resource is worth to each."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+from jaxstaghunt.game.constants import MAX_AGENTS
+from jaxstaghunt.options import Boolean, Real, checked, complaint, option, plain, text
+
+TRAITS = ("can_hunt", "can_receive_shared_reward", "exclusive_reward")
+VALUES = ("stag_reward", "hare_reward")
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """One entry of `agent_config`."""
+
+    kind: str = option("A", text, "its group")
+    can_hunt: bool = option(True, Boolean(), "its attack harms stags")
+    can_receive_shared_reward: bool = option(True, Boolean(), "it shares in the defeats of others")
+    exclusive_reward: bool = option(False, Boolean(), "nobody shares in its own defeats")
+    stag_reward: float | None = option(None, Real(), "its own value of a stag")
+    hare_reward: float | None = option(None, Real(), "its own value of a hare")
+
+
+class Roster(struct.PyTreeNode):
+    """`agent_config` as arrays. Everything but the kinds is swept."""
+
+    kinds: tuple[str, ...] = struct.field(pytree_node=False)
+    can_hunt: Bool[Array, "N"]
+    can_receive_shared_reward: Bool[Array, "N"]
+    exclusive_reward: Bool[Array, "N"]
+    own_values: Float[Array, "N 2"]
+    has_own_values: Bool[Array, "N 2"]
+
+    @property
+    def kind_names(self) -> tuple[str, ...]:
+        return tuple(sorted(set(self.kinds)))
+
+    @property
+    def kind_ids(self) -> np.ndarray:
+        """Each agent's kind, numbered in sorted order of the names."""
+        return np.array([self.kind_names.index(kind) for kind in self.kinds], np.int32)
+
+    def to_list(self) -> list[dict[str, Any]]:
+        return [self._entry(agent) for agent in range(len(self.kinds))]
+
+    def _entry(self, agent: int) -> dict[str, Any]:
+        traits = {trait: plain(getattr(self, trait))[agent] for trait in TRAITS}
+        values = zip(VALUES, plain(self.own_values)[agent], plain(self.has_own_values)[agent], strict=True)
+        return {"kind": self.kinds[agent], **traits, **{name: value for name, value, own in values if own}}
+
+
+def read_roster(name: str, entries: Any) -> Roster:
+    if not isinstance(entries, list | tuple) or not all(isinstance(entry, Mapping) for entry in entries):
+        raise TypeError(complaint(name, "a list with one dict for each agent", entries))
+    if not 1 <= len(entries) <= MAX_AGENTS:
+        raise ValueError(f"{name} must list from 1 to {MAX_AGENTS} agents, not {len(entries)}")
+    members = [Member(**checked(Member, entry, f"{name}[{agent}] ")) for agent, entry in enumerate(entries)]
+    values = [[getattr(member, species) for species in VALUES] for member in members]
+    return Roster(
+        kinds=tuple(member.kind for member in members),
+        own_values=jnp.array([[0 if own is None else own for own in row] for row in values], jnp.float32),
+        has_own_values=jnp.array([[own is not None for own in row] for row in values]),
+        **{trait: jnp.array([getattr(member, trait) for member in members]) for trait in TRAITS},
+    )

@@ -1,0 +1,179 @@
+"""A state as plain JSON values. This form outlives any change to the packed layout."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxstaghunt.game import bitsets, cells, maps
+from jaxstaghunt.game.constants import FACINGS, MAX_HEALTH, MAX_TIMER, MAX_TURNS, Action
+from jaxstaghunt.game.parameters import Game, read_point
+from jaxstaghunt.game.state import State, empty_state
+from jaxstaghunt.options import Boolean, Check, Choice, Integer, ListOf, Real, complaint, plain, refuse_unknown
+
+CHARACTERS = " W12"  # Indexed by a cell's content.
+SPECIES = {"stag": cells.STAG, "hare": cells.HARE}
+BEAMS = {"attack_beams": cells.ATTACK_BEAM, "punish_beams": cells.PUNISH_BEAM}
+
+COUNT = Integer(0, 2**31 - 1)
+AGE = Integer(0, cells.MAX_AGE)
+REWARD = Real(-1e30, 1e30)
+AGENT_FIELDS: dict[str, Check] = {
+    "health": Integer(0, MAX_HEALTH),
+    "stags": COUNT,
+    "hares": COUNT,
+    "pending_reward": REWARD,
+    "last_action": Integer(0, len(Action) - 1),
+    "last_reward": REWARD,
+    "interacted": Boolean(),
+    "attack_cooldown": Integer(0, MAX_TIMER),
+    "beam_cooldown": Integer(0, MAX_TIMER),
+    "turns_away": Integer(0, MAX_TIMER),
+}
+"""The keys of an agent that are fields of `State` under the same name."""
+
+
+def to_dict(game: Game, state: State) -> dict[str, Any]:
+    if np.ndim(state.turn):
+        raise ValueError("to_dict takes one state; pick it with jax.tree.map(lambda x: x[i], states)")
+    state = jax.device_get(state)
+    words = np.asarray(state.words)[: game.outside].reshape(state.shape)
+    characters = np.array(list(CHARACTERS))[np.where(cells.is_sand(words), 0, cells.content(words))]
+    return {
+        "turn": int(state.turn),
+        "length": int(state.length),
+        "grid": ["".join(row) for row in characters],
+        "agents": [_agent_entry(game, state, agent) for agent in range(game.num_agents)],
+        "wounds": [_wound_entry(game, state, *point) for point in _points(cells.damage(words) > 0)],
+        "sand": [_sand_entry(words, *point) for point in _points(cells.is_sand(words))],
+        **{name: _points(words & bit != 0) for name, bit in BEAMS.items()},
+    }
+
+
+def _points(mask: np.ndarray) -> list[list[int]]:
+    return np.argwhere(mask).tolist()
+
+
+def _agent_entry(game: Game, state: State, agent: int) -> dict[str, Any] | None:
+    if not state.spawned[agent]:
+        return None
+    row, col = divmod(int(state.cell[agent]), game.width) if state.active[agent] else (None, None)
+    fields = {name: plain(getattr(state, name)[agent]) for name in AGENT_FIELDS}
+    return {"row": row, "col": col, "facing": FACINGS[state.facing[agent]], **fields}
+
+
+def _wound_entry(game: Game, state: State, row: int, col: int) -> dict[str, Any]:
+    cell = row * game.width + col
+    word = state.words[cell]
+    listed = [] if state.attackers is None else bitsets.unpack(state.attackers[cell], game.num_agents)
+    damage, age, attackers = int(cells.damage(word)), int(cells.age(word)), np.flatnonzero(listed).tolist()
+    return {"row": row, "col": col, "damage": damage, "turns_ago": age, "attackers": attackers}
+
+
+def _sand_entry(words: np.ndarray, row: int, col: int) -> dict[str, Any]:
+    word = words[row, col]
+    waiting = next((name for name, code in SPECIES.items() if cells.species(word) == code), None)
+    return {"row": row, "col": col, "turns_ago": int(cells.age(word)), "waiting": waiting}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Entry:
+    """A dict in a snapshot, which knows its own path for the sake of error messages."""
+
+    path: str
+    values: Any
+
+    def allow(self, *keys: str) -> "_Entry":
+        if not isinstance(self.values, Mapping):
+            raise TypeError(complaint(self.path, "a dict", self.values))
+        refuse_unknown(self.values, keys, f"{self.path} key")
+        return self
+
+    def get(self, key: str, check: Check, default: Any = dataclasses.MISSING) -> Any:
+        if key in self.values:
+            is_optional_none = self.values[key] is None and default is None
+            return None if is_optional_none else check(f"{self.path}.{key}", self.values[key])
+        if default is dataclasses.MISSING:
+            raise ValueError(f"{self.path} lacks {key!r}")
+        return default
+
+    def cell(self, game: Game) -> int:
+        row, col = self.get("row", Integer(0, game.height - 1)), self.get("col", Integer(0, game.width - 1))
+        return row * game.width + col
+
+
+def from_dict(game: Game, snapshot: Mapping[str, Any]) -> State:
+    top = _Entry("snapshot", snapshot).allow("turn", "length", "grid", "agents", "wounds", "sand", *BEAMS)
+    words = _read_grid(game, top.get("grid", lambda name, rows: maps.checked_rows(name, rows, " W12.")))
+    draft = jax.tree.map(np.array, empty_state(game, jnp.asarray(words)))  # Writable, unlike a state.
+    for wound in top.get("wounds", ListOf(_Entry), ()):
+        _read_wound(game, draft, wound.allow("row", "col", "damage", "turns_ago", "attackers"))
+    for sand in top.get("sand", ListOf(_Entry), ()):
+        _read_sand(game, draft, sand.allow("row", "col", "turns_ago", "waiting"))
+    for name, bit in BEAMS.items():
+        for row, col in top.get(name, ListOf(read_point), ()):
+            draft.words[_Entry(f"snapshot.{name}", {"row": row, "col": col}).cell(game)] |= bit
+    _read_agents(game, draft, top.get("agents", ListOf(_Entry)))
+    turn = top.get("turn", Integer(0, MAX_TURNS), 0)
+    length = top.get("length", Integer(1, MAX_TURNS), game.max_turns)
+    return jax.tree.map(jnp.asarray, draft.replace(turn=np.int32(turn), length=np.int32(length)))
+
+
+def _read_grid(game: Game, rows: tuple[str, ...]) -> np.ndarray:
+    if (len(rows), len(rows[0])) != (game.height, game.width):
+        raise ValueError(
+            f"snapshot.grid is {len(rows)} x {len(rows[0])}, "
+            f"but the game has height {game.height} and width {game.width}"
+        )
+    content = [CHARACTERS.index(character) for character in "".join(rows).replace(".", " ")]
+    return cells.padded(np.array(content, np.int32), cells.WALL)
+
+
+def _read_wound(game: Game, draft: Any, wound: _Entry) -> None:
+    cell = wound.cell(game)
+    content = draft.words[cell]
+    if content not in SPECIES.values():
+        raise ValueError(f"{wound.path} must be on a resource, and be its only wound")
+    health = int(game.stag_health if content == cells.STAG else game.hare_health)
+    damage, age = wound.get("damage", Integer(1, health - 1)), wound.get("turns_ago", AGE, 0)
+    draft.words[cell] = cells.pack(content, damage, age)
+    for agent in wound.get("attackers", ListOf(Integer(0, game.num_agents - 1)), ()):
+        if draft.attackers is not None:
+            draft.attackers[cell, agent // bitsets.WORD] |= 1 << agent % bitsets.WORD
+
+
+def _read_sand(game: Game, draft: Any, sand: _Entry) -> None:
+    cell, waiting = sand.cell(game), sand.get("waiting", Choice(*SPECIES), None)
+    if draft.words[cell] != cells.FLOOR:
+        raise ValueError(f"{sand.path} must be on floor, and be listed once")
+    if waiting and game.resource_respawn == "off":
+        raise ValueError(f"{sand.path} has a {waiting} waiting, but resource_respawn is off")
+    draft.words[cell] = cells.pack(cells.SAND | SPECIES.get(waiting, 0), age=sand.get("turns_ago", AGE, 0))
+
+
+def _read_agents(game: Game, draft: Any, entries: tuple[_Entry, ...]) -> None:
+    if len(entries) != game.num_agents:
+        raise ValueError(f"snapshot.agents lists {len(entries)}, but num_agents is {game.num_agents}")
+    for agent, entry in enumerate(entries):
+        if entry.values is not None:
+            _read_agent(game, draft, agent, entry.allow("row", "col", "facing", *AGENT_FIELDS))
+
+
+def _read_agent(game: Game, draft: Any, agent: int, entry: _Entry) -> None:
+    draft.spawned[agent], draft.health[agent] = True, game.agent_health
+    draft.facing[agent] = FACINGS.index(entry.get("facing", Choice(*FACINGS)))
+    for name, check in AGENT_FIELDS.items():
+        field = getattr(draft, name)
+        field[agent] = entry.get(name, check, field[agent])
+    if entry.values.get("row", 0) is None and entry.values.get("col", 0) is None:
+        draft.health[agent] = 0
+        return
+    cell = entry.cell(game)
+    if not cells.is_open(draft.words[cell]) or cell in draft.cell:
+        raise ValueError(f"{entry.path} stands on a wall, a resource or another agent")
+    if not draft.health[agent] or draft.turns_away[agent]:
+        raise ValueError(f"{entry.path} is on the grid, so it needs health above 0 and no turns_away")
+    draft.cell[agent] = cell

@@ -1,0 +1,55 @@
+"""Agents enter the grid, at reset and after a removal."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+from jaxstaghunt.game import bitsets, cells, layout
+from jaxstaghunt.game.dice import Rolls
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+
+
+def return_agents(game: Game, rolls: Rolls, state: State) -> State:
+    """Bring back the removed agents whose time is served."""
+    is_due = state.spawned & ~state.active & (state.turns_away >= game.respawn_lag)
+    return place_agents(game, rolls, state, is_due)
+
+
+def place_agents(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"]) -> State:
+    """Put the due agents on the grid, fresh. One that finds no cell stays off it."""
+    if game.random_agent_spawning:
+        cell, facing = _random_cells(game, rolls >> 2, state, is_due), (rolls & 3).astype(jnp.int32)
+    else:
+        cell, facing = _own_cells(game, state, is_due), jnp.zeros_like(state.facing)
+    enters = cell != game.outside
+    return state.replace(
+        cell=jnp.where(enters, cell, state.cell),
+        facing=jnp.where(enters, facing, state.facing),
+        health=jnp.where(enters, game.agent_health, state.health),
+        turns_away=jnp.where(enters, 0, state.turns_away),
+        attack_cooldown=jnp.where(enters, 0, state.attack_cooldown),
+        beam_cooldown=jnp.where(enters, 0, state.beam_cooldown),
+    )
+
+
+def _random_cells(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"]) -> Int[Array, "N"]:
+    is_declared = cells.padded(layout.plan(game) == "P", False)
+    allowed = cells.is_open(state.words) & (is_declared if np.any(is_declared) else True)
+
+    def take_cell(free: bitsets.Bitset, agent: tuple[Array, Array]) -> tuple[bitsets.Bitset, Array]:
+        roll, is_due = agent
+        cell, found = bitsets.draw(free, roll)
+        cell = jnp.where(is_due & found, cell, game.outside)
+        return free & ~bitsets.only(cell, free), cell
+
+    return lax.scan(take_cell, bitsets.without(bitsets.pack(allowed), state.cell), (rolls, is_due))[1]
+
+
+def _own_cells(game: Game, state: State, is_due: Bool[Array, "N"]) -> Int[Array, "N"]:
+    # A snapshot may hold more agents than the game spawns. Those beyond the points have none.
+    points = jnp.asarray(layout.fixed_cells(game), jnp.int32)
+    own = points.at[jnp.cumsum(state.spawned) - 1].get(mode="fill", fill_value=game.outside)
+    is_free = cells.is_open(state.words[own]) & jnp.all(own[:, None] != state.cell, axis=1)
+    return jnp.where(is_due & is_free, own, game.outside)

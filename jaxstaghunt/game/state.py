@@ -1,0 +1,135 @@
+"""The state of an episode, and what happened in a turn."""
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxstaghunt.game import bitsets, cells, geometry
+from jaxstaghunt.game.parameters import Game
+
+
+class State(struct.PyTreeNode):
+    """Everything about an episode. Its layout is private; `docs/interface.md` lists the accessors."""
+
+    shape: tuple[int, int] = struct.field(pytree_node=False)
+    turn: Int[Array, ""]
+    length: Int[Array, ""]
+    words: cells.Cells
+    attackers: bitsets.Bitset | None  # For each cell; kept only with `accurate_reward_allocation`.
+
+    spawned: Bool[Array, "N"]
+    cell: Int[Array, "N"]  # `game.outside` for an agent that is off the grid.
+    facing: Int[Array, "N"]
+    health: Int[Array, "N"]  # 0 off the grid.
+    turns_away: Int[Array, "N"]
+    attack_cooldown: Int[Array, "N"]  # Coming turns in which ATTACK is refused.
+    beam_cooldown: Int[Array, "N"]
+    stags: Int[Array, "N"]
+    hares: Int[Array, "N"]
+    pending_reward: Float[Array, "N"]
+    last_reward: Float[Array, "N"]
+    last_action: Int[Array, "N"]
+    interacted: Bool[Array, "N"]
+
+    @property
+    def is_over(self) -> Bool[Array, ""]:
+        return self.turn >= self.length
+
+    @property
+    def active(self) -> Bool[Array, "N"]:
+        """On the grid, so that its next action counts."""
+        return self.health > 0
+
+    @property
+    def ready(self) -> Bool[Array, "N"]:
+        return (self.stags > 0) | (self.hares > 0)
+
+    @property
+    def position(self) -> Int[Array, "N 2"]:
+        """Row and column, or -1 off the grid."""
+        position = jnp.stack(geometry.row_col(self.cell, self.shape[1]), axis=-1)
+        return jnp.where(self.active[..., None], position, -1)
+
+    @property
+    def grid(self) -> Int[Array, "H W"]:
+        """0 floor, 1 wall, 2 stag, 3 hare."""
+        return jnp.where(self.sand, cells.FLOOR, cells.content(self._planes))
+
+    @property
+    def damage(self) -> Int[Array, "H W"]:
+        """The health that each resource has lost."""
+        return cells.damage(self._planes)
+
+    @property
+    def sand(self) -> Bool[Array, "H W"]:
+        return cells.is_sand(self._planes)
+
+    @property
+    def attack_beams(self) -> Bool[Array, "H W"]:
+        return self._planes & cells.ATTACK_BEAM != 0
+
+    @property
+    def punish_beams(self) -> Bool[Array, "H W"]:
+        return self._planes & cells.PUNISH_BEAM != 0
+
+    @property
+    def _planes(self) -> Int[Array, "H W"]:
+        height, width = self.shape
+        return self.words[..., : height * width].reshape(*self.words.shape[:-1], height, width)
+
+
+class Events(struct.PyTreeNode):
+    """What each agent did in one turn. In a matrix, the row acted on the column."""
+
+    stag_hits: Int[Array, "N"]
+    hare_hits: Int[Array, "N"]
+    stags: Int[Array, "N"]
+    hares: Int[Array, "N"]
+    shares: Float[Array, "N N"]  # The diagonal is paid in this turn, and the rest in the next.
+    costs: Float[Array, "N"]
+    punished: Bool[Array, "N N"]
+    removed: Bool[Array, "N"]
+    unknown_action: Bool[Array, "N"]
+
+
+def no_events(game: Game) -> Events:
+    size = game.num_agents
+    counts, flags = jnp.zeros(size, jnp.int32), jnp.zeros(size, bool)
+    return Events(
+        stag_hits=counts,
+        hare_hits=counts,
+        stags=counts,
+        hares=counts,
+        shares=jnp.zeros((size, size), jnp.float32),
+        costs=jnp.zeros(size, jnp.float32),
+        punished=jnp.zeros((size, size), bool),
+        removed=flags,
+        unknown_action=flags,
+    )
+
+
+def empty_state(game: Game, words: cells.Cells) -> State:
+    """Turn 0 on this grid, before any agent has spawned."""
+    size = game.num_agents
+    counts, rewards, flags = (jnp.zeros(size, dtype) for dtype in (jnp.int32, jnp.float32, bool))
+    attackers = jnp.zeros((len(words), bitsets.num_words(size)), jnp.uint32)
+    return State(
+        shape=(game.height, game.width),
+        turn=jnp.int32(0),
+        length=game.max_turns,
+        words=words,
+        attackers=attackers if game.accurate_reward_allocation else None,
+        spawned=flags,
+        cell=counts + game.outside,
+        facing=counts,
+        health=counts,
+        turns_away=counts,
+        attack_cooldown=counts,
+        beam_cooldown=counts,
+        stags=counts,
+        hares=counts,
+        pending_reward=rewards,
+        last_reward=rewards,
+        last_action=counts,
+        interacted=flags,
+    )

@@ -1,0 +1,169 @@
+"""The `onehot` encoder: a one-hot field round the agent, its inventory, and a position code."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, UInt8
+
+from jaxstaghunt.game import cells, layout
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+from jaxstaghunt.observations import windows
+from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.options import Boolean, Choice, Integer, ListOf, option
+
+EMPTY, WALL, SPAWN, STAG, WOUNDED_STAG, HARE, SAND, ATTACK_BEAM, PUNISH_BEAM, AGENT = range(10)
+NUM_COUNTS, NUM_FLAGS, NO_FACING = 2, 2, 4
+
+# Until the last moment a cell of the field is one code, with a part for each group of channels.
+PARTS = {"entity": (0, 15), "id": (4, 511), "kind": (13, 511), "facing": (22, 7)}  # Shift and mask.
+BLANK = -1  # Every part is out of range, so no channel is set.
+
+
+class Percept(NamedTuple):
+    """All that an observation holds, in about a fiftieth of its bytes."""
+
+    entities: UInt8[Array, "*batch V*V"]
+    agent_spots: Int[Array, "*batch S"]  # Where in the window each agent in view is, nearest first.
+    agent_codes: Int[Array, "*batch S"]
+    status: Float[Array, "*batch status"]
+
+
+@dataclasses.dataclass(frozen=True)
+class OneHot(Encoder):
+    """One float32 vector: the field, channel first, then four state features and the position code."""
+
+    vision_radius: int = option(4, Integer(0, 64), "cells seen on each side")
+    embedding_size: int = option(3, Integer(0, 16), "frequencies in the position code")
+    use_wounded_stag: bool = option(False, Boolean(), "give wounded stags a channel of their own")
+    rotate_view: bool = option(False, Boolean(), "turn the field so that forward is up")
+    hidden_identity: tuple[str, ...] = option(
+        (), ListOf(Choice("id", "kind", "facing")), "which of id, kind and facing to hide of other agents"
+    )
+
+    def observe(self, game: Game, state: State) -> Float[Array, "N D"]:
+        return _expand(game, self._field(game, state, self.rotate_view), self._status(game, state))
+
+    def spec(self, game: Game) -> Spec:
+        sizes = [
+            sum(_group_sizes(game).values()) * (2 * self.vision_radius + 1) ** 2,
+            NUM_COUNTS,
+            NUM_FLAGS,
+            4 * self.embedding_size,
+        ]
+        low, high = np.repeat(np.array([[0, 0, 0, -1], [1, np.inf, 1, 1]], np.float32), sizes, axis=1)
+        return Spec((sum(sizes),), np.float32, low, high)
+
+    def perceive(self, game: Game, state: State, turn_view: bool) -> Percept:
+        field = self._field(game, state, self.rotate_view or turn_view)
+        entities = _part(field, "entity")
+        spots, found = windows.nearest(entities == AGENT, min(game.num_agents, field.shape[-1]))
+        return Percept(
+            entities=entities.astype(jnp.uint8),
+            agent_spots=jnp.where(found, spots, -1),
+            agent_codes=jnp.where(found, jnp.take_along_axis(field, spots, axis=-1), BLANK),
+            status=self._status(game, state),
+        )
+
+    def features(self, game: Game, percept: Percept) -> Float[Array, "*batch F"]:
+        """Planes for the entities and a short list for the agents: the same facts in a third of the width."""
+        unused = {EMPTY: True, SPAWN: "P" not in layout.plan(game), WOUNDED_STAG: not self.use_wounded_stag}
+        shown = np.array([entity for entity in range(AGENT + 1) if not unused.get(entity)], np.uint8)
+        side, sizes = 2 * self.vision_radius + 1, _group_sizes(game)
+        row, col = jnp.divmod(percept.agent_spots, side)
+        parts = [
+            percept.entities[..., None, :] == shown[:, None],
+            jax.nn.one_hot(row, side),
+            jax.nn.one_hot(jnp.where(row < 0, -1, col), side),
+            *(jax.nn.one_hot(_part(percept.agent_codes, name), sizes[name] - 1) for name in list(PARTS)[1:]),
+            jnp.log1p(percept.status[..., :NUM_COUNTS]),
+            percept.status[..., NUM_COUNTS:],
+        ]
+        batch = percept.status.shape[:-1]
+        return jnp.concatenate([part.reshape(*batch, -1) for part in parts], axis=-1, dtype=jnp.float32)
+
+    def _field(self, game: Game, state: State, turned: bool) -> Int[Array, "N V*V"]:
+        """The code of each cell in each agent's window."""
+        up = state.facing if turned else jnp.zeros_like(state.facing)
+        identity = {"id": np.arange(game.num_agents), "kind": game.agent_config.kind_ids}
+        shown = {**identity, "facing": state.facing}
+        shown = {name: part for name, part in shown.items() if name not in self.hidden_identity}
+        scene = windows.with_agents(state, _code(game, self._entities(game, state)), _code(game, AGENT, **shown))
+        field = scene[windows.window_cells(game, state, self.vision_radius, up)]
+        if turned:
+            field = _with_facings_from(field, up[:, None])
+        own = _code(game, AGENT, **identity, facing=0 * up if self.rotate_view else state.facing)
+        is_centre = np.arange(field.shape[-1]) == field.shape[-1] // 2
+        return jnp.where(state.active[:, None], jnp.where(is_centre, own[:, None], field), BLANK)
+
+    def _entities(self, game: Game, state: State) -> Int[Array, "cells"]:
+        words, content = state.words, cells.content(state.words)
+        by_priority = [
+            (WALL, content == cells.WALL),
+            (WOUNDED_STAG, (content == cells.STAG) & (cells.damage(words) > 0) & self.use_wounded_stag),
+            (STAG, content == cells.STAG),
+            (HARE, content == cells.HARE),
+            (PUNISH_BEAM, words & cells.PUNISH_BEAM != 0),
+            (ATTACK_BEAM, words & cells.ATTACK_BEAM != 0),
+            (SAND, cells.is_sand(words)),
+            (SPAWN, cells.padded(layout.plan(game) == "P", False)),
+        ]
+        return windows.first_that_applies(by_priority, EMPTY)
+
+    def _status(self, game: Game, state: State) -> Float[Array, "N status"]:
+        """The state features and the position code."""
+        features = jnp.stack([state.stags, state.hares, state.ready, state.interacted], -1, dtype=jnp.float32)
+        rows, cols = (_position_codes(size, self.embedding_size) for size in state.shape)
+        status = jnp.concatenate([features, rows[state.position[:, 0]], cols[state.position[:, 1]]], axis=-1)
+        return jnp.where(state.active[:, None], status, 0)
+
+
+def _group_sizes(game: Game) -> dict[str, int]:
+    """The channels of each part. The last of an identity group means "not applicable"."""
+    num_kinds = len(game.agent_config.kind_names)
+    return {"entity": AGENT + 1, "id": game.num_agents + 1, "kind": num_kinds + 1, "facing": NO_FACING + 1}
+
+
+def _code(game: Game, entity: Any, **identity: Any) -> Array:
+    parts = {name: size - 1 for name, size in _group_sizes(game).items()} | identity | {"entity": entity}
+    return jnp.asarray(sum(part << PARTS[name][0] for name, part in parts.items()), jnp.int32)
+
+
+def _part(codes: Array, name: str) -> Array:
+    shift, mask = PARTS[name]
+    return codes >> shift & mask
+
+
+def _with_facings_from(codes: Array, up: Array) -> Array:
+    facing = _part(codes, "facing")
+    change = jnp.where(facing == NO_FACING, 0, ((facing - up) & 3) - facing)
+    return codes + (change << PARTS["facing"][0])
+
+
+def _position_codes(size: int, embedding_size: int) -> Float[Array, "size 2*E"]:
+    angles = 2 * np.pi * np.outer(np.arange(size), 2.0 ** np.arange(embedding_size)) / size
+    return jnp.asarray(np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(size, -1), jnp.float32)
+
+
+def _expand(game: Game, field: Int[Array, "N V*V"], status: Float[Array, "N status"]) -> Float[Array, "N D"]:
+    """Codes to channels, which is most of the cost of a step.
+
+    Concatenating the status would keep XLA from vectorising the expansion. So spare channels make
+    room for it, and it is written over them in place.
+    """
+    channels = [
+        (PARTS[name][1] << PARTS[name][0], value << PARTS[name][0])
+        for name, size in _group_sizes(game).items()
+        for value in range(size)
+    ]
+    area, status_size = field.shape[-1], status.shape[-1]
+    masks, values = np.array(channels + channels[:1] * -(-status_size // area), np.int32).T
+    planes = (field[:, None] & masks[:, None] == values[:, None]).astype(jnp.float32)
+    field_size = len(channels) * area
+    vector = planes.reshape(len(field), -1)[:, : field_size + status_size]
+    return lax.dynamic_update_slice(vector, status, (0, field_size))

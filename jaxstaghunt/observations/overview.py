@@ -1,0 +1,54 @@
+"""The default global state: the whole grid and every agent, but not the turn."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxstaghunt.game import cells
+from jaxstaghunt.game.constants import MAX_HEALTH, MAX_TIMER
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+from jaxstaghunt.observations.specs import Spec
+
+TIMERS = ("attack_cooldown", "beam_cooldown", "turns_away")
+
+
+def observe(state: State) -> dict[str, Array]:
+    per_agent = ("position", "facing", "health", *TIMERS, "pending_reward", "spawned")
+    planes = {"grid": state.grid.astype(jnp.uint8), "damage": state.damage.astype(jnp.uint8)}
+    return planes | {name: getattr(state, name) for name in per_agent}
+
+
+def spec(game: Game) -> dict[str, Spec]:
+    grid, agents = (game.height, game.width), (game.num_agents,)
+    return {
+        "grid": Spec(grid, np.uint8, 0, cells.HARE),
+        "damage": Spec(grid, np.uint8, 0, MAX_HEALTH - 1),
+        "position": Spec((*agents, 2), np.int32, -1, np.array(grid) - 1),
+        "facing": Spec(agents, np.int32, 0, 3),
+        "health": Spec(agents, np.int32, 0, MAX_HEALTH),
+        **{name: Spec(agents, np.int32, 0, MAX_TIMER) for name in TIMERS},
+        "pending_reward": Spec(agents, np.float32, -np.inf, np.inf),
+        "spawned": Spec(agents, np.bool_, 0, 1),
+    }
+
+
+def features(game: Game, overview: dict[str, Array]) -> Float[Array, "*batch G"]:
+    """Categories one-hot, and amounts scaled to about 1."""
+    grid, batch = overview["grid"], overview["grid"].shape[:-2]
+    health = jnp.where(grid == cells.STAG, game.stag_health, game.hare_health)
+    intact = 1 - overview["damage"] / health
+    planes = [grid == cells.WALL, (grid == cells.STAG) * intact, (grid == cells.HARE) * intact]
+    per_agent = [
+        jax.nn.one_hot(overview["position"][..., 0], game.height),
+        jax.nn.one_hot(overview["position"][..., 1], game.width),
+        jax.nn.one_hot(overview["facing"], 4) * (overview["health"] > 0)[..., None],
+        overview["health"] / game.agent_health,
+        overview["attack_cooldown"] / jnp.maximum(game.attack_cooldown, 1),
+        overview["beam_cooldown"] / jnp.maximum(game.beam_cooldown, 1),
+        overview["turns_away"] / game.respawn_lag,
+        overview["pending_reward"] / game.prize,
+        overview["spawned"],
+    ]
+    return jnp.concatenate([part.reshape(*batch, -1) for part in planes + per_agent], -1, dtype=jnp.float32)

@@ -1,0 +1,174 @@
+"""Options, declared once as dataclass fields: each has a default, a check and a line of help.
+
+Keywords, config files, flags and run folders all go through these declarations.
+"""
+
+import dataclasses
+import difflib
+import numbers
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+Check = Callable[[str, Any], Any]
+"""Takes an option's name and value. Returns the value in its one canonical form, or raises."""
+
+
+def option(default: Any, check: Check, help: str, *, swept: bool = False) -> Any:
+    """Declare an option. A swept one is a leaf of its pytree; the others are static."""
+    return struct.field(pytree_node=swept, default=default, metadata={"check": check, "help": help})
+
+
+def options_of(owner: Any) -> dict[str, dataclasses.Field]:
+    """The options that a dataclass declares, by name."""
+    return {field.name: field for field in dataclasses.fields(owner) if "check" in field.metadata}
+
+
+def is_swept(field: dataclasses.Field) -> bool:
+    return bool(field.metadata["pytree_node"])
+
+
+def checked(owner: Any, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Check `values` against the options of `owner`. None passes where it is the default."""
+    fields = options_of(owner)
+    refuse_unknown(values, fields, f"{prefix}option")
+    return {
+        name: None
+        if value is None and fields[name].default is None
+        else fields[name].metadata["check"](prefix + name, value)
+        for name, value in values.items()
+    }
+
+
+def with_leaves(owner: Any) -> Any:
+    """Turn swept values into strongly typed arrays, so that `1` and `1.0` share one trace."""
+    leaves = {
+        name: jnp.asarray(getattr(owner, name), field.metadata["check"].dtype)
+        for name, field in options_of(owner).items()
+        if is_swept(field) and hasattr(field.metadata["check"], "dtype")
+    }
+    return dataclasses.replace(owner, **leaves)
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON holds it. A float32 gets its shortest exact digits: 0.15, not 0.150000006."""
+    if isinstance(value, jax.Array | np.ndarray):
+        value = np.asarray(value)
+        return [plain(item) for item in value] if value.ndim else plain(value[()])
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    if isinstance(value, np.floating):
+        return float(str(value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def plain_options(owner: Any) -> dict[str, Any]:
+    return {name: plain(getattr(owner, name)) for name in options_of(owner)}
+
+
+def refuse_unknown(names: Iterable[Any], known: Iterable[str], what: str) -> None:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+            raise ValueError(f"unknown {what} {name!r}; {hint}")
+
+
+def is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
+
+
+def complaint(name: str, allowed: str, value: Any) -> str:
+    return f"{name} must be {allowed}, not {reprlib.repr(value)}"
+
+
+def _unwrapped(value: Any) -> Any:
+    is_scalar_array = isinstance(value, jax.Array | np.ndarray | np.generic) and not np.ndim(value)
+    return plain(value) if is_scalar_array else value
+
+
+@dataclasses.dataclass(frozen=True)
+class Real:
+    """A number from `low` to `high`. A traced one cannot be refused, so it is clipped."""
+
+    low: float = -1e9
+    high: float = 1e9
+    dtype = np.dtype("float32")
+    noun = "a number"
+
+    def __call__(self, name: str, value: Any) -> Any:
+        allowed = f"{self.noun} from {self.low:,.10g} to {self.high:,.10g}"
+        if is_traced(value):
+            if value.shape or not np.can_cast(value.dtype, self.dtype, "same_kind"):
+                raise TypeError(f"{name} must be {allowed}, not a traced {value.dtype}{list(value.shape)}")
+            return jnp.clip(value.astype(self.dtype), self.low, self.high)
+        value = _unwrapped(value)
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise TypeError(complaint(name, allowed, value))
+        number: Any = value
+        whole = self.dtype.kind == "i"
+        if not self.low <= number <= self.high or (whole and number != int(number)):
+            raise ValueError(complaint(name, allowed, value))
+        return int(number) if whole else float(number)
+
+
+class Integer(Real):
+    """A whole number, which may be written as `2.0` or `1e6`."""
+
+    dtype = np.dtype("int32")
+    noun = "a whole number"
+
+
+class Boolean:
+    dtype = np.dtype("bool")
+
+    def __call__(self, name: str, value: Any) -> Any:
+        if is_traced(value) and value.dtype == bool and not value.shape:
+            return value
+        if is_traced(value) or not isinstance(_unwrapped(value), bool):
+            raise TypeError(complaint(name, "true or false", value))
+        return bool(value)
+
+
+class Choice:
+    """One of some words, in any letter case."""
+
+    def __init__(self, *words: str) -> None:
+        self.words = words
+
+    def __call__(self, name: str, value: Any) -> str:
+        text = "off" if value is False else value  # YAML reads a bare `off` as false.
+        for word in self.words:
+            if isinstance(text, str) and text.lower() == word.lower():
+                return word
+        raise ValueError(complaint(name, f"one of {', '.join(self.words)}", value))
+
+
+@dataclasses.dataclass(frozen=True)
+class ListOf:
+    """A list of items, kept as a tuple. A lone word is a list of one."""
+
+    item: Check
+
+    def __call__(self, name: str, value: Any) -> tuple:
+        if isinstance(value, str):
+            value = [value]
+        elif isinstance(value, set | frozenset):
+            value = sorted(value, key=str)
+        elif isinstance(value, jax.Array | np.ndarray):
+            value = plain(value)
+        if not isinstance(value, list | tuple):
+            raise TypeError(complaint(name, "a list", value))
+        return tuple(self.item(f"{name}[{index}]", item) for index, item in enumerate(value))
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise TypeError(complaint(name, "text", value))
+    return value

@@ -1,0 +1,64 @@
+"""Many environments at once, with auto-reset."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from jaxstaghunt.env import Env, TimeStep, as_integers, make_timestep
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.reset import new_episode
+from jaxstaghunt.game.state import State
+from jaxstaghunt.game.turn import play_turn
+from jaxstaghunt.options import Integer
+
+NUM_ENVS = Integer(1, 2**24)
+RESET_GROUPS = 16
+
+
+class VectorTimeStep(TimeStep):
+    """Where an episode has ended, the observation and masks are the next one's, and the rest its own."""
+
+    last_state: State  # As the turn left it, before any reset: bootstrap from this.
+
+
+class VectorEnv(struct.PyTreeNode):
+    """`reset` and `step` with a leading axis of `num_envs`. Each takes one key for the whole batch."""
+
+    env: Env
+    num_envs: int = struct.field(pytree_node=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "num_envs", NUM_ENVS("num_envs", self.num_envs))
+
+    @jax.jit
+    def reset(self, key: PRNGKeyArray) -> tuple[State, VectorTimeStep]:
+        states, timesteps = jax.vmap(self.env.reset)(jax.random.split(key, self.num_envs))
+        return states, VectorTimeStep(**vars(timesteps), last_state=states)
+
+    @jax.jit
+    def step(self, key: PRNGKeyArray, states: State, actions: Int[Array, "E N"]) -> tuple[State, VectorTimeStep]:
+        actions = as_integers("actions", actions, (self.num_envs, self.env.num_agents))
+        turn_keys, reset_keys = jax.random.split(key, (2, self.num_envs))
+        played, events = jax.vmap(play_turn, (None, 0, 0, 0))(self.env.game, turn_keys, states, actions)
+        states = _restart_ended(self.env.game, reset_keys, played)
+        timesteps = jax.vmap(make_timestep, (None, 0, 0, 0))(self.env, played, states, events)
+        return states, VectorTimeStep(**vars(timesteps), last_state=played)
+
+
+def _restart_ended(game: Game, keys: PRNGKeyArray, states: State) -> State:
+    """Reset the episodes that are over, a group at a time, so that the cost follows their number.
+
+    It is a `while_loop` because a `cond` under an outer `vmap` would pay for a reset in every step.
+    """
+    num_envs = len(keys)
+
+    def any_over(states: State) -> Bool[Array, ""]:
+        return states.is_over.any()
+
+    def restart_group(states: State) -> State:
+        (ended,) = jnp.nonzero(states.is_over, size=-(-num_envs // RESET_GROUPS), fill_value=num_envs)
+        fresh = jax.vmap(new_episode, (None, 0))(game, keys[jnp.minimum(ended, num_envs - 1)])
+        return jax.tree.map(lambda old, new: old.at[ended].set(new, mode="drop"), states, fresh)
+
+    return jax.lax.while_loop(any_over, restart_group, states)

@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import jax
+from hypothesis import HealthCheck, settings
+
+# Compiling is nearly all of the suite's time, and optimised code is no use to scenes this small.
+jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")

@@ -1,0 +1,34 @@
+"""Episodes recorded from the original program replay exactly."""
+
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import jaxstaghunt as jsh
+
+TRACES = Path(__file__).parents[1] / "data" / "sorrel_traces.jsonl"
+CASES = [json.loads(line) for line in TRACES.read_text().splitlines()]
+UNRECORDED_CHANNELS = [0, 2, 6, 7, 8]  # Empty, Spawn, Sand and both beams.
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_trace_replays(case):
+    env = jsh.make("StagHunt-v0", **case["params"])
+    state, paid = env.from_dict(case["start"]), 0
+    for turn in case["turns"]:
+        state, timestep = env.step(jax.random.key(0), state, turn["actions"], order=turn["order"])
+        snapshot, paid = env.to_dict(state), paid + timestep.reward
+        assert snapshot["grid"] == turn["grid"]
+        for agent, expected in zip(snapshot["agents"], turn["agents"], strict=True):
+            assert {key: agent[key] for key in expected} == expected
+        np.testing.assert_allclose(paid + state.pending_reward, turn["earned"], atol=1e-3)
+
+    area = (2 * case["params"]["vision_radius"] + 1) ** 2
+    for view, expected in zip(np.asarray(timestep.observation), case["final_views"], strict=True):
+        ones = np.flatnonzero(view[:-16])
+        assert view.size == expected["size"]
+        assert ones[~np.isin(ones // area, UNRECORDED_CHANNELS)].tolist() == expected["ones"]
+        np.testing.assert_allclose(view[-12:], expected["position"], atol=1e-5)
