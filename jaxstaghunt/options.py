@@ -19,9 +19,14 @@ Check = Callable[[str, Any], Any]
 """Takes an option's name and value. Returns the value in its one canonical form, or raises."""
 
 
-def option(default: Any, check: Check, help: str, *, swept: bool = False) -> Any:
-    """Declare an option. A swept one is a leaf of its pytree; the others are static."""
-    return struct.field(pytree_node=swept, default=default, metadata={"check": check, "help": help})
+def option(default: Any, check: Check, help: str) -> Any:
+    """Declare a static option: another value means another compilation."""
+    return struct.field(pytree_node=False, default=default, metadata={"check": check, "help": help})
+
+
+def swept(default: Any, check: Check, help: str) -> Any:
+    """Declare an option that is a leaf of its pytree, so that it can be traced."""
+    return struct.field(default=default, metadata={"check": check, "help": help})
 
 
 def options_of(owner: Any) -> dict[str, dataclasses.Field]:
@@ -37,6 +42,9 @@ def checked(owner: Any, values: Mapping[str, Any], prefix: str = "") -> dict[str
     """Check `values` against the options of `owner`. None passes where it is the default."""
     fields = options_of(owner)
     refuse_unknown(values, fields, f"{prefix}option")
+    for name, value in values.items():
+        if is_traced(value) and not is_swept(fields[name]):
+            raise TypeError(f"{prefix}{name} is not swept, so it cannot be traced")
     return {
         name: None
         if value is None and fields[name].default is None
@@ -123,6 +131,9 @@ class Integer(Real):
 
     dtype = np.dtype("int32")
     noun = "a whole number"
+
+
+SEED = Integer(0, 2**32 - 1)
 
 
 class Boolean:

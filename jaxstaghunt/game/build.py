@@ -19,7 +19,6 @@ def make_game(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Game:
         params |= _size_of_map(rows, given)
     if params.get("resource_respawn") is None:
         params["resource_respawn"] = "in_place" if rows else "elsewhere"
-    _refuse_traced_statics(params)
     game = Game(**params)
     _check_room(game, game.wall_density)
     return with_leaves(game)
@@ -65,12 +64,6 @@ def _size_of_map(rows: tuple[str, ...], given: Mapping[str, Any]) -> dict[str, i
         if given.get(name, value) != value:
             raise ValueError(f"{name} is {given[name]}, but the map's {name} is {value}")
     return size
-
-
-def _refuse_traced_statics(params: Mapping[str, Any]) -> None:
-    for name, field in options_of(Game).items():
-        if is_traced(params.get(name)) and not is_swept(field):
-            raise TypeError(f"{name} is not a swept parameter, so it cannot be traced")
 
 
 def _check_room(game: Game, wall_density: Any) -> None:

@@ -17,15 +17,11 @@ from jaxstaghunt.game.constants import (
 )
 from jaxstaghunt.game.maps import read_map
 from jaxstaghunt.game.roster import Roster, read_roster
-from jaxstaghunt.options import Boolean, Check, Choice, Integer, ListOf, Real, complaint, option
+from jaxstaghunt.options import Boolean, Choice, Integer, ListOf, Real, complaint, option, swept
 
 CHANCE = Real(0, 1)
 HEALTH = Integer(1, MAX_HEALTH)
 TIMER = Integer(0, MAX_TIMER)
-
-
-def swept(default: Any, check: Check, help: str) -> Any:
-    return option(default, check, help, swept=True)
 
 
 def read_point(name: str, value: Any) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from jaxstaghunt.game.constants import MAX_AGENTS
-from jaxstaghunt.options import Boolean, Real, checked, complaint, option, plain, text
+from jaxstaghunt.options import Boolean, Real, checked, complaint, option, plain, swept, text
 
 TRAITS = ("can_hunt", "can_receive_shared_reward", "exclusive_reward")
 VALUES = ("stag_reward", "hare_reward")
@@ -21,11 +21,11 @@ class Member:
     """One entry of `agent_config`."""
 
     kind: str = option("A", text, "its group")
-    can_hunt: bool = option(True, Boolean(), "its attack harms stags")
-    can_receive_shared_reward: bool = option(True, Boolean(), "it shares in the defeats of others")
-    exclusive_reward: bool = option(False, Boolean(), "nobody shares in its own defeats")
-    stag_reward: float | None = option(None, Real(), "its own value of a stag")
-    hare_reward: float | None = option(None, Real(), "its own value of a hare")
+    can_hunt: bool = swept(True, Boolean(), "its attack harms stags")
+    can_receive_shared_reward: bool = swept(True, Boolean(), "it shares in the defeats of others")
+    exclusive_reward: bool = swept(False, Boolean(), "nobody shares in its own defeats")
+    stag_reward: float | None = swept(None, Real(), "its own value of a stag")
+    hare_reward: float | None = swept(None, Real(), "its own value of a hare")
 
 
 class Roster(struct.PyTreeNode):

@@ -153,8 +153,8 @@ def _position_codes(size: int, embedding_size: int) -> Float[Array, "size 2*E"]:
 def _expand(game: Game, field: Int[Array, "N V*V"], status: Float[Array, "N status"]) -> Float[Array, "N D"]:
     """Codes to channels, which is most of the cost of a step.
 
-    Concatenating the status would keep XLA from vectorising the expansion. So spare channels make
-    room for it, and it is written over them in place.
+    XLA vectorises it in two plain passes: codes to planes of bytes, then bytes to floats. A
+    concatenation would spoil the second, so spare planes make room and the status overwrites them.
     """
     channels = [
         (PARTS[name][1] << PARTS[name][0], value << PARTS[name][0])
@@ -163,7 +163,14 @@ def _expand(game: Game, field: Int[Array, "N V*V"], status: Float[Array, "N stat
     ]
     area, status_size = field.shape[-1], status.shape[-1]
     masks, values = np.array(channels + channels[:1] * -(-status_size // area), np.int32).T
-    planes = (field[:, None] & masks[:, None] == values[:, None]).astype(jnp.float32)
+    planes = _unfused((field[:, None] & masks[:, None] == values[:, None]).astype(jnp.uint8), field[0, 0])
     field_size = len(channels) * area
-    vector = planes.reshape(len(field), -1)[:, : field_size + status_size]
+    vector = planes.reshape(len(field), -1)[:, : field_size + status_size].astype(jnp.float32)
     return lax.dynamic_update_slice(vector, status, (0, field_size))
+
+
+def _unfused(planes: Array, unknown: Int[Array, ""]) -> Array:
+    """`planes`, written to memory. On a CPU, XLA fuses through `optimization_barrier` before jax 0.12,
+    but never through a scatter: this one is always out of range, which the compiler cannot tell.
+    """
+    return planes.at[len(planes) + (unknown & 1), 0, 0].set(0, mode="drop")

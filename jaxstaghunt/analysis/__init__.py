@@ -1,0 +1,5 @@
+"""From a policy to numbers that can be published."""
+
+from jaxstaghunt.analysis.evaluation import evaluate
+
+__all__ = ["evaluate"]
