@@ -73,12 +73,12 @@ class Env(struct.PyTreeNode):
     @jax.jit
     def observe(self, state: State) -> Any:
         """What each agent sees of a state."""
-        return self.encoder.observe(self.game, state)
+        return self.encoder.observe(self.game, fitting(self.game, state))
 
     @jax.jit
     def global_state(self, state: State) -> Any:
         """What a central critic sees of a state."""
-        return self.encoder.global_state(self.game, state)
+        return self.encoder.global_state(self.game, fitting(self.game, state))
 
     def flatten(self, observation: Any) -> Float[Array, "*batch D"]:
         """Observations as float32 vectors, under any leading axes."""
@@ -86,7 +86,7 @@ class Env(struct.PyTreeNode):
 
     def to_dict(self, state: State) -> dict[str, Any]:
         """A state as plain JSON values."""
-        return snapshots.to_dict(self.game, state)
+        return snapshots.to_dict(self.game, fitting(self.game, state))
 
     def from_dict(self, snapshot: Mapping[str, Any]) -> State:
         """The state that a snapshot describes. Only `grid` and the agents' places are required."""
@@ -105,8 +105,10 @@ Env.replace = _replace  # type: ignore[method-assign, assignment]
 
 
 @jax.jit
-def _step(env: Env, key: PRNGKeyArray, state: State, actions: Array, order: Array | None) -> tuple[State, TimeStep]:
-    state, events = play_turn(env.game, key, state, actions, order)
+def _step(
+    env: Env, key: PRNGKeyArray, state: State, actions: Array, order: Array | None
+) -> tuple[State, TimeStep]:
+    state, events = play_turn(env.game, key, fitting(env.game, state), actions, order)
     return state, make_timestep(env, state, state, events)
 
 
@@ -123,6 +125,22 @@ def make_timestep(env: Env, played: State, shown: State, events: Events) -> Time
     )
 
 
+def fitting(game: Game, state: State, batch: tuple[int, ...] = ()) -> State:
+    """Refuse a state of another game or batch size, which JAX would index in silence."""
+    if state.turn.shape != batch:
+        raise ValueError(
+            f"expected states with batch shape {batch}, not {state.turn.shape}; use jax.vmap or pick one"
+        )
+    (height, width), agents = state.shape, state.cell.shape[-1]
+    if (height, width, agents) != (game.height, game.width, game.num_agents):
+        raise ValueError(f"the state has a {height} x {width} grid and {agents} agents, unlike this game")
+    if (state.attackers is not None) != game.accurate_reward_allocation:
+        raise ValueError(
+            "the state is of a game with another accurate_reward_allocation; convert it with to_dict"
+        )
+    return state
+
+
 def as_integers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
     """Refuse an array of the wrong shape or dtype, which JAX would broadcast or truncate in silence."""
     values = jnp.asarray(values)
@@ -135,6 +153,9 @@ def as_integers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
 
 def _as_order(order: Any, num_agents: int) -> Array:
     checked = as_integers("order", order, (num_agents,))
-    if not any(map(is_traced, jax.tree.leaves(order))) and len(np.intersect1d(order, range(num_agents))) < num_agents:
+    if (
+        not any(map(is_traced, jax.tree.leaves(order)))
+        and len(np.intersect1d(order, range(num_agents))) < num_agents
+    ):
         raise ValueError(f"order must list each agent from 0 to {num_agents - 1} once, not {order}")
     return checked

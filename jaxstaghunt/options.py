@@ -7,8 +7,8 @@ import dataclasses
 import difflib
 import numbers
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Mapping
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -39,8 +39,8 @@ def is_swept(field: dataclasses.Field) -> bool:
 
 
 def checked(owner: Any, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Check `values` against the options of `owner`. None passes where it is the default."""
-    fields = options_of(owner)
+    """Check `values` against the options of a dataclass, or a dict of them. None passes as a default."""
+    fields = owner if isinstance(owner, Mapping) else options_of(owner)
     refuse_unknown(values, fields, f"{prefix}option")
     for name, value in values.items():
         if is_traced(value) and not is_swept(fields[name]):
@@ -88,6 +88,10 @@ def refuse_unknown(names: Iterable[Any], known: Iterable[str], what: str) -> Non
             raise ValueError(f"unknown {what} {name!r}; {hint}")
 
 
+def take(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in names}
+
+
 def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
 
@@ -107,8 +111,8 @@ class Real:
 
     low: float = -1e9
     high: float = 1e9
-    dtype = np.dtype("float32")
-    noun = "a number"
+    dtype: ClassVar[np.dtype] = np.dtype("float32")
+    noun: ClassVar[str] = "a number"
 
     def __call__(self, name: str, value: Any) -> Any:
         allowed = f"{self.noun} from {self.low:,.10g} to {self.high:,.10g}"

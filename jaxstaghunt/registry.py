@@ -1,12 +1,13 @@
 """The named environments, and `make`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import make_game
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.observations import ENCODERS, make_encoder
-from jaxstaghunt.options import options_of, refuse_unknown
+from jaxstaghunt.observations import ENCODER_OPTIONS, encoder_params, make_encoder
+from jaxstaghunt.options import options_of, refuse_unknown, take
 
 DEFAULT_ID = "StagHunt-v0"
 
@@ -28,13 +29,25 @@ def make(id: str = DEFAULT_ID, **params: Any) -> Env:
 
     Raises `ValueError` or `TypeError`, naming the keyword, for an unknown name or an impossible value.
     """
+    return _build(id, _registered(id), params)
+
+
+def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
+    """`env` with any keywords changed. An `id` brings its own rules, but the encoder stays."""
+    if id is None:
+        return _build(env.id, env.params, params)
+    return _build(id, _registered(id) | encoder_params(env.encoder), params)
+
+
+def _registered(id: str) -> dict[str, Any]:
     refuse_unknown([id], REGISTRY, "environment id")
-    rules = options_of(Game).keys()
-    encoder_options = {name: None for encoder in ENCODERS.values() for name in options_of(encoder)}
-    refuse_unknown(params, [*rules, "observation", *encoder_options], "parameter")
-    options = {name: value for name, value in params.items() if name in encoder_options}
-    return Env(
-        id=id,
-        encoder=make_encoder(params.get("observation", "onehot"), options),
-        game=make_game(REGISTRY[id], {name: value for name, value in params.items() if name in rules}),
-    )
+    return REGISTRY[id]
+
+
+def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any]) -> Env:
+    rules = options_of(Game)
+    refuse_unknown(changes, [*rules, "observation", *ENCODER_OPTIONS], "parameter")
+    usual = base.get("observation", "onehot")
+    observation = changes.get("observation", usual)
+    options = take({**base, **changes} if observation == usual else changes, ENCODER_OPTIONS)
+    return Env(id, make_encoder(observation, options), make_game(take(base, rules), take(changes, rules)))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env, TimeStep, as_integers, make_timestep
+from jaxstaghunt.env import Env, TimeStep, as_integers, fitting, make_timestep
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
@@ -37,8 +37,11 @@ class VectorEnv(struct.PyTreeNode):
         return states, VectorTimeStep(**vars(timesteps), last_state=states)
 
     @jax.jit
-    def step(self, key: PRNGKeyArray, states: State, actions: Int[Array, "E N"]) -> tuple[State, VectorTimeStep]:
+    def step(
+        self, key: PRNGKeyArray, states: State, actions: Int[Array, "E N"]
+    ) -> tuple[State, VectorTimeStep]:
         actions = as_integers("actions", actions, (self.num_envs, self.env.num_agents))
+        states = fitting(self.env.game, states, (self.num_envs,))
         turn_keys, reset_keys = jax.random.split(key, (2, self.num_envs))
         played, events = jax.vmap(play_turn, (None, 0, 0, 0))(self.env.game, turn_keys, states, actions)
         states = _restart_ended(self.env.game, reset_keys, played)

@@ -65,15 +65,22 @@ def move(game: Game, state: State, agent: Scalar, action: Scalar) -> State:
     )
 
 
-def fire(game: Game, state: State, agent: Scalar, action: Scalar, beam: Int[Array, "B"]) -> tuple[State, Hunt]:
+def fire(
+    game: Game, state: State, agent: Scalar, action: Scalar, beam: Int[Array, "B"]
+) -> tuple[State, Hunt]:
     """Light the cells of a beam. An attack also takes 1 health from each resource that it can harm."""
     words = state.words[beam]
     is_stag = cells.content(words) == cells.STAG
     can_harm = cells.is_resource(words) & (game.agent_config.can_hunt[agent] | ~is_stag)
     hit = can_harm & (action == Action.ATTACK)
     defeated = hit & (cells.damage(words) + 1 >= jnp.where(is_stag, game.stag_health, game.hare_health))
-    counts = (jnp.sum(each & kind, dtype=jnp.int32) for each in (hit, defeated) for kind in (is_stag, ~is_stag))
-    hunt = Hunt(*counts, share_out(game, state, agent, beam, defeated, is_stag))
+    hunt = Hunt(
+        stag_hits=jnp.sum(hit & is_stag, dtype=jnp.int32),
+        hare_hits=jnp.sum(hit & ~is_stag, dtype=jnp.int32),
+        stags=jnp.sum(defeated & is_stag, dtype=jnp.int32),
+        hares=jnp.sum(defeated & ~is_stag, dtype=jnp.int32),
+        shares=share_out(game, state, agent, beam, defeated, is_stag),
+    )
 
     words = jnp.where(hit, _after_hit(game, words, defeated), words) | _light(game, action, beam)
     state = state.replace(words=state.words.at[beam].set(words))

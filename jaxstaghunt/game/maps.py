@@ -15,7 +15,7 @@ ALPHABET = "WPA12a. "
 
 def read_map(name: str, source: Any) -> tuple[str, ...]:
     """The rows of a map given as text, as a list of rows, or as a path."""
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and is_path(source)):
         name = f"{name} {source}"
         try:
             source = read_text(Path(source))
@@ -49,7 +49,7 @@ def as_array(rows: tuple[str, ...]) -> np.ndarray:
     return np.array([list(row) for row in rows])
 
 
-def _is_path(source: str) -> bool:
+def is_path(source: str) -> bool:
     """One line is a path, unless it reads as a map of one row."""
     return "\n" not in source and not set(source) <= set(ALPHABET)
 

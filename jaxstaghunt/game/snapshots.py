@@ -12,7 +12,17 @@ from jaxstaghunt.game import bitsets, cells, maps
 from jaxstaghunt.game.constants import FACINGS, MAX_HEALTH, MAX_TIMER, MAX_TURNS, Action
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.state import State, empty_state
-from jaxstaghunt.options import Boolean, Check, Choice, Integer, ListOf, Real, complaint, plain, refuse_unknown
+from jaxstaghunt.options import (
+    Boolean,
+    Check,
+    Choice,
+    Integer,
+    ListOf,
+    Real,
+    complaint,
+    plain,
+    refuse_unknown,
+)
 
 CHARACTERS = " W12"  # Indexed by a cell's content.
 SPECIES = {"stag": cells.STAG, "hare": cells.HARE}
@@ -37,8 +47,6 @@ AGENT_FIELDS: dict[str, Check] = {
 
 
 def to_dict(game: Game, state: State) -> dict[str, Any]:
-    if np.ndim(state.turn):
-        raise ValueError("to_dict takes one state; pick it with jax.tree.map(lambda x: x[i], states)")
     state = jax.device_get(state)
     words = np.asarray(state.words)[: game.outside].reshape(state.shape)
     characters = np.array(list(CHARACTERS))[np.where(cells.is_sand(words), 0, cells.content(words))]
@@ -68,7 +76,7 @@ def _agent_entry(game: Game, state: State, agent: int) -> dict[str, Any] | None:
 def _wound_entry(game: Game, state: State, row: int, col: int) -> dict[str, Any]:
     cell = row * game.width + col
     word = state.words[cell]
-    listed = [] if state.attackers is None else bitsets.unpack(state.attackers[cell], game.num_agents)
+    listed: Any = [] if state.attackers is None else bitsets.unpack(state.attackers[cell], game.num_agents)
     damage, age, attackers = int(cells.damage(word)), int(cells.age(word)), np.flatnonzero(listed).tolist()
     return {"row": row, "col": col, "damage": damage, "turns_ago": age, "attackers": attackers}
 

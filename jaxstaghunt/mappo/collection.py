@@ -58,7 +58,9 @@ def _play_turn(env: Env, policy: TrainedPolicy, games: Games, keys: PRNGKeyArray
     states, timesteps = VectorEnv(env, policy.config.num_envs).step(keys[1], games.states, actions)
     returns, ended = games.returns + timesteps.reward, timesteps.truncated
     turn = Rollout(
-        choices=Choices(view, actions, chosen(log_policy, actions), games.states.active, games.states.spawned),
+        choices=Choices(
+            view, actions, chosen(log_policy, actions), games.states.active, games.states.spawned
+        ),
         world=world,
         reward=timesteps.reward / env.game.prize,
         value=values(env, policy, view, world),
@@ -86,7 +88,9 @@ def _value_at_end(env: Env, policy: TrainedPolicy, last_states: State) -> Float[
     nothing = jnp.zeros_like(last_states.last_reward)
     if not policy.config.bootstrap_truncation:
         return nothing
-    return jax.lax.cond(last_states.is_over.any(), lambda: value_of(env, policy, last_states), lambda: nothing)
+    return jax.lax.cond(
+        last_states.is_over.any(), lambda: value_of(env, policy, last_states), lambda: nothing
+    )
 
 
 def advantages_of(config: Config, rollout: Rollout, last_value: Float[Array, "E N"]) -> Float[Array, "T E N"]:

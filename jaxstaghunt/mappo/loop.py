@@ -39,7 +39,9 @@ def train(
         training, metrics = advance(env, training)
         numbers = _numbers(metrics, update)
         seconds = round(time.perf_counter() - started, 3)
-        rows.append({"update": update, "steps": update * config.steps_per_update, "seconds": seconds, **numbers})
+        rows.append(
+            {"update": update, "steps": update * config.steps_per_update, "seconds": seconds, **numbers}
+        )
         if folder:
             runs.append_metrics(folder, rows[-1])
         if on_update:

@@ -63,10 +63,14 @@ class Perceptron(nn.Module):
     def __call__(self, inputs: list[Array]) -> Array:
         first, *rest = self.hidden_sizes
         init = nn.initializers.variance_scaling(2 / len(inputs), "fan_in", "uniform")
-        parts = (nn.Dense(first, i == 0, kernel_init=init, name=f"input_{i}")(x) for i, x in enumerate(inputs))
+        parts = (
+            nn.Dense(first, i == 0, kernel_init=init, name=f"input_{i}")(x) for i, x in enumerate(inputs)
+        )
         hidden = nn.relu(sum(parts))
         for layer, size in enumerate(rest):
-            hidden = nn.relu(nn.Dense(size, kernel_init=nn.initializers.he_uniform(), name=f"hidden_{layer}")(hidden))
+            hidden = nn.relu(
+                nn.Dense(size, kernel_init=nn.initializers.he_uniform(), name=f"hidden_{layer}")(hidden)
+            )
         init = nn.initializers.variance_scaling(self.output_gain**2, "fan_in", "uniform")
         return nn.Dense(self.output_size, kernel_init=init, name="output")(hidden)
 

@@ -86,7 +86,9 @@ def load(folder: str | os.PathLike, *, observation: Encoder | None = None) -> Ru
     env = make(record["env"], **params)
     policy = _read_policy(folder / WEIGHTS, env, make_config(env, record["hyperparameters"]))
     lines = read_text(folder / METRICS).splitlines()
-    return Run(env, policy, [_parse(line, f"{folder / METRICS}, row {row}") for row, line in enumerate(lines, 1)])
+    return Run(
+        env, policy, [_parse(line, f"{folder / METRICS}, row {row}") for row, line in enumerate(lines, 1)]
+    )
 
 
 def check_fit(run: Run, env: Env) -> None:

@@ -1,5 +1,6 @@
 """Training as a pure function: collection and update in one compiled program."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -61,9 +62,9 @@ def advance(env: Env, training: Training) -> tuple[Training, Metrics]:
     games, rollout = collect(env, policy, collect_key, training.games)
     advantages = advantages_of(config, rollout, value_of(env, policy, games.states))
 
-    step_size = _step_size(config, training.updates)
-    each_kind = zip(kind_keys, policy.weights, training.adam, _lessons(env, rollout, advantages), strict=True)
-    weights, adam, tallies = zip(*(update(env, config, key, step_size, *kind) for key, *kind in each_kind), strict=True)
+    teach = partial(update, env, config, _step_size(config, training.updates))
+    results = map(teach, kind_keys, policy.weights, training.adam, _lessons(env, rollout, advantages))
+    weights, adam, tallies = zip(*results, strict=True)
     advanced = Training(key, training.updates + 1, policy.replace(weights=weights), adam, games)
     return advanced, _metrics(rollout, tallies)
 
@@ -83,5 +84,9 @@ def _lessons(env: Env, rollout: Rollout, advantages: Float[Array, "T E N"]) -> l
 
 def _metrics(rollout: Rollout, each_kind: tuple[Tallies, ...]) -> Metrics:
     """Means over the episodes that ended and the samples that counted. A mean of nothing is NaN."""
-    tallies = tally(rollout.outcome._asdict(), rollout.ended) | jax.tree.map(lambda *sums: sum(sums), *each_kind)
-    return {"episodes": rollout.ended.sum()} | {name: total / count for name, (total, count) in tallies.items()}
+    tallies = tally(rollout.outcome._asdict(), rollout.ended) | jax.tree.map(
+        lambda *sums: sum(sums), *each_kind
+    )
+    return {"episodes": rollout.ended.sum()} | {
+        name: total / count for name, (total, count) in tallies.items()
+    }

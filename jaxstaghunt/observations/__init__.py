@@ -5,9 +5,12 @@ from typing import Any
 
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.onehot import OneHot
-from jaxstaghunt.options import checked, complaint, plain_options
+from jaxstaghunt.options import checked, complaint, options_of, plain_options
 
 ENCODERS: dict[str, type[Encoder]] = {"onehot": OneHot}
+ENCODER_OPTIONS = {
+    name: field for encoder in ENCODERS.values() for name, field in options_of(encoder).items()
+}
 
 
 def make_encoder(observation: Any, options: Mapping[str, Any]) -> Encoder:

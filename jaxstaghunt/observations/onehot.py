@@ -71,9 +71,9 @@ class OneHot(Encoder):
         )
 
     def features(self, game: Game, percept: Percept) -> Float[Array, "*batch F"]:
-        """Planes for the entities and a short list for the agents: the same facts in a third of the width."""
-        unused = {EMPTY: True, SPAWN: "P" not in layout.plan(game), WOUNDED_STAG: not self.use_wounded_stag}
-        shown = np.array([entity for entity in range(AGENT + 1) if not unused.get(entity)], np.uint8)
+        """Planes for the entities and a short list for the agents: the same facts in 40 % of the width."""
+        unused = {EMPTY} if self.use_wounded_stag else {EMPTY, WOUNDED_STAG}
+        shown = np.array([entity for entity in range(AGENT + 1) if entity not in unused], np.uint8)
         side, sizes = 2 * self.vision_radius + 1, _group_sizes(game)
         row, col = jnp.divmod(percept.agent_spots, side)
         parts = [
@@ -93,7 +93,9 @@ class OneHot(Encoder):
         identity = {"id": np.arange(game.num_agents), "kind": game.agent_config.kind_ids}
         shown = {**identity, "facing": state.facing}
         shown = {name: part for name, part in shown.items() if name not in self.hidden_identity}
-        scene = windows.with_agents(state, _code(game, self._entities(game, state)), _code(game, AGENT, **shown))
+        scene = windows.with_agents(
+            state, _code(game, self._entities(game, state)), _code(game, AGENT, **shown)
+        )
         field = scene[windows.window_cells(game, state, self.vision_radius, up)]
         if turned:
             field = _with_facings_from(field, up[:, None])

@@ -34,7 +34,9 @@ def with_agents(state: State, scene: Array, looks: Array) -> Array:
     return scene.at[jnp.where(state.active, state.cell, len(scene))].set(looks, mode="drop")
 
 
-def nearest(present: Bool[Array, "N V*V"], count: int) -> tuple[Int[Array, "N count"], Bool[Array, "N count"]]:
+def nearest(
+    present: Bool[Array, "N V*V"], count: int
+) -> tuple[Int[Array, "N count"], Bool[Array, "N count"]]:
     """The spots of a window where something is present, from the centre outwards, and which were found."""
     side = math.isqrt(present.shape[-1])
     distance = np.abs(np.indices((side, side)) - side // 2).sum(axis=0).ravel()

@@ -1,0 +1,5 @@
+import sys
+
+from jaxstaghunt.cli import main
+
+sys.exit(main())

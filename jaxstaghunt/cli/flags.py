@@ -1,0 +1,130 @@
+"""Flags, made from the library's own declarations of options.
+
+A flag that is not given overrides nothing. Values are checked by the library, so a flag, a config
+file and a keyword accept the same things and refuse them in the same words.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from jaxstaghunt.files.reading import parse_data, read_mapping
+from jaxstaghunt.game.maps import is_path, read_map
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.observations import ENCODER_OPTIONS, ENCODERS
+from jaxstaghunt.options import (
+    SEED,
+    Boolean,
+    Choice,
+    Integer,
+    ListOf,
+    Real,
+    checked,
+    option,
+    options_of,
+    plain,
+    refuse_unknown,
+    take,
+    text,
+)
+from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
+
+Flags = Mapping[str, dataclasses.Field]
+
+COMMON: Flags = {
+    "env": option(DEFAULT_ID, text, f"one of {', '.join(REGISTRY)}"),
+    "config": option(None, text, "YAML or JSON file of these flags; a flag beats the file"),
+    "seed": option(0, SEED, "seed of all randomness"),
+    "json": option(False, Boolean(), "print one JSON object on standard output"),
+}
+ENVIRONMENT: Flags = {
+    **options_of(Game),
+    "observation": option("onehot", Choice(*ENCODERS), "what agents see"),
+    **ENCODER_OPTIONS,
+}
+
+
+def parse(command: str, description: str | None, flags: Flags, arguments: Sequence[str]) -> dict[str, Any]:
+    """The settings that were given, by flag or in the config file, under the library's names."""
+    fields = [(name, _annotation(name, field), _UNSET) for name, field in flags.items()]
+    parsed: Any = tyro.cli(
+        dataclasses.make_dataclass("Flags", fields),
+        prog=f"jaxstaghunt {command}",
+        description=description,
+        args=list(_with_switches_spelled_out(arguments, flags)),
+    )
+    given = {name: value for name, value in vars(parsed).items() if value is not _UNSET}
+    settings = _read_config(Path(given.pop("config")), flags) | given if "config" in given else given
+    own = {name: field for name, field in flags.items() if name not in ENVIRONMENT}  # `make` checks the rest.
+    return settings | checked(own, take(settings, own))
+
+
+class _Unset:
+    """The default of every flag, since None is a value that a flag can give."""
+
+
+_UNSET = _Unset()
+
+
+def _annotation(name: str, field: dataclasses.Field) -> Any:
+    check = field.metadata["check"]
+    constructor = tyro.constructors.PrimitiveConstructorSpec(
+        nargs="*" if isinstance(check, ListOf) else 1,
+        metavar=_metavar(name, check),
+        instance_from_str=partial(_value, check),
+        is_instance=lambda _: True,
+        str_from_instance=lambda _: ["unset"],
+    )
+    hint = "" if field.default in (None, ()) else f"(default: {plain(field.default)})"
+    described = tyro.conf.arg(help=field.metadata["help"], help_behavior_hint=hint)
+    markers = [tyro.conf.Positional] if name == "folder" else []
+    return Annotated[Any, constructor, described, *markers]
+
+
+def _metavar(name: str, check: Any) -> str:
+    if isinstance(check, Choice):
+        return "{" + ",".join(check.words) + "}"
+    by_check = {Boolean: "[true|false]", Integer: "N", Real: "X", ListOf: "[ITEM ...]"}
+    return by_check.get(type(check), name.split("_")[-1].upper())
+
+
+def _value(check: Any, words: list[str]) -> Any:
+    """Paths and names stay text. Everything else is read as YAML, which includes JSON."""
+    if check in (text, read_map):
+        return words[0]
+    values = [parse_data(word, "the value") for word in words]
+    if isinstance(check, ListOf):
+        is_whole_list = len(values) == 1 and isinstance(values[0], list)
+        return values[0] if is_whole_list else values
+    return values[0]
+
+
+def _with_switches_spelled_out(arguments: Sequence[str], flags: Flags) -> Iterator[str]:
+    """Accept `--x` and `--no-x` beside `--x true` and `--x false`."""
+    switches = {name for name, field in flags.items() if isinstance(field.metadata["check"], Boolean)}
+    for argument, following in itertools.zip_longest(arguments, arguments[1:], fillvalue=""):
+        name = argument[2:].replace("-", "_") if argument.startswith("--") else ""
+        if name in switches and following.lower() not in ("true", "false", "yes", "no", "on", "off"):
+            yield f"{argument}=true"
+        elif name.startswith("no_") and name[3:] in switches:
+            yield f"--{name[3:]}=false"
+        else:
+            yield argument
+
+
+def _read_config(path: Path, flags: Flags) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for key, value in read_mapping(path).items():
+        name = str(key).replace("-", "_")
+        if name in settings:
+            raise ValueError(f"{path}: {name!r} is given twice")
+        settings[name] = value
+    refuse_unknown(settings, [name for name in flags if name != "config"], f"key in {path}:")
+    if isinstance(settings.get("map"), str) and is_path(settings["map"]):
+        settings["map"] = path.parent / settings["map"]
+    return settings
