@@ -1,9 +1,11 @@
+import os
 from pathlib import Path
 
 import jax
 from hypothesis import HealthCheck, settings
 
-# Compiling is nearly all of the suite's time, and optimised code is no use to scenes this small.
+# Compiling is nearly all of the suite's time, and fast machine code is no use to scenes this small.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 

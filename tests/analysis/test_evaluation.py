@@ -1,0 +1,59 @@
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt.analysis import evaluate
+from jaxstaghunt.analysis.statistics import mean_with_interval
+from jaxstaghunt.policies import random_policy
+from tests.scenes import ATTACK, KEY, Scene, assert_uniform
+
+
+def always_attack(key, env, state):
+    return jnp.full(env.num_agents, ATTACK)
+
+
+def test_the_interval_is_students():
+    mean, interval = mean_with_interval([1, 2, 3, 6])
+    assert (mean, interval) == (3, pytest.approx([-0.4374, 6.4374], abs=1e-4))
+
+
+def test_the_return_is_averaged_over_spawned_agents_and_the_catch_is_summed():
+    game = {"map": ["212", "P.P"], "random_agent_spawning": False, "resource_respawn": "off"}
+    env = jsh.make(num_agents=5, num_agents_to_spawn=2, **game)
+    assert evaluate(env, always_attack, episodes=1030) == {
+        "episodes": 1030,
+        "mean_return": 53,
+        "mean_return_interval": [53, 53],
+        "stags": 1,
+        "stags_interval": [1, 1],
+        "hares": 2,
+        "hares_interval": [2, 2],
+    }
+
+
+def test_episodes_of_random_length_stop_at_their_own_ends():
+    env = jsh.make(
+        map=["P"], num_agents=1, attack_cost=1, attack_cooldown=0, max_turns=9, random_max_turns=True
+    )
+    one, same, other = (evaluate(env, always_attack, seed=seed) for seed in (0, 0, 1))
+    assert one == same != other
+    assert one["mean_return"] == pytest.approx(-5, abs=0.3)
+
+
+def test_uniformly_random_actions_get_about_five():
+    def any_action(key, env, state):
+        return jax.random.randint(key, (2,), 0, 9)
+
+    assert round(evaluate(jsh.make("StagHunt-Pair-v0"), any_action, episodes=16_384)["mean_return"]) == 5
+
+
+def test_the_random_policy_is_uniform_over_the_allowed_actions():
+    scene = Scene(">").play(ATTACK)
+    actions = jax.vmap(random_policy, (0, None, None))(jax.random.split(KEY, 2000), scene.env, scene.state)
+    assert_uniform(actions, [[action, 0, 0] for action in range(9) if action != ATTACK])
+
+
+def test_one_episode_has_no_interval():
+    with pytest.raises(ValueError, match="episodes must be a whole number from 2"):
+        evaluate(jsh.make(), episodes=1)

@@ -1,0 +1,75 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from jaxstaghunt.cli import main
+
+TRAIN = (
+    "train --env StagHunt-Dilemma-v0 --height 5 --width 6 --vision-radius 1 --max-turns 8 "
+    "--resource-density 0.5 --total-steps 100 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --seed 2"
+)
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+
+
+def test_train_then_evaluate_from_the_folder_alone(command, tmp_path):
+    code, out, err = command(f"{TRAIN} --out run --json")
+    trained = json.loads(out)
+    assert (code, trained["steps"], trained["out"], trained["episodes"]) == (0, 128, "run", 1024)
+    assert "100%  128 steps" in err
+    assert json.loads((tmp_path / "run" / "run.json").read_text())["params"]["stag_reward"] == 12
+
+    (tmp_path / "run").rename(tmp_path / "moved")
+    code, out, _ = command("evaluate moved --seed 2 --json --out report.json")
+    report = json.loads(out)
+    assert (
+        report
+        == {name: trained[name] for name in report}
+        == json.loads((tmp_path / "report.json").read_text())
+    )
+    assert report["mean_return_interval"][0] < report["mean_return"] < report["mean_return_interval"][1]
+    assert json.loads(command("evaluate moved --json --resource-density 0")[1])["hares"] == 0
+    for refused, message in [
+        ("--vision-radius 2", "change the layout of the observation"),
+        ("--env StagHunt-v0", "of the kinds"),
+        ("--out report.json", "never overwritten"),
+    ]:
+        assert message in command(f"evaluate moved {refused}")[2]
+
+
+def test_train_prints_a_table_and_finds_a_new_folder_each_time(command, tmp_path):
+    rows = [line.split()[0] for _ in range(2) for line in command(TRAIN)[1].splitlines() if "±" in line]
+    assert rows == ["trained", "random"] * 2
+    names = sorted(path.name for path in (tmp_path / "runs").iterdir())
+    assert names == ["StagHunt-Dilemma-v0-seed2", "StagHunt-Dilemma-v0-seed2-2"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("trian", "did you mean 'train'"),
+        ("train --env Nope", "unknown environment id 'Nope'"),
+        ("train --stag-health 0", "stag_health must be"),
+        ("train --config none.yaml", "cannot read none.yaml"),
+        ("evaluate \x1b[2Jrun", r"\x1b[2Jrun is not a run folder"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_nothing_behind(command, tmp_path, line, message):
+    code, out, err = command(line)
+    assert (code, out, err.count("\n"), list(tmp_path.iterdir())) == (2, "", 1, [])
+    assert message in err
+
+
+def test_the_module_runs_as_the_command():
+    result = subprocess.run(
+        [sys.executable, "-m", "jaxstaghunt", "train", "--help"], capture_output=True, text=True
+    )
+    assert result.returncode == 0
+    assert "--stag-reward" in result.stdout

@@ -1,0 +1,79 @@
+import shlex
+
+import pytest
+
+from jaxstaghunt.cli import evaluate, flags, train
+from jaxstaghunt.options import take
+from jaxstaghunt.registry import make
+
+
+def parse(line, command=train):
+    return flags.parse("test", "", command.FLAGS, shlex.split(line))
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("", {}),
+        ("--total-steps 3e6 --learning-rate 3e-4", {"total_steps": 3_000_000, "learning_rate": 0.0003}),
+        ("--total_steps=3_000_000 --stag-reward -1.5", {"total_steps": 3_000_000, "stag_reward": -1.5}),
+        ("--rotate-view --no-area-attack", {"rotate_view": True, "area_attack": False}),
+        (
+            "--rotate-view false --area-attack=True --json no",
+            {"rotate_view": False, "area_attack": True, "json": False},
+        ),
+        (
+            "--hidden-identity id kind --net-hidden-sizes 8",
+            {"hidden_identity": ["id", "kind"], "net_hidden_sizes": (8,)},
+        ),
+        ("--hidden-identity --net-hidden-sizes [8,4]", {"hidden_identity": [], "net_hidden_sizes": (8, 4)}),
+        ("--spawn-points [[1,2]]", {"spawn_points": [[1, 2]]}),
+        ("--spawn-points [1,2] [3,4]", {"spawn_points": [[1, 2], [3, 4]]}),
+        ("""--agent-config '[{"kind": "B"}]'""", {"agent_config": [{"kind": "B"}]}),
+        ("--out 007 --map 12", {"out": "007", "map": "12"}),
+    ],
+)
+def test_only_what_is_given_is_set(line, expected):
+    assert parse(line) == expected
+
+
+def test_a_switch_does_not_swallow_the_folder():
+    assert (
+        parse("--json my-run", evaluate)
+        == parse("my-run --json", evaluate)
+        == {"folder": "my-run", "json": True}
+    )
+
+
+def test_a_word_that_is_no_truth_value_is_not_taken_for_one():
+    with pytest.raises(SystemExit):
+        parse("--json maybe")
+    with pytest.raises(TypeError, match="json must be true or false"):
+        parse("--json=maybe")
+
+
+def test_a_flag_beats_the_file_and_a_map_is_relative_to_it(tmp_path):
+    (tmp_path / "arena.txt").write_text("P1P\n")
+    config = tmp_path / "study.yaml"
+    config.write_text("map: arena.txt\nstag-reward: 1e1\nhare_reward: 2\nresource_respawn: off\nseed: 4\n")
+    settings = parse(f"--config {config} --hare-reward 3")
+    params = make(**take(settings, flags.ENVIRONMENT)).params
+    assert (params["map"], params["stag_reward"], params["hare_reward"]) == (["P1P"], 10, 3)
+    assert (params["resource_respawn"], settings["seed"]) == ("off", 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nseed: 2", "line 2: 'seed' is given twice"),
+        ("stag-reward: 1\nstag_reward: 2", "'stag_reward' is given twice"),
+        ("sead: 1", "did you mean 'seed'"),
+        ("- seed", "must hold `name: value` pairs"),
+        ("seed: [1", "line 1"),
+        ("seed: !!python/name:os.getcwd", "line 1"),
+    ],
+)
+def test_a_bad_config_is_named(tmp_path, text, message):
+    (tmp_path / "study.yaml").write_text(text)
+    with pytest.raises(ValueError, match=f"study.yaml.*{message}"):
+        parse(f"--config {tmp_path / 'study.yaml'}")

@@ -1,0 +1,111 @@
+"""Hand-built scenes. All are padded with wall to one size, so that they share their compilations."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.stats import chisquare
+
+import jaxstaghunt as jsh
+
+NOOP, FORWARD, BACKWARD, STEP_LEFT, STEP_RIGHT, TURN_LEFT, TURN_RIGHT, ATTACK, PUNISH = range(9)
+ARROWS = {"^": "north", ">": "east", "v": "south", "<": "west"}
+HEIGHT, WIDTH, NUM_AGENTS = 7, 9, 3
+KEY = jax.random.key(0)
+
+
+class Scene:
+    """A picture whose arrows are agents, numbered in reading order. `.` is floor.
+
+    `agents` adds snapshot keys to each agent, `traits` adds to `agent_config`, and `extra` to the snapshot.
+    """
+
+    def __init__(self, picture, *, agents=(), traits=(), extra=None, **params):
+        rows = picture.split()
+        self.size = len(rows), len(rows[0])
+        placed = [
+            {"row": row, "col": col, "facing": ARROWS[character]}
+            for row, line in enumerate(rows)
+            for col, character in enumerate(line)
+            if character in ARROWS
+        ]
+        for agent, keys in zip(placed, agents, strict=False):
+            agent.update(keys)
+        grid = ["".join("." if c in ARROWS else c for c in row).ljust(WIDTH, "W") for row in rows]
+        roster = [*traits, *[{}] * (NUM_AGENTS - len(traits))]
+        self.env = jsh.make(height=HEIGHT, width=WIDTH, agent_config=roster, **params)
+        self.state = self.env.from_dict(
+            {
+                "grid": grid + ["W" * WIDTH] * (HEIGHT - len(grid)),
+                "agents": placed + [None] * (NUM_AGENTS - len(placed)),
+                **(extra or {}),
+            }
+        )
+
+    def play(self, *actions, order=(0, 1, 2)):
+        """One turn, in id order unless told otherwise. Agents without an action wait."""
+        actions = [*actions, *[NOOP] * (NUM_AGENTS - len(actions))]
+        key = jax.random.fold_in(KEY, self.state.turn)
+        self.state, self.timestep = self.env.step(key, self.state, actions, order=order)
+        self.events = jax.tree.map(lambda leaf: leaf.tolist(), vars(self.timestep.events))
+        self.reward = np.round(self.timestep.reward.tolist(), 4).tolist()
+        return self
+
+    def wait(self, turns):
+        for _ in range(turns):
+            self.play()
+        return self
+
+    def outcomes(self, *actions, count=4000):
+        """The states and timesteps after one turn in random order, for many keys."""
+        actions = jnp.array([*actions, *[NOOP] * (NUM_AGENTS - len(actions))])
+        return jax.vmap(self.env.step, (0, None, None))(jax.random.split(KEY, count), self.state, actions)
+
+    @property
+    def snapshot(self):
+        return self.env.to_dict(self.state)
+
+    @property
+    def picture(self):
+        """The rows now, with arrows for agents, `*` for beams on free cells and `:` for sand."""
+        snapshot, arrows = self.snapshot, {facing: arrow for arrow, facing in ARROWS.items()}
+        rows = [list(row.replace(" ", ".")) for row in snapshot["grid"]]
+        for row, col in snapshot["attack_beams"] + snapshot["punish_beams"]:
+            rows[row][col] = "*" if rows[row][col] in ".*" else rows[row][col]
+        for sand in snapshot["sand"]:
+            rows[sand["row"]][sand["col"]] = ":"
+        for agent in snapshot["agents"]:
+            if agent and agent["row"] is not None:
+                rows[agent["row"]][agent["col"]] = arrows[agent["facing"]]
+        return " ".join("".join(row[: self.size[1]]) for row in rows[: self.size[0]])
+
+
+def resets(env, count=4000):
+    return jax.vmap(env.reset)(jax.random.split(KEY, count))
+
+
+@functools.partial(jax.jit, static_argnames="turns")
+def random_play(env, key, turns):
+    """The states and timesteps of turns 1 to `turns` of a violent episode."""
+    logits = jnp.log(jnp.array([1, 3, 1, 1, 1, 1, 1, 5, 4]))
+
+    def turn(state, keys):
+        state, timestep = env.step(
+            keys[0], state, jax.random.categorical(keys[1], logits, shape=(env.num_agents,))
+        )
+        return state, (state, timestep)
+
+    reset_key, play_key = jax.random.split(key)
+    return jax.lax.scan(turn, env.reset(reset_key)[0], jax.random.split(play_key, (turns, 2)))[1]
+
+
+def pick(tree, index):
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def assert_uniform(samples, expected_values):
+    """Every expected value and no other occurs, with frequencies that a chi-squared test accepts."""
+    values, counts = np.unique(np.asarray(samples), axis=0, return_counts=True)
+    assert values.tolist() == sorted(expected_values)
+    assert chisquare(counts).pvalue > 1e-4

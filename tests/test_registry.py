@@ -1,0 +1,151 @@
+import json
+
+import chex
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt.registry import remake
+from tests.scenes import KEY
+
+
+def member(kind, can_hunt=True):
+    return {"kind": kind, "can_hunt": can_hunt, "can_receive_shared_reward": True, "exclusive_reward": False}
+
+
+DEFAULTS = {
+    "height": 13, "width": 13, "map": None, "wall_density": 0, "resource_density": 0.15,
+    "stag_probability": 0.5, "stag_reward": 100, "hare_reward": 3, "stag_health": 2, "hare_health": 1,
+    "health_regeneration_rate": 1, "heal_delay": 1, "stag_regeneration_cooldown": 1,
+    "hare_regeneration_cooldown": 1, "site_cooldown": 10, "resource_respawn": "elsewhere",
+    "num_agents": 3, "num_agents_to_spawn": 2, "agent_config": [member("A"), member("A"), member("B", False)],
+    "agent_health": 5, "respawn_lag": 10, "random_agent_spawning": True, "spawn_points": None,
+    "simplified_movement": True, "disabled_actions": None, "area_attack": True, "single_tile_attack": True,
+    "attack_range": 3, "attack_cooldown": 1, "attack_cost": 0, "beam_length": 3, "beam_radius": 2,
+    "beam_cooldown": 3, "punish_cost": 0.1, "reward_sharing_radius": 2, "accurate_reward_allocation": False,
+    "max_turns": 50, "random_max_turns": False, "observation": "onehot", "vision_radius": 4,
+    "embedding_size": 3, "use_wounded_stag": False, "rotate_view": False, "hidden_identity": [],
+}  # fmt: skip
+PAIR = DEFAULTS | {"num_agents": 2, "agent_config": [member("A")] * 2}
+
+
+@pytest.mark.parametrize(
+    ("id", "params"),
+    [
+        ("StagHunt-v0", DEFAULTS),
+        ("StagHunt-Pair-v0", PAIR),
+        ("StagHunt-Dilemma-v0", PAIR | {"stag_reward": 12}),
+    ],
+)
+def test_an_ids_rules_never_change(id, params):
+    assert jsh.make(id).params == params
+
+
+@pytest.mark.parametrize(
+    ("id", "params", "kinds", "spawned"),
+    [
+        ("StagHunt-v0", {"num_agents": 3}, "AAB", 2),
+        ("StagHunt-v0", {"num_agents_to_spawn": 3}, "AAB", 3),
+        ("StagHunt-v0", {"num_agents": 4}, "AAAA", 4),
+        ("StagHunt-v0", {"num_agents": 1}, "A", 1),
+        ("StagHunt-v0", {"num_agents": 4, "num_agents_to_spawn": 2}, "AAAA", 2),
+        ("StagHunt-v0", {"agent_config": [{"kind": "Z"}, {}, {}]}, "ZAA", 3),
+        ("StagHunt-v0", {"agent_config": [{"kind": "Z"}, {}, {}], "num_agents": 3}, "ZAA", 3),
+        ("StagHunt-Pair-v0", {"num_agents": 3}, "AAA", 3),
+    ],
+)
+def test_a_roster_and_its_number_of_spawned_agents_belong_together(id, params, kinds, spawned):
+    settled = jsh.make(id, **params).params
+    assert "".join(entry["kind"] for entry in settled["agent_config"]) == kinds
+    assert (settled["num_agents"], settled["num_agents_to_spawn"]) == (len(kinds), spawned)
+
+
+def test_params_rebuild_the_environment_through_json():
+    env = jsh.make(
+        "StagHunt-Dilemma-v0",
+        map=["..1", "a.W"],
+        spawn_points=[(1, 1), (0, 0)],
+        agent_config=[{"hare_reward": 0.1}, {"kind": "B", "stag_reward": 0}],
+        disabled_actions={"PUNISH"},
+        hidden_identity="kind",
+    ).replace(attack_cost=1 / 3)
+    chex.assert_trees_all_equal(jsh.make(env.id, **json.loads(json.dumps(env.params))), env)
+
+
+def test_remake_keeps_what_is_not_changed():
+    env = jsh.make("StagHunt-Pair-v0", hare_reward=1, vision_radius=2)
+    assert remake(env, None, {"width": 7}).params == PAIR | {"hare_reward": 1, "vision_radius": 2, "width": 7}
+    assert remake(env, "StagHunt-v0", {}).params == DEFAULTS | {"vision_radius": 2}
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"id": "StagHunt-v9"}, "unknown environment id 'StagHunt-v9'; did you mean 'StagHunt-v0'"),
+        ({"stag_rewards": 1}, "unknown parameter 'stag_rewards'; did you mean 'stag_reward'"),
+        ({"observation": "pixels"}, "observation must be an Encoder or one of onehot"),
+        ({"stag_reward": float("nan")}, "stag_reward must be a number from"),
+        ({"stag_reward": float("inf")}, "stag_reward must be a number from"),
+        ({"stag_reward": "100"}, "stag_reward must be a number from"),
+        ({"stag_reward": [1, 2]}, "stag_reward must be a number from"),
+        ({"stag_reward": None}, "stag_reward must be a number from"),
+        ({"resource_density": 1.5}, "resource_density must be a number from 0 to 1, not 1.5"),
+        ({"stag_health": 1.5}, "stag_health must be a whole number"),
+        ({"stag_health": True}, "stag_health must be a whole number"),
+        ({"area_attack": "no"}, "area_attack must be true or false"),
+        ({"resource_respawn": "never"}, "resource_respawn must be one of elsewhere, in_place, off"),
+        ({"disabled_actions": ["FLY"]}, r"disabled_actions\[0\] must be one of FORWARD"),
+        ({"disabled_actions": ["NOOP"]}, r"disabled_actions\[0\] must be one of FORWARD"),
+        ({"hidden_identity": ["name"]}, r"hidden_identity\[0\] must be one of id, kind, facing"),
+        ({"num_agents_to_spawn": 4}, "num_agents_to_spawn is 4, but num_agents is only 3"),
+        ({"num_agents": 2, "agent_config": [{}]}, "num_agents is 2, but agent_config lists 1"),
+        ({"agent_config": []}, "agent_config must list from 1"),
+        ({"agent_config": ["A"]}, "agent_config must be a list with one dict"),
+        ({"agent_config": [{"can_hunts": True}]}, r"agent_config\[0\].*did you mean 'can_hunt'"),
+        ({"agent_config": [{}, {"kind": 1}]}, r"agent_config\[1\] kind must be text"),
+        ({"height": 2}, "the grid of height 2 and width 13 has only 0 free floor cells"),
+        ({"height": 5, "width": 5, "num_agents": 10}, "only 9 free floor cells"),
+        (
+            {"height": 5, "width": 5, "num_agents": 9, "wall_density": 0.1},
+            "only 8 floor cells that wall_density",
+        ),
+        ({"spawn_points": [[1, 1]]}, "only 1 spawn_points"),
+        ({"spawn_points": []}, "only 0 spawn_points"),
+        ({"spawn_points": [[1, 1], [1, 1]]}, r"spawn_points: \[1, 1\] must be listed once"),
+        ({"spawn_points": [[1, 1], [0, 1]]}, r"spawn_points: \[0, 1\]"),
+        ({"spawn_points": [[1, 1], [1, 13]]}, r"spawn_points: \[1, 13\]"),
+        ({"spawn_points": [[1, 1], [1]]}, r"spawn_points\[1\] must be \[row, col\]"),
+    ],
+)
+def test_make_names_what_it_refuses(params, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        jsh.make(**params)
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high"),
+    [
+        ("stag_health", 1, 255),
+        ("agent_health", 1, 255),
+        ("site_cooldown", 0, 100_000),
+        ("respawn_lag", 1, 100_000),
+        ("max_turns", 1, 10**9),
+        ("beam_length", 1, 32),
+        ("vision_radius", 0, 64),
+        ("num_agents", 1, 256),
+    ],
+)
+def test_limits_hold_at_their_edges(name, low, high):
+    for value in (low, high):
+        assert jsh.make(height=20, width=20, **{name: value}).params[name] == value
+    for value in (low - 1, high + 1, 10**30):
+        with pytest.raises(ValueError, match=f"{name} must be a whole number from {low} to {high:,}"):
+            jsh.make(height=20, width=20, **{name: value})
+
+
+def test_the_largest_roster_plays():
+    env = jsh.make(
+        height=20, width=21, agent_config=[{"kind": f"{i:03}"} for i in range(256)], vision_radius=0
+    )
+    state, timestep = env.step(KEY, env.reset(KEY)[0], [1] * 256)
+    assert len(set(map(tuple, state.position.tolist()))) == 256
+    assert timestep.observation[255, :524].nonzero()[0].tolist() == [9, 10 + 255, 10 + 257 + 255]
