@@ -14,7 +14,8 @@ EVALUATION_SEED = 1000  # Apart from the seeds of training.
 
 def cells(report: dict[str, Any]) -> str:
     low, high = report["mean_return_interval"]
-    return f"{report['mean_return']:.1f} | {low:.1f} to {high:.1f} | {report['stags']:.2f} | {report['hares']:.2f}"
+    catch = f"{report['stags']:.2f} | {report['hares']:.2f}"
+    return f"{report['mean_return']:.1f} | {low:.1f} to {high:.1f} | {catch}"
 
 
 def main() -> None:
@@ -26,9 +27,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     print(machine.describe(), end="\n\n")
-    print(
-        "| policy | seed | return | 95 % interval | stags | hares | training, s |\n|---|--:|--:|--:|--:|--:|--:|"
-    )
+    print("| policy | seed | return | 95 % interval | stags | hares | training, s |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     print(f"| random | | {cells(evaluate(jsh.make(arguments.env), seed=EVALUATION_SEED))} | |")
     for observation in arguments.observations:
         env = jsh.make(arguments.env, observation=observation)

@@ -57,7 +57,7 @@ def time_peer(num_envs: int, repeats: int) -> Timing:
         import jaxmarl
 
     payoffs = jnp.array([[[4, 0], [2, 2]], [[4, 2], [0, 2]]])
-    env = jaxmarl.make(PEER, num_agents=3, grid_size=13, obs_size=9, payoff_matrix=payoffs)
+    env: Any = jaxmarl.make(PEER, num_agents=3, grid_size=13, obs_size=9, payoff_matrix=payoffs)
 
     def step(carry: tuple, key: PRNGKeyArray) -> tuple:
         action_key, step_key = jax.random.split(key)

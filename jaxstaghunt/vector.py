@@ -42,26 +42,28 @@ class VectorEnv(struct.PyTreeNode):
     ) -> tuple[State, VectorTimeStep]:
         actions = as_integers("actions", actions, (self.num_envs, self.env.num_agents))
         states = fitting(self.env.game, states, (self.num_envs,))
-        turn_keys, reset_keys = jax.random.split(key, (2, self.num_envs))
+        turn_key, reset_key = jax.random.split(key)
+        turn_keys = jax.random.split(turn_key, self.num_envs)
         played, events = jax.vmap(play_turn, (None, 0, 0, 0))(self.env.game, turn_keys, states, actions)
-        states = _restart_ended(self.env.game, reset_keys, played)
+        states = _restart_ended(self.env.game, reset_key, played)
         timesteps = jax.vmap(make_timestep, (None, 0, 0, 0))(self.env, played, states, events)
         return states, VectorTimeStep(**vars(timesteps), last_state=played)
 
 
-def _restart_ended(game: Game, keys: PRNGKeyArray, states: State) -> State:
+def _restart_ended(game: Game, key: PRNGKeyArray, states: State) -> State:
     """Reset the episodes that are over, a group at a time, so that the cost follows their number.
 
     It is a `while_loop` because a `cond` under an outer `vmap` would pay for a reset in every step.
+    An environment's key comes from its index, so the grouping does not affect the episodes.
     """
-    num_envs = len(keys)
+    num_envs = len(states.turn)
 
     def any_over(states: State) -> Bool[Array, ""]:
         return states.is_over.any()
 
     def restart_group(states: State) -> State:
         (ended,) = jnp.nonzero(states.is_over, size=-(-num_envs // RESET_GROUPS), fill_value=num_envs)
-        fresh = jax.vmap(new_episode, (None, 0))(game, keys[jnp.minimum(ended, num_envs - 1)])
+        fresh = jax.vmap(lambda index: new_episode(game, jax.random.fold_in(key, index)))(ended)
         return jax.tree.map(lambda old, new: old.at[ended].set(new, mode="drop"), states, fresh)
 
     return jax.lax.while_loop(any_over, restart_group, states)
