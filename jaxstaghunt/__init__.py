@@ -3,7 +3,24 @@
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.registry import make
+from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.observations.token_codes import pack_rewards
+from jaxstaghunt.registry import make, register, registered_ids
 from jaxstaghunt.vector import VectorEnv, VectorTimeStep
 
-__all__ = ["Action", "Env", "Events", "State", "TimeStep", "VectorEnv", "VectorTimeStep", "make"]
+__all__ = [
+    "Action",
+    "Encoder",
+    "Env",
+    "Events",
+    "Spec",
+    "State",
+    "TimeStep",
+    "VectorEnv",
+    "VectorTimeStep",
+    "make",
+    "pack_rewards",
+    "register",
+    "registered_ids",
+]

@@ -30,8 +30,9 @@ def swept(default: Any, check: Check, help: str) -> Any:
 
 
 def options_of(owner: Any) -> dict[str, dataclasses.Field]:
-    """The options that a dataclass declares, by name."""
-    return {field.name: field for field in dataclasses.fields(owner) if "check" in field.metadata}
+    """The options that a class declares, by name."""
+    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+    return {field.name: field for field in fields if "check" in field.metadata}
 
 
 def is_swept(field: dataclasses.Field) -> bool:
@@ -181,6 +182,14 @@ class ListOf:
         if not isinstance(value, list | tuple):
             raise TypeError(complaint(name, "a list", value))
         return tuple(self.item(f"{name}[{index}]", item) for index, item in enumerate(value))
+
+
+@dataclasses.dataclass(frozen=True)
+class OrNone:
+    check: Check
+
+    def __call__(self, name: str, value: Any) -> Any:
+        return None if value is None else self.check(name, value)
 
 
 def text(name: str, value: Any) -> str:

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.build import make_game
+from jaxstaghunt.game.arena import ARENA
+from jaxstaghunt.game.build import ROSTER_PARAMS, make_game
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.observations import ENCODER_OPTIONS, encoder_params, make_encoder
-from jaxstaghunt.options import options_of, refuse_unknown, take
+from jaxstaghunt.observations import OWNERS, encoder_params, make_encoder
+from jaxstaghunt.options import options_of, refuse_unknown, take, text
 
 DEFAULT_ID = "StagHunt-v0"
 
 _PAIR = {"agent_config": [{"kind": "A"}, {"kind": "A"}]}
+_TEAMS = {"height": 11, "width": 16, "agent_config": [{"kind": kind} for kind in "AABB"]}
 
 # An id's rules never change once released: a change gets a new version.
 REGISTRY: dict[str, dict[str, Any]] = {
@@ -21,6 +23,13 @@ REGISTRY: dict[str, dict[str, Any]] = {
     },
     "StagHunt-Pair-v0": _PAIR,
     "StagHunt-Dilemma-v0": {**_PAIR, "stag_reward": 12},
+    "StagHunt-Teams-IndObs-v0": {**_TEAMS, "observation": "individual"},
+    "StagHunt-Teams-TeamObs-v0": {**_TEAMS, "observation": "team"},
+    "StagHunt-Arena-v0": {
+        "map": ARENA,
+        "agent_config": [{"kind": kind} for kind in "AAAABBBB"],
+        "max_turns": 200,
+    },
 }
 
 
@@ -30,6 +39,23 @@ def make(id: str = DEFAULT_ID, **params: Any) -> Env:
     Raises `ValueError` or `TypeError`, naming the keyword, for an unknown name or an impossible value.
     """
     return _build(id, _registered(id), params)
+
+
+def registered_ids() -> list[str]:
+    """Every id that `make` knows."""
+    return list(REGISTRY)
+
+
+def register(id: str, **params: Any) -> None:
+    """Name the environment `make("StagHunt-v0", **params)`. An id cannot be given other rules later."""
+    settled = take(make(DEFAULT_ID, **params).params, [*params, *ROSTER_PARAMS])
+    if REGISTRY.setdefault(text("id", id), settled) != settled:
+        raise ValueError(f"the id {id!r} is taken, and its rules never change; use another version number")
+
+
+def rebuild(id: str, params: Mapping[str, Any]) -> Env:
+    """The environment that had this `id` and these `params`, whether or not the id is registered here."""
+    return _build(id, REGISTRY[DEFAULT_ID], params)
 
 
 def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
@@ -46,8 +72,9 @@ def _registered(id: str) -> dict[str, Any]:
 
 def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any]) -> Env:
     rules = options_of(Game)
-    refuse_unknown(changes, [*rules, "observation", *ENCODER_OPTIONS], "parameter")
+    refuse_unknown(changes, [*rules, "observation", *OWNERS], "parameter")
     usual = base.get("observation", "onehot")
     observation = changes.get("observation", usual)
-    options = take({**base, **changes} if observation == usual else changes, ENCODER_OPTIONS)
-    return Env(id, make_encoder(observation, options), make_game(take(base, rules), take(changes, rules)))
+    options = take({**base, **changes} if observation == usual else changes, OWNERS)
+    game = make_game(take(base, rules), take(changes, rules))
+    return Env(id, make_encoder(game, observation, options), game)

@@ -60,15 +60,18 @@ def test_swept_parameters_never_recompile():
         env.step(KEY, env.step(KEY, state, [0, 0, 0])[0], np.zeros(3, np.uint8))
         env.step(KEY, env.from_dict(env.to_dict(state)), jnp.zeros(3, int))
 
-    play(env := jsh.make(observation=Counting()))
+    env, wider = (jsh.make(observation=Counting(), beam_length=length) for length in (3, 4))
+    remade = jsh.make(observation=Counting(), **dict.fromkeys(SWEPT, 1))
+    traces.clear()  # `make` traces an encoder once, to check it.
+    play(env)
     assert len(traces) == 2  # reset and step
     for name in SWEPT:
         for one in (1, 1.0, np.float64(1), jnp.int32(1)):
             play(env.replace(**{name: one}))
-    play(jsh.make(observation=Counting(), **dict.fromkeys(SWEPT, 1)))
+    play(remade)
     play(env.replace(agent_config=[{"stag_reward": 4}, {"exclusive_reward": True}, {"kind": "B"}]))
     assert len(traces) == 2
-    play(jsh.make(observation=Counting(), beam_length=2))
+    play(wider)
     assert len(traces) == 4
 
 

@@ -1,10 +1,14 @@
 import json
 
 import chex
+import numpy as np
 import pytest
+from scipy import ndimage
 
 import jaxstaghunt as jsh
-from jaxstaghunt.registry import remake
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.options import options_of
+from jaxstaghunt.registry import REGISTRY, remake
 from tests.scenes import KEY
 
 
@@ -71,6 +75,43 @@ def test_params_rebuild_the_environment_through_json():
     chex.assert_trees_all_equal(jsh.make(env.id, **json.loads(json.dumps(env.params))), env)
 
 
+@pytest.mark.parametrize(("id", "observation"), [("IndObs", "individual"), ("TeamObs", "team")])
+def test_the_teams_ids(id, observation):
+    rules = {name: value for name, value in DEFAULTS.items() if name in options_of(Game)}
+    teams = {"height": 11, "width": 16, "num_agents": 4, "num_agents_to_spawn": 4}
+    view = {"observation": observation, "view_size": 3, "view": "centered", "see_through_walls": True}
+    roster = {"agent_config": [member(kind) for kind in "AABB"]}
+    assert jsh.make(f"StagHunt-Teams-{id}-v0").params == rules | teams | view | roster
+
+
+def test_the_arena_is_connected_and_favours_no_side():
+    env = jsh.make("StagHunt-Arena-v0")
+    plan = np.array([list(row) for row in env.params["map"]])
+    assert (plan.shape, (plan == "P").sum(), env.params["max_turns"]) == ((25, 25), 8, 200)
+    assert (plan == plan[::-1]).all()
+    assert (plan == plan[:, ::-1]).all()
+    assert ndimage.label(np.isin(plan, ["P", "."]))[1] == 1
+    assert [entry["kind"] for entry in env.params["agent_config"]] == list("AAAABBBB")
+    assert env.reset(KEY)[1].active.all()
+
+
+def test_users_list_and_register_ids(tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxstaghunt.registry.REGISTRY", dict(REGISTRY))
+    (path := tmp_path / "map.txt").write_text("P1P\nP2P\n")
+    for _ in range(2):  # As when a notebook's cell is run again.
+        jsh.register("Mine-v0", map=path, num_agents=4, observation="team", view_size=5)
+    path.unlink()
+    assert jsh.registered_ids() == [*REGISTRY, "Mine-v0"]
+    params = jsh.make("Mine-v0", stag_reward=1).params
+    assert (params["map"], params["num_agents_to_spawn"], params["view_size"]) == (["P1P", "P2P"], 4, 5)
+    assert jsh.make("Mine-v0", observation="board").params["vision_radius"] == 4
+    with pytest.raises(ValueError, match="'StagHunt-v0' is taken"):
+        jsh.register("StagHunt-v0", stag_reward=1)
+    with pytest.raises(ValueError, match="stag_health must be"):
+        jsh.register("Broken-v0", stag_health=0)
+    assert "Broken-v0" not in jsh.registered_ids()
+
+
 def test_remake_keeps_what_is_not_changed():
     env = jsh.make("StagHunt-Pair-v0", hare_reward=1, vision_radius=2)
     assert remake(env, None, {"width": 7}).params == PAIR | {"hare_reward": 1, "vision_radius": 2, "width": 7}
@@ -82,7 +123,10 @@ def test_remake_keeps_what_is_not_changed():
     [
         ({"id": "StagHunt-v9"}, "unknown environment id 'StagHunt-v9'; did you mean 'StagHunt-v0'"),
         ({"stag_rewards": 1}, "unknown parameter 'stag_rewards'; did you mean 'stag_reward'"),
-        ({"observation": "pixels"}, "observation must be an Encoder or one of onehot"),
+        (
+            {"observation": "pixels"},
+            "observation must be an Encoder or one of onehot, individual, team, tokens, board",
+        ),
         ({"stag_reward": float("nan")}, "stag_reward must be a number from"),
         ({"stag_reward": float("inf")}, "stag_reward must be a number from"),
         ({"stag_reward": "100"}, "stag_reward must be a number from"),

@@ -16,7 +16,7 @@ import tyro
 from jaxstaghunt.files.reading import parse_data, read_mapping
 from jaxstaghunt.game.maps import is_path, read_map
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.observations import ENCODER_OPTIONS, ENCODERS
+from jaxstaghunt.observations import ENCODERS, OWNERS
 from jaxstaghunt.options import (
     SEED,
     Boolean,
@@ -36,6 +36,15 @@ from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
 
 Flags = Mapping[str, dataclasses.Field]
 
+
+def _encoder_flag(name: str) -> dataclasses.Field:
+    """Encoders may share an option's name, each with its own default."""
+    fields = {owner: options_of(ENCODERS[owner])[name] for owner in OWNERS[name]}
+    defaults = ", ".join(f"{owner}: {plain(field.default)}" for owner, field in fields.items())
+    first = fields[OWNERS[name][0]].metadata
+    return option(None, first["check"], f"{first['help']} ({defaults})")
+
+
 COMMON: Flags = {
     "env": option(DEFAULT_ID, text, f"one of {', '.join(REGISTRY)}"),
     "config": option(None, text, "YAML or JSON file of these flags; a flag beats the file"),
@@ -45,7 +54,7 @@ COMMON: Flags = {
 ENVIRONMENT: Flags = {
     **options_of(Game),
     "observation": option("onehot", Choice(*ENCODERS), "what agents see"),
-    **ENCODER_OPTIONS,
+    **{name: _encoder_flag(name) for name in OWNERS},
 }
 
 
@@ -97,7 +106,7 @@ def _value(check: Any, words: list[str]) -> Any:
     """Paths and names stay text. Everything else is read as YAML, which includes JSON."""
     if check in (text, read_map):
         return words[0]
-    values = [parse_data(word, "the value") for word in words]
+    values = [None if word.lower() == "none" else parse_data(word, "the value") for word in words]
     if isinstance(check, ListOf):
         is_whole_list = len(values) == 1 and isinstance(values[0], list)
         return values[0] if is_whole_list else values

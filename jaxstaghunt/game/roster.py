@@ -47,6 +47,17 @@ class Roster(struct.PyTreeNode):
         """Each agent's kind, numbered in sorted order of the names."""
         return np.array([self.kind_names.index(kind) for kind in self.kinds], np.int32)
 
+    @property
+    def teammates(self) -> np.ndarray:
+        """A row for each agent: the others of its kind in id order, padded with -1 to the longest row."""
+        is_mate = (self.kind_ids == self.kind_ids[:, None]) & ~np.eye(len(self.kinds), dtype=bool)
+        return _listed(is_mate, is_mate.sum(axis=1).max())
+
+    @property
+    def enemies(self) -> np.ndarray:
+        """A row for each agent: those of other kinds in id order, padded with -1 to one less than all."""
+        return _listed(self.kind_ids != self.kind_ids[:, None], len(self.kinds) - 1)
+
     def to_list(self) -> list[dict[str, Any]]:
         return [self._entry(agent) for agent in range(len(self.kinds))]
 
@@ -54,6 +65,11 @@ class Roster(struct.PyTreeNode):
         traits = {trait: plain(getattr(self, trait))[agent] for trait in TRAITS}
         values = zip(VALUES, plain(self.own_values)[agent], plain(self.has_own_values)[agent], strict=True)
         return {"kind": self.kinds[agent], **traits, **{name: value for name, value, own in values if own}}
+
+
+def _listed(is_member: np.ndarray, slots: int) -> np.ndarray:
+    ids = np.argsort(~is_member, axis=1, kind="stable")[:, :slots]
+    return np.where(np.take_along_axis(is_member, ids, axis=1), ids, -1).astype(np.int32)
 
 
 def read_roster(name: str, entries: Any) -> Roster:

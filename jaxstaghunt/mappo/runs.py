@@ -21,7 +21,7 @@ from jaxstaghunt.mappo.config import Config, make_config
 from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_policy
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.options import plain_options
-from jaxstaghunt.registry import make
+from jaxstaghunt.registry import rebuild
 
 FORMAT_VERSION = 1
 RECORD, METRICS, WEIGHTS = "run.json", "metrics.jsonl", "weights.npz"
@@ -83,7 +83,7 @@ def load(folder: str | os.PathLike, *, observation: Encoder | None = None) -> Ru
         params["observation"] = observation
     elif observation is not None:
         raise ValueError(f"{folder} was trained on a built-in encoder, so load takes no observation")
-    env = make(record["env"], **params)
+    env = rebuild(record["env"], params)
     policy = _read_policy(folder / WEIGHTS, env, make_config(env, record["hyperparameters"]))
     lines = read_text(folder / METRICS).splitlines()
     return Run(

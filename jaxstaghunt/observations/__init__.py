@@ -3,25 +3,45 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.observations.board import Board
+from jaxstaghunt.observations.encoder import Encoder, check_own_encoder
+from jaxstaghunt.observations.individual import Individual
 from jaxstaghunt.observations.onehot import OneHot
+from jaxstaghunt.observations.team import Team
+from jaxstaghunt.observations.tokens import Tokens
 from jaxstaghunt.options import checked, complaint, options_of, plain_options
 
-ENCODERS: dict[str, type[Encoder]] = {"onehot": OneHot}
-ENCODER_OPTIONS = {
-    name: field for encoder in ENCODERS.values() for name, field in options_of(encoder).items()
+ENCODERS: dict[str, type[Encoder]] = {
+    "onehot": OneHot,
+    "individual": Individual,
+    "team": Team,
+    "tokens": Tokens,
+    "board": Board,
 }
+OWNERS = {
+    option: [name for name, owner in ENCODERS.items() if option in options_of(owner)]
+    for encoder in ENCODERS.values()
+    for option in options_of(encoder)
+}
+"""The encoders that take each option."""
 
 
-def make_encoder(observation: Any, options: Mapping[str, Any]) -> Encoder:
+def make_encoder(game: Game, observation: Any, options: Mapping[str, Any]) -> Encoder:
     """The encoder of that name with those options, or the user's own as it is."""
     if isinstance(observation, Encoder):
         if options:
             raise TypeError(f"{', '.join(options)} cannot be set on an encoder object; build it with them")
+        check_own_encoder(game, observation)
         return observation
     if not isinstance(observation, str) or observation not in ENCODERS:
         raise ValueError(complaint("observation", f"an Encoder or one of {', '.join(ENCODERS)}", observation))
-    return ENCODERS[observation](**checked(ENCODERS[observation], options))
+    for option in options:
+        if observation not in OWNERS[option]:
+            raise ValueError(f"{option} is an option of {', '.join(OWNERS[option])}, not of {observation}")
+    encoder = ENCODERS[observation](**checked(ENCODERS[observation], options))
+    encoder.spec(game)  # It refuses a game that it cannot describe.
+    return encoder
 
 
 def encoder_params(encoder: Encoder) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The interface that every encoder shares."""
 
 import abc
-import dataclasses
 from typing import Any, ClassVar
 
 import jax
@@ -9,16 +8,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import overview
 from jaxstaghunt.observations.specs import Spec
 
 
-@dataclasses.dataclass(frozen=True)
 class Encoder(abc.ABC):
-    """A pure function of the state with fixed shapes. A frozen dataclass, since it is static under `jit`.
+    """A pure function of the state with fixed shapes. A subclass needs only `observe` and `spec`.
 
-    A subclass needs only `observe` and `spec`.
+    It is static under `jit`, so it must not change. Make it a frozen dataclass, and equal ones will
+    share a compilation.
     """
 
     shows_turn: ClassVar[bool] = False
@@ -60,3 +60,23 @@ class Encoder(abc.ABC):
     def global_features(self, game: Game, global_state: Any) -> Float[Array, "*batch G"]:
         """Global states as a network should take them."""
         return overview.features(game, global_state)
+
+
+def check_own_encoder(game: Game, encoder: Encoder) -> None:
+    """Refuse a user's encoder that `jit` cannot take, or whose arrays are not those that it declares."""
+    name = type(encoder).__qualname__
+    try:
+        hash(encoder)
+    except TypeError:
+        raise TypeError(
+            f"observation {name} must be hashable: use a frozen dataclass, with tuples for lists"
+        ) from None
+    seen = jax.eval_shape(lambda game: encoder.observe(game, new_episode(game, jax.random.key(0))), game)
+    actual = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", seen)
+    declared = jax.tree.map(
+        lambda spec: f"{jnp.dtype(spec.dtype)}{[game.num_agents, *spec.shape]}", encoder.spec(game)
+    )
+    if actual != declared:
+        raise ValueError(
+            f"observation {name} gives {actual}, but its spec, with the agent axis, says {declared}"
+        )

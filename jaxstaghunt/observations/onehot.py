@@ -1,19 +1,20 @@
 """The `onehot` encoder: a one-hot field round the agent, its inventory, and a position code."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int
 
 from jaxstaghunt.game import cells, layout
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.observations import windows
+from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.sights import Sight
 from jaxstaghunt.observations.specs import Spec
 from jaxstaghunt.options import Boolean, Choice, Integer, ListOf, option
 
@@ -22,16 +23,8 @@ NUM_COUNTS, NUM_FLAGS, NO_FACING = 2, 2, 4
 
 # Until the last moment a cell of the field is one code, with a part for each group of channels.
 PARTS = {"entity": (0, 15), "id": (4, 511), "kind": (13, 511), "facing": (22, 7)}  # Shift and mask.
+IDENTITY = ("id", "kind", "facing")
 BLANK = -1  # Every part is out of range, so no channel is set.
-
-
-class Percept(NamedTuple):
-    """All that an observation holds, in about a fiftieth of its bytes."""
-
-    entities: UInt8[Array, "*batch V*V"]
-    agent_spots: Int[Array, "*batch S"]  # Where in the window each agent in view is, nearest first.
-    agent_codes: Int[Array, "*batch S"]
-    status: Float[Array, "*batch status"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +36,7 @@ class OneHot(Encoder):
     use_wounded_stag: bool = option(False, Boolean(), "give wounded stags a channel of their own")
     rotate_view: bool = option(False, Boolean(), "turn the field so that forward is up")
     hidden_identity: tuple[str, ...] = option(
-        (), ListOf(Choice("id", "kind", "facing")), "which of id, kind and facing to hide of other agents"
+        (), ListOf(Choice(*IDENTITY)), "which of id, kind and facing to hide of other agents"
     )
 
     def observe(self, game: Game, state: State) -> Float[Array, "N D"]:
@@ -59,33 +52,17 @@ class OneHot(Encoder):
         low, high = np.repeat(np.array([[0, 0, 0, -1], [1, np.inf, 1, 1]], np.float32), sizes, axis=1)
         return Spec((sum(sizes),), np.float32, low, high)
 
-    def perceive(self, game: Game, state: State, turn_view: bool) -> Percept:
+    def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         field = self._field(game, state, self.rotate_view or turn_view)
-        entities = _part(field, "entity")
-        spots, found = windows.nearest(entities == AGENT, min(game.num_agents, field.shape[-1]))
-        return Percept(
-            entities=entities.astype(jnp.uint8),
-            agent_spots=jnp.where(found, spots, -1),
-            agent_codes=jnp.where(found, jnp.take_along_axis(field, spots, axis=-1), BLANK),
-            status=self._status(game, state),
-        )
+        entities, status = _part(field, "entity"), self._status(game, state)
+        agents = sights.find_agents(game, entities == AGENT, {name: _part(field, name) for name in IDENTITY})
+        status = status.at[:, :NUM_COUNTS].set(jnp.log1p(status[:, :NUM_COUNTS]))
+        return Sight(entities.astype(jnp.uint8), None, *agents, status)
 
-    def features(self, game: Game, percept: Percept) -> Float[Array, "*batch F"]:
-        """Planes for the entities and a short list for the agents: the same facts in 40 % of the width."""
+    def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
         unused = {EMPTY} if self.use_wounded_stag else {EMPTY, WOUNDED_STAG}
-        shown = np.array([entity for entity in range(AGENT + 1) if entity not in unused], np.uint8)
-        side, sizes = 2 * self.vision_radius + 1, _group_sizes(game)
-        row, col = jnp.divmod(percept.agent_spots, side)
-        parts = [
-            percept.entities[..., None, :] == shown[:, None],
-            jax.nn.one_hot(row, side),
-            jax.nn.one_hot(jnp.where(row < 0, -1, col), side),
-            *(jax.nn.one_hot(_part(percept.agent_codes, name), sizes[name] - 1) for name in list(PARTS)[1:]),
-            jnp.log1p(percept.status[..., :NUM_COUNTS]),
-            percept.status[..., NUM_COUNTS:],
-        ]
-        batch = percept.status.shape[:-1]
-        return jnp.concatenate([part.reshape(*batch, -1) for part in parts], axis=-1, dtype=jnp.float32)
+        agents = [jax.nn.one_hot(percept.agents[name], _group_sizes(game)[name] - 1) for name in IDENTITY]
+        return sights.features(game, percept, sorted(set(range(AGENT + 1)) - unused), agents)
 
     def _field(self, game: Game, state: State, turned: bool) -> Int[Array, "N V*V"]:
         """The code of each cell in each agent's window."""
@@ -96,33 +73,26 @@ class OneHot(Encoder):
         scene = windows.with_agents(
             state, _code(game, self._entities(game, state)), _code(game, AGENT, **shown)
         )
-        field = scene[windows.window_cells(game, state, self.vision_radius, up)]
+        field = scene[windows.window_cells(game, state, windows.centred(self.vision_radius), up)]
         if turned:
             field = _with_facings_from(field, up[:, None])
         own = _code(game, AGENT, **identity, facing=0 * up if self.rotate_view else state.facing)
         is_centre = np.arange(field.shape[-1]) == field.shape[-1] // 2
-        return jnp.where(state.active[:, None], jnp.where(is_centre, own[:, None], field), BLANK)
+        return windows.blanked(state, jnp.where(is_centre, own[:, None], field), BLANK)
 
     def _entities(self, game: Game, state: State) -> Int[Array, "cells"]:
-        words, content = state.words, cells.content(state.words)
-        by_priority = [
-            (WALL, content == cells.WALL),
-            (WOUNDED_STAG, (content == cells.STAG) & (cells.damage(words) > 0) & self.use_wounded_stag),
-            (STAG, content == cells.STAG),
-            (HARE, content == cells.HARE),
-            (PUNISH_BEAM, words & cells.PUNISH_BEAM != 0),
-            (ATTACK_BEAM, words & cells.ATTACK_BEAM != 0),
-            (SAND, cells.is_sand(words)),
-            (SPAWN, cells.padded(layout.plan(game) == "P", False)),
-        ]
-        return windows.first_that_applies(by_priority, EMPTY)
+        wounds = {"wounded_stag": WOUNDED_STAG} if self.use_wounded_stag else {}
+        things = {"wall": WALL, **wounds, "stag": STAG, "hare": HARE}
+        traces = {"punish_beam": PUNISH_BEAM, "attack_beam": ATTACK_BEAM, "sand": SAND}
+        floor = cells.padded(np.where(layout.plan(game) == "P", SPAWN, EMPTY), EMPTY)
+        return windows.paint(state, things | traces, floor)
 
     def _status(self, game: Game, state: State) -> Float[Array, "N status"]:
         """The state features and the position code."""
         features = jnp.stack([state.stags, state.hares, state.ready, state.interacted], -1, dtype=jnp.float32)
         rows, cols = (_position_codes(size, self.embedding_size) for size in state.shape)
         status = jnp.concatenate([features, rows[state.position[:, 0]], cols[state.position[:, 1]]], axis=-1)
-        return jnp.where(state.active[:, None], status, 0)
+        return windows.blanked(state, status)
 
 
 def _group_sizes(game: Game) -> dict[str, int]:

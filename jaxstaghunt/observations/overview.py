@@ -9,6 +9,7 @@ from jaxstaghunt.game import cells
 from jaxstaghunt.game.constants import MAX_HEALTH, MAX_TIMER
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.observations import sights
 from jaxstaghunt.observations.specs import Spec
 
 TIMERS = ("attack_cooldown", "beam_cooldown", "turns_away")
@@ -51,4 +52,4 @@ def features(game: Game, overview: dict[str, Array]) -> Float[Array, "*batch G"]
         overview["pending_reward"] / game.prize,
         overview["spawned"],
     ]
-    return jnp.concatenate([part.reshape(*batch, -1) for part in planes + per_agent], -1, dtype=jnp.float32)
+    return sights.joined(batch, planes + per_agent)

@@ -1,45 +1,71 @@
-"""Paint the scene once, then cut out the square round each agent."""
+"""Paint the scene once, then cut out the square that each agent sees."""
 
-import math
+from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Int
 
-from jaxstaghunt.game import geometry
+from jaxstaghunt.game import cells, geometry
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 
+Offsets = tuple[np.ndarray, np.ndarray]
+"""For each spot of a window, in reading order: how far ahead it lies, and how far to the right."""
 
-def window_cells(game: Game, state: State, radius: int, up: Any) -> Int[Array, "N V*V"]:
-    """The cells of each agent's window in reading order, with the facing `up` at its top.
 
-    Index any flat array of the grid with them. Past the edge they are `game.outside`, which is wall.
-    """
+def centred(radius: int) -> Offsets:
     down, right = np.mgrid[-radius : radius + 1, -radius : radius + 1].reshape(2, -1).astype(np.int32)
-    return geometry.cell_from(game, state.cell[:, None], up[:, None], -down, right)
+    return -down, right
 
 
-def first_that_applies(layers: list[tuple[Any, Any]], otherwise: Any) -> Array:
-    """Paint pairs of a value and where it applies, the first on top."""
-    for value, applies in reversed(layers):
-        otherwise = jnp.where(applies, value, otherwise)
-    return otherwise
+def outwards(radius: int) -> np.ndarray:
+    """The spots of a centred window by Manhattan distance, then row, then column."""
+    return np.argsort(np.abs(centred(radius)).sum(axis=0), kind="stable")
 
 
-def with_agents(state: State, scene: Array, looks: Array) -> Array:
+def window_cells(game: Game, state: State, offsets: Offsets, up: Any = 0) -> Int[Array, "N spots"]:
+    """The cells of each agent's window, in which ahead is the facing `up`: one for all, or one each.
+
+    Index a painted scene with them. Past the edge they are `game.outside`, which is painted as wall.
+    """
+    return geometry.cell_from(game, state.cell[:, None], jnp.asarray(up)[..., None], *offsets)
+
+
+def paint(state: State, looks: Mapping[str, Any], floor: Any) -> Int[Array, "cells"]:
+    """A flat scene. Each cell gets the first of `looks` that applies to it, or else `floor`."""
+    words, content = state.words, cells.content(state.words)
+    applies = {
+        "wall": content == cells.WALL,
+        "wounded_stag": (content == cells.STAG) & (cells.damage(words) > 0),
+        "stag": content == cells.STAG,
+        "hare": content == cells.HARE,
+        "punish_beam": words & cells.PUNISH_BEAM != 0,
+        "attack_beam": words & cells.ATTACK_BEAM != 0,
+        "sand": cells.is_sand(words),
+    }
+    scene = floor
+    for name, look in reversed(list(looks.items())):
+        scene = jnp.where(applies[name], look, scene)
+    return scene.astype(jnp.int32)
+
+
+def resource_health(game: Game, state: State) -> Int[Array, "cells"]:
+    """The health of the resource on each cell, or 0."""
+    full = paint(state, {"stag": game.stag_health, "hare": game.hare_health}, 0)
+    return jnp.maximum(full - cells.damage(state.words), 0)
+
+
+def with_agents(state: State, scene: Array, looks: Any) -> Array:
     """Draw the agents on a flat scene. Those off the grid are drawn nowhere."""
+    looks = jnp.asarray(looks, scene.dtype)
     return scene.at[jnp.where(state.active, state.cell, len(scene))].set(looks, mode="drop")
 
 
-def nearest(
-    present: Bool[Array, "N V*V"], count: int
-) -> tuple[Int[Array, "N count"], Bool[Array, "N count"]]:
-    """The spots of a window where something is present, from the centre outwards, and which were found."""
-    side = math.isqrt(present.shape[-1])
-    distance = np.abs(np.indices((side, side)) - side // 2).sum(axis=0).ravel()
-    rank = np.argsort(np.argsort(distance, kind="stable"))
-    nearness, spots = lax.top_k(jnp.where(present, (rank.size - rank).astype(np.float32), 0), count)
-    return spots, nearness > 0
+def blanked(state: State, observation: Any, blank: Any = 0) -> Any:
+    """An array or dict of arrays with a leading agent axis, blank for agents that are off the grid."""
+    return jax.tree.map(
+        lambda leaf: jnp.where(jnp.expand_dims(state.active, range(1, leaf.ndim)), leaf, blank), observation
+    )

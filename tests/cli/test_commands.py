@@ -44,6 +44,15 @@ def test_train_then_evaluate_from_the_folder_alone(command, tmp_path):
         assert message in command(f"evaluate moved {refused}")[2]
 
 
+@pytest.mark.parametrize("observation", ["individual", "team", "tokens", "board"])
+def test_each_encoder_trains_with_its_own_defaults(command, tmp_path, observation):
+    assert command(f"{TRAIN.replace('--vision-radius 1', '')} --observation {observation} --out run")[0] == 0
+    record = json.loads((tmp_path / "run" / "run.json").read_text())
+    assert record["params"].get("vision_radius") == {"tokens": 5, "board": 4}.get(observation)
+    assert record["hyperparameters"]["bootstrap_truncation"] == (observation in ("individual", "team"))
+    assert json.loads(command("evaluate run --json")[1])["hares"] > 0
+
+
 def test_train_prints_a_table_and_finds_a_new_folder_each_time(command, tmp_path):
     rows = [line.split()[0] for _ in range(2) for line in command(TRAIN)[1].splitlines() if "±" in line]
     assert rows == ["trained", "random"] * 2

@@ -30,6 +30,7 @@ def parse(line, command=train):
         ("--spawn-points [[1,2]]", {"spawn_points": [[1, 2]]}),
         ("--spawn-points [1,2] [3,4]", {"spawn_points": [[1, 2], [3, 4]]}),
         ("""--agent-config '[{"kind": "B"}]'""", {"agent_config": [{"kind": "B"}]}),
+        ("--observation board --vision-radius None", {"observation": "board", "vision_radius": None}),
         ("--out 007 --map 12", {"out": "007", "map": "12"}),
     ],
 )

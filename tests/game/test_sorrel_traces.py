@@ -1,20 +1,15 @@
 """Episodes recorded from the original program replay exactly."""
 
-import json
-from pathlib import Path
-
 import jax
 import numpy as np
-import pytest
 
 import jaxstaghunt as jsh
+from tests.recordings import each_case
 
-TRACES = Path(__file__).parents[1] / "data" / "sorrel_traces.jsonl"
-CASES = [json.loads(line) for line in TRACES.read_text().splitlines()]
 UNRECORDED_CHANNELS = [0, 2, 6, 7, 8]  # Empty, Spawn, Sand and both beams.
 
 
-@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+@each_case("sorrel_traces")
 def test_trace_replays(case):
     env = jsh.make("StagHunt-v0", **case["params"])
     state, paid = env.from_dict(case["start"]), 0

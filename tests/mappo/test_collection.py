@@ -1,6 +1,5 @@
 """What the learner is fed, on scenes whose answer is known."""
 
-import dataclasses
 
 import chex
 import jax
@@ -14,7 +13,6 @@ from jaxstaghunt.mappo.collection import Games, advantages_of, chosen, collect, 
 from jaxstaghunt.mappo.config import make_config
 from jaxstaghunt.mappo.policy import log_policies, untrained_policy
 from jaxstaghunt.mappo.update import ADAM, Lessons, actor_loss, critic_loss, update
-from jaxstaghunt.observations.onehot import OneHot
 from tests.scenes import KEY, Scene, pick
 
 SIZES = {"num_envs": 2, "rollout_length": 4, "minibatches": 2, "net_hidden_sizes": [8]}
@@ -56,15 +54,10 @@ def test_without_bootstrapping_the_end_is_final():
     np.testing.assert_allclose(targets[:2, 0], [[0, 0.5, 0], [0, 0, 0]], atol=1e-6)
 
 
-@dataclasses.dataclass(frozen=True)
-class WithClock(OneHot):
-    shows_turn = True
-
-
-@pytest.mark.parametrize(("encoder", "bootstraps"), [(OneHot(), True), (WithClock(), False)])
+@pytest.mark.parametrize(("encoder", "bootstraps"), [("onehot", True), ("tokens", False)])
 def test_the_critic_gets_the_turn_where_the_end_is_final(encoder, bootstraps):
     scene = Scene("^", observation=encoder)
-    policy = policy_for(scene.env)
+    policy = policy_for(scene.env, net_critic_view=False)
     states = jax.tree.map(lambda leaf: jnp.stack([leaf] * 2), scene.state).replace(turn=jnp.array([0, 40]))
     early, late = value_of(scene.env, policy, states)
     assert policy.config.bootstrap_truncation == bootstraps

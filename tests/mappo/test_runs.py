@@ -32,6 +32,12 @@ def test_a_run_comes_back_whole_from_a_moved_folder(trained, folder):
     assert loaded.metrics == run.metrics
 
 
+def test_a_run_opens_where_its_id_is_not_registered(trained, folder):
+    edit("StagHunt-v0", "Theirs-v0")(folder / "run.json")
+    env = mappo.load(folder).env
+    assert (env.id, env.params) == ("Theirs-v0", trained[1].env.params)
+
+
 def test_the_format(folder):
     record = json.loads((folder / "run.json").read_text())
     assert sorted(path.name for path in folder.iterdir()) == ["metrics.jsonl", "run.json", "weights.npz"]

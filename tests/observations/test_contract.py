@@ -1,74 +1,163 @@
-"""What every encoder promises, checked through crowded random play with removals."""
+"""What every encoder promises, checked on every id through crowded random play with removals."""
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from tests.scenes import ATTACK, KEY, Scene, random_play
+from jaxstaghunt.observations import ENCODERS
+from tests.scenes import ATTACK, KEY, Scene, pick, random_play
 
 CROWDED = {
     "height": 6,
     "width": 8,
-    "agent_config": [{"kind": kind} for kind in "ABACB"],
+    "agent_config": [{"kind": kind} for kind in "ABACA"],
     "num_agents_to_spawn": 4,
-    "agent_health": 2,
     "resource_density": 0.3,
 }
-VARIANTS = [
+OPTIONS = [
     {"vision_radius": 1},
     {"vision_radius": 1, "rotate_view": True, "use_wounded_stag": True, "embedding_size": 1},
     {"vision_radius": 1, "hidden_identity": ["id", "kind", "facing"]},
+    {"observation": "individual", "view": "minigrid", "see_through_walls": False},
+    {"observation": "team"},
+    {"observation": "tokens", "vision_radius": 1},
+    {"observation": "board", "vision_radius": 1},
+    {"observation": "board", "vision_radius": None},
 ]
+CASES = [("StagHunt-v0", CROWDED | options) for options in OPTIONS] + [
+    (id, {"observation": name}) for id in jsh.registered_ids() for name in ENCODERS
+]
+GLOBAL_KEYS = ("alive", "teammate", "enemies", "game_type", "can_hunt", "step_count")
 
 
-@pytest.fixture(scope="module", params=VARIANTS, ids=str)
+def case_name(case):
+    return "-".join([case[0], *(str(value) for key, value in case[1].items() if key not in CROWDED)])
+
+
+@pytest.fixture(scope="module", params=CASES, ids=case_name)
 def played(request):
-    env = jsh.make(**CROWDED, **request.param)
-    episodes = jax.vmap(random_play, (None, 0, None))(env, jax.random.split(KEY, 40), 50)
-    states, timesteps = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), episodes)
+    """An environment, and 1,000 states with their observations. Encoders share the play's compilation."""
+    id, params = request.param
+    env = jsh.make(id, agent_health=1, **params)
+    rules = jsh.make(id, agent_health=1, observation="individual", **(CROWDED if "height" in params else {}))
+    states, timesteps = jax.vmap(random_play, (None, 0, None))(rules, jax.random.split(KEY, 20), 50)
     assert timesteps.events.removed.any()
-    return env, states, timesteps
+    states = jax.tree.map(lambda leaf: np.concatenate(np.asarray(leaf)), states)
+    return env, states, jax.device_get(jax.vmap(env.observe)(states))
 
 
-def assert_within(spec, values):
-    assert (values.shape[values.ndim - len(spec.shape) :], values.dtype) == (spec.shape, spec.dtype)
-    assert ((spec.low <= values) & (values <= spec.high)).all()
+def assert_within(batch, specs, arrays):
+    def check(spec, values):
+        assert (values.shape, values.dtype) == ((*batch, *spec.shape), spec.dtype)
+        assert ((spec.low <= values) & (values <= spec.high)).all()
+
+    jax.tree.map(check, specs, arrays)
 
 
 def test_values_keep_to_their_specs(played):
-    env, states, timesteps = played
-    jax.tree.map(assert_within, env.observation_spec, timesteps.observation)
-    jax.tree.map(assert_within, env.global_state_spec, jax.vmap(env.global_state)(states))
-    assert env.flatten(timesteps.observation).shape == (2000, 5, env.observation_spec.size)
+    env, states, observations = played
+    assert_within((1000, env.num_agents), env.observation_spec, observations)
+    assert_within((1000,), env.global_state_spec, jax.device_get(jax.vmap(env.global_state)(states)))
+    flat = jax.eval_shape(env.flatten, observations)
+    assert (flat.shape[:-1], flat.dtype) == ((1000, env.num_agents), np.float32)
+
+
+def test_an_absent_agent_is_blank(played):
+    env, states, observations = played
+    parts = observations if isinstance(observations, dict) else {env.params["observation"]: observations}
+    for name, part in parts.items():
+        if name not in GLOBAL_KEYS:
+            assert (part[~states.active] == {"tokens": 255, "board": 5}.get(name, 0)).all()
+
+
+def reach(params):
+    if "view_size" in params:
+        return params["view_size"] - 1 if params["view"] == "minigrid" else params["view_size"] // 2
+    return 99 if params["vision_radius"] is None else params["vision_radius"]
+
+
+def test_nothing_out_of_view_leaks_in(played):
+    env, states, observations = played
+    rng, viewers = np.random.default_rng(0), states.active.argmax(axis=1)
+    position, height, width = np.asarray(states.position), *states.shape
+    own = position[np.arange(1000), viewers][:, None]
+    far_cells = np.abs(np.argwhere(np.ones((height, width))) - own).max(axis=-1) > reach(env.params)
+    far_cells = np.pad(far_cells, [(0, 0), (0, states.words.shape[1] - height * width)])
+    others = np.arange(env.num_agents) != viewers[:, None]
+    far = others & (~states.active | (np.abs(position - own).max(axis=-1) > reach(env.params)))
+    if env.params["observation"] == "team":
+        far &= env.game.agent_config.kind_ids != env.game.agent_config.kind_ids[viewers][:, None]
+
+    # Far cells and far agents take what another state holds; so does what nobody can see of the others.
+    other = pick(states, rng.permutation(1000))
+    moved = np.where(far_cells.any(axis=1), (far_cells * rng.random(far_cells.shape)).argmax(axis=1), 0)
+    changed = states.replace(
+        length=other.length + 7,
+        words=np.where(far_cells, other.words, states.words),
+        cell=np.where(far & states.active, moved[:, None], states.cell).astype(np.int32),
+        health=np.where(far & states.active, 9, states.health),
+        **{
+            name: np.where(far, getattr(other, name), getattr(states, name))
+            for name in ("facing", "stags", "hares")
+        },
+        **{
+            name: np.where(others, getattr(other, name), getattr(states, name))
+            for name in ("attack_cooldown", "pending_reward", "last_action", "last_reward", "interacted")
+        },
+    )
+    after, index = jax.device_get(jax.vmap(env.observe)(changed)), (np.arange(1000), viewers)
+    chex.assert_trees_all_equal(pick(after, index), pick(observations, index))
 
 
 def classes(rows):
     """For each row, the index of the first that equals it."""
     first = {}
-    return [
-        first.setdefault(row.tobytes(), index) for index, row in enumerate(np.concatenate(np.asarray(rows)))
-    ]
+    return [first.setdefault(row.tobytes(), index) for index, row in enumerate(rows + 0.0)]
 
 
+@pytest.mark.parametrize("played", CASES[: len(OPTIONS)], ids=case_name, indirect=True)
 @pytest.mark.parametrize("turn_view", [False, True])
 def test_the_networks_input_tells_apart_just_what_the_observation_does(played, turn_view):
-    env, states, timesteps = played
-    percepts = jax.jit(jax.vmap(lambda state: env.encoder.perceive(env.game, state, turn_view)))(states)
-    expected = classes(env.flatten(timesteps.observation))
-    assert classes(env.encoder.features(env.game, percepts)) == expected
-    assert 1000 < len(set(expected)) < timesteps.active.sum()
+    env, states, _ = played
+    states = states.replace(turn=states.turn % 2)  # With fewer turns, more observations repeat.
+    states = jax.tree.map(lambda leaf: np.concatenate([leaf, leaf]), states)
+    states = states.replace(beam_cooldown=np.roll(states.beam_cooldown, 1), length=np.arange(2000))
+
+    @jax.jit
+    @jax.vmap
+    def both(state):
+        inputs = env.encoder.features(env.game, env.encoder.perceive(env.game, state, turn_view))
+        seen = [leaf.reshape(env.num_agents, -1) for leaf in jax.tree.leaves(env.observe(state))]
+        return inputs, jnp.concatenate(seen, axis=1, dtype=float)
+
+    inputs, seen = (np.asarray(rows)[states.active] for rows in both(states))
+    assert classes(inputs) == classes(seen)
+    assert np.abs(inputs).max() < 3  # No category is fed as a magnitude.
 
 
-def test_the_global_state_holds_the_grid_and_the_agents_but_not_the_turn():
-    scene = Scene("W12 .>v", agents=[{}, {"health": 2}]).play(ATTACK)
+@pytest.mark.parametrize("observation", ENCODERS)
+def test_turn_view_gives_the_network_one_input_for_a_turned_scene(observation):
+    def inputs(picture, turn_view):
+        env = jsh.make(map=["....."] * 5, num_agents=2, observation=observation)
+        scene = Scene(picture).snapshot
+        state = env.from_dict({"grid": [row[:5] for row in scene["grid"][:5]], "agents": scene["agents"][:2]})
+        perceive = jax.jit(lambda state: env.encoder.perceive(env.game, state, turn_view))
+        return np.asarray(env.encoder.features(env.game, perceive(state))[0])
+
+    north, east = "..... .12.. ..^.. .W.>. .....", "..... .W.1. ..>2. .v... ....."
+    # Only the viewer's own compass facing tells them apart: one unit off, and another on.
+    assert (inputs(north, True) != inputs(east, True)).sum() == 2
+    assert (inputs(north, False) != inputs(east, False)).sum() > 2
+
+
+@pytest.mark.parametrize("observation", ["onehot", "tokens", "board"])
+def test_the_shared_global_state_holds_the_grid_and_the_agents_but_not_the_turn(observation):
+    scene = Scene("W12 .>v", agents=[{}, {"health": 2}], observation=observation).play(ATTACK)
     seen = scene.env.global_state(scene.state)
-    assert (seen["grid"].shape, seen["grid"][0, :3].tolist(), seen["damage"][0, :3].tolist()) == (
-        (7, 9),
-        [1, 2, 0],
-        [0, 1, 0],
-    )
+    assert (seen["grid"][0, :3].tolist(), seen["damage"][0, :3].tolist()) == ([1, 2, 0], [0, 1, 0])
     assert {name: seen[name].tolist() for name in seen.keys() - {"grid", "damage"}} == {
         "position": [[1, 1], [1, 2], [-1, -1]],
         "facing": [1, 2, 0],
@@ -82,3 +171,40 @@ def test_the_global_state_holds_the_grid_and_the_agents_but_not_the_turn():
     chex.assert_trees_all_equal(
         seen, scene.env.global_state(scene.env.from_dict(scene.snapshot | {"turn": 30}))
     )
+
+
+@pytest.mark.parametrize("observation", ENCODERS)
+@pytest.mark.parametrize("x64", [False, True])
+def test_one_agent_on_a_grid_narrower_than_its_view_keeps_its_dtypes(observation, x64):
+    with (jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64)(x64):
+        env = jsh.make(height=5, width=5, num_agents=1, observation=observation)
+        batch = jsh.VectorEnv(env, 2)
+        start = jax.eval_shape(batch.reset, KEY)
+        stepped = jax.eval_shape(batch.step, KEY, start[0], jnp.zeros((2, 1), int))
+        chex.assert_trees_all_equal_shapes_and_dtypes(start, stepped)
+        assert_within((1,), env.observation_spec, jax.device_get(env.reset(KEY)[1].observation))
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"observation": "individual", "view_size": 4}, "view_size must be odd, not 4"),
+        ({"observation": "team", "see_through_walls": False}, "see_through_walls can be false only with"),
+        ({"observation": "team", "view": "wide"}, "view must be one of centered, minigrid"),
+        ({"observation": "tokens", "vision_radius": 8}, "vision_radius must be a whole number from 0 to 7"),
+        ({"observation": "tokens", "vision_radius": None}, "vision_radius must be"),
+        ({"observation": "tokens", "num_tokens": 0}, "num_tokens must be"),
+        (
+            {"observation": "team", "vision_radius": 2},
+            "vision_radius is an option of onehot, tokens, board, not of team",
+        ),
+        ({"view_size": 3}, "view_size is an option of individual, team, not of onehot"),
+        (
+            {"observation": "board", "num_agents": 247, "width": 50},
+            "num_agents is 247, but the bytes of board hold 246",
+        ),
+    ],
+)
+def test_a_bad_option_is_refused_by_name(params, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        jsh.make(**params)

@@ -125,18 +125,9 @@ def test_an_absent_agent_is_blank_and_erases_no_cell_of_another_view():
     assert not scene.env.observe(scene.state)[1:].any()
 
 
-def network_inputs(scene, turn_view=True):
+def network_inputs(scene):
     encoder, game = scene.env.encoder, scene.env.game
-    return jax.jit(lambda state: encoder.features(game, encoder.perceive(game, state, turn_view)))(
-        scene.state
-    )
-
-
-def test_a_turned_scene_gives_the_network_the_same_planes():
-    north, east = Scene("12. .^. W..", vision_radius=1), Scene("W.1 .>2 ...", vision_radius=1)
-    planes = slice(8 * 9)
-    np.testing.assert_array_equal(network_inputs(north)[0, planes], network_inputs(east)[0, planes])
-    assert (network_inputs(north, False)[0, planes] != network_inputs(east, False)[0, planes]).any()
+    return jax.jit(lambda state: encoder.features(game, encoder.perceive(game, state, True)))(scene.state)
 
 
 def test_the_order_of_agents_in_the_networks_input_gives_no_hidden_id_away():

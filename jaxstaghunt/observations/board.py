@@ -1,0 +1,165 @@
+"""The `board` encoder: the whole unrotated grid under fog, in the manner of Pommerman."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxstaghunt.game import beams, cells, geometry
+from jaxstaghunt.game.actions import action_mask
+from jaxstaghunt.game.constants import MAX_BEAM, MAX_HEALTH, MAX_SIDE, Action
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+from jaxstaghunt.observations import sights, windows
+from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.sights import Sight
+from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.options import Integer, OrNone, option
+
+FLOOR, WALL, HARE, STAG, BEAM, FOG = range(6)
+NOBODY, FIRST_AGENT = 9, 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Board(Encoder):
+    """A dict of maps indexed `[row, col]`, and of facts about the viewer and the roster."""
+
+    shows_turn = True
+
+    vision_radius: int | None = option(4, OrNone(Integer(0, MAX_SIDE)), "cells seen on each side")
+
+    def observe(self, game: Game, state: State) -> dict[str, Array]:
+        own = {
+            "position": state.position,
+            "ammo": action_mask(game, state)[:, Action.ATTACK].astype(jnp.int32),
+            "attack_range": jnp.full_like(
+                state.cell, max(distance for _, distance in beams.attack_shape(game))
+            ),
+        }
+        common = {"alive": _alive(state), "step_count": state.turn}
+        common = {
+            name: jnp.broadcast_to(fact, (game.num_agents, *fact.shape)) for name, fact in common.items()
+        }
+        return self._maps(game, state) | windows.blanked(state, own) | common | _roster_facts(game)
+
+    def spec(self, game: Game) -> dict[str, Spec]:
+        grid, count, last_id = (game.height, game.width), game.num_agents, FIRST_AGENT + game.num_agents - 1
+        if last_id > 255:
+            raise ValueError(f"num_agents is {count}, but the bytes of board hold {256 - FIRST_AGENT} agents")
+        return {
+            "board": Spec(grid, np.uint8, 0, last_id),
+            "resource_health": Spec(grid, np.uint8, 0, MAX_HEALTH),
+            "resource_value": Spec(grid, np.float32, -np.inf, np.inf),
+            "facing": Spec(grid, np.uint8, 0, 4),
+            "alive": Spec((count,), np.int32, NOBODY, last_id),
+            "position": Spec((2,), np.int32, 0, np.array(grid) - 1),
+            "teammate": Spec((_teammate_slots(game),), np.int32, NOBODY, last_id),
+            "enemies": Spec((count - 1,), np.int32, NOBODY, last_id),
+            "game_type": Spec((), np.int32, 1, 2),
+            "ammo": Spec((), np.int32, 0, 1),
+            "attack_range": Spec((), np.int32, 0, MAX_BEAM),
+            "can_hunt": Spec((), np.int32, 0, 1),
+            "step_count": Spec((), np.int32, 0, np.iinfo(np.int32).max),
+        }
+
+    def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
+        """The part of the board that fog can leave, centred on the agent: what is near then looks alike."""
+        seen, up = self.observe(game, state), state.facing * turn_view
+        widest = max(game.height, game.width) - 1
+        radius = widest if self.vision_radius is None else min(self.vision_radius, widest)
+        window = windows.window_cells(game, state, windows.centred(radius), up)
+
+        def cropped(name: str, beyond: int) -> Array:
+            flat = seen[name].reshape(game.num_agents, -1)
+            return windows.blanked(
+                state, jnp.take_along_axis(flat, window, 1, mode="fill", fill_value=beyond)
+            )
+
+        board = cropped("board", WALL)
+        maps = {"id": board - FIRST_AGENT, "facing": (cropped("facing", 0) - 1 - up[:, None]) % 4}
+        things, agents = jnp.minimum(board, FIRST_AGENT), sights.find_agents(game, board >= FIRST_AGENT, maps)
+        return Sight(things, cropped("resource_health", 0), *agents, _status(game, seen))
+
+    def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
+        agents = [
+            jax.nn.one_hot(percept.agents["id"], game.num_agents),
+            jax.nn.one_hot(percept.agents["facing"], 4),
+        ]
+        return sights.features(game, percept, (WALL, HARE, STAG, BEAM, FIRST_AGENT), agents)
+
+    def _maps(self, game: Game, state: State) -> dict[str, Array]:
+        looks = {"wall": WALL, "stag": STAG, "hare": HARE, "punish_beam": BEAM, "attack_beam": BEAM}
+        board = windows.with_agents(
+            state, windows.paint(state, looks, FLOOR), FIRST_AGENT + np.arange(game.num_agents)
+        )
+        content, (stag, hare) = cells.content(state.words), game.values.T[..., None]
+        is_clear = self._is_clear(game, state)
+
+        def fogged(scene: Array, dtype: Any, fog: int = 0) -> Array:
+            scene = jnp.where(is_clear, scene[..., : game.outside], fog)
+            return scene.astype(dtype).reshape(-1, game.height, game.width)
+
+        return {
+            "board": fogged(board, jnp.uint8, FOG),
+            "resource_health": fogged(windows.resource_health(game, state), jnp.uint8),
+            "resource_value": fogged(
+                (content == cells.STAG) * stag + (content == cells.HARE) * hare, jnp.float32
+            ),
+            "facing": fogged(windows.with_agents(state, jnp.zeros_like(board), state.facing + 1), jnp.uint8),
+        }
+
+    def _is_clear(self, game: Game, state: State) -> Bool[Array, "N cells"]:
+        distance = geometry.distance(game, state.cell[:, None], jnp.arange(game.outside))
+        return state.active[:, None] & (
+            distance <= (MAX_SIDE if self.vision_radius is None else self.vision_radius)
+        )
+
+
+def _alive(state: State) -> Int[Array, "N"]:
+    (ids,) = jnp.nonzero(state.active, size=len(state.active), fill_value=NOBODY - FIRST_AGENT)
+    return (FIRST_AGENT + ids).astype(jnp.int32)
+
+
+def _teammate_slots(game: Game) -> int:
+    return max(game.agent_config.teammates.shape[1], 1)
+
+
+def _roster_facts(game: Game) -> dict[str, Array]:
+    """An empty slot is -1 on the roster, which the shift to board ids turns into `NOBODY`."""
+    roster, count = game.agent_config, game.num_agents
+    is_free_for_all = len(roster.kind_names) == count
+    facts = {
+        "teammate": FIRST_AGENT + (np.full((count, 1), -1) if is_free_for_all else roster.teammates),
+        "enemies": FIRST_AGENT + roster.enemies,
+        "game_type": np.full(count, 1 if is_free_for_all else 2),
+        "can_hunt": roster.can_hunt,
+    }
+    return {name: jnp.asarray(fact, jnp.int32) for name, fact in facts.items()}
+
+
+def _status(game: Game, seen: dict[str, Array]) -> Float[Array, "N status"]:
+    """What the cropped board leaves out. The game type and the range never vary, so they teach nothing."""
+    agents, row, col = np.arange(game.num_agents), *seen["position"].T
+    values = [
+        jnp.sum(seen["resource_value"], (1, 2), where=is_there)
+        / jnp.maximum(is_there.sum((1, 2)), 1)
+        / game.prize
+        for is_there in (seen["board"] == STAG, seen["board"] == HARE)
+    ]
+    parts = [
+        jax.nn.one_hot(row, game.height),
+        jax.nn.one_hot(col, game.width),
+        jax.nn.one_hot(seen["facing"][agents, row, col].astype(jnp.int32) - 1, 4),
+        *(
+            jax.nn.one_hot(seen[name] - FIRST_AGENT, game.num_agents).sum(axis=1)
+            for name in ("alive", "teammate")
+        ),
+        *values,
+        seen["ammo"],
+        seen["can_hunt"],
+        seen["step_count"] / game.max_turns,
+    ]
+    return sights.joined(row.shape, parts)

@@ -1,0 +1,149 @@
+"""The `individual` encoder (IndObs): a small image of type, color and state that turns with the agent."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxstaghunt.game import cells
+from jaxstaghunt.game.constants import MAX_HEALTH
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+from jaxstaghunt.observations import sights, windows
+from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.options import Boolean, Choice, Integer, option
+
+AGENT_TYPE, NUM_COLORS, READY = 10, 6, 100
+HIGHEST = np.array([AGENT_TYPE, NUM_COLORS - 1, MAX_HEALTH - 1])
+
+
+def _code(type: Any, color: Any = 0, state: Any = 0) -> Any:
+    """A cell's three numbers, a byte each, so that one gather moves them all."""
+    return type | color << 8 | state << 16
+
+
+UNSEEN, FLOOR, WALL, HARE, STAG = _code(0), _code(1), _code(2, 5), _code(6, 0), _code(6, 3)
+ATTACK_BEAM, PUNISH_BEAM = _code(9, 4), _code(9, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Individual(Encoder):
+    """A dict of `image` and `direction`. Directions are 0 east, 1 south, 2 west and 3 north."""
+
+    view_size: int = option(3, Integer(1, 127), "side of the image, an odd number")
+    view: str = option("centered", Choice("centered", "minigrid"), "agent in the middle, or at the back edge")
+    see_through_walls: bool = option(True, Boolean(), "if false, walls hide cells; needs the minigrid view")
+
+    def __post_init__(self) -> None:
+        if self.view_size % 2 == 0:
+            raise ValueError(f"view_size must be odd, not {self.view_size}")
+        if not self.see_through_walls and self.view != "minigrid":
+            raise ValueError("see_through_walls can be false only with view 'minigrid'")
+
+    def observe(self, game: Game, state: State) -> dict[str, Array]:
+        ahead, right = self._offsets()
+        codes = _scene(game, state)[windows.window_cells(game, state, (ahead, right), state.facing)]
+        own = jnp.where(state.ready, HARE, FLOOR)  # A ready agent sees what it carries, as a hare.
+        codes = jnp.where((ahead == 0) & (right == 0), own[:, None], codes)
+        codes = codes.reshape(-1, self.view_size, self.view_size)
+        if not self.see_through_walls:
+            codes = jnp.where(jax.vmap(_lit)(codes == WALL), codes, UNSEEN)
+        return windows.blanked(state, {"image": _triples(codes), "direction": directions(state)})
+
+    def spec(self, game: Game) -> dict[str, Spec]:
+        image = Spec((self.view_size, self.view_size, 3), np.int32, 0, HIGHEST)
+        return {"image": image, "direction": Spec((), np.int32, 0, 3)}
+
+    def flatten(self, game: Game, observation: dict[str, Array]) -> Float[Array, "*batch D"]:
+        return sights.joined(observation["direction"].shape, [observation["image"], observation["direction"]])
+
+    def global_state(self, game: Game, state: State) -> dict[str, Array]:
+        grid = _scene(game, state)[: game.outside].reshape(state.shape)
+        row, col = state.position.T
+        agents = jnp.stack([col, row, directions(state), state.ready, game.agent_config.kind_ids], axis=-1)
+        return {"grid": _triples(grid.T), "agents": windows.blanked(state, agents, -1)}
+
+    def global_spec(self, game: Game) -> dict[str, Spec]:
+        highest = np.array([game.width - 1, game.height - 1, 3, 1, len(game.agent_config.kind_names) - 1])
+        return {
+            "grid": Spec((game.width, game.height, 3), np.int32, 0, HIGHEST),
+            "agents": Spec((game.num_agents, 5), np.int32, -1, highest),
+        }
+
+    def perceive(self, game: Game, state: State, turn_view: bool) -> dict[str, Array]:
+        """The image already turns with the agent, so only the directions in it are left to turn."""
+        seen = self.observe(game, state)
+        type, color, detail = jnp.unstack(seen["image"], axis=-1)
+        if turn_view:
+            turned = detail // READY * READY + (detail - seen["direction"][:, None, None]) % 4
+            detail = jnp.where(type == AGENT_TYPE, turned, detail)
+        return seen | {"image": _code(type, color, detail)}
+
+    def features(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch F"]:
+        codes, direction = percept["image"], percept["direction"]
+        type, color, detail = jnp.unstack(_triples(codes), axis=-1)
+        color, heading = (jnp.where(type == AGENT_TYPE, part, -1) for part in (color, detail % READY))
+        agents = [
+            jax.nn.one_hot(color, NUM_COLORS),
+            jax.nn.one_hot(heading, 4),
+            (heading >= 0) & (detail >= READY),
+        ]
+        things = _things(game, codes, (UNSEEN, WALL, HARE, STAG, ATTACK_BEAM, PUNISH_BEAM))
+        return sights.joined(direction.shape, [*things, *agents, jax.nn.one_hot(direction, 4)])
+
+    def global_features(self, game: Game, global_state: dict[str, Array]) -> Float[Array, "*batch G"]:
+        things = _things(game, _code(*jnp.unstack(global_state["grid"], axis=-1)), (WALL, HARE, STAG))
+        x, y, direction, ready, _ = jnp.unstack(global_state["agents"], axis=-1)  # Kinds never change.
+        agents = [*map(jax.nn.one_hot, (x, y, direction), (game.width, game.height, 4)), ready > 0]
+        return sights.joined(x.shape[:-1], things + agents)
+
+    def _offsets(self) -> windows.Offsets:
+        radius = self.view_size // 2
+        ahead, right = windows.centred(radius)
+        return (ahead, right) if self.view == "centered" else (radius - right, -ahead)
+
+
+def directions(state: State) -> Int[Array, "N"]:
+    return (state.facing + 3) % 4
+
+
+def _scene(game: Game, state: State) -> Int[Array, "cells"]:
+    damage = _code(0, state=cells.damage(state.words))
+    looks = {"wall": WALL, "stag": STAG | damage, "hare": HARE | damage}
+    scene = windows.paint(state, looks | {"punish_beam": PUNISH_BEAM, "attack_beam": ATTACK_BEAM}, FLOOR)
+    colors = (game.agent_config.kind_ids + 1) % NUM_COLORS
+    return windows.with_agents(
+        state, scene, _code(AGENT_TYPE, colors, directions(state) + READY * state.ready)
+    )
+
+
+def _triples(codes: Array) -> Array:
+    return codes[..., None] >> np.array([0, 8, 16], np.int32) & 255
+
+
+def _things(game: Game, codes: Array, shown: tuple[int, ...]) -> list[Array]:
+    """A plane for each thing in `shown`, and one for the damage of resources."""
+    thing, detail = codes & 0xFFFF, codes >> 16
+    damage = jnp.where((thing == HARE) | (thing == STAG), detail / sights.toughest(game), 0)
+    return [*(thing == each for each in shown), damage]
+
+
+def _lit(walls: Bool[Array, "V V"]) -> Bool[Array, "V V"]:
+    """Which cells of a minigrid image the light reaches. It starts at the viewer, in the last column.
+
+    From a lit cell that is not a wall, it spreads along the column and to the three nearest cells of
+    the column before.
+    """
+    index = np.arange(len(walls))
+
+    def light_column(sources: Array, walls: Array) -> tuple[Array, Array]:
+        stretch = jnp.cumsum(walls)  # Open cells of one stretch have no wall between them.
+        glowing = ~walls & jnp.any((stretch == stretch[:, None]) & sources & ~walls, axis=1)
+        reached = jnp.any(glowing & (np.abs(index - index[:, None]) <= 1), axis=1)
+        return reached, sources | reached
+
+    return jax.lax.scan(light_column, jnp.asarray(index == len(walls) // 2), walls.T, reverse=True)[1].T

@@ -1,0 +1,64 @@
+"""The input stage that the centred windows share: planes for the things, and a short list for the agents.
+
+Agents are few, so listing them is far narrower than a plane for each id, kind and facing. The list
+runs from the centre outwards, which puts the viewer first and gives no hidden id away.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.observations import windows
+
+
+class Sight(NamedTuple):
+    """All that an observation holds, in a small fraction of the bytes of its features."""
+
+    things: UInt8[Array, "*batch V*V"]
+    health: UInt8[Array, "*batch V*V"] | None  # Of resources, where the observation shows it.
+    spots: Int[Array, "*batch S"]  # Of the agents in view. Like `agents`, -1 past the last.
+    agents: dict[str, Int[Array, "*batch S"]]
+    status: Float[Array, "*batch status"]
+
+
+def find_agents(
+    game: Game, is_agent: Bool[Array, "N V*V"], maps: Mapping[str, Int[Array, "N V*V"]]
+) -> tuple[Int[Array, "N S"], dict[str, Int[Array, "N S"]]]:
+    """The spots of the agents in each window, and what each of `maps` says there."""
+    area = is_agent.shape[-1]
+    nearness = area - np.argsort(windows.outwards(math.isqrt(area) // 2))
+    found, spots = jax.lax.top_k(is_agent * nearness.astype(np.float32), min(game.num_agents, area))
+    read = {name: jnp.take_along_axis(values, spots, axis=-1) for name, values in maps.items()}
+    return jax.tree.map(lambda values: jnp.where(found > 0, values.astype(jnp.int32), -1), (spots, read))
+
+
+def features(game: Game, sight: Sight, shown: Iterable[int], agents: list[Array]) -> Float[Array, "*batch F"]:
+    """A plane for each thing in `shown`, the agents' spots, the features `agents`, and the status."""
+    side = math.isqrt(sight.things.shape[-1])
+    row, col = jnp.divmod(sight.spots, side)
+    parts = [
+        sight.things[..., None, :] == np.array(list(shown), np.uint8)[:, None],
+        *([] if sight.health is None else [sight.health / toughest(game)]),
+        jax.nn.one_hot(row, side),
+        jax.nn.one_hot(jnp.where(row < 0, -1, col), side),
+        *agents,
+        sight.status,
+    ]
+    return joined(sight.status.shape[:-1], parts)
+
+
+def toughest(game: Game) -> Int[Array, ""]:
+    """The unit in which networks are given the health of resources."""
+    return jnp.maximum(game.stag_health, game.hare_health)
+
+
+def joined(batch: tuple[int, ...], parts: Iterable[Any]) -> Float[Array, "*batch F"]:
+    """Arrays with the leading axes `batch`, flattened and laid end to end."""
+    flat = [part.reshape(*batch, math.prod(part.shape[len(batch) :])) for part in parts]
+    return jnp.concatenate(flat, axis=-1, dtype=jnp.float32)

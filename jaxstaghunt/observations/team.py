@@ -1,0 +1,67 @@
+"""The `team` encoder (TeamObs): `individual`, and word of each teammate at any distance."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+from jaxstaghunt.observations import sights
+from jaxstaghunt.observations.individual import Individual, directions
+from jaxstaghunt.observations.specs import Spec
+
+NEAR = 4  # Networks get offsets up to this as categories too, since a step matters most up close.
+
+
+@dataclasses.dataclass(frozen=True)
+class Team(Individual):
+    """Adds a row for each teammate in id order. Rows of missing or absent teammates are zero."""
+
+    def observe(self, game: Game, state: State) -> dict[str, Array]:
+        mates = game.agent_config.teammates
+        mask = state.active[mates] & state.active[:, None] & (mates >= 0)
+        x_y = state.position[:, ::-1]
+        return super().observe(game, state) | {
+            "teammate_positions": (x_y[mates] - x_y[:, None]) * mask[..., None],
+            "teammate_directions": directions(state)[mates] * mask,
+            "teammate_carrying": (state.ready[mates] & mask).astype(jnp.int32),
+            "teammate_mask": mask.astype(jnp.int32),
+        }
+
+    def spec(self, game: Game) -> dict[str, Spec]:
+        slots, reach = game.agent_config.teammates.shape[1], np.array([game.width, game.height]) - 1
+        return super().spec(game) | {
+            "teammate_positions": Spec((slots, 2), np.int32, -reach, reach),
+            "teammate_directions": Spec((slots,), np.int32, 0, 3),
+            "teammate_carrying": Spec((slots,), np.int32, 0, 1),
+            "teammate_mask": Spec((slots,), np.int32, 0, 1),
+        }
+
+    def flatten(self, game: Game, observation: dict[str, Array]) -> Float[Array, "*batch D"]:
+        mates = [observation[f"teammate_{name}"] for name in ("positions", "directions", "carrying")]
+        return sights.joined(observation["direction"].shape, [super().flatten(game, observation), *mates])
+
+    def perceive(self, game: Game, state: State, turn_view: bool) -> dict[str, Array]:
+        percept = super().perceive(game, state, turn_view)
+        if not turn_view:
+            return percept
+        own, (x, y) = percept["direction"][:, None], jnp.unstack(percept["teammate_positions"], axis=-1)
+        ahead, right = (jnp.choose((own + turn) % 4, [x, y, -x, -y], mode="clip") for turn in (0, 1))
+        return percept | {
+            "teammate_positions": jnp.stack([ahead, right], axis=-1),
+            "teammate_directions": (percept["teammate_directions"] - own) % 4,
+        }
+
+    def features(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch F"]:
+        offsets, mask = percept["teammate_positions"], percept["teammate_mask"]
+        parts = [
+            super().features(game, percept),
+            offsets / max(game.height, game.width),
+            jax.nn.one_hot(jnp.clip(offsets, -NEAR, NEAR) + NEAR, 2 * NEAR + 1) * mask[..., None, None],
+            jax.nn.one_hot(percept["teammate_directions"], 4) * mask[..., None],
+            percept["teammate_carrying"],
+        ]
+        return sights.joined(mask.shape[:-1], parts)
