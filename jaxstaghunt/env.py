@@ -143,6 +143,10 @@ def fitting(game: Game, state: State, batch: tuple[int, ...] = ()) -> State:
 
 def as_integers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
     """Refuse an array of the wrong shape or dtype, which JAX would broadcast or truncate in silence."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.itemsize > 4:
+        values = (
+            values.clip(None, 2**31 - 1).astype(np.int64).clip(-1)
+        )  # Cut to 32 bits, it might become an action.
     values = jnp.asarray(values)
     if not jnp.issubdtype(values.dtype, jnp.integer):
         raise TypeError(f"{name} must be integers, not {values.dtype}")

@@ -166,6 +166,20 @@ class Choice:
         raise ValueError(complaint(name, f"one of {', '.join(self.words)}", value))
 
 
+class ChoiceOrOwn(Choice):
+    """One of some words, or an object of the user's own. It is static under `jit`, so it must hash."""
+
+    def __init__(self, words: Iterable[str], noun: str, is_own: Callable[[Any], bool]) -> None:
+        self.words, self.noun, self.is_own = tuple(words), noun, is_own
+
+    def __call__(self, name: str, value: Any) -> Any:
+        if isinstance(value, str):
+            return super().__call__(name, value)
+        if not self.is_own(value):
+            raise TypeError(complaint(name, f"{self.noun} or one of {', '.join(self.words)}", value))
+        return hashable(name, value)
+
+
 @dataclasses.dataclass(frozen=True)
 class ListOf:
     """A list of items, kept as a tuple. A lone word is a list of one."""
@@ -195,4 +209,18 @@ class OrNone:
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str) or not value:
         raise TypeError(complaint(name, "text", value))
+    return value
+
+
+def mapping(name: str, value: Any) -> Mapping:
+    if not isinstance(value, Mapping):
+        raise TypeError(complaint(name, "a dict", value))
+    return value
+
+
+def hashable(name: str, value: Any) -> Any:
+    try:
+        hash(value)
+    except TypeError:
+        raise TypeError(f"{name} must be hashable: use a frozen dataclass, with tuples for lists") from None
     return value

@@ -1,12 +1,14 @@
 """Many environments at once, with auto-reset."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, TimeStep, as_integers, fitting, make_timestep
-from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.turn import play_turn
@@ -14,6 +16,8 @@ from jaxstaghunt.options import Integer
 
 NUM_ENVS = Integer(1, 2**24)
 RESET_GROUPS = 16
+
+Batch = TypeVar("Batch")
 
 
 class VectorTimeStep(TimeStep):
@@ -45,25 +49,26 @@ class VectorEnv(struct.PyTreeNode):
         turn_key, reset_key = jax.random.split(key)
         turn_keys = jax.random.split(turn_key, self.num_envs)
         played, events = jax.vmap(play_turn, (None, 0, 0, 0))(self.env.game, turn_keys, states, actions)
-        states = _restart_ended(self.env.game, reset_key, played)
+        states = restart_ended(
+            lambda index: new_episode(self.env.game, jax.random.fold_in(reset_key, index)),
+            played,
+            played.is_over,
+        )
         timesteps = jax.vmap(make_timestep, (None, 0, 0, 0))(self.env, played, states, events)
         return states, VectorTimeStep(**vars(timesteps), last_state=played)
 
 
-def _restart_ended(game: Game, key: PRNGKeyArray, states: State) -> State:
-    """Reset the episodes that are over, a group at a time, so that the cost follows their number.
+def restart_ended(start: Callable[[Int[Array, ""]], Batch], batch: Batch, ended: Bool[Array, "E"]) -> Batch:
+    """Put `start(index)` in place of each ended episode, a group at a time: the cost follows their number.
 
     It is a `while_loop` because a `cond` under an outer `vmap` would pay for a reset in every step.
-    An environment's key comes from its index, so the grouping does not affect the episodes.
     """
-    num_envs = len(states.turn)
+    num_envs = len(ended)
 
-    def any_over(states: State) -> Bool[Array, ""]:
-        return states.is_over.any()
+    def restart_group(carry: tuple[Batch, Array]) -> tuple[Batch, Array]:
+        batch, ended = carry
+        (group,) = jnp.nonzero(ended, size=-(-num_envs // RESET_GROUPS), fill_value=num_envs)
+        fresh = jax.vmap(start)(group), jnp.zeros_like(group, bool)
+        return jax.tree.map(lambda old, new: old.at[group].set(new, mode="drop"), (batch, ended), fresh)
 
-    def restart_group(states: State) -> State:
-        (ended,) = jnp.nonzero(states.is_over, size=-(-num_envs // RESET_GROUPS), fill_value=num_envs)
-        fresh = jax.vmap(lambda index: new_episode(game, jax.random.fold_in(key, index)))(ended)
-        return jax.tree.map(lambda old, new: old.at[ended].set(new, mode="drop"), states, fresh)
-
-    return jax.lax.while_loop(any_over, restart_group, states)
+    return jax.lax.while_loop(lambda carry: carry[1].any(), restart_group, (batch, ended))[0]

@@ -100,6 +100,13 @@ def random_play(env, key, turns):
     return jax.lax.scan(turn, env.reset(reset_key)[0], jax.random.split(play_key, (turns, 2)))[1]
 
 
+def network_inputs(env, state, turn_view=True):
+    """All that a network is given of each agent's observation, as one vector."""
+    percept = env.encoder.perceive(env.game, state, turn_view)
+    planes = env.encoder.planes(env.game, percept).reshape(env.num_agents, -1)
+    return jnp.concatenate([planes, env.encoder.features(env.game, percept)], axis=1)
+
+
 def pick(tree, index):
     return jax.tree.map(lambda leaf: leaf[index], tree)
 

@@ -2,16 +2,18 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import jax
 
-from jaxstaghunt.cli import evaluate, train
+from jaxstaghunt.cli import evaluate, sweep, train
 from jaxstaghunt.cli.output import say
+from jaxstaghunt.mappo.signals import Terminated
 from jaxstaghunt.options import refuse_unknown
 
-COMMANDS = {"train": train, "evaluate": evaluate}
+COMMANDS = {"train": train, "evaluate": evaluate, "sweep": sweep}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,7 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         refuse_unknown([name], COMMANDS, "command")
         _cache_compilations()
-        COMMANDS[name].run(rest)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"jaxstaghunt: warning: {message}")
+            COMMANDS[name].run(rest)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return 141
     except (ValueError, TypeError, OSError, FloatingPointError) as error:
@@ -31,9 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         say(f"jaxstaghunt: {error}")
         return 2
-    except KeyboardInterrupt:
-        say("jaxstaghunt: interrupted")
-        return 130
+    except (KeyboardInterrupt, Terminated) as stop:
+        say(f"jaxstaghunt: {str(stop) or 'interrupted'}")
+        return 143 if isinstance(stop, Terminated) else 130
     return 0
 
 

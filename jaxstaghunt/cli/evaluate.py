@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt.analysis.evaluation import DEFAULT_EPISODES, EPISODES, evaluate
+from jaxstaghunt.analysis import evaluate
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.output import print_reports
 from jaxstaghunt.env import Env
-from jaxstaghunt.files.writing import write_atomically
-from jaxstaghunt.mappo import runs
+from jaxstaghunt.files.writing import write_json
+from jaxstaghunt.mappo.config import STEPS
+from jaxstaghunt.mappo.loading import check_fit, load
 from jaxstaghunt.options import option, take, text
-from jaxstaghunt.policies import Policy, random_policy
+from jaxstaghunt.policies.interface import PolicyLike, random_policy
+from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.registry import DEFAULT_ID, make, remake
 
 FLAGS = {
@@ -20,6 +22,7 @@ FLAGS = {
     **flags.COMMON,
     "out": option(None, text, "also write the report to this new JSON file"),
     "episodes": option(DEFAULT_EPISODES, EPISODES, "episodes to play"),
+    "steps": option(None, STEPS, "play the weights that the run kept at this many steps"),
     **flags.ENVIRONMENT,
 }
 
@@ -39,14 +42,16 @@ def run(arguments: Sequence[str]) -> None:
         print_reports({"random" if policy is random_policy else "trained": report})
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(out, (json.dumps(report, indent=2) + "\n").encode())
+        write_json(out, report)
 
 
-def _players(settings: dict[str, Any]) -> tuple[Env, Policy]:
+def _players(settings: dict[str, Any]) -> tuple[Env, PolicyLike]:
     changes = take(settings, flags.ENVIRONMENT)
     if not settings.get("folder"):
+        if settings.get("steps"):
+            raise ValueError("steps needs a run folder")
         return make(settings.get("env", DEFAULT_ID), **changes), random_policy
-    trained = runs.load(settings["folder"])
+    trained = load(settings["folder"], steps=settings.get("steps"))
     env = remake(trained.env, settings.get("env"), changes)
-    runs.check_fit(trained, env)
+    check_fit(trained, env)
     return env, trained.policy

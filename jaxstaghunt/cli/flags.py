@@ -6,7 +6,7 @@ file and a keyword accept the same things and refuse them in the same words.
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,6 +25,7 @@ from jaxstaghunt.options import (
     ListOf,
     Real,
     checked,
+    mapping,
     option,
     options_of,
     plain,
@@ -65,7 +66,7 @@ def parse(command: str, description: str | None, flags: Flags, arguments: Sequen
         dataclasses.make_dataclass("Flags", fields),
         prog=f"jaxstaghunt {command}",
         description=description,
-        args=list(_with_switches_spelled_out(arguments, flags)),
+        args=list(_with_switches_spelled_out(_with_vary_once(arguments), flags)),
     )
     given = {name: value for name, value in vars(parsed).items() if value is not _UNSET}
     settings = _read_config(Path(given.pop("config")), flags) | given if "config" in given else given
@@ -83,7 +84,7 @@ _UNSET = _Unset()
 def _annotation(name: str, field: dataclasses.Field) -> Any:
     check = field.metadata["check"]
     constructor = tyro.constructors.PrimitiveConstructorSpec(
-        nargs="*" if isinstance(check, ListOf) else 1,
+        nargs="*" if isinstance(check, ListOf) or check is variations else 1,
         metavar=_metavar(name, check),
         instance_from_str=partial(_value, check),
         is_instance=lambda _: True,
@@ -96,6 +97,8 @@ def _annotation(name: str, field: dataclasses.Field) -> Any:
 
 
 def _metavar(name: str, check: Any) -> str:
+    if check in (variations, mapping):
+        return "NAME=JSON_LIST" if check is variations else "JSON"
     if isinstance(check, Choice):
         return "{" + ",".join(check.words) + "}"
     by_check = {Boolean: "[true|false]", Integer: "N", Real: "X", ListOf: "[ITEM ...]"}
@@ -106,6 +109,8 @@ def _value(check: Any, words: list[str]) -> Any:
     """Paths and names stay text. Everything else is read as YAML, which includes JSON."""
     if check in (text, read_map):
         return words[0]
+    if check is variations:
+        return _read_variations(words)
     values = [None if word.lower() == "none" else parse_data(word, "the value") for word in words]
     if isinstance(check, ListOf):
         is_whole_list = len(values) == 1 and isinstance(values[0], list)
@@ -126,14 +131,51 @@ def _with_switches_spelled_out(arguments: Sequence[str], flags: Flags) -> Iterat
             yield argument
 
 
-def _read_config(path: Path, flags: Flags) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for key, value in read_mapping(path).items():
+def variations(name: str, value: Any) -> dict[str, Any]:
+    """The check of `vary`, whose names may be spelt as flags are."""
+    return _by_name(mapping(name, value).items(), name)
+
+
+def _read_variations(words: list[str]) -> dict[str, Any]:
+    pairs = [word.partition("=") for word in words]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise ValueError(f"write NAME=JSON_LIST, such as stag_reward=[6,100], not {name}")
+    return _by_name(((name, parse_data(values, f"the list of {name}")) for name, _, values in pairs), "vary")
+
+
+def _with_vary_once(arguments: Sequence[str]) -> list[str]:
+    """`--vary` may be repeated, and tyro would keep only the last."""
+    rest, varied, is_in_vary = [], [], False
+    for argument in arguments:
+        flag, _, attached = argument.partition("=")
+        is_in_vary = flag == "--vary" or (is_in_vary and not argument.startswith("-"))
+        if not is_in_vary:
+            rest.append(argument)
+        elif argument != "--vary":
+            varied.append(attached if flag == "--vary" else argument)
+    return [*rest, "--vary", *varied] if varied else rest
+
+
+def _by_name(pairs: Iterable[tuple[Any, Any]], source: Any) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
         name = str(key).replace("-", "_")
-        if name in settings:
-            raise ValueError(f"{path}: {name!r} is given twice")
-        settings[name] = value
+        if name in values:
+            raise ValueError(f"{source}: {name!r} is given twice")
+        values[name] = value
+    return values
+
+
+def _read_config(path: Path, flags: Flags) -> dict[str, Any]:
+    settings = _by_name(read_mapping(path).items(), path)
     refuse_unknown(settings, [name for name in flags if name != "config"], f"key in {path}:")
-    if isinstance(settings.get("map"), str) and is_path(settings["map"]):
-        settings["map"] = path.parent / settings["map"]
+
+    def beside_config(source: Any) -> Any:
+        return path.parent / source if isinstance(source, str) and is_path(source) else source
+
+    if "map" in settings:
+        settings["map"] = beside_config(settings["map"])
+    if isinstance(vary := settings.get("vary"), dict) and isinstance(vary.get("map"), list):
+        vary["map"] = list(map(beside_config, vary["map"]))
     return settings

@@ -10,14 +10,18 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from jaxstaghunt.mappo.runs import Row
+from jaxstaghunt.mappo.storage.metrics import Row
 
 COLUMNS = {"mean_return": "return", "stags": "stags", "hares": "hares"}
 
 
+def printable(text: str) -> str:
+    """So that a user's text cannot act as a terminal code."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def say(message: str) -> None:
-    """Print a line in which a user's text cannot act as a terminal code."""
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def print_reports(reports: Mapping[str, Mapping[str, Any]]) -> None:
@@ -34,21 +38,32 @@ def print_reports(reports: Mapping[str, Mapping[str, Any]]) -> None:
     Console(markup=False, highlight=False).print(table)
 
 
+def print_rows(rows: list[Row]) -> None:
+    table = Table(*map(printable, rows[0]), box=box.SIMPLE_HEAD)
+    for row in rows:
+        cells = (
+            f"{value:,.2f}" if name in COLUMNS and value is not None else value for name, value in row.items()
+        )
+        table.add_row(*("" if cell is None else printable(str(cell)) for cell in cells))
+    Console(markup=False, highlight=False, emoji=False).print(table)
+
+
 @contextlib.contextmanager
-def training_progress(num_updates: int) -> Iterator[Callable[[Row], None]]:
-    """A progress bar, and the callback that moves it. A log file gets ten plain lines instead."""
-    console = Console(stderr=True)
+def training_progress(num_updates: list[int], done: list[int]) -> Iterator[Callable[[int, Row], None]]:
+    """A progress bar over some runs, and the callback that moves it. A log gets ten plain lines instead."""
+    console, total = Console(stderr=True), sum(num_updates)
     columns = BarColumn(20), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
-        task, score = bar.add_task("compiling", total=num_updates), ""
+        task, score = bar.add_task("compiling", total=total, completed=sum(done)), ""
 
-        def show(row: Row) -> None:
+        def show(run: int, row: Row) -> None:
             nonlocal score
-            if row["episodes"]:
+            if row["episodes"] and len(done) == 1:
                 score = f", return {row['mean_return']:,.1f}, stags {row['stags']:.1f}"
-            status = f"{row['steps']:,} steps{score}"
-            bar.update(task, completed=row["update"], description=status)
-            if bar.disable and 10 * row["update"] // num_updates > 10 * (row["update"] - 1) // num_updates:
-                say(f"{row['update'] / num_updates:4.0%}  {status}")
+            status = f"{row['steps']:,} steps{score}" + (f" of run {run}" if len(done) > 1 else "")
+            before, done[run] = sum(done), row["update"]
+            bar.update(task, completed=sum(done), description=status)
+            if bar.disable and 10 * sum(done) // total > 10 * before // total:
+                say(f"{sum(done) / total:4.0%}  {status}")
 
         yield show

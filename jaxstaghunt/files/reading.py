@@ -1,6 +1,7 @@
 """Read text, YAML and JSON. Every failure is a `ValueError` that names the file."""
 
 import codecs
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -55,3 +56,11 @@ def read_mapping(path: Path) -> dict[str, Any]:
     if data is not None and not isinstance(data, dict):
         raise ValueError(f"{path} must hold `name: value` pairs")
     return data or {}
+
+
+def parse_json(text: str | bytes, source: str) -> Any:
+    """For files that we wrote, where anything but strict JSON is damage."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{source} is damaged: {error}") from None

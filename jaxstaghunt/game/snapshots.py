@@ -19,7 +19,7 @@ from jaxstaghunt.options import (
     Integer,
     ListOf,
     Real,
-    complaint,
+    mapping,
     plain,
     refuse_unknown,
 )
@@ -95,9 +95,7 @@ class _Entry:
     values: Any
 
     def allow(self, *keys: str) -> "_Entry":
-        if not isinstance(self.values, Mapping):
-            raise TypeError(complaint(self.path, "a dict", self.values))
-        refuse_unknown(self.values, keys, f"{self.path} key")
+        refuse_unknown(mapping(self.path, self.values), keys, f"{self.path} key")
         return self
 
     def get(self, key: str, check: Check, default: Any = dataclasses.MISSING) -> Any:

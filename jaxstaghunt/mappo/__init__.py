@@ -1,7 +1,9 @@
-"""MAPPO: an actor for each kind of agent, taught by a critic that sees the whole game."""
+"""MAPPO and its relatives: one trainer, for a single run or a whole study."""
 
-from jaxstaghunt.mappo.loop import train
-from jaxstaghunt.mappo.runs import Run, load
+from jaxstaghunt.mappo.loading import Run, load
+from jaxstaghunt.mappo.rewards import Turn
+from jaxstaghunt.mappo.runs import resume, train
+from jaxstaghunt.mappo.sweeps import sweep
 from jaxstaghunt.mappo.training import learn
 
-__all__ = ["Run", "learn", "load", "train"]
+__all__ = ["Run", "Turn", "learn", "load", "resume", "sweep", "train"]

@@ -1,37 +1,46 @@
-"""Play the current policy, and turn what happened into lessons."""
+"""Play the current policy, and record what happened."""
 
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
-from jaxstaghunt.mappo.advantages import generalised_advantages
-from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.networks import View, World, view_of, world_of
-from jaxstaghunt.mappo.policy import TrainedPolicy, log_policies, values
+from jaxstaghunt.game.turn import play_turn
+from jaxstaghunt.mappo import sharding
+from jaxstaghunt.mappo.inputs import View, World, view_of, world_of
+from jaxstaghunt.mappo.networks import Memory, blank_memory
+from jaxstaghunt.mappo.policy import PolicyMemory, TrainedPolicy, appraise, decide
+from jaxstaghunt.mappo.rewards import Turn, learning_reward
+from jaxstaghunt.mappo.tasks import Task, draw_task, largest_prize, with_task
 from jaxstaghunt.policies.rollouts import Outcome, outcome
-from jaxstaghunt.vector import VectorEnv
+from jaxstaghunt.vector import restart_ended
 
 
-class Games(NamedTuple):
-    """The episodes in progress."""
+class Episode(NamedTuple):
+    """An episode in progress, or a batch of them."""
 
-    states: State
-    returns: Float[Array, "E N"]
+    state: State
+    task: Task
+    returns: Float[Array, "*batch N"]
+    memory: PolicyMemory
+    critic_memory: Memory
 
 
 class Choices(NamedTuple):
-    """What each agent saw and did."""
+    """What each agent saw, did and expected."""
 
     view: View
     action: Int[Array, "*batch n"]
     log_probability: Float[Array, "*batch n"]
-    active: Bool[Array, "*batch n"]  # Its action counted, so the actor learns from it.
-    spawned: Bool[Array, "*batch n"]  # It is in the episode, though perhaps removed: the critic learns.
+    value: Float[Array, "*batch n"]
+    active: Bool[Array, "*batch n"]  # A learner whose action counted: the actor learns from it.
+    spawned: Bool[Array, "*batch n"]  # A learner in the episode, though perhaps removed: the critic learns.
 
 
 class Rollout(NamedTuple):
@@ -39,64 +48,97 @@ class Rollout(NamedTuple):
 
     choices: Choices
     world: World
-    reward: Float[Array, "T E N"]  # Like the values, in units of the game's largest prize.
-    value: Float[Array, "T E N"]
+    reward: Float[Array, "T E N"]  # Like the values, in units of the largest prize.
     value_at_end: Float[Array, "T E N"]  # Meaningful where the episode ended, like `outcome`.
     ended: Bool[Array, "T E"]
     outcome: Outcome
 
 
-def collect(env: Env, policy: TrainedPolicy, key: PRNGKeyArray, games: Games) -> tuple[Games, Rollout]:
-    keys = jax.random.split(key, (policy.config.rollout_length, 2))
-    return jax.lax.scan(partial(_play_turn, env, policy), games, keys)
-
-
-def _play_turn(env: Env, policy: TrainedPolicy, games: Games, keys: PRNGKeyArray) -> tuple[Games, Rollout]:
-    view, world = _look(env, policy.config, games.states)
-    log_policy = log_policies(env, policy, view)
-    actions = jax.random.categorical(keys[0], log_policy)
-    states, timesteps = VectorEnv(env, policy.config.num_envs).step(keys[1], games.states, actions)
-    returns, ended = games.returns + timesteps.reward, timesteps.truncated
-    turn = Rollout(
-        choices=Choices(
-            view, actions, chosen(log_policy, actions), games.states.active, games.states.spawned
-        ),
-        world=world,
-        reward=timesteps.reward / env.game.prize,
-        value=values(env, policy, view, world),
-        value_at_end=_value_at_end(env, policy, timesteps.last_state),
-        ended=ended,
-        outcome=outcome(timesteps.last_state, returns),
+def start_episode(
+    env: Env, policy: TrainedPolicy, key: PRNGKeyArray, progress: Array, number: Array
+) -> Episode:
+    """In the environment with that number in the whole batch."""
+    task_key, reset_key = jax.random.split(jax.random.fold_in(key, number))
+    task = draw_task(policy.config.tasks, task_key, number, progress)
+    env = with_task(env, task)
+    state = new_episode(env.game, reset_key)
+    return Episode(
+        state,
+        task,
+        state.last_reward,
+        policy.initial_memory(env),
+        blank_memory(policy.config, env.num_agents),
     )
-    return Games(states, jnp.where(ended[:, None], 0, returns)), turn
+
+
+def collect(
+    env: Env, policy: TrainedPolicy, key: PRNGKeyArray, progress: Array, episodes: Episode
+) -> tuple[Episode, Rollout]:
+    config, count = policy.config, len(episodes.returns)
+
+    def step(episodes: Episode, keys: PRNGKeyArray) -> tuple[Episode, Rollout]:
+        played, turn = jax.vmap(partial(_play_turn, env, policy))(
+            sharding.keys(config, keys[0], count), episodes
+        )
+        if config.bootstrap_truncation:
+            turn = turn._replace(value_at_end=_value_at_end(env, policy, played))
+        start = partial(start_episode, env, policy, keys[1], progress)
+        return restart_ended(
+            lambda index: start(sharding.numbers(config, count)[index]), played, turn.ended
+        ), turn
+
+    return jax.lax.scan(step, episodes, jax.random.split(key, (config.rollout_length, 2)))
+
+
+def values_of(env: Env, policy: TrainedPolicy, episodes: Episode) -> Float[Array, "E N"]:
+    def value(episode: Episode) -> Array:
+        own = with_task(env, episode.task)
+        return appraise(own, policy, *_look(own, policy, episode), episode.critic_memory)[1]
+
+    return jax.vmap(value)(episodes)
 
 
 def chosen(log_policy: Float[Array, "*batch 9"], action: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
     return jnp.sum(log_policy, axis=-1, where=action[..., None] == jnp.arange(log_policy.shape[-1]))
 
 
-def _look(env: Env, config: Config, states: State) -> tuple[View, World]:
-    return jax.vmap(lambda state: (view_of(env, config, state), world_of(env, state)))(states)
+def _play_turn(
+    env: Env, policy: TrainedPolicy, key: PRNGKeyArray, episode: Episode
+) -> tuple[Episode, Rollout]:
+    """One turn in one environment, with its end, if this is one, taken as final."""
+    config, before, (action_key, turn_key) = policy.config, episode.state, jax.random.split(key)
+    unit, env = largest_prize(env, config.tasks), with_task(env, episode.task)
+    view, world = _look(env, policy, episode)
+    actions, memory, log_policy = decide(env, policy, action_key, before, view, episode.memory)
+    critic_memory, value = appraise(env, policy, view, world, episode.critic_memory)
+    state, events = play_turn(env.game, turn_key, before, actions)
+    returns = episode.returns + state.last_reward
+    learns = ~np.isin(np.arange(env.num_agents), list(config.partners))
+    turn = Rollout(
+        choices=Choices(
+            view, actions, chosen(log_policy, actions), value, before.active & learns, before.spawned & learns
+        ),
+        world=world,
+        reward=learning_reward(config.reward, Turn(env, state, events, state.last_reward, returns)) / unit,
+        value_at_end=jnp.zeros_like(value),
+        ended=state.is_over,
+        outcome=outcome(state, returns),
+    )
+    return Episode(state, episode.task, returns, memory, critic_memory), turn
 
 
-def value_of(env: Env, policy: TrainedPolicy, states: State) -> Float[Array, "E N"]:
-    return values(env, policy, *_look(env, policy.config, states))
-
-
-def _value_at_end(env: Env, policy: TrainedPolicy, last_states: State) -> Float[Array, "E N"]:
-    """Time running out is not the game's end, so its true last state is valued, not the next reset."""
-    nothing = jnp.zeros_like(last_states.last_reward)
-    if not policy.config.bootstrap_truncation:
-        return nothing
-    return jax.lax.cond(
-        last_states.is_over.any(), lambda: value_of(env, policy, last_states), lambda: nothing
+def _look(env: Env, policy: TrainedPolicy, episode: Episode) -> tuple[View, World]:
+    return view_of(env, policy.config, episode.state), world_of(
+        env, policy.config, episode.state, episode.task
     )
 
 
-def advantages_of(config: Config, rollout: Rollout, last_value: Float[Array, "E N"]) -> Float[Array, "T E N"]:
-    """The turns of a removed agent stay in its sequence, so its earlier actions answer for them."""
-    following = jnp.concatenate([rollout.value[1:], last_value[None]])
-    next_values = jnp.where(rollout.ended[..., None], rollout.value_at_end, following)
-    of_agent = partial(generalised_advantages, discount=config.discount, gae_lambda=config.gae_lambda)
-    of_env = jax.vmap(of_agent, in_axes=(1, 1, 1, None), out_axes=1)
-    return jax.vmap(of_env, in_axes=1, out_axes=1)(rollout.reward, rollout.value, next_values, rollout.ended)
+def _value_at_end(env: Env, policy: TrainedPolicy, played: Episode) -> Float[Array, "E N"]:
+    """Time running out is not the game's end, so its true last state is valued, not the next reset.
+
+    The loop runs once or not at all. A `cond` would always run under the `vmap` of a sweep.
+    """
+    start = played.state.is_over.any(), jnp.zeros_like(played.returns)
+    return jax.lax.while_loop(
+        lambda carry: carry[0], lambda _: (jnp.asarray(False), values_of(env, policy, played)), start
+    )[1]

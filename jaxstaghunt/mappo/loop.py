@@ -1,60 +1,88 @@
-"""Training as one plain call: a host loop that reports between compiled updates."""
+"""The host loop: it reports and saves between compiled updates, for one run or a sweep's several."""
 
-import math
-import os
+import contextlib
 import time
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.mappo import runs
-from jaxstaghunt.mappo.config import make_config
-from jaxstaghunt.mappo.runs import Row, Run
-from jaxstaghunt.mappo.training import Metrics, advance, begin
-from jaxstaghunt.options import SEED, plain
+from jaxstaghunt.mappo import hosts, signals
+from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.jobs import Job
+from jaxstaghunt.mappo.sharding import WHOLE
+from jaxstaghunt.mappo.training import LAYOUT, Metrics, Training, advance
+
+CHECKPOINT_SECONDS = 60
 
 
-def train(
-    env: Env,
-    *,
-    seed: int = 0,
-    out: str | os.PathLike | None = None,
-    on_update: Callable[[Row], None] | None = None,
-    **hyperparameters: Any,
-) -> Run:
-    """Train as `learn(env, jax.random.key(seed), ...)` does, and write a run folder at `out` if given.
+@partial(jax.jit, donate_argnames="trainings")
+def advance_all(envs: Env, configs: Config, trainings: Training) -> tuple[Training, Metrics]:
+    """One update of each run on the leading axis. A lone run is spared the selects that `vmap` adds."""
+    if len(trainings.updates) > 1:
+        return jax.vmap(advance)(envs, configs, trainings)
+    return jax.tree.map(lambda leaf: leaf[None], advance(*_pick((envs, configs, trainings), 0)))
 
-    `on_update` gets each row of metrics as it is made.
+
+def work_through(
+    jobs: Sequence[Job], width: int, on_update: Callable[[Job], None], how_to_resume: str
+) -> None:
+    """Train runs that share a program, side by side, until each has finished or diverged.
+
+    They need not be equally far on. The program has `width` places; what spare ones compute is dropped.
     """
-    started = time.perf_counter()
-    config, seed = make_config(env, hyperparameters), SEED("seed", seed)
-    folder = None if out is None else Path(out)
-    if folder:
-        runs.create(folder, env, config, seed)
-    training, rows = begin(env, config, jax.random.key(seed)), []
-    for update in range(1, config.num_updates + 1):
-        training, metrics = advance(env, training)
-        numbers = _numbers(metrics, update)
-        seconds = round(time.perf_counter() - started, 3)
-        rows.append(
-            {"update": update, "steps": update * config.steps_per_update, "seconds": seconds, **numbers}
-        )
-        if folder:
-            runs.append_metrics(folder, rows[-1])
-        if on_update:
-            on_update(rows[-1])
-    if folder:
-        runs.save_weights(folder, training.policy)
-    return Run(env, training.policy, rows)
+    with contextlib.ExitStack() as stack:
+        caught = stack.enter_context(signals.deferred(enabled=jobs[0].folder is not None))
+        places = [
+            (job.plan.env, job.plan.config, start)
+            for job, start in zip(jobs, _open(jobs, stack), strict=True)
+        ]
+        places += places[-1:] * (width - len(jobs))
+        envs, configs, trainings = hosts.to_devices(jobs[0].plan.config, (WHOLE, WHOLE, LAYOUT), places)
+        minute_began = time.monotonic()
+        while running := {place: job for place, job in enumerate(jobs) if job.is_running}:
+            trainings, measured = advance_all(envs, configs, trainings)
+            measured = hosts.to_host(measured)
+            signal, minute_is_up = hosts.greatest(
+                max(caught, default=0), time.monotonic() > minute_began + CHECKPOINT_SECONDS
+            )
+            _record(running, measured, trainings, bool(signal), bool(minute_is_up))
+            minute_began = time.monotonic() if minute_is_up else minute_began
+            with hosts.failing_together():
+                for job in running.values():
+                    if not job.failure:
+                        on_update(job)
+            if signal:
+                raise signals.exception(signal, f"stopped and saved; {how_to_resume}")
+    if caught:  # It came too late to stop this work, but must stop whatever is next.
+        raise signals.exception(caught[0], f"stopped and saved; {how_to_resume}")
 
 
-def _numbers(metrics: Metrics, update: int) -> Row:
-    """Plain numbers, with None for a mean of nothing."""
-    numbers = {name: plain(value) for name, value in jax.device_get(metrics).items()}
-    # Every sample has an agent that spawned, so the critic's loss is never a mean of nothing.
-    if not math.isfinite(numbers["critic_loss"]) or any(map(math.isinf, numbers.values())):
-        raise FloatingPointError(f"training diverged in update {update}; lower learning_rate")
-    return {name: None if math.isnan(number) else number for name, number in numbers.items()}
+def _open(jobs: Sequence[Job], stack: contextlib.ExitStack) -> list[Training]:
+    """Every process has read the folders before the first changes them."""
+    with hosts.failing_together():
+        for job in jobs:
+            job.lock(stack)
+    with hosts.failing_together():
+        starts = [job.read_start() for job in jobs]
+    with hosts.failing_together():
+        for job, start in zip(jobs, starts, strict=True):
+            job.rewind(start, stack)
+    return starts
+
+
+def _record(jobs: dict[int, Job], measured: Metrics, trainings: Training, *occasion: bool) -> None:
+    with hosts.failing_together():
+        for place, job in jobs.items():
+            job.record(_pick(measured, place))
+    if saving := {place: job for place, job in jobs.items() if job.wants_training(*occasion)}:
+        whole = hosts.to_host(trainings)
+        with hosts.failing_together():
+            for place, job in saving.items():
+                job.save(_pick(whole, place), *occasion)
+
+
+def _pick(tree: Any, place: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[place, ...], tree)

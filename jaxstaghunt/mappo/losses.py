@@ -1,8 +1,8 @@
-"""The terms of the objective. Each works sample by sample; `masked_mean` says whose samples count."""
+"""The terms of the objective. Each works sample by sample."""
 
 import chex
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 Samples = Float[Array, "*samples"]
 
@@ -14,10 +14,13 @@ def clipped_surrogate_loss(ratios: Samples, advantages: Samples, clip_range: che
     return -jnp.minimum(ratios * advantages, clipped * advantages)
 
 
-def value_loss(values: Samples, targets: Samples) -> Samples:
-    """(V - target)^2 / 2"""
-    chex.assert_equal_shape([values, targets])
-    return jnp.square(values - targets) / 2
+def value_loss(values: Samples, old_values: Samples, targets: Samples, clip_range: chex.Numeric) -> Samples:
+    """max((V - target)^2, (clip(V, old - e, old + e) - target)^2) / 2, with no clipping if e is 0."""
+    chex.assert_equal_shape([values, old_values, targets])
+    clipped = jnp.where(
+        clip_range > 0, jnp.clip(values, old_values - clip_range, old_values + clip_range), values
+    )
+    return jnp.maximum(jnp.square(values - targets), jnp.square(clipped - targets)) / 2
 
 
 def entropy(log_policy: Float[Array, "*samples A"]) -> Samples:
@@ -28,15 +31,3 @@ def entropy(log_policy: Float[Array, "*samples A"]) -> Samples:
 def approximate_kl(log_ratios: Samples) -> Samples:
     """r - 1 - log r: never negative, and an unbiased estimate of KL(old || new)."""
     return jnp.expm1(log_ratios) - log_ratios
-
-
-def masked_mean(samples: Samples, counts: Bool[Array, "*samples"]) -> Float[Array, ""]:
-    """The mean of the samples that count, or 0 if none does."""
-    chex.assert_equal_shape([samples, counts])
-    return jnp.sum(samples, where=counts) / jnp.maximum(counts.sum(), 1)
-
-
-def standardised(samples: Samples, counts: Bool[Array, "*samples"]) -> Samples:
-    """Scaled so that the samples that count have mean 0 and variance 1. The others are 0."""
-    centred = jnp.where(counts, samples - masked_mean(samples, counts), 0)
-    return centred / (jnp.sqrt(masked_mean(jnp.square(centred), counts)) + 1e-8)

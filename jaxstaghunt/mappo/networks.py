@@ -1,124 +1,123 @@
-"""The actor and the critic, and what each is shown."""
+"""The one network that both actor and critic are: layers for each turn, perhaps a memory, and an output."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
-from jaxstaghunt.env import Env
-from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import Action
-from jaxstaghunt.game.state import State
 from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.inputs import Inputs
 
-FORBIDDEN = -1e9  # A logit whose probability is exactly 0, yet whose entropy term is not NaN.
+Memory = Any
+"""Arrays with a leading axis of agents, or None for a network that has no memory."""
 
-
-class View(NamedTuple):
-    """All that an actor may know. Here `n` is any group of agents."""
-
-    percept: Any
-    agent: Int[Array, "*batch n"]
-    action_mask: Bool[Array, "*batch n 9"]
+HE = nn.initializers.he_uniform()
 
 
-class World(NamedTuple):
-    """What only the critic knows."""
+class Network(nn.Module):
+    """Runs over `T` turns of `n` agents. Only the recurrent cell takes the turns one by one."""
 
-    global_state: Any
-    turn: Int[Array, "*batch"]
-
-
-class Weights(NamedTuple):
-    """The parameters of one kind."""
-
-    actor: Any
-    critic: Any
-
-
-def view_of(env: Env, config: Config, state: State) -> View:
-    percept = env.encoder.perceive(env.game, state, config.net_turn_view)
-    return View(percept, jnp.arange(env.num_agents), action_mask(env.game, state))
-
-
-def world_of(env: Env, state: State) -> World:
-    return World(env.encoder.global_state(env.game, state), state.turn)
-
-
-class Perceptron(nn.Module):
-    """Its first layer takes a list of inputs whose leading axes broadcast.
-
-    That equals one layer on their concatenation, but nothing is copied, and an input that a group of
-    agents has in common is multiplied once.
-    """
-
+    architecture: Any
     hidden_sizes: tuple[int, ...]
+    channels: tuple[int, ...]
+    dtype: str
     output_size: int
     output_gain: float
 
     @nn.compact
-    def __call__(self, inputs: list[Array]) -> Array:
+    def __call__(self, memory: Memory, is_first: Bool[Array, "T"], inputs: Inputs) -> tuple[Memory, Array]:
+        inputs = {name: inputs[name].astype(self.dtype) for name in sorted(inputs)}
+        if isinstance(self.architecture, nn.RNNCellBase):
+            memory, hidden = _recall(self.architecture, memory, is_first, _one_vector(inputs))
+        elif isinstance(self.architecture, nn.Module):
+            vectors = _one_vector(inputs)
+            hidden = self.architecture(jax.lax.collapse(vectors, 0, 2)).reshape(*vectors.shape[:2], -1)
+        else:
+            hidden = self._dense_layers(self._convolved(inputs))
+        if self.architecture == "gru":
+            cell = nn.GRUCell(self.hidden_sizes[-1], dtype=self.dtype, name="gru")
+            memory, recalled = _recall(cell, memory, is_first, hidden)
+            hidden += recalled  # With a path round the cell, reflexes are learnt as fast as without it.
+        init = nn.initializers.variance_scaling(self.output_gain**2, "fan_in", "uniform")
+        return memory, nn.Dense(self.output_size, kernel_init=init, dtype=jnp.float32, name="output")(hidden)
+
+    @nn.nowrap
+    def _convolved(self, inputs: Inputs) -> Inputs:
+        if self.architecture != "convolutional" or "planes" not in inputs:
+            return inputs
+        image = jnp.moveaxis(inputs["planes"], -3, -1)
+        for layer, size in enumerate(self.channels):
+            image = nn.relu(
+                nn.Conv(size, (3, 3), kernel_init=HE, dtype=self.dtype, name=f"conv_{layer}")(image)
+            )
+        return inputs | {"planes": image}
+
+    @nn.nowrap
+    def _dense_layers(self, inputs: Inputs) -> Float[Array, "T n H"]:
+        """The first layer is a sum over the inputs. That equals one layer on their concatenation, but
+        nothing is copied, and an input that the agents have in common is multiplied once.
+        """
         first, *rest = self.hidden_sizes
         init = nn.initializers.variance_scaling(2 / len(inputs), "fan_in", "uniform")
         parts = (
-            nn.Dense(first, i == 0, kernel_init=init, name=f"input_{i}")(x) for i, x in enumerate(inputs)
+            nn.Dense(first, False, self.dtype, kernel_init=init, name=name)(jax.lax.collapse(part, 2))
+            for name, part in inputs.items()
         )
-        hidden = nn.relu(sum(parts))
+        hidden = nn.relu(
+            sum(parts) + self.param("bias", nn.initializers.zeros, first, jnp.float32).astype(self.dtype)
+        )
         for layer, size in enumerate(rest):
-            hidden = nn.relu(
-                nn.Dense(size, kernel_init=nn.initializers.he_uniform(), name=f"hidden_{layer}")(hidden)
-            )
-        init = nn.initializers.variance_scaling(self.output_gain**2, "fan_in", "uniform")
-        return nn.Dense(self.output_size, kernel_init=init, name="output")(hidden)
+            hidden = nn.relu(nn.Dense(size, dtype=self.dtype, kernel_init=HE, name=f"hidden_{layer}")(hidden))
+        return hidden
 
 
-def initial_weights(env: Env, config: Config, key: PRNGKeyArray, view: View, world: World) -> Weights:
-    actor_key, critic_key = jax.random.split(key)
-    return Weights(
-        actor=_actor(config).init(actor_key, _actor_inputs(env, config, view))["params"],
-        critic=_critic(config).init(critic_key, _critic_inputs(env, config, view, world))["params"],
+def actor(config: Config) -> Network:
+    return _network(
+        config, len(Action), output_gain=0.01
+    )  # A small last layer starts the policy near uniform.
+
+
+def critic(config: Config) -> Network:
+    return _network(config, 1, output_gain=0.1)
+
+
+def blank_memory(config: Config, num_agents: int) -> Memory:
+    if not config.is_recurrent:
+        return None
+    cell = (
+        nn.GRUCell(config.net_hidden_sizes[-1], parent=None)
+        if config.net_architecture == "gru"
+        else config.net_architecture
     )
+    carry = jax.eval_shape(lambda: cell.initialize_carry(jax.random.key(0), (num_agents, 1)))
+    return jax.tree.map(jnp.zeros_like, carry)
 
 
-def log_policy(env: Env, config: Config, actor: Any, view: View) -> Float[Array, "*batch n 9"]:
-    """The log-probability of each action."""
-    logits: Any = _actor(config).apply({"params": actor}, _actor_inputs(env, config, view))
-    return jax.nn.log_softmax(jnp.where(view.action_mask, logits, FORBIDDEN))
+def _network(config: Config, output_size: int, output_gain: float) -> Network:
+    shape = config.net_architecture, config.net_hidden_sizes, config.net_channels, config.net_dtype
+    return Network(*shape, output_size, output_gain, parent=None)
 
 
-def value(env: Env, config: Config, critic: Any, view: View, world: World) -> Float[Array, "*batch n"]:
-    """Each agent's expected discounted return, in units of the game's largest prize."""
-    values: Any = _critic(config).apply({"params": critic}, _critic_inputs(env, config, view, world))
-    return values[..., 0]
+def _one_vector(inputs: Inputs) -> Float[Array, "T n F"]:
+    """For a module of the user's own: the planes, channel first, then the rest."""
+    parts = [jax.lax.collapse(inputs[name], 2) for name in sorted(inputs, key=lambda name: name != "planes")]
+    batch = jnp.broadcast_shapes(*(part.shape[:2] for part in parts))
+    return jnp.concatenate([jnp.broadcast_to(part, (*batch, part.shape[2])) for part in parts], axis=2)
 
 
-def _actor(config: Config) -> Perceptron:
-    # A small last layer starts the policy near uniform.
-    return Perceptron(config.net_hidden_sizes, len(Action), output_gain=0.01)
+def _recall(
+    cell: nn.Module, memory: Memory, is_first: Bool[Array, "T"], inputs: Array
+) -> tuple[Memory, Array]:
+    """Memory is wiped before an episode's first observation, and at no other time."""
 
+    def step(cell: Any, memory: Memory, turn: tuple[Array, Array]) -> tuple[Memory, Array]:
+        is_first, inputs = turn
+        kept, outputs = cell(jax.tree.map(lambda leaf: jnp.where(is_first, 0, leaf), memory), inputs)
+        return jax.tree.map(lambda new, old: new.astype(old.dtype), kept, memory), outputs
 
-def _critic(config: Config) -> Perceptron:
-    return Perceptron(config.net_hidden_sizes, 1, output_gain=0.1)
-
-
-def _actor_inputs(env: Env, config: Config, view: View) -> list[Array]:
-    seen = env.encoder.features(env.game, view.percept)
-    return [seen, _identity(env, view)] if config.net_identity else [seen]
-
-
-def _critic_inputs(env: Env, config: Config, view: View, world: World) -> list[Array]:
-    inputs = [env.encoder.global_features(env.game, world.global_state)[..., None, :], _identity(env, view)]
-    if config.net_critic_view:
-        inputs.append(env.encoder.features(env.game, view.percept))
-    if not config.bootstrap_truncation:  # Value now falls as the end nears.
-        inputs.append((world.turn / env.game.max_turns)[..., None, None])
-    return inputs
-
-
-def _identity(env: Env, view: View) -> Float[Array, "*batch n N+K"]:
-    roster = env.game.agent_config
-    table = np.hstack([np.eye(env.num_agents), np.eye(len(roster.kind_names))[roster.kind_ids]])
-    return jnp.asarray(table, jnp.float32)[view.agent]
+    return nn.scan(step, variable_broadcast="params", split_rngs={"params": False})(
+        cell, memory, (is_first, inputs)
+    )

@@ -1,157 +1,92 @@
-"""The run folder: all that is needed to rebuild a trained policy. `docs/training.md` gives the format."""
+"""Training as one plain call, and going on with a run that was stopped."""
 
 import dataclasses
-import importlib.metadata
-import io
-import json
 import os
-import platform
-import zipfile
+import shlex
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
 from jaxstaghunt.env import Env
-from jaxstaghunt.files.reading import read_text
-from jaxstaghunt.files.writing import write_atomically
-from jaxstaghunt.mappo.config import Config, make_config
-from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_policy
+from jaxstaghunt.mappo import hosts
+from jaxstaghunt.mappo.config import Config, check_devices
+from jaxstaghunt.mappo.jobs import Job, create_folder
+from jaxstaghunt.mappo.loading import Run
+from jaxstaghunt.mappo.loop import work_through
+from jaxstaghunt.mappo.plans import Plan, Saving, make_plan
+from jaxstaghunt.mappo.storage import records
+from jaxstaghunt.mappo.storage.metrics import Row
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.options import plain_options
-from jaxstaghunt.registry import rebuild
-
-FORMAT_VERSION = 1
-RECORD, METRICS, WEIGHTS = "run.json", "metrics.jsonl", "weights.npz"
-PACKAGES = ("jaxstaghunt", "jax", "jaxlib", "flax", "optax", "chex", "numpy")
-
-Row = dict[str, Any]
+from jaxstaghunt.options import checked, options_of
+from jaxstaghunt.policies.interface import PolicyLike
 
 
-@dataclasses.dataclass(frozen=True)
-class Run:
-    """A finished run: its environment, its policy, and a row of metrics for each update."""
+def train(
+    env: Env,
+    *,
+    seed: int = 0,
+    out: str | os.PathLike | None = None,
+    init_from: str | os.PathLike | None = None,
+    on_update: Callable[[Row], None] | None = None,
+    **options: Any,
+) -> Run:
+    """Train as `learn(env, jax.random.key(seed), ...)` does, and write a run folder at `out` if given.
 
-    env: Env
-    policy: TrainedPolicy = dataclasses.field(repr=False)
-    metrics: list[Row] = dataclasses.field(repr=False)
+    `init_from` is a run folder whose weights to start from. `on_update` gets each row of metrics.
+    """
+    plan = make_plan(env, seed, init_from, options)
+    if out is None:
+        for name in options_of(Saving):
+            if getattr(plan.saving, name):
+                raise ValueError(f"{name} needs a run folder: give out")
+        return finish(plan, None, on_update)
+    claim(Path(out), plan)
+    return finish(plan, Path(out), on_update)
 
 
-def create(folder: Path, env: Env, config: Config, seed: int) -> None:
-    """Claim a new or empty folder, and record what is about to be trained."""
-    params = env.params
-    if isinstance(params["observation"], Encoder):  # Code is never stored: `load` asks for the object.
-        params["observation"] = {"custom": type(env.encoder).__qualname__}
-    record = {
-        "format_version": FORMAT_VERSION,
-        "env": env.id,
-        "params": params,
-        "hyperparameters": plain_options(config),
-        "seed": seed,
-        "versions": {"python": platform.python_version()} | {name: _version(name) for name in PACKAGES},
-        "device": jax.devices()[0].device_kind,
+def resume(
+    folder: str | os.PathLike,
+    *,
+    num_devices: int | None = None,
+    on_update: Callable[[Row], None] | None = None,
+    observation: Encoder | None = None,
+    net_architecture: Any = None,
+    reward: Callable | None = None,
+    partners: Mapping[int, PolicyLike] | None = None,
+) -> Run:
+    """Train a run to its end from its newest checkpoint. Objects of your own must be given back."""
+    own = {
+        "observation": observation,
+        "net_architecture": net_architecture,
+        "reward": reward,
+        "partners": partners,
     }
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FileExistsError(f"{folder} exists and is not an empty folder; a run is never overwritten")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / METRICS).touch(exist_ok=False)  # Of two processes that got this far, only one goes on.
-    write_atomically(folder / RECORD, (json.dumps(record, indent=2) + "\n").encode())
+    return finish(stored_plan(Path(folder), num_devices, own), Path(folder), on_update)
 
 
-def append_metrics(folder: Path, row: Row) -> None:
-    with (folder / METRICS).open("a") as file:
-        file.write(json.dumps(row, allow_nan=False) + "\n")
+def claim(folder: Path, plan: Plan) -> None:
+    with hosts.failing_together():
+        if hosts.is_writer():
+            create_folder(folder, plan)
 
 
-def save_weights(folder: Path, policy: TrainedPolicy) -> None:
-    archive = io.BytesIO()
-    np.savez(archive, **_named(policy))
-    write_atomically(folder / WEIGHTS, archive.getvalue())
+def stored_plan(folder: Path, num_devices: int | None, own: Mapping[str, Any]) -> Plan:
+    return on_devices(records.from_record(records.read(folder), folder, own), num_devices)
 
 
-def load(folder: str | os.PathLike, *, observation: Encoder | None = None) -> Run:
-    """Rebuild a run from its folder. One trained on your own encoder needs it back as `observation`."""
-    folder = Path(folder)
-    record = _read_record(folder)
-    params = record["params"]
-    if isinstance(params.get("observation"), dict):
-        if observation is None:
-            name = params["observation"].get("custom")
-            raise ValueError(f"{folder} was trained on the encoder {name}; pass it to load as observation=")
-        params["observation"] = observation
-    elif observation is not None:
-        raise ValueError(f"{folder} was trained on a built-in encoder, so load takes no observation")
-    env = rebuild(record["env"], params)
-    policy = _read_policy(folder / WEIGHTS, env, make_config(env, record["hyperparameters"]))
-    lines = read_text(folder / METRICS).splitlines()
-    return Run(
-        env, policy, [_parse(line, f"{folder / METRICS}, row {row}") for row, line in enumerate(lines, 1)]
+def on_devices(plan: Plan, num_devices: int | None) -> Plan:
+    """A stored plan, for this machine."""
+    config = plan.config.replace(**checked(Config, {"num_devices": num_devices or plan.config.num_devices}))
+    check_devices(config)
+    return dataclasses.replace(plan, config=config)
+
+
+def finish(plan: Plan, folder: Path | None, on_update: Callable[[Row], None] | None) -> Run:
+    job, command = Job(plan, folder), f"jaxstaghunt train --resume {shlex.quote(str(folder))}"
+    work_through(
+        [job],
+        1,
+        lambda job: on_update(job.rows[-1]) if on_update else None,
+        f"go on with mappo.resume, or: {command}",
     )
-
-
-def check_fit(run: Run, env: Env) -> None:
-    """Refuse an environment whose inputs the run's actors would misread."""
-    trained, wanted = run.env.game.agent_config.kinds, env.game.agent_config.kinds
-    if trained != wanted:
-        raise ValueError(f"the run's agents are of the kinds {list(trained)}, not {list(wanted)}")
-    actors = ([weights.actor for weights in _outline(e, run.policy.config).weights] for e in (run.env, env))
-    if type(env.encoder) is not type(run.env.encoder) or next(actors) != next(actors):
-        raise ValueError("these settings change the layout of the observation that the run was trained on")
-
-
-def _version(package: str) -> str | None:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:  # Run from a checkout, without installing.
-        return None
-
-
-def _named(policy: TrainedPolicy) -> dict[str, Any]:
-    """The weights under names such as `0/actor/output/kernel`, where 0 is the kind."""
-    leaves = jax.tree.leaves_with_path(policy.weights)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
-
-
-def _outline(env: Env, config: Config) -> TrainedPolicy:
-    """A policy with shapes in place of arrays."""
-    return jax.eval_shape(untrained_policy, env, config, jax.random.key(0))
-
-
-def _parse(text: str, source: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{source} is damaged: {error}") from None
-
-
-def _read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RECORD
-    if not path.is_file():
-        raise FileNotFoundError(f"{folder} is not a run folder: it has no {RECORD}")
-    record = _parse(read_text(path), str(path))
-    version = record.get("format_version") if isinstance(record, dict) else None
-    if version != FORMAT_VERSION:
-        raise ValueError(f"{path} has format_version {version!r}; this jaxstaghunt reads {FORMAT_VERSION}")
-    for key, kind in {"env": str, "params": dict, "hyperparameters": dict}.items():
-        if not isinstance(record.get(key), kind):
-            raise ValueError(f"{path} is damaged: it lacks {key!r}")
-    return record
-
-
-def _read_policy(path: Path, env: Env, config: Config) -> TrainedPolicy:
-    if not path.is_file():
-        raise FileNotFoundError(f"{path.parent} has no {path.name}: its training has not finished")
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            stored = dict(archive)
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
-        raise ValueError(f"{path} is damaged: it is not an archive of plain arrays") from None
-    outline = _outline(env, config)
-    wanted = _named(outline)
-    for name in sorted(wanted.keys() | stored.keys()):
-        if name not in wanted or name not in stored or stored[name].shape != wanted[name].shape:
-            raise ValueError(f"{path} does not fit the network that {RECORD} describes, at {name}")
-    leaves = [jnp.asarray(stored[name], jnp.float32) for name in wanted]
-    return TrainedPolicy(config, jax.tree.unflatten(jax.tree.structure(outline.weights), leaves))
+    return job.result()

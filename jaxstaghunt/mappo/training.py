@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.mappo import kinds
-from jaxstaghunt.mappo.collection import Games, Rollout, advantages_of, collect, value_of
-from jaxstaghunt.mappo.config import Config, make_config
-from jaxstaghunt.mappo.networks import Weights
-from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_policy
-from jaxstaghunt.mappo.update import ADAM, Lessons, Tallies, tally, update
-from jaxstaghunt.vector import VectorEnv
+from jaxstaghunt.mappo import sharding
+from jaxstaghunt.mappo.collection import Episode, Rollout, collect, start_episode, values_of
+from jaxstaghunt.mappo.config import Config, check_devices, make_config
+from jaxstaghunt.mappo.groups import group_ids, map_to_groups
+from jaxstaghunt.mappo.lessons import advantages_of, deal_minibatches, lessons_of
+from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_weights
+from jaxstaghunt.mappo.schedules import scheduled
+from jaxstaghunt.mappo.sharding import SHARED_OUT, WHOLE
+from jaxstaghunt.mappo.tallies import tally
+from jaxstaghunt.mappo.update import Learner, Tallies, new_learner, update
 
 Metrics = dict[str, Array]
 
@@ -22,11 +25,14 @@ Metrics = dict[str, Array]
 class Training(NamedTuple):
     """Everything that one update hands to the next."""
 
-    key: PRNGKeyArray
+    key: UInt32[Array, "2"]  # Raw bits, which NumPy can hold. Each update folds its number into them.
     updates: Int[Array, ""]
-    policy: TrainedPolicy
-    adam: tuple[Weights, ...]
-    games: Games
+    learners: Learner  # With a leading axis of groups.
+    episodes: Episode
+
+
+LAYOUT: Any = Training(WHOLE, WHOLE, WHOLE, SHARED_OUT)  # type: ignore[arg-type]
+"""How the parts of a `Training` lie on the devices."""
 
 
 def learn(env: Env, key: PRNGKeyArray, **hyperparameters: Any) -> tuple[TrainedPolicy, Metrics]:
@@ -34,59 +40,72 @@ def learn(env: Env, key: PRNGKeyArray, **hyperparameters: Any) -> tuple[TrainedP
 
     It works under `jit` and `vmap`, over keys, swept parameters and continuous hyperparameters.
     """
-    return _learn(env, make_config(env, hyperparameters), key)
+    config = make_config(env, hyperparameters)
+    check_devices(config)
+    return _learn(env, config, key)
 
 
 @jax.jit
 def _learn(env: Env, config: Config, key: PRNGKeyArray) -> tuple[TrainedPolicy, Metrics]:
     training, metrics = jax.lax.scan(
-        lambda training, _: advance(env, training), begin(env, config, key), length=config.num_updates
+        lambda training, _: advance(env, config, training), begin(env, config, key), length=config.num_updates
     )
-    return training.policy, metrics
+    return TrainedPolicy(config, training.learners.weights), metrics
 
 
 @jax.jit
 def begin(env: Env, config: Config, key: PRNGKeyArray) -> Training:
-    key, weights_key, reset_key = jax.random.split(key, 3)
-    policy = untrained_policy(env, config, weights_key)
-    states, timesteps = VectorEnv(env, config.num_envs).reset(reset_key)
-    adam = tuple(Weights(*map(ADAM.init, weights)) for weights in policy.weights)
-    return Training(key, jnp.int32(0), policy, adam, Games(states, timesteps.reward))
-
-
-@jax.jit
-def advance(env: Env, training: Training) -> tuple[Training, Metrics]:
-    """Collect one rollout, and let each kind learn from its part."""
-    policy, config = training.policy, training.policy.config
-    key, collect_key, *kind_keys = jax.random.split(training.key, 2 + len(policy.weights))
-    games, rollout = collect(env, policy, collect_key, training.games)
-    advantages = advantages_of(config, rollout, value_of(env, policy, games.states))
-
-    teach = partial(update, env, config, _step_size(config, training.updates))
-    results = map(teach, kind_keys, policy.weights, training.adam, _lessons(env, rollout, advantages))
-    weights, adam, tallies = zip(*results, strict=True)
-    advanced = Training(key, training.updates + 1, policy.replace(weights=weights), adam, games)
-    return advanced, _metrics(rollout, tallies)
-
-
-def _step_size(config: Config, updates: Int[Array, ""]) -> Float[Array, ""]:
-    return config.learning_rate * (1 - config.anneal_learning_rate * updates / float(config.num_updates))
-
-
-def _lessons(env: Env, rollout: Rollout, advantages: Float[Array, "T E N"]) -> list[Lessons]:
-    """Each kind's samples, with time and environment as one axis."""
-    world, *per_agent = jax.tree.map(
-        lambda leaf: jax.lax.collapse(leaf, 0, 2),
-        (rollout.world, rollout.choices, advantages, advantages + rollout.value),
+    updates_key, weights_key, reset_key = jax.random.split(key, 3)
+    policy = TrainedPolicy(config, untrained_weights(env, config, weights_key))
+    episodes = jax.vmap(partial(start_episode, env, policy, reset_key, jnp.float32(0)))(
+        jnp.arange(config.num_envs)
     )
-    return [Lessons(choices, world, *numbers) for choices, *numbers in kinds.split(env, per_agent, axis=1)]
+    bits = jax.random.bits(updates_key, (2,), jnp.uint32)
+    return Training(bits, jnp.int32(0), jax.vmap(new_learner)(policy.weights), episodes)
 
 
-def _metrics(rollout: Rollout, each_kind: tuple[Tallies, ...]) -> Metrics:
+def advance(env: Env, config: Config, training: Training) -> tuple[Training, Metrics]:
+    """Collect one rollout, and let each group learn from its part."""
+    return sharding.on_each_device(config, _advance, (WHOLE, WHOLE, LAYOUT), (LAYOUT, WHOLE))(
+        env, config, training
+    )
+
+
+def _advance(env: Env, config: Config, training: Training) -> tuple[Training, Metrics]:
+    key = jax.random.fold_in(jax.random.wrap_key_data(training.key, impl="threefry2x32"), training.updates)
+    collect_key, deal_key = jax.random.split(key)
+    progress = (training.updates / float(config.num_updates)).astype(jnp.float32)
+    policy = TrainedPolicy(config, training.learners.weights)
+
+    episodes, rollout = collect(env, policy, collect_key, progress, training.episodes)
+    advantages = advantages_of(config, rollout, values_of(env, policy, episodes))
+    lessons, world = lessons_of(config, training.episodes, rollout, advantages)
+    teach = partial(
+        update,
+        env,
+        as_scheduled(config, progress),
+        deal_minibatches(config, deal_key, len(world.turn)),
+        world,
+    )
+    learners, tallies = map_to_groups(group_ids(env, config), teach, training.learners, lessons, axis=2)
+    return Training(training.key, training.updates + 1, learners, episodes), _metrics(
+        config, rollout, learners, tallies
+    )
+
+
+def as_scheduled(config: Config, progress: Float[Array, ""]) -> Config:
+    """With the learning rate and the entropy weight that hold this far into training."""
+    rate = config.learning_rate_schedule, config.learning_rate, config.final_learning_rate
+    entropy = config.entropy_weight_schedule, config.entropy_weight, config.final_entropy_weight
+    return config.replace(
+        learning_rate=scheduled(*rate, progress), entropy_weight=scheduled(*entropy, progress)
+    )
+
+
+def _metrics(config: Config, rollout: Rollout, learners: Learner, of_steps: Tallies) -> Metrics:
     """Means over the episodes that ended and the samples that counted. A mean of nothing is NaN."""
-    tallies = tally(rollout.outcome._asdict(), rollout.ended) | jax.tree.map(
-        lambda *sums: sum(sums), *each_kind
-    )
-    return {"episodes": rollout.ended.sum()} | {
-        name: total / count for name, (total, count) in tallies.items()
-    }
+    of_episodes = {name: tally(values, rollout.ended) for name, values in rollout.outcome._asdict().items()}
+    tallies = sharding.total(config, of_episodes | jax.tree.map(jnp.sum, of_steps))
+    finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((tallies, learners))]
+    means = {name: total / count for name, (total, count) in tallies.items()}
+    return means | {"episodes": tallies["mean_return"].size, "finite": jnp.stack(finite).all()}

@@ -1,44 +1,45 @@
-"""Improve the networks of one kind. No kind's data touches another's weights."""
+"""Improve the networks of one group. No group's data touches another's weights."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Int
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.mappo import losses, networks
-from jaxstaghunt.mappo.collection import Choices, chosen
+from jaxstaghunt.mappo import losses, models, normaliser, sharding
+from jaxstaghunt.mappo.collection import chosen
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.losses import masked_mean
-from jaxstaghunt.mappo.networks import Weights, World
+from jaxstaghunt.mappo.inputs import World
+from jaxstaghunt.mappo.lessons import Lessons
+from jaxstaghunt.mappo.models import Weights
+from jaxstaghunt.mappo.tallies import Tally, moments, standardised, tally
 
 ADAM = optax.scale_by_adam(eps=1e-5)
 
-Tallies = dict[str, tuple[Array, Array]]
-"""Statistics as a sum and a count, so that groups of unequal size pool rightly."""
-
-
-class Lessons(NamedTuple):
-    """`S` samples for the `n` agents of one kind."""
-
-    choices: Choices
-    world: World
-    advantage: Float[Array, "S n"]
-    target: Float[Array, "S n"]
+Tallies = dict[str, Tally]
 
 
 class Learner(NamedTuple):
-    """One network and its optimiser's state."""
+    """A group's weights, and the optimiser's state for each of its networks."""
 
-    params: Any
-    adam: optax.OptState
+    weights: Weights
+    actor_adam: optax.OptState
+    critic_adam: optax.OptState
 
 
-def actor_loss(actor: Any, env: Env, config: Config, lessons: Lessons) -> tuple[Array, Tallies]:
+def new_learner(weights: Weights) -> Learner:
+    return Learner(weights, ADAM.init(weights.actor), ADAM.init(weights.critic))
+
+
+def actor_loss(actor: Any, env: Env, config: Config, lessons: Lessons, world: World) -> tuple[Tally, Tallies]:
     choices = lessons.choices
-    log_policy = networks.log_policy(env, config, actor, choices.view)
+    log_policy = _replay(
+        partial(models.log_policies, env, config, actor), lessons.actor_memory, lessons, world
+    )
     log_ratios = jnp.where(choices.active, chosen(log_policy, choices.action) - choices.log_probability, 0)
     terms = {
         "actor_loss": losses.clipped_surrogate_loss(
@@ -48,66 +49,94 @@ def actor_loss(actor: Any, env: Env, config: Config, lessons: Lessons) -> tuple[
         "approximate_kl": losses.approximate_kl(log_ratios),
         "clipped_fraction": jnp.abs(jnp.expm1(log_ratios)) > config.clip_range,
     }
-    loss = masked_mean(terms["actor_loss"] - config.entropy_weight * terms["entropy"], choices.active)
-    return loss, tally(terms, choices.active)
+    loss = tally(terms["actor_loss"] - config.entropy_weight * terms["entropy"], choices.active)
+    return loss, {name: tally(term, choices.active) for name, term in terms.items()}
 
 
-def critic_loss(critic: Any, env: Env, config: Config, lessons: Lessons) -> tuple[Array, Tallies]:
-    values = networks.value(env, config, critic, lessons.choices.view, lessons.world)
-    errors = losses.value_loss(values, lessons.target)
-    return masked_mean(errors, lessons.choices.spawned), tally(
-        {"critic_loss": errors}, lessons.choices.spawned
+def critic_loss(
+    critic: Any, env: Env, config: Config, lessons: Lessons, world: World
+) -> tuple[Tally, Tallies]:
+    outputs = _replay(
+        partial(models.critic_outputs, env, config, critic), lessons.critic_memory, lessons, world
     )
+    errors = losses.value_loss(outputs, lessons.choices.value, lessons.target, config.value_clip_range)
+    loss = tally(errors, lessons.choices.spawned)
+    return loss, {"critic_loss": loss}
 
 
-def tally(terms: dict[str, Array], counts: Array) -> Tallies:
-    return {
-        name: (jnp.sum(term, where=counts, dtype=jnp.float32), counts.sum()) for name, term in terms.items()
-    }
+def mean_gradient(
+    loss: Callable, params: Any, env: Env, config: Config, *batch: Any
+) -> tuple[Any, Array, Tallies]:
+    """The gradient of the mean loss over all devices, whether any sample counted, and this device's tallies.
+
+    Devices hold unequal numbers of samples that count, so a mean of their means would be wrong.
+    """
+
+    def summed(params: Any) -> tuple[Array, tuple[Array, Tallies]]:
+        (total, count), tallies = loss(params, env, config, *batch)
+        return total, (count, tallies)
+
+    gradient, (count, tallies) = jax.grad(summed, has_aux=True)(params)
+    gradient, count = sharding.total(config, (gradient, count))
+    return jax.tree.map(lambda leaf: leaf / jnp.maximum(count, 1), gradient), count > 0, tallies
 
 
 def update(
     env: Env,
     config: Config,
-    step_size: Array,
-    key: PRNGKeyArray,
-    weights: Weights,
-    adam: Weights,
+    minibatches: Int[Array, "steps size"],
+    world: World,
+    learner: Learner,
     lessons: Lessons,
-) -> tuple[Weights, Weights, Tallies]:
-    """Some epochs of shuffled minibatches. Returns the weights, Adam's states and the tallies."""
-    lessons = lessons._replace(advantage=losses.standardised(lessons.advantage, lessons.choices.active))
+) -> tuple[Learner, Tallies]:
+    """A gradient step for each network on each minibatch."""
+    if config.normalise_values:
+        learner = learner._replace(weights=_renormalised(config, learner.weights, lessons))
+    lessons = scaled(config, learner.weights, lessons)
 
-    def learn_from(learners: tuple[Learner, Learner], samples: Array) -> tuple[tuple, Tallies]:
-        (actor, critic), batch = learners, jax.tree.map(lambda leaf: leaf[samples], lessons)
-        actor_gradient, actor_tallies = jax.grad(actor_loss, has_aux=True)(actor.params, env, config, batch)
-        critic_gradient, critic_tallies = jax.grad(critic_loss, has_aux=True)(
-            critic.params, env, config, batch
+    def learn_from(learner: Learner, sequences: Array) -> tuple[Learner, Tallies]:
+        weights, batch = learner.weights, jax.tree.map(lambda leaf: leaf[sequences], (lessons, world))
+        actor, actor_adam, of_actor = _descend(
+            actor_loss, weights.actor, learner.actor_adam, env, config, batch
         )
-        actor = _descend(config, step_size, actor, actor_gradient, batch.choices.active.any())
-        critic = _descend(config, step_size, critic, critic_gradient, batch.choices.spawned.any())
-        return (actor, critic), actor_tallies | critic_tallies
+        critic, critic_adam, of_critic = _descend(
+            critic_loss, weights.critic, learner.critic_adam, env, config, batch
+        )
+        return Learner(
+            Weights(actor, critic, weights.normaliser), actor_adam, critic_adam
+        ), of_actor | of_critic
 
-    learners = Learner(weights.actor, adam.actor), Learner(weights.critic, adam.critic)
-    (actor, critic), tallies = jax.lax.scan(learn_from, learners, _minibatches(config, key))
-    return (
-        Weights(actor.params, critic.params),
-        Weights(actor.adam, critic.adam),
-        jax.tree.map(jnp.sum, tallies),
+    return jax.lax.scan(learn_from, learner, minibatches)
+
+
+def scaled(config: Config, weights: Weights, lessons: Lessons) -> Lessons:
+    """With standardised advantages, and values in the units of the critic's output."""
+    choices, to_output = lessons.choices, weights.normaliser.to_output
+    return lessons._replace(
+        choices=choices._replace(value=to_output(choices.value)),
+        advantage=standardised(config, lessons.advantage, choices.active),
+        target=to_output(lessons.target),
     )
 
 
-def _minibatches(config: Config, key: PRNGKeyArray) -> Array:
-    """A row of sample indices for each gradient step."""
-    epochs = jnp.tile(jnp.arange(config.steps_per_update), (config.epochs, 1))
-    return jax.random.permutation(key, epochs, axis=1, independent=True).reshape(
-        config.epochs * config.minibatches, -1
-    )
+def _replay(model: Callable, memory: Any, lessons: Lessons, world: World) -> Array:
+    return jax.vmap(model)(jax.tree.map(lambda leaf: leaf[:, 0], memory), lessons.choices.view, world)[1]
 
 
-def _descend(config: Config, step_size: Array, learner: Learner, gradient: Any, has_data: Array) -> Learner:
+def _renormalised(config: Config, weights: Weights, lessons: Lessons) -> Weights:
+    counts, old = lessons.choices.spawned, weights.normaliser
+    new = normaliser.with_batch(old, *moments(config, lessons.target, counts))
+    renormalised = Weights(weights.actor, normaliser.in_new_units(weights.critic, old, new), new)
+    return optax.tree.where(sharding.total(config, counts.sum()) > 0, renormalised, weights)
+
+
+def _descend(
+    loss: Callable, params: Any, adam: Any, env: Env, config: Config, batch: tuple
+) -> tuple[Any, Any, Tallies]:
     """One step of Adam. Without data there is none, or momentum alone would move the weights."""
+    gradient, has_data, tallies = mean_gradient(loss, params, env, config, *batch)
     clipped, _ = optax.clip_by_global_norm(config.max_grad_norm).update(gradient, optax.EmptyState())
-    direction, adam = ADAM.update(clipped, learner.adam)
-    stepped = Learner(jax.tree.map(lambda param, up: param - step_size * up, learner.params, direction), adam)
-    return jax.tree.map(lambda new, old: jnp.where(has_data, new, old), stepped, learner)
+    direction, next_adam = ADAM.update(clipped, adam)
+    stepped = optax.tree.add_scale(params, -config.learning_rate, direction)
+    params, adam = optax.tree.where(has_data, (stepped, next_adam), (params, adam))
+    return params, adam, tallies

@@ -88,7 +88,10 @@ class Board(Encoder):
             jax.nn.one_hot(percept.agents["id"], game.num_agents),
             jax.nn.one_hot(percept.agents["facing"], 4),
         ]
-        return sights.features(game, percept, (WALL, HARE, STAG, BEAM, FIRST_AGENT), agents)
+        return sights.features(percept, agents)
+
+    def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
+        return sights.planes(game, percept, (WALL, HARE, STAG, BEAM, FIRST_AGENT))
 
     def _maps(self, game: Game, state: State) -> dict[str, Array]:
         looks = {"wall": WALL, "stag": STAG, "hare": HARE, "punish_beam": BEAM, "attack_beam": BEAM}

@@ -12,6 +12,7 @@ from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import overview
 from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.options import hashable
 
 
 class Encoder(abc.ABC):
@@ -34,11 +35,7 @@ class Encoder(abc.ABC):
 
     def flatten(self, game: Game, observation: Any) -> Float[Array, "*batch D"]:
         """Observations as float vectors, under any leading axes."""
-
-        def flat(spec: Spec, leaf: Array) -> Array:
-            return leaf.reshape(*leaf.shape[: leaf.ndim - len(spec.shape)], spec.size).astype(jnp.float32)
-
-        return jnp.concatenate(jax.tree.leaves(jax.tree.map(flat, self.spec(game), observation)), axis=-1)
+        return _flattened(self.spec(game), observation)
 
     def global_state(self, game: Game, state: State) -> Any:
         """What a central critic sees."""
@@ -47,36 +44,50 @@ class Encoder(abc.ABC):
     def global_spec(self, game: Game) -> Any:
         return overview.spec(game)
 
-    # The input stage of networks. A trainer stores the percept, and makes features of it when needed.
+    # The input stage of networks. A trainer stores the percept, and expands it only when needed.
 
     def perceive(self, game: Game, state: State, turn_view: bool) -> Any:
         """Each agent's observation in its smallest form, turned to its facing if asked and able."""
         return self.observe(game, state)
 
     def features(self, game: Game, percept: Any) -> Float[Array, "*batch F"]:
-        """Percepts as a network should take them."""
+        """Percepts as a network should take them, but for what is in `planes`."""
         return self.flatten(game, percept)
+
+    def planes(self, game: Game, percept: Any) -> Float[Array, "*batch C H W"] | None:
+        """The part of the percepts that is a picture, which a network can convolve."""
+        return None
 
     def global_features(self, game: Game, global_state: Any) -> Float[Array, "*batch G"]:
         """Global states as a network should take them."""
-        return overview.features(game, global_state)
+        if type(self).global_state is Encoder.global_state:
+            return overview.features(game, global_state)
+        return _flattened(self.global_spec(game), global_state)
 
 
 def check_own_encoder(game: Game, encoder: Encoder) -> None:
     """Refuse a user's encoder that `jit` cannot take, or whose arrays are not those that it declares."""
-    name = type(encoder).__qualname__
-    try:
-        hash(encoder)
-    except TypeError:
-        raise TypeError(
-            f"observation {name} must be hashable: use a frozen dataclass, with tuples for lists"
-        ) from None
-    seen = jax.eval_shape(lambda game: encoder.observe(game, new_episode(game, jax.random.key(0))), game)
-    actual = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", seen)
-    declared = jax.tree.map(
-        lambda spec: f"{jnp.dtype(spec.dtype)}{[game.num_agents, *spec.shape]}", encoder.spec(game)
+    name = f"observation {type(encoder).__qualname__}"
+    hashable(name, encoder)
+    state = jax.eval_shape(new_episode, game, jax.random.key(0))
+    seen, overall = jax.eval_shape(
+        lambda *both: (encoder.observe(*both), encoder.global_state(*both)), game, state
     )
+    _check_declared(name, seen, "spec, with the agent axis,", encoder.spec(game), [game.num_agents])
+    _check_declared(f"the global_state of {name}", overall, "global_spec", encoder.global_spec(game), [])
+
+
+def _check_declared(name: str, arrays: Any, source: str, specs: Any, leading_axes: list[int]) -> None:
+    if not all(isinstance(spec, Spec) for spec in jax.tree.leaves(specs)):
+        raise TypeError(f"{name} must be declared by a Spec for each array, not by {specs}")
+    actual = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", arrays)
+    declared = jax.tree.map(lambda spec: f"{jnp.dtype(spec.dtype)}{[*leading_axes, *spec.shape]}", specs)
     if actual != declared:
-        raise ValueError(
-            f"observation {name} gives {actual}, but its spec, with the agent axis, says {declared}"
-        )
+        raise ValueError(f"{name} gives {actual}, but its {source} says {declared}")
+
+
+def _flattened(specs: Any, arrays: Any) -> Float[Array, "*batch D"]:
+    def flat(spec: Spec, leaf: Array) -> Array:
+        return leaf.reshape(*leaf.shape[: leaf.ndim - len(spec.shape)], spec.size).astype(jnp.float32)
+
+    return jnp.concatenate(jax.tree.leaves(jax.tree.map(flat, specs, arrays)), axis=-1)

@@ -84,16 +84,18 @@ class Individual(Encoder):
         return seen | {"image": _code(type, color, detail)}
 
     def features(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch F"]:
-        codes, direction = percept["image"], percept["direction"]
-        type, color, detail = jnp.unstack(_triples(codes), axis=-1)
+        return jax.nn.one_hot(percept["direction"], 4)
+
+    def planes(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch C V V"]:
+        type, color, detail = jnp.unstack(_triples(percept["image"]), axis=-1)
         color, heading = (jnp.where(type == AGENT_TYPE, part, -1) for part in (color, detail % READY))
-        agents = [
-            jax.nn.one_hot(color, NUM_COLORS),
-            jax.nn.one_hot(heading, 4),
+        planes = [
+            *_things(game, percept["image"], (UNSEEN, WALL, HARE, STAG, ATTACK_BEAM, PUNISH_BEAM)),
+            *(color == each for each in range(NUM_COLORS)),
+            *(heading == each for each in range(4)),
             (heading >= 0) & (detail >= READY),
         ]
-        things = _things(game, codes, (UNSEEN, WALL, HARE, STAG, ATTACK_BEAM, PUNISH_BEAM))
-        return sights.joined(direction.shape, [*things, *agents, jax.nn.one_hot(direction, 4)])
+        return jnp.stack(planes, axis=-3, dtype=jnp.float32)
 
     def global_features(self, game: Game, global_state: dict[str, Array]) -> Float[Array, "*batch G"]:
         things = _things(game, _code(*jnp.unstack(global_state["grid"], axis=-1)), (WALL, HARE, STAG))

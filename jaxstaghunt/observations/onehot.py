@@ -60,9 +60,12 @@ class OneHot(Encoder):
         return Sight(entities.astype(jnp.uint8), None, *agents, status)
 
     def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
-        unused = {EMPTY} if self.use_wounded_stag else {EMPTY, WOUNDED_STAG}
         agents = [jax.nn.one_hot(percept.agents[name], _group_sizes(game)[name] - 1) for name in IDENTITY]
-        return sights.features(game, percept, sorted(set(range(AGENT + 1)) - unused), agents)
+        return sights.features(percept, agents)
+
+    def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
+        unused = {EMPTY} if self.use_wounded_stag else {EMPTY, WOUNDED_STAG}
+        return sights.planes(game, percept, sorted(set(range(AGENT + 1)) - unused))
 
     def _field(self, game: Game, state: State, turned: bool) -> Int[Array, "N V*V"]:
         """The code of each cell in each agent's window."""

@@ -38,19 +38,21 @@ def find_agents(
     return jax.tree.map(lambda values: jnp.where(found > 0, values.astype(jnp.int32), -1), (spots, read))
 
 
-def features(game: Game, sight: Sight, shown: Iterable[int], agents: list[Array]) -> Float[Array, "*batch F"]:
-    """A plane for each thing in `shown`, the agents' spots, the features `agents`, and the status."""
+def planes(game: Game, sight: Sight, shown: Iterable[int]) -> Float[Array, "*batch C V V"]:
+    """A plane for each thing in `shown`, and one for the health of resources if that is seen."""
+    side = math.isqrt(sight.things.shape[-1])
+    planes = (sight.things[..., None, :] == np.array(list(shown), np.uint8)[:, None]).astype(jnp.float32)
+    if sight.health is not None:
+        planes = jnp.concatenate([planes, sight.health[..., None, :] / toughest(game)], axis=-2)
+    return planes.reshape(*planes.shape[:-1], side, side)
+
+
+def features(sight: Sight, agents: list[Array]) -> Float[Array, "*batch F"]:
+    """The spots of the agents in view, the features `agents`, and the status."""
     side = math.isqrt(sight.things.shape[-1])
     row, col = jnp.divmod(sight.spots, side)
-    parts = [
-        sight.things[..., None, :] == np.array(list(shown), np.uint8)[:, None],
-        *([] if sight.health is None else [sight.health / toughest(game)]),
-        jax.nn.one_hot(row, side),
-        jax.nn.one_hot(jnp.where(row < 0, -1, col), side),
-        *agents,
-        sight.status,
-    ]
-    return joined(sight.status.shape[:-1], parts)
+    spots = jax.nn.one_hot(row, side), jax.nn.one_hot(jnp.where(row < 0, -1, col), side)
+    return joined(sight.status.shape[:-1], [*spots, *agents, sight.status])
 
 
 def toughest(game: Game) -> Int[Array, ""]:

@@ -61,7 +61,7 @@ def features(game: Game, sight: Sight) -> Float[Array, "*batch F"]:
         jnp.log1p(stags),
         jnp.log1p(hares),
     ]
-    return sights.features(game, sight, THINGS.values(), agents)
+    return sights.features(sight, agents)
 
 
 def _spots(location: Int[Array, "N T"], radius: int, up: Int[Array, "N"]) -> Int[Array, "N T"]:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.observations import token_inputs, windows
+from jaxstaghunt.observations import sights, token_inputs, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.sights import Sight
 from jaxstaghunt.observations.specs import Spec
@@ -75,6 +75,9 @@ class Tokens(Encoder):
 
     def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
         return token_inputs.features(game, percept)
+
+    def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
+        return sights.planes(game, percept, THINGS.values())
 
     def _candidates(self, game: Game, state: State) -> tuple[list[Candidates], Int[Array, "N"]]:
         """Every token that might exist, and how many do for each viewer.

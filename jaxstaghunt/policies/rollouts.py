@@ -1,6 +1,7 @@
 """Play whole episodes."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import State
+from jaxstaghunt.options import Integer
 from jaxstaghunt.policies.interface import Policy
+
+EPISODES = Integer(2, 10_000_000)
+DEFAULT_EPISODES = 1024
 
 
 class Outcome(NamedTuple):
@@ -31,11 +36,20 @@ def play_episode(env: Env, policy: Policy, key: PRNGKeyArray) -> Outcome:
     """Play one episode to its end, however long that is."""
     reset_key, play_key = jax.random.split(key)
 
-    def turn(carry: tuple[State, Array]) -> tuple[State, Array]:
-        state, returns = carry
+    def turn(carry: tuple[State, Array, Any]) -> tuple[State, Array, Any]:
+        state, returns, memory = carry
         policy_key, step_key = jax.random.split(jax.random.fold_in(play_key, state.turn))
-        state, timestep = env.step(step_key, state, policy(policy_key, env, state))
-        return state, returns + timestep.reward
+        actions, memory = policy.act(policy_key, env, state, memory)
+        state, timestep = env.step(step_key, state, actions)
+        return state, returns + timestep.reward, memory
 
     state, timestep = env.reset(reset_key)
-    return outcome(*jax.lax.while_loop(lambda carry: ~carry[0].is_over, turn, (state, timestep.reward)))
+    start = state, timestep.reward, policy.initial_memory(env)
+    return outcome(*jax.lax.while_loop(lambda carry: ~carry[0].is_over, turn, start)[:2])
+
+
+@partial(jax.jit, static_argnames="count")
+def play_episodes(env: Env, policy: Policy, key: PRNGKeyArray, count: int) -> Outcome:
+    """In batches, so that memory does not grow with their number."""
+    keys = jax.random.split(key, count)
+    return jax.lax.map(partial(play_episode, env, policy), keys, batch_size=min(count, DEFAULT_EPISODES))

@@ -1,6 +1,5 @@
 """What the learner is fed, on scenes whose answer is known."""
 
-
 import chex
 import jax
 import jax.numpy as jnp

@@ -8,7 +8,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt.observations import ENCODERS
-from tests.scenes import ATTACK, KEY, Scene, pick, random_play
+from tests.scenes import ATTACK, KEY, Scene, network_inputs, pick, random_play
 
 CROWDED = {
     "height": 6,
@@ -129,7 +129,7 @@ def test_the_networks_input_tells_apart_just_what_the_observation_does(played, t
     @jax.jit
     @jax.vmap
     def both(state):
-        inputs = env.encoder.features(env.game, env.encoder.perceive(env.game, state, turn_view))
+        inputs = network_inputs(env, state, turn_view)
         seen = [leaf.reshape(env.num_agents, -1) for leaf in jax.tree.leaves(env.observe(state))]
         return inputs, jnp.concatenate(seen, axis=1, dtype=float)
 
@@ -144,8 +144,7 @@ def test_turn_view_gives_the_network_one_input_for_a_turned_scene(observation):
         env = jsh.make(map=["....."] * 5, num_agents=2, observation=observation)
         scene = Scene(picture).snapshot
         state = env.from_dict({"grid": [row[:5] for row in scene["grid"][:5]], "agents": scene["agents"][:2]})
-        perceive = jax.jit(lambda state: env.encoder.perceive(env.game, state, turn_view))
-        return np.asarray(env.encoder.features(env.game, perceive(state))[0])
+        return np.asarray(jax.jit(network_inputs, static_argnums=2)(env, state, turn_view)[0])
 
     north, east = "..... .12.. ..^.. .W.>. .....", "..... .W.1. ..>2. .v... ....."
     # Only the viewer's own compass facing tells them apart: one unit off, and another on.

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from tests.scenes import ATTACK, KEY, PUNISH, Scene
+from tests.scenes import ATTACK, KEY, PUNISH, Scene, network_inputs
 
 GLYPHS = np.array(list(".WP1!2:*x@"))  # The entity channels, in order.
 KINDS = [{"kind": "B"}, {"kind": "A"}, {"kind": "B"}]
@@ -125,13 +125,9 @@ def test_an_absent_agent_is_blank_and_erases_no_cell_of_another_view():
     assert not scene.env.observe(scene.state)[1:].any()
 
 
-def network_inputs(scene):
-    encoder, game = scene.env.encoder, scene.env.game
-    return jax.jit(lambda state: encoder.features(game, encoder.perceive(game, state, True)))(scene.state)
-
-
 def test_the_order_of_agents_in_the_networks_input_gives_no_hidden_id_away():
     places = [{}, {"row": 1, "col": 1}, {"row": 1, "col": 0}]
     for hidden, differs in ((["id"], False), ([], True)):
         one, other = (Scene("^. ^^", agents=agents, hidden_identity=hidden) for agents in ([], places))
-        assert (network_inputs(one)[0] != network_inputs(other)[0]).any() == differs
+        one, other = (jax.jit(network_inputs)(scene.env, scene.state)[0] for scene in (one, other))
+        assert (one != other).any() == differs

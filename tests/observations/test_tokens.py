@@ -4,7 +4,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from tests.recordings import each_case
-from tests.scenes import ATTACK, KEY, PUNISH, Scene
+from tests.scenes import ATTACK, KEY, PUNISH, Scene, network_inputs
 
 NEAR = {"observation": "tokens", "vision_radius": 1}
 
@@ -132,6 +132,6 @@ def test_the_sufficient_number_is_reached_by_the_fullest_view():
 def test_padding_does_not_reach_the_network():
     def inputs(num_tokens):
         env = jsh.make(observation="tokens", vision_radius=7, num_tokens=num_tokens)
-        return env.encoder.features(env.game, env.encoder.perceive(env.game, env.reset(KEY)[0], True))
+        return jax.jit(network_inputs)(env, env.reset(KEY)[0])
 
     assert (inputs(200) == inputs(400)).all()

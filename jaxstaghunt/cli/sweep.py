@@ -1,0 +1,62 @@
+"""Train every combination of some values, with each of some seeds."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxstaghunt.cli import flags, training
+from jaxstaghunt.cli.output import print_rows, say, training_progress
+from jaxstaghunt.mappo import hosts, sweeps
+from jaxstaghunt.mappo.members import plan_members
+from jaxstaghunt.mappo.storage import metrics
+from jaxstaghunt.options import SEED, ListOf, option, take
+from jaxstaghunt.registry import DEFAULT_ID, make
+
+FLAGS = {
+    "vary": option(None, flags.variations, "a parameter or hyperparameter, and its values; may be repeated"),
+    "seeds": option(
+        None, ListOf(SEED), "each condition is trained with each of these (default: --seed alone)"
+    ),
+    "memory_budget": option(
+        None, sweeps.GIGABYTES, "GB that runs side by side may take (default: half a device)"
+    ),
+    **training.FLAGS,
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    settings = flags.parse("sweep", __doc__, FLAGS, arguments)
+    training.join_processes(settings)
+    sweep, go = (
+        (_stored(settings), sweeps.resume) if settings.get("resume") else (_planned(settings), sweeps.start)
+    )
+    done = [metrics.count(sweep.folder_of(member)) for member in range(len(sweep.plans))]
+    with training_progress([plan.config.num_updates for plan in sweep.plans], done) as show:
+        rows = go(sweep, show)
+    if not hosts.is_writer():
+        return
+    say(f"Saved the runs and {sweeps.RESULTS} in {sweep.folder}.")
+    if settings.get("json"):
+        print(json.dumps({"out": str(sweep.folder), "runs": rows}))
+    else:
+        print_rows(rows)
+    if diverged := [row["run"] for row in rows if row["status"] == "diverged"]:
+        raise FloatingPointError(f"{len(diverged)} of {len(rows)} runs diverged: {', '.join(diverged)}")
+
+
+def _planned(settings: Mapping[str, Any]) -> sweeps.Sweep:
+    if "seed" in settings and "seeds" in settings:
+        raise ValueError("give --seed or --seeds, not both")
+    vary, seeds = settings.get("vary") or {}, settings.get("seeds", [settings.get("seed", 0)])
+    for name in vary.keys() & settings.keys() & flags.ENVIRONMENT.keys():
+        raise ValueError(f"{name} is both varied and given one value")
+    env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
+    plans = plan_members(env, vary, seeds, settings.get("init_from"), training.options(settings))
+    folder = training.out_folder(settings, f"{env.id}-sweep")
+    return sweeps.Sweep(folder, list(vary), plans, settings.get("memory_budget"))
+
+
+def _stored(settings: Mapping[str, Any]) -> sweeps.Sweep:
+    training.refuse_changes(settings, ["memory_budget"])
+    return sweeps.stored(Path(settings["resume"]), settings.get("num_devices"), settings.get("memory_budget"))

@@ -1,0 +1,65 @@
+"""What the commands `train` and `sweep` have in common."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxstaghunt.cli import flags
+from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.plans import Saving
+from jaxstaghunt.options import Boolean, Integer, option, options_of, take, text
+
+PROCESSES: flags.Flags = {
+    "coordinator": option(None, text, "HOST:PORT of process 0, to train over several processes"),
+    "num_processes": option(None, Integer(1, 100_000), "how many processes take part"),
+    "process_id": option(None, Integer(0, 99_999), "which of them this is"),
+    "detect_cluster": option(False, Boolean(), "let JAX find those three, as under Slurm or on a TPU pod"),
+}
+FLAGS: flags.Flags = {
+    **flags.COMMON,
+    "out": option(None, text, "folder to create (default: a new one under runs/)"),
+    "resume": option(None, text, "go on with the work in this folder"),
+    "init_from": option(None, text, "start from the weights of the run in this folder"),
+    **options_of(Saving),
+    **options_of(Config),
+    **PROCESSES,
+    **flags.ENVIRONMENT,
+}
+
+
+def join_processes(settings: Mapping[str, Any]) -> None:
+    """Only when asked, and before anything else touches a device."""
+    address, count, index, detects = (settings.get(name) for name in PROCESSES)
+    if not detects and (address, count, index) == (None, None, None):
+        return
+    if not detects and None in (address, count, index):
+        raise ValueError("give all of --coordinator, --num-processes and --process-id, or --detect-cluster")
+    if count is not None and index is not None and index >= count:
+        raise ValueError(f"process_id must be below num_processes, {count}, not {index}")
+    if not (settings.get("out") or settings.get("resume")):
+        raise ValueError("several processes need --out, so that they agree on the folder")
+    jax.distributed.initialize(
+        address, count, index, cluster_detection_method=None if detects else "deactivate"
+    )
+
+
+def refuse_changes(settings: Mapping[str, Any], allowed: Iterable[str] = ()) -> None:
+    """A resumed run is the run that was planned."""
+    for name in settings.keys() - {"resume", "json", "num_devices", *PROCESSES, *allowed}:
+        raise ValueError(
+            f"--{name.replace('_', '-')} cannot be given with --resume, which takes it from the folder"
+        )
+
+
+def options(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return take(settings, [*options_of(Config), *options_of(Saving)])
+
+
+def out_folder(settings: Mapping[str, Any], name: str) -> Path:
+    if settings.get("out"):
+        return Path(settings["out"])
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(folder for name in names if not (folder := Path("runs", name)).exists())

@@ -1,0 +1,58 @@
+"""A batch of states as named NumPy arrays. Like a snapshot, this form outlives the packed layout."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from jaxstaghunt.game import bitsets, cells
+from jaxstaghunt.game.snapshots import AGENT_FIELDS, BEAMS
+from jaxstaghunt.game.state import State
+
+AS_THEY_ARE = ("turn", "length", "spawned", "facing", *AGENT_FIELDS)
+
+
+def to_arrays(states: State) -> dict[str, np.ndarray]:
+    """Maps are `[E, H, W]`, and an agent off the grid has the position -1."""
+    (height, width), cell = states.shape, np.asarray(states.cell)
+    words = np.asarray(states.words)[:, : height * width].reshape(-1, height, width)
+    sand = cells.is_sand(words)
+    arrays = {
+        "grid": np.where(sand, cells.FLOOR, cells.content(words)).astype(np.uint8),
+        "sand": sand,
+        "waiting": np.where(sand, cells.species(words), cells.FLOOR).astype(np.uint8),
+        "damage": cells.damage(words).astype(np.uint8),
+        "turns_ago": cells.age(words),
+        **{name: words & bit != 0 for name, bit in BEAMS.items()},
+        "position": np.where(
+            cell[..., None] == height * width, -1, np.stack(np.divmod(cell, width), axis=-1)
+        ),
+        **{name: np.asarray(getattr(states, name)) for name in AS_THEY_ARE},
+    }
+    if states.attackers is not None:
+        listed = np.asarray(bitsets.unpack(states.attackers[:, : height * width], cell.shape[-1]))
+        arrays["attackers"] = listed.reshape(*words.shape, -1)
+    return arrays
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray]) -> State:
+    """The states that `to_arrays` was given, with NumPy leaves."""
+    _, height, width = arrays["grid"].shape
+    content = np.where(arrays["sand"], cells.SAND | arrays["waiting"], arrays["grid"]).astype(np.int32)
+    words = cells.pack(content, arrays["damage"].astype(np.int32), arrays["turns_ago"])
+    words |= sum(arrays[name] * np.int32(bit) for name, bit in BEAMS.items())
+    words = np.stack([cells.padded(grid, cells.WALL) for grid in words])
+    row, col = np.moveaxis(arrays["position"], -1, 0)
+    fields: dict = {
+        "words": words,
+        "attackers": _packed(arrays["attackers"], words.shape[1]) if "attackers" in arrays else None,
+        "cell": np.where(row < 0, height * width, row * width + col),
+        **{name: arrays[name] for name in AS_THEY_ARE},
+    }
+    return State(shape=(height, width), **fields)
+
+
+def _packed(attackers: np.ndarray, num_cells: int) -> np.ndarray:
+    count, height, width, num_agents = attackers.shape
+    bits = np.zeros((count, num_cells, bitsets.num_words(num_agents) * bitsets.WORD), bool)
+    bits[:, : height * width, :num_agents] = attackers.reshape(count, -1, num_agents)
+    return np.packbits(bits, axis=-1, bitorder="little").view("<u4")

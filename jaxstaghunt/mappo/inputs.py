@@ -1,0 +1,78 @@
+"""What the actor and the critic are shown."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.actions import action_mask
+from jaxstaghunt.game.state import State
+from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.tasks import Task, task_features
+
+Inputs = dict[str, Array]
+"""Vectors `[n, F]`, or `[1, F]` where all `n` agents get the same, and perhaps `planes`, `[n, C, H, W]`."""
+
+
+class View(NamedTuple):
+    """All that an actor may know. Here `n` is any group of agents."""
+
+    percept: Any
+    agent: Int[Array, "*batch n"]
+    action_mask: Bool[Array, "*batch n 9"]
+
+
+class World(NamedTuple):
+    """What the agents of an environment have in common. None of it is an input of the actor."""
+
+    turn: Int[Array, "*batch"]
+    task: Task
+    global_state: Any
+
+
+def view_of(env: Env, config: Config, state: State) -> View:
+    percept = env.encoder.perceive(env.game, state, config.net_turn_view)
+    return View(percept, jnp.arange(env.num_agents), action_mask(env.game, state))
+
+
+def world_of(env: Env, config: Config, state: State, task: Task) -> World:
+    return World(
+        state.turn, task, env.encoder.global_state(env.game, state) if config.critic == "central" else None
+    )
+
+
+def actor_inputs(env: Env, config: Config, view: View) -> Inputs:
+    inputs = _seen(env, config, view)
+    return inputs | {"identity": _identity(env, view)} if config.net_identity else inputs
+
+
+def critic_inputs(env: Env, config: Config, view: View, world: World) -> Inputs:
+    inputs = _seen(env, config, view) if config.net_critic_view else {}
+    inputs["identity"] = _identity(env, view)
+    if config.critic == "central":
+        inputs["global"] = env.encoder.global_features(env.game, world.global_state)[None]
+        if config.tasks:
+            inputs["task"] = task_features(config.tasks, world.task)[None]
+    if not config.bootstrap_truncation:  # Value now falls as the end nears.
+        inputs["turn"] = jnp.reshape(world.turn / env.game.max_turns, (1, 1))
+    return inputs
+
+
+def _seen(env: Env, config: Config, view: View) -> Inputs:
+    features, planes = (
+        env.encoder.features(env.game, view.percept),
+        env.encoder.planes(env.game, view.percept),
+    )
+    if planes is None and config.net_architecture == "convolutional":
+        raise ValueError(
+            f"a convolutional net_architecture needs {type(env.encoder).__name__} to define planes"
+        )
+    return {"features": features} if planes is None else {"features": features, "planes": planes}
+
+
+def _identity(env: Env, view: View) -> Float[Array, "n N+K"]:
+    roster = env.game.agent_config
+    table = np.hstack([np.eye(env.num_agents), np.eye(len(roster.kind_names))[roster.kind_ids]])
+    return jnp.asarray(table, jnp.float32)[view.agent]

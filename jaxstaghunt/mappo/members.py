@@ -1,0 +1,90 @@
+"""The runs of a sweep, and which of them can train side by side."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.mappo import footprint
+from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.plans import Plan, make_plan
+from jaxstaghunt.mappo.storage import records
+from jaxstaghunt.observations import OWNERS
+from jaxstaghunt.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, take
+from jaxstaghunt.registry import remake
+
+OF_ENV = [*options_of(Game), "observation", *OWNERS]
+MAX_MEMBERS = 100_000
+
+
+class Batch(NamedTuple):
+    """Members that train together, in a program with `width` places."""
+
+    members: list[int]
+    width: int
+
+
+def plan_members(
+    env: Env,
+    vary: Mapping[str, Any],
+    seeds: Any,
+    init_from: str | os.PathLike | None,
+    options: Mapping[str, Any],
+) -> list[Plan]:
+    """Every combination of values, times the seeds. The seed changes fastest, then the last name."""
+    refuse_unknown(mapping("vary", vary), [*OF_ENV, *options_of(Config)], "name to vary")
+    for name in vary.keys() & options.keys():
+        raise ValueError(f"{name} is both varied and given one value")
+    lists = {name: _values(f"vary[{name!r}]", values) for name, values in vary.items()}
+    seeds = ListOf(SEED)("seeds", _values("seeds", seeds))
+    plans = []
+    for values in itertools.product(*lists.values()):
+        changes = dict(zip(lists, values, strict=True))
+        member_env = remake(env, None, take(changes, OF_ENV))
+        plan = make_plan(member_env, 0, init_from, {**options, **take(changes, options_of(Config))})
+        for name in vary.keys() & plan.config.tasks.keys():
+            raise ValueError(f"{name} is varied, but tasks would override it")
+        plans += [Plan(plan.env, plan.config, seed, plan.saving, plan.init_from) for seed in seeds]
+    _refuse_repeats(plans)
+    return plans
+
+
+def batches(plans: Sequence[Plan], memory_budget: int) -> Iterator[Batch]:
+    """Members that differ only in leaves share a program. Its batches have one width, so it compiles once."""
+    programs: dict[Any, list[int]] = {}
+    for member, plan in enumerate(plans):
+        leaves, structure = jax.tree.flatten((plan.env, plan.config))
+        programs.setdefault((structure, tuple(map(jax.numpy.shape, leaves))), []).append(member)
+    for members in programs.values():
+        needed = footprint.bytes_needed(plans[members[0]].env, plans[members[0]].config)
+        if needed > memory_budget:
+            raise ValueError(
+                f"one run of this sweep needs about {needed / 1e9:.2g} GB, and memory_budget is "
+                f"{memory_budget / 1e9:.2g}; raise that, or lower num_envs"
+            )
+        count = -(-len(members) // (memory_budget // needed))
+        width = -(-len(members) // count)
+        yield from (Batch(members[start : start + width], width) for start in range(0, len(members), width))
+
+
+def _values(name: str, values: Any) -> list:
+    is_array = getattr(values, "ndim", 0) > 0
+    if not (is_array or isinstance(values, list | tuple | range)) or not 0 < len(values) <= MAX_MEMBERS:
+        raise TypeError(complaint(name, f"a list of 1 to {MAX_MEMBERS:,} values", values))
+    return list(values)
+
+
+def _refuse_repeats(plans: Sequence[Plan]) -> None:
+    """The same run twice would pass for two independent results."""
+    seen: dict[str, int] = {}
+    for member, plan in enumerate(plans):
+        if (first := seen.setdefault(json.dumps(records.to_record(plan)), member)) != member:
+            raise ValueError(
+                f"members {first} and {member} would be recorded alike: "
+                "list each value and seed once, and give objects of your own distinct names"
+            )

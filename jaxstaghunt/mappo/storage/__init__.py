@@ -1,0 +1,1 @@
+"""The files of a run folder. `docs/runs.md` gives their format."""
