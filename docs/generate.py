@@ -14,6 +14,8 @@ from jaxstaghunt import options
 from jaxstaghunt.game.maps import read_map
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.roster import Member, read_roster
+from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.plans import Saving
 
 NOTICE = "<!-- Written by docs/generate.py. Change that script, not this page. -->"
 
@@ -45,6 +47,7 @@ def literal(value: Any) -> str:
 
 RANGES: dict[options.Check, str] = {
     options.text: "text",
+    options.mapping: "a [dict](training.md#tasks-and-curricula)",
     read_map: "a [map](rules.md#maps)",
     read_point: "`[row, col]`",
     read_roster: "list of [dicts](#roster-keys)",
@@ -60,6 +63,8 @@ def allowed(check: options.Check) -> str:
             return f"{_bound(check.low)} to {_bound(check.high)}"
         case options.Boolean():
             return "boolean"
+        case options.ChoiceOrOwn():
+            return f"{allowed(options.Choice(*check.words))}, or {check.noun}"
         case options.Choice():
             return ", ".join(f"`{word}`" for word in check.words)
         case options.ListOf():
@@ -112,6 +117,13 @@ def parameters_page() -> str:
         "## Encoder options",
         "The keyword `observation` chooses the [encoder](observations.md). `make` takes its options too.",
         *encoder_tables(),
+        "## Training",
+        "These are keywords of `mappo.learn`, `mappo.train` and `mappo.sweep`, and flags of the commands.\n"
+        "[Training](training.md) explains them. Runs that differ only in swept values share a compilation.",
+        options_table(Config, num_devices="all", bootstrap_truncation="depends on the encoder"),
+        "## Saving",
+        "`mappo.train`, `mappo.sweep` and the commands take these too. See [Runs](runs.md).",
+        options_table(Saving),
     )
 
 

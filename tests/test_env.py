@@ -183,3 +183,10 @@ def test_accessors():
         [5, 0, 0],
         [1, 0, 0],
     )
+
+
+@pytest.mark.parametrize("action", [np.int64(2**32 + 7), np.int64(7 - 2**32), np.uint64(2**63 + 7)])
+def test_a_64_bit_number_does_not_wrap_round_to_an_action(action):
+    scene = Scene("^^^")
+    _, timestep = scene.env.step(KEY, scene.state, np.full(3, action))
+    assert timestep.events.unknown_action.all()

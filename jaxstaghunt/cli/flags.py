@@ -106,11 +106,11 @@ def _metavar(name: str, check: Any) -> str:
 
 
 def _value(check: Any, words: list[str]) -> Any:
-    """Paths and names stay text. Everything else is read as YAML, which includes JSON."""
-    if check in (text, read_map):
+    """Paths, names and choices, such as `none`, stay text. Everything else is read as YAML, which includes JSON."""
+    if check in (text, read_map) or isinstance(check, Choice):
         return words[0]
     if check is variations:
-        return _read_variations(words)
+        return tuple(words)
     values = [None if word.lower() == "none" else parse_data(word, "the value") for word in words]
     if isinstance(check, ListOf):
         is_whole_list = len(values) == 1 and isinstance(values[0], list)
@@ -132,11 +132,13 @@ def _with_switches_spelled_out(arguments: Sequence[str], flags: Flags) -> Iterat
 
 
 def variations(name: str, value: Any) -> dict[str, Any]:
-    """The check of `vary`, whose names may be spelt as flags are."""
+    """The check of `vary`: a dict, or words from the command line. Its names may be spelt as flags are."""
+    if isinstance(value, tuple):
+        return _read_variations(value)
     return _by_name(mapping(name, value).items(), name)
 
 
-def _read_variations(words: list[str]) -> dict[str, Any]:
+def _read_variations(words: Sequence[str]) -> dict[str, Any]:
     pairs = [word.partition("=") for word in words]
     for name, equals, _ in pairs:
         if not equals:

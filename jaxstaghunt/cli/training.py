@@ -1,6 +1,8 @@
 """What the commands `train` and `sweep` have in common."""
 
 import itertools
+import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -41,9 +43,16 @@ def join_processes(settings: Mapping[str, Any]) -> None:
         raise ValueError(f"process_id must be below num_processes, {count}, not {index}")
     if not (settings.get("out") or settings.get("resume")):
         raise ValueError("several processes need --out, so that they agree on the folder")
+    _keep_stdout_for_results()
     jax.distributed.initialize(
         address, count, index, cluster_detection_method=None if detects else "deactivate"
     )
+
+
+def _keep_stdout_for_results() -> None:
+    """JAX's collectives announce themselves on file descriptor 1, which would spoil `--json`."""
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+    os.dup2(2, 1)
 
 
 def refuse_changes(settings: Mapping[str, Any], allowed: Iterable[str] = ()) -> None:

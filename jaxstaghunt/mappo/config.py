@@ -46,14 +46,16 @@ class Config(struct.PyTreeNode):
     rollout_length: int = option(32, Integer(1, 100_000), "turns collected for each update")
     epochs: int = option(2, Integer(1, 1000), "passes over each rollout")
     minibatches: int = option(8, Integer(1, 100_000), "gradient steps in each pass")
-    num_devices: int | None = option(None, Integer(1, 100_000), "devices to share the environments: all")
+    num_devices: int | None = option(
+        None, Integer(1, 100_000), "devices that share the environments; without it, all"
+    )
 
     parameter_sharing: str = option("kind", Choice("all", "kind", "none"), "which agents share networks")
     reward: Any = option("own", REWARD, "learn from one's own reward, its kind's mean, or the mean of all")
     critic: str = option(
         "central", Choice("central", "local"), "sees the whole game (MAPPO) or one view (IPPO)"
     )
-    tasks: Tasks = swept(None, mapping, "swept parameters that vary in training: {NAME: {HOW: [VALUES]}}")
+    tasks: Tasks = swept(None, mapping, "swept parameters that vary in training, and how")
     partners: dict[int, Policy] = struct.field(default_factory=dict)  # Fixed policies, by the seat they hold.
 
     learning_rate: Array = swept(2e-3, FRACTION, "Adam's step size at the start")

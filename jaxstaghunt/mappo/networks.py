@@ -51,7 +51,7 @@ class Network(nn.Module):
         image = jnp.moveaxis(inputs["planes"], -3, -1)
         for layer, size in enumerate(self.channels):
             image = nn.relu(
-                nn.Conv(size, (3, 3), kernel_init=HE, dtype=self.dtype, name=f"conv_{layer}")(image)
+                nn.Dense(size, dtype=self.dtype, kernel_init=HE, name=f"conv_{layer}")(_patches(image))
             )
         return inputs | {"planes": image}
 
@@ -99,6 +99,15 @@ def blank_memory(config: Config, num_agents: int) -> Memory:
 def _network(config: Config, output_size: int, output_gain: float) -> Network:
     shape = config.net_architecture, config.net_hidden_sizes, config.net_channels, config.net_dtype
     return Network(*shape, output_size, output_gain, parent=None)
+
+
+def _patches(image: Float[Array, "T n H W C"]) -> Float[Array, "T n H W 9*C"]:
+    """Each cell's 3 x 3 neighbourhood, padded with zeros. A dense layer on these is a convolution,
+    and on a CPU its gradient is about ten times as fast as that of `nn.Conv`.
+    """
+    (height, width), padded = image.shape[2:4], jnp.pad(image, ((0, 0), (0, 0), (1, 1), (1, 1), (0, 0)))
+    shifted = [padded[:, :, row : row + height, col : col + width] for row in range(3) for col in range(3)]
+    return jnp.concatenate(shifted, axis=-1)
 
 
 def _one_vector(inputs: Inputs) -> Float[Array, "T n F"]:

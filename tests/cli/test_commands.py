@@ -1,11 +1,13 @@
 import json
 import shlex
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from jaxstaghunt.cli import main
+from jaxstaghunt.cli import main, output
 
 TRAIN = (
     "train --env StagHunt-Dilemma-v0 --height 5 --width 6 --vision-radius 1 --max-turns 8 "
@@ -60,12 +62,56 @@ def test_train_prints_a_table_and_finds_a_new_folder_each_time(command, tmp_path
     assert names == ["StagHunt-Dilemma-v0-seed2", "StagHunt-Dilemma-v0-seed2-2"]
 
 
+def test_a_stopped_run_resumes_and_its_earlier_weights_play(command, monkeypatch):
+    straight = json.loads(command(f"{TRAIN} --json")[1])
+    with monkeypatch.context() as patch:
+        patch.setattr(output, "say", lambda _: signal.raise_signal(signal.SIGTERM))
+        code, _, err = command(f"{TRAIN} --out 'my run' --checkpoint-every 1 --keep-weights-every 64")
+    assert code == 143
+    assert err.endswith("jaxstaghunt train --resume 'my run'\n")
+    (Path("my run") / "checkpoints" / "64" / "_METADATA").write_text("{")
+    code, out, err = command("train --resume 'my run' --json")
+    assert (code, json.loads(out)["mean_return"]) == (0, straight["mean_return"])
+    assert "jaxstaghunt: warning: checkpoint" in err.splitlines()[0]
+    earlier = json.loads(command("evaluate 'my run' --steps 64 --seed 2 --json")[1])
+    assert earlier["mean_return"] != straight["mean_return"]
+    continued = json.loads(command(f"{TRAIN} --init-from 'my run' --learning-rate 0 --json")[1])
+    assert continued["mean_return"] == straight["mean_return"]
+
+
+def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
+    line = TRAIN.replace("train", "sweep").replace(
+        "--seed 2", "--seeds 2 3 --vary stag-reward=[12,0] --out s"
+    )
+    code, out, _ = command(line)
+    assert (code, [row.split()[:3] for row in out.splitlines() if "finished" in row][2]) == (
+        0,
+        ["run-002", "0.0", "2"],
+    )
+    (Path("s") / "results.csv").unlink()
+    rows = json.loads(command("sweep --resume s --json")[1])["runs"]
+    assert (
+        rows[0]["mean_return"] == json.loads(command("evaluate s/run-000 --seed 2 --json")[1])["mean_return"]
+    )
+    assert len((Path("s") / "results.csv").read_text().splitlines()) == 5
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("trian", "did you mean 'train'"),
         ("train --env Nope", "unknown environment id 'Nope'"),
         ("train --stag-health 0", "stag_health must be"),
+        ("train --resume nowhere", "nowhere is not a run folder"),
+        ("train --resume nowhere --seed 1", "--seed cannot be given with --resume"),
+        ("train --num-processes 2", "give all of --coordinator"),
+        ("evaluate --steps 5", "steps needs a run folder"),
+        ("sweep --resume nowhere", "nowhere is not a sweep folder"),
+        ("sweep --vary stag_reward=6", "must be a list"),
+        ("sweep --vary stag_reward", "NAME=JSON_LIST"),
+        ("sweep --vary stag_reward=[6] --vary stag-reward=[7]", "'stag_reward' is given twice"),
+        ("sweep --vary stag_reward=[6] --stag-reward 7", "both varied and given one value"),
+        ("sweep --seed 1 --seeds 2 3", "not both"),
         ("train --config none.yaml", "cannot read none.yaml"),
         ("evaluate \x1b[2Jrun", r"\x1b[2Jrun is not a run folder"),
     ],

@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from jaxstaghunt.cli import evaluate, flags, train
-from jaxstaghunt.options import take
+from jaxstaghunt.cli import evaluate, flags, sweep, train
+from jaxstaghunt.options import Choice, take
 from jaxstaghunt.registry import make
 
 
@@ -31,6 +31,11 @@ def parse(line, command=train):
         ("--spawn-points [1,2] [3,4]", {"spawn_points": [[1, 2], [3, 4]]}),
         ("""--agent-config '[{"kind": "B"}]'""", {"agent_config": [{"kind": "B"}]}),
         ("--observation board --vision-radius None", {"observation": "board", "vision_radius": None}),
+        (
+            "--parameter-sharing none --resource-respawn off",
+            {"parameter_sharing": "none", "resource_respawn": "off"},
+        ),
+        ("""--tasks '{"stag_reward": {"choice": [1]}}'""", {"tasks": {"stag_reward": {"choice": [1]}}}),
         ("--out 007 --map 12", {"out": "007", "map": "12"}),
     ],
 )
@@ -78,3 +83,17 @@ def test_a_bad_config_is_named(tmp_path, text, message):
     (tmp_path / "study.yaml").write_text(text)
     with pytest.raises(ValueError, match=f"study.yaml.*{message}"):
         parse(f"--config {tmp_path / 'study.yaml'}")
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, field in train.FLAGS.items() if isinstance(field.metadata["check"], Choice)]
+)
+def test_every_word_of_a_choice_is_read_as_that_word(name):
+    for word in train.FLAGS[name].metadata["check"].words:
+        assert parse(f"--{name} {word}") == {name: word}
+
+
+def test_vary_may_be_repeated_and_its_names_spelt_as_flags():
+    line = """--vary stag-reward=[-6,1e2] --seeds 0 1 --vary='critic=["local"]' --json --vary a=[1] b=[[2]]"""
+    vary = {"stag_reward": [-6, 100], "critic": ["local"], "a": [1], "b": [[2]]}
+    assert parse(line, sweep) == {"vary": vary, "seeds": (0, 1), "json": True}

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
+from jaxstaghunt.game.arrays import from_arrays, to_arrays
 from tests.game.plain_rules import PlainGame
 from tests.scenes import pick, random_play
 
@@ -90,6 +91,7 @@ def test_nothing_overlaps_rewards_add_up_and_snapshots_lose_nothing(structure, s
     assert timesteps.reward.sum(axis=0) == pytest.approx(earned, rel=1e-4, abs=0.02)
     assert not timesteps.reward[~states.spawned].any()
 
+    chex.assert_trees_all_equal(from_arrays(to_arrays(states)), states, strict=True)
     totals = set()
     for turn in range(0, TURNS, 4):
         snapshot = json.loads(json.dumps(env.to_dict(pick(states, turn))))

@@ -2,8 +2,11 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from jaxstaghunt.mappo import losses
+from jaxstaghunt.mappo import losses, normaliser
 from jaxstaghunt.mappo.advantages import generalised_advantages
+from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.tallies import standardised, tally
+from jaxstaghunt.mappo.training import as_scheduled
 
 REWARDS, VALUES, NEXT_VALUES = jnp.array([[1.0, 0, 2], [2, 4, 1], [4, 6, 8]])  # Surprises of 1, -1 and 5.
 
@@ -32,7 +35,6 @@ def test_the_clipped_surrogate_stops_only_gains():
 
 
 def test_the_other_terms():
-    assert losses.value_loss(jnp.array([1.0, 4]), jnp.array([3.0, 3])).tolist() == [2, 0.5]
     assert losses.entropy(jax.nn.log_softmax(jnp.array([0, 0, -1e9]))) == pytest.approx(0.693147)
     assert losses.approximate_kl(jnp.log(jnp.array([1, 2]))).tolist() == pytest.approx(
         [0, 0.306853], abs=1e-6
@@ -41,6 +43,38 @@ def test_the_other_terms():
 
 def test_samples_that_do_not_count_have_no_effect():
     samples, counts = jnp.array([1, jnp.nan, 5]), jnp.array([True, False, True])
-    assert losses.masked_mean(samples, counts) == 3
-    assert losses.standardised(samples, counts).tolist() == [-1, 0, 1]
-    assert losses.masked_mean(samples, counts & False) == 0
+    assert tally(samples, counts).mean == 3
+    assert standardised(Config(num_devices=1), samples, counts).tolist() == [-1, 0, 1]
+    assert tally(samples, counts & False).mean == 0
+
+
+@pytest.mark.parametrize(
+    ("clip_range", "expected", "slopes"), [(0, [0.5, 8, 2], [-1, -4, -2]), (1, [2, 8, 2], [0, -4, -2])]
+)
+def test_value_clipping_stops_only_gains(clip_range, expected, slopes):
+    def loss(values):
+        return losses.value_loss(values, jnp.array([0.0, 2, 0.5]), jnp.full(3, 3.0), clip_range)
+
+    values = jnp.array([2.0, -1, 1])
+    assert loss(values).tolist() == expected
+    assert jax.grad(lambda values: loss(values).sum())(values).tolist() == slopes
+
+
+@pytest.mark.parametrize(
+    ("schedule", "shares"), [("constant", [0, 0, 0]), ("linear", [0, 1 / 3, 1]), ("cosine", [0, 0.25, 1])]
+)
+def test_schedules(schedule, shares):
+    config = Config(learning_rate=1.0, final_learning_rate=0.2, learning_rate_schedule=schedule)
+    config = config.replace(entropy_weight=0.0, final_entropy_weight=2.0, entropy_weight_schedule=schedule)
+    now = as_scheduled(config, jnp.array([0, 1 / 3, 1]))
+    assert now.learning_rate.tolist() == pytest.approx([1 - 0.8 * share for share in shares])
+    assert now.entropy_weight.tolist() == pytest.approx([2 * share for share in shares])
+
+
+def test_the_normaliser_pools_batches_and_leaves_the_values_as_they_were(monkeypatch):
+    monkeypatch.setattr(normaliser, "DECAY", 1)
+    old = normaliser.with_batch(normaliser.new_normaliser(), 2, 1)  # The moments of 1 and 3.
+    new = normaliser.with_batch(old, 6, 1)  # And of 5 and 7.
+    assert (old[:2], new[:2]) == ((2, 1), (4, 5))
+    layer = normaliser.in_new_units({"output": {"kernel": 3.0, "bias": 1.0}}, old, new)["output"]
+    assert new.to_value(10 * layer["kernel"] + layer["bias"]) == pytest.approx(33)

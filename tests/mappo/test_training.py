@@ -1,7 +1,7 @@
 import dataclasses
-import functools
 
 import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,128 +9,147 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.mappo.collection import value_of
-from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.mappo.config import Config, make_config
+from jaxstaghunt.mappo.training import advance, begin
+from jaxstaghunt.observations.onehot import OneHot
 from jaxstaghunt.options import options_of
+from jaxstaghunt.policies import random_policy
+from tests.mappo.toys import BRIEF, FULL, FULL_GAME, SMALL, brief_run
 from tests.scenes import KEY, pick
 
-SMALL = {"height": 5, "width": 6, "vision_radius": 1, "max_turns": 5, "resource_density": 0.5}
-BRIEF = {"num_envs": 7, "rollout_length": 4, "minibatches": 2, "total_steps": 60, "net_hidden_sizes": [8]}
 
-
-@functools.cache
-def brief_run(**changes):
-    return mappo.train(jsh.make("StagHunt-Pair-v0", **SMALL), **BRIEF | changes)
-
-
-def test_two_hunters_learn_to_take_stags_together():
-    env = jsh.make("StagHunt-Pair-v0", height=6, width=7, vision_radius=2, max_turns=20, stag_probability=1)
-    run = mappo.train(env, total_steps=60_000, num_envs=64, rollout_length=16, net_hidden_sizes=[32])
-    assert evaluate(env, run.policy)["stags"] > 10 * evaluate(env)["stags"] > 0
-
-
-@dataclasses.dataclass(frozen=True)
-class Blind(Encoder):
-    """Every state looks the same, to the critic too."""
-
-    def observe(self, game, state):
-        return jnp.ones((game.num_agents, 1))
-
-    def spec(self, game):
-        return Spec((1,), np.float32, 1, 1)
-
-    def global_features(self, game, global_state):
-        return jnp.ones_like(global_state["pending_reward"])
-
-
-@pytest.mark.parametrize(("bootstrap", "expected"), [(True, 2), (False, 1)])
-def test_the_value_under_truncation(bootstrap, expected):
-    # A hare a turn, for ever, is worth 1 / (1 - 0.5) hares. If the one-turn episode is final, it is worth 1.
-    game = {"map": ["2", "P"], "num_agents": 1, "random_agent_spawning": False, "stag_reward": 0}
-    env = jsh.make(max_turns=1, observation=Blind(), **game)
-    settings = {"total_steps": 20_000, "num_envs": 32, "discount": 0.5, "learning_rate": 0.01}
-    policy, metrics = mappo.learn(env, KEY, **BRIEF | settings, bootstrap_truncation=bootstrap)
-    assert metrics["mean_return"][-1] == pytest.approx(3, abs=0.1)
-    assert value_of(env, policy, pick(env.reset(KEY)[0], None))[0, 0] == pytest.approx(expected, abs=0.05)
-
-
-def test_train_is_learn_with_a_host_loop():
+def test_train_is_learn_with_a_host_loop_and_learn_works_under_vmap():
     run = brief_run()
-    policy, metrics = mappo.learn(run.env, jax.random.key(0), **BRIEF)
+
+    def learnt(key, stag_reward, learning_rate):
+        return mappo.learn(
+            run.env.replace(stag_reward=stag_reward), key, learning_rate=learning_rate, **BRIEF
+        )
+
+    keys = jax.vmap(jax.random.key)(jnp.array([1, 0]))
+    policy, metrics = pick(jax.vmap(learnt)(keys, jnp.array([5, 100]), jnp.array([0.1, 2e-3])), 1)
     chex.assert_trees_all_close(policy, run.policy, atol=1e-5)
-    assert [row["steps"] for row in run.metrics] == [28, 56, 84]
-    assert [row["episodes"] for row in run.metrics] == metrics["episodes"].tolist() == [0, 7, 7]
+    assert [row["steps"] for row in run.metrics] == [32, 64, 96]
+    assert [row["episodes"] for row in run.metrics] == metrics["episodes"].tolist() == [0, 8, 8]
     assert run.metrics[0]["mean_return"] is None
     assert run.metrics[1]["mean_return"] == pytest.approx(metrics["mean_return"][1])
 
 
-def test_learn_under_vmap_over_keys_parameters_and_hyperparameters():
-    env = brief_run().env
-
-    def learnt(key, stag_reward, learning_rate):
-        return mappo.learn(env.replace(stag_reward=stag_reward), key, learning_rate=learning_rate, **BRIEF)[0]
-
-    keys = jax.vmap(jax.random.key)(jnp.array([1, 0]))
-    policies = jax.vmap(learnt)(keys, jnp.array([5, 100]), jnp.array([0.1, 2e-3]))
-    chex.assert_trees_all_close(pick(policies, 1), brief_run().policy, atol=1e-4)
-
-
 def test_training_is_one_program_with_no_callback_and_no_key_used_twice():
-    learn = jax.jit(lambda key: mappo.learn(jsh.make(**SMALL, random_max_turns=True), key, **BRIEF)[1])
+    env = jsh.make(**FULL_GAME, random_max_turns=True)
+    learn = jax.jit(lambda key: mappo.learn(env, key, **FULL, partners={1: random_policy})[1])
     exported = jax.export.export(learn, platforms=["cuda", "tpu"])(KEY)  # It refuses any host callback.
-    assert exported.out_avals[0].shape == (3,)
+    assert exported.out_avals[0].shape == (10,)
     with jax.debug_key_reuse(True):
-        learn(jax.random.key(1))
+        jax.eval_shape(learn, KEY)
 
 
+@pytest.mark.parametrize(
+    ("sharing", "reward", "critic", "architecture", "observation", "dtype"),
+    [
+        ("none", "all", "local", "convolutional", "team", "bfloat16"),
+        ("kind", "kind", "central", "convolutional", "board", "float32"),
+        ("all", "kind", "local", "gru", "individual", "bfloat16"),
+        ("none", "own", "central", nn.Sequential((nn.Dense(5), nn.tanh)), "tokens", "bfloat16"),
+        ("kind", "all", "local", nn.LSTMCell(3), "onehot", "bfloat16"),
+    ],
+)
+def test_the_choices_combine(sharing, reward, critic, architecture, observation, dtype):
+    env = jsh.make(height=5, width=6, observation=observation)
+    options = {"parameter_sharing": sharing, "reward": reward, "critic": critic, "net_dtype": dtype}
+    config = make_config(
+        env, FULL | options | {"net_architecture": architecture, "net_hidden_sizes": (64, 64)}
+    )
+    training = jax.eval_shape(begin, env, config, KEY)
+    assert jax.eval_shape(advance, env, config, training)[0] == training
+    weights = jax.tree.leaves(training.learners.weights)
+    assert {(len(leaf), leaf.dtype.name) for leaf in weights} == {
+        ({"all": 1, "kind": 2, "none": 3}[sharing], "float32")
+    }
+
+
+CONVOLUTIONAL, LINEAR = {"net_architecture": "convolutional"}, {"entropy_weight_schedule": "linear"}
 CHANGES = {
+    "seed": 1,
     "total_steps": 100,
-    "num_envs": 8,
+    "num_envs": 10,
     "rollout_length": 6,
     "epochs": 1,
     "minibatches": 4,
+    "parameter_sharing": "none",
+    "reward": "all",
+    "critic": "local",
+    "tasks": {"hare_reward": {"choice": [-50, 50]}},
     "learning_rate": 0.01,
-    "anneal_learning_rate": False,
+    "learning_rate_schedule": "constant",
+    "final_learning_rate": 0.01,
+    "entropy_weight": 1,
+    "entropy_weight_schedule": "linear",
+    "final_entropy_weight": 1,
     "discount": 0.5,
     "gae_lambda": 0.1,
     "clip_range": 0.0001,
-    "entropy_weight": 1,
+    "value_clip_range": 0.0001,
     "max_grad_norm": 1e-6,
+    "normalise_values": True,
     "bootstrap_truncation": False,
+    "net_architecture": "convolutional",
     "net_hidden_sizes": (8, 8),
+    "net_channels": (2, 2),
+    "net_dtype": "bfloat16",
     "net_turn_view": False,
     "net_identity": True,
     "net_critic_view": False,
-    "seed": 1,
 }
 
 
-@pytest.mark.parametrize("name", ["seed", *options_of(Config)])
+@pytest.mark.parametrize("name", ["seed", *(name for name in options_of(Config) if name != "num_devices")])
 def test_every_hyperparameter_changes_what_is_learnt(name):
-    usual, changed = brief_run(), brief_run(**{name: CHANGES[name]})
-    assert not np.allclose(
-        *(run.policy.weights[0].actor["output"]["bias"] for run in (usual, changed)), atol=1e-6
-    )
+    base = {"net_channels": CONVOLUTIONAL, "final_entropy_weight": LINEAR}.get(name, {})
+    usual = brief_run(**base)
+    changed = mappo.train(usual.env, **BRIEF | base | {name: CHANGES[name]})
+    biases = (run.policy.weights.actor["output"]["bias"][0] for run in (usual, changed))
+    assert not np.allclose(*biases, rtol=0, atol=1e-7)
 
 
 def test_a_seed_repeats_exactly():
     chex.assert_trees_all_equal(mappo.train(brief_run().env, **BRIEF).policy, brief_run().policy)
 
 
+@dataclasses.dataclass(frozen=True)
+class Flat(OneHot):
+    def planes(self, game, percept):
+        return None
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"learning_rat": 1}, "did you mean 'learning_rate'"),
+        ({"checkpoint_evry": 1}, "did you mean 'checkpoint_every'"),
         ({"discount": 1.1}, "discount must be a number from 0 to 1"),
-        ({"minibatches": 5}, "minibatches is 5, which does not divide"),
+        ({"minibatches": 5}, "minibatches is 5, which does not divide num_envs x rollout_length = 4096"),
+        ({"minibatches": 256, "net_architecture": "gru"}, "does not divide num_envs = 128"),
+        ({"num_devices": 64}, "num_devices is 64, but JAX finds"),
         ({"net_hidden_sizes": []}, "net_hidden_sizes must list"),
         ({"seed": -1}, "seed must be"),
+        ({"reward": 3}, "reward must be a function or one of own, kind, all"),
+        ({"net_architecture": nn.Dense}, "net_architecture must be a flax module or"),
+        ({"net_architecture": nn.Sequential([nn.Dense(3)])}, "net_architecture must be hashable"),
+        ({"net_architecture": nn.BatchNorm(False)}, r"it keeps \['batch_stats'\]"),
+        ({"net_architecture": "convolutional"}, "needs Flat to define planes"),
+        ({"net_channels": [4]}, "net_channels has no effect"),
+        ({"final_entropy_weight": 0.1}, "final_entropy_weight has no effect"),
+        ({"critic": "local", "net_critic_view": False}, "net_critic_view has no effect"),
+        ({"partners": {3: random_policy}}, "a seat in partners must be a whole number from 0 to 2"),
+        ({"partners": dict.fromkeys(range(3), random_policy)}, "nobody would learn"),
+        ({"partners": {0: "random"}}, "a policy must be a function"),
+        ({"init_from": "nowhere"}, "is not a run folder"),
+        ({"checkpoint_every": 10, "out": None}, "checkpoint_every needs a run folder"),
     ],
 )
 def test_bad_settings_are_named_before_anything_is_written(tmp_path, settings, message):
-    with pytest.raises(ValueError, match=message):
-        mappo.train(jsh.make(), out=tmp_path / "run", **settings)
+    game = {name: SMALL[name] for name in ("height", "width")}
+    with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):
+        mappo.train(jsh.make(**game, observation=Flat(1)), **{"out": tmp_path / "run"} | settings)
     assert not list(tmp_path.iterdir())

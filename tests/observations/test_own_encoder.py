@@ -78,3 +78,27 @@ def test_an_unhashable_encoder_is_refused():
 def test_options_beside_an_encoder_object_are_refused():
     with pytest.raises(TypeError, match="vision_radius cannot be set on an encoder object"):
         jsh.make(observation=Compass(), vision_radius=2)
+
+
+def test_a_spec_that_is_no_spec_is_refused():
+    with pytest.raises(TypeError, match="must be declared by a Spec"):
+        jsh.make(observation=Declaring(declared=(2, 2)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Overhead(Compass):
+    rows: int = 7
+
+    def global_state(self, game, state):
+        return state.grid
+
+    def global_spec(self, game):
+        return jsh.Spec((self.rows, 9), jnp.int32, 0, 3)
+
+
+def test_a_global_state_of_ones_own_is_checked_and_reaches_the_critic_flattened():
+    scene = Scene("^12", observation=Overhead())
+    features = scene.env.encoder.global_features(scene.env.game, scene.env.global_state(scene.state))
+    assert (features.shape, features[:4].tolist()) == ((63,), [0, 2, 3, 1])
+    with pytest.raises(ValueError, match=r"gives int32\[7, 9\], but its global_spec says int32\[6, 9\]"):
+        Scene("^12", observation=Overhead(rows=6))

@@ -1,0 +1,76 @@
+"""Checks that need four devices. `test_devices.py` runs them in a process that simulates those."""
+
+import sys
+
+import chex
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt import mappo
+from jaxstaghunt.mappo import sharding
+from jaxstaghunt.mappo.lessons import lessons_of
+from jaxstaghunt.mappo.sharding import SHARED_OUT, WHOLE
+from jaxstaghunt.mappo.training import advance, begin
+from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradient, scaled
+from tests.mappo.toys import FULL, FULL_GAME, episodes_at, policy_for, rollout_of
+from tests.scenes import KEY, Scene, pick
+
+
+def gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents():
+    scene = Scene("^2^ .1^")
+    env, policy = scene.env, policy_for(scene.env, num_envs=8, num_devices=1)
+    start, (_, rollout) = episodes_at(env, policy, scene.state), rollout_of(scene, policy)
+    advantages = jax.random.normal(KEY, (4, 8, 3)) + jnp.arange(8)[:, None]  # Their mean differs by device.
+    lessons, world = lessons_of(policy.config, start, rollout, advantages)
+    counts = (jnp.arange(24) < jnp.array([0, 1, 7, 24])[:, None]).reshape(32, 1, 3)
+    lessons = lessons._replace(choices=lessons.choices._replace(active=counts, spawned=counts[::-1]))
+    weights = pick(policy.weights, 0)
+
+    def gradients(num_devices):
+        config = policy.config.replace(num_devices=num_devices)
+
+        def both(lessons, world):
+            batch = env, config, scaled(config, weights, lessons), world
+            return mean_gradient(actor_loss, weights.actor, *batch)[0], mean_gradient(
+                critic_loss, weights.critic, *batch
+            )[0]
+
+        return jax.device_get(
+            jax.jit(sharding.on_each_device(config, both, SHARED_OUT, WHOLE))(lessons, world)
+        )
+
+    def plain_mean(critic):
+        return critic_loss(critic, env, policy.config, lessons, world)[0].mean
+
+    one = gradients(1)
+    assert min(abs(part["output"]["bias"]).max() for part in one) > 0.01
+    chex.assert_trees_all_close(gradients(4), one, rtol=1e-4, atol=1e-6)
+    chex.assert_trees_all_close(one[1], jax.jit(jax.grad(plain_mean))(weights.critic), rtol=1e-4, atol=1e-6)
+
+
+def the_sharded_update_lowers_for_cuda_and_tpu():
+    env = jsh.make(**FULL_GAME)
+    config = policy_for(env, **FULL).config
+    exported = jax.export.export(jax.jit(advance), platforms=["cuda", "tpu"])(
+        env, config, jax.eval_shape(begin, env, config, KEY)
+    )
+    assert exported.nr_devices == 4
+    assert "all_reduce" in exported.mlir_module()
+
+
+def a_batch_that_does_not_divide_is_refused():
+    for options, message in [
+        ({"num_envs": 6}, "among 4 devices"),
+        ({"num_envs": 4}, "num_envs / 4 devices = 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mappo.train(jsh.make(**FULL_GAME), **FULL | options)
+
+
+if __name__ == "__main__":
+    gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents()
+    the_sharded_update_lowers_for_cuda_and_tpu()
+    a_batch_that_does_not_divide_is_refused()
+    mappo.sweep(jsh.make(**FULL_GAME), {}, seeds=[0, 1], out=sys.argv[1], **FULL)

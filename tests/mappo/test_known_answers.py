@@ -1,0 +1,130 @@
+"""The whole learner, on tiny tasks whose answer is known."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt import mappo
+from jaxstaghunt.analysis import evaluate
+from jaxstaghunt.mappo.collection import values_of
+from tests.mappo.toys import BRIEF, episodes_at
+from tests.scenes import KEY, NOOP, PUNISH, TURN_LEFT
+
+LONGER = BRIEF | {"total_steps": 30_000, "num_envs": 32, "learning_rate": 0.01}
+
+
+def first_value(env, policy):
+    return jax.jit(values_of)(env, policy, episodes_at(env, policy, env.reset(KEY)[0]))[0, 0]
+
+
+def test_two_hunters_learn_to_take_stags_together():
+    env = jsh.make("StagHunt-Pair-v0", height=6, width=7, vision_radius=2, max_turns=20, stag_probability=1)
+    run = mappo.train(env, total_steps=60_000, num_envs=64, rollout_length=16, net_hidden_sizes=[32])
+    assert evaluate(env, run.policy)["stags"] > 10 * evaluate(env)["stags"] > 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Blind(jsh.Encoder):
+    """Every state looks the same."""
+
+    def observe(self, game, state):
+        return jnp.ones((game.num_agents, 1))
+
+    def spec(self, game):
+        return jsh.Spec((1,), np.float32, 1, 1)
+
+
+@pytest.mark.parametrize(("bootstrap", "normalise", "expected"), [(True, True, 2), (False, False, 1)])
+def test_the_value_under_truncation(bootstrap, normalise, expected):
+    # A hare a turn, for ever, is worth 1 / (1 - 0.5) hares. If the one-turn episode is final, it is worth 1.
+    game = {"map": ["2", "P"], "num_agents": 1, "random_agent_spawning": False, "stag_reward": 0}
+    env = jsh.make(max_turns=1, observation=Blind(), **game)
+    options = {
+        "discount": 0.5,
+        "critic": "local",
+        "bootstrap_truncation": bootstrap,
+        "normalise_values": normalise,
+    }
+    policy, metrics = mappo.learn(env, KEY, **LONGER, **options)
+    assert metrics["mean_return"][-1] == pytest.approx(3, abs=0.1)
+    assert first_value(env, policy) == pytest.approx(expected, abs=0.05)
+
+
+@dataclasses.dataclass(frozen=True)
+class Glimpse(jsh.Encoder):
+    """The turn, and at turn 0 alone the species in the corner. Nothing off the grid."""
+
+    shows_turn = True
+
+    def observe(self, game, state):
+        glimpse = jax.nn.one_hot(state.grid[0, 0] - 2, 2) * (state.turn == 0)
+        return jnp.concatenate([glimpse, jax.nn.one_hot(state.turn, 4)]) * state.active[:, None]
+
+    def spec(self, game):
+        return jsh.Spec((6,), np.float32, 0, 1)
+
+
+def corridor(respawn_lag):
+    """Four turns. Agent 0 can only turn left or wait, and one punishment by agent 1 removes it."""
+    disabled = [action.name for action in jsh.Action if action not in (NOOP, TURN_LEFT, PUNISH)]
+    game = {"map": ["a", "P", "P"], "num_agents": 2, "random_agent_spawning": False, "max_turns": 4}
+    game |= {"agent_health": 1, "respawn_lag": respawn_lag, "beam_radius": 0, "beam_length": 1}
+    return jsh.make(**game, disabled_actions=disabled, stag_reward=1, hare_reward=1, observation=Glimpse())
+
+
+def punish_in_turn_2(key, env, state):
+    return jnp.full(2, PUNISH * (state.turn == 1))
+
+
+def is_right(state):
+    return state.is_over & ((state.last_action == TURN_LEFT) == (state.grid[0, 0] == 2))
+
+
+@pytest.mark.parametrize(("architecture", "expected"), [("gru", 1), ("feedforward", 0.5)])
+def test_only_a_gru_remembers_a_cue_and_it_does_so_through_a_removal(architecture, expected):
+    # The cue comes before turn 1, the removal in turn 2, the return in turn 3, and the question in turn 4.
+    env, options = corridor(respawn_lag=1), {"net_architecture": architecture, "rollout_length": 6}
+    options |= {"partners": {1: punish_in_turn_2}, "reward": lambda turn: is_right(turn.state)}
+    policy, _ = mappo.learn(env, KEY, **LONGER | options | {"total_steps": 60_000})
+
+    def episode(key):
+        def turn(carry, keys):
+            actions, memory = policy.act(keys[0], env, *carry)
+            state, timestep = env.step(keys[1], carry[0], actions, jnp.array([1, 0]))
+            return (state, memory), timestep.active[0]
+
+        reset_key, key = jax.random.split(key)
+        (state, _), active = jax.lax.scan(
+            turn, (env.reset(reset_key)[0], policy.initial_memory(env)), jax.random.split(key, (4, 2))
+        )
+        return is_right(state)[0], active
+
+    right, active = jax.jit(jax.vmap(episode))(jax.random.split(KEY, 2000))
+    assert (active == jnp.array([True, False, True, True])).all()
+    assert right.mean() == pytest.approx(expected, abs=0.05)
+
+
+def punish_a_turn_left(key, env, state):
+    return jnp.full(2, PUNISH * ((state.turn == 1) & (state.last_action[0] == TURN_LEFT)))
+
+
+def paid_for_being_away(turn):
+    return 8 * (turn.state.is_over & ~turn.state.active) - 0.5 * (turn.state.last_action == TURN_LEFT) * (
+        turn.state.turn == 1
+    )
+
+
+def test_a_removed_agent_gets_the_credit_for_what_it_is_paid_while_away():
+    # Turning left in turn 1 costs 0.5, and gets it removed for good. Turn 4 then pays 8, worth 8 * 0.5**3.
+    env, options = (
+        corridor(respawn_lag=10),
+        {"partners": {1: punish_a_turn_left}, "reward": paid_for_being_away},
+    )
+    policy, _ = mappo.learn(env, KEY, **LONGER, **options, discount=0.5)
+    first_actions = jax.vmap(policy, (0, None, None))(jax.random.split(KEY, 500), env, env.reset(KEY)[0])
+    assert (first_actions[:, 0] == TURN_LEFT).mean() > 0.95
+    assert first_value(env, policy) == pytest.approx(0.5, abs=0.05)

@@ -1,0 +1,77 @@
+"""Tiny games and settings. Tests that use the same ones share their compilations."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+
+import jaxstaghunt as jsh
+from jaxstaghunt import mappo
+from jaxstaghunt.mappo.collection import collect, start_episode
+from jaxstaghunt.mappo.config import make_config
+from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_weights
+from tests.manual import ROOT
+from tests.scenes import KEY
+
+SMALL = {"height": 5, "width": 6, "vision_radius": 1, "max_turns": 5, "resource_density": 0.5}
+BRIEF = {"num_envs": 8, "rollout_length": 4, "minibatches": 2, "total_steps": 90, "net_hidden_sizes": (8,)}
+
+# A run that has every kind of thing to save: memory, a normaliser, tasks, removals and lists of attackers.
+FULL_GAME = SMALL | {"agent_health": 1, "respawn_lag": 2, "accurate_reward_allocation": True, "heal_delay": 3}
+FULL = BRIEF | {"total_steps": 320, "net_architecture": "gru", "normalise_values": True}
+FULL |= {"tasks": {"stag_reward": {"uniform": [5, 50]}}}
+
+
+@functools.cache
+def brief_run(**changes):
+    return mappo.train(jsh.make("StagHunt-Pair-v0", **SMALL), **BRIEF | changes)
+
+
+def policy_for(env, **hyperparameters):
+    config = make_config(env, BRIEF | {"num_envs": 2} | hyperparameters)
+    return TrainedPolicy(config, jax.jit(untrained_weights)(env, config, KEY))
+
+
+@jax.jit
+def episodes_at(env, policy, state):
+    """Every environment in one state."""
+
+    def episode(number):
+        return start_episode(env, policy, KEY, 0.0, number)._replace(state=state)
+
+    return jax.vmap(episode)(jnp.arange(policy.config.num_envs))
+
+
+def rollout_of(scene, policy):
+    return jax.jit(collect)(scene.env, policy, KEY, 0.0, episodes_at(scene.env, policy, scene.state))
+
+
+def learning(rows):
+    """Rows of metrics without their times."""
+    return [{name: row[name] for name in row.keys() - {"seconds", "timestamp"}} for row in rows]
+
+
+def spawn(*arguments, devices=1, **variables):
+    """A real Python process on simulated CPU devices, with the suite's compilation cache."""
+    variables |= {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": str(devices),
+        "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
+    }
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)], cwd=ROOT, env=os.environ | variables, **pipes
+    )
+
+
+def finished(process, code=0):
+    """Its output, once it has ended as expected."""
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == code, out + err
+    return out, err
