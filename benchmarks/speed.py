@@ -1,115 +1,111 @@
-"""Steps a second on the default game, beside JaxMARL's `storm_np` if that is installed."""
+"""Steps a second on the default game, beside JaxMARL's games if that is installed."""
 
 import argparse
-import contextlib
 import importlib.util
-import multiprocessing
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
 
-import jaxstaghunt as jsh
-from benchmarks import machine
-from benchmarks.timing import Timing, time_calls, time_steps
-from jaxstaghunt.mappo.config import make_config
-from jaxstaghunt.mappo.training import Training, advance, begin
+from benchmarks import machine, trials
+from benchmarks.timing import Timing, Trial, compare
 from jaxstaghunt.observations import ENCODERS
 
-PEER = "storm_np"
-UPDATES = 10
+PEERS = "storm_np", "overcooked"
+SIZES, ON_ACCELERATORS = (64, 256, 1024, 4096), (1024, 4096, 16_384, 65_536, 262_144)
 
-
-def time_game(observation: str | None, num_envs: int, repeats: int) -> Timing:
-    """With no `observation`, the rules alone."""
-    env = jsh.make("StagHunt-v0", observation=observation or "onehot")
-    batch = jsh.VectorEnv(env, num_envs)
-
-    def kept(states: jsh.State, timesteps: jsh.TimeStep) -> tuple:
-        return states, timesteps.reward, timesteps.observation if observation else None
-
-    def step(carry: tuple, key: PRNGKeyArray) -> tuple:
-        action_key, step_key = jax.random.split(key)
-        actions = jax.random.randint(action_key, (num_envs, env.num_agents), 0, len(jsh.Action))
-        return kept(*batch.step(step_key, carry[0], actions))
-
-    return time_steps(step, kept(*batch.reset(jax.random.key(0))), num_envs, repeats)
-
-
-def time_training(num_envs: int, repeats: int) -> Timing:
-    env = jsh.make("StagHunt-v0")
-    config = make_config(env, {"num_envs": num_envs, "total_steps": 10**12})
-
-    def updates(training: Training, _: PRNGKeyArray) -> Training:
-        return jax.lax.scan(lambda training, _: advance(env, training), training, length=UPDATES)[0]
-
-    training = begin(env, config, jax.random.key(0))
-    return time_calls(updates, training, num_envs, UPDATES * config.steps_per_update, repeats)
-
-
-def time_peer(num_envs: int, repeats: int) -> Timing:
-    with contextlib.redirect_stdout(sys.stderr):  # It prints on import.
-        import jaxmarl
-
-    payoffs = jnp.array([[[4, 0], [2, 2]], [[4, 2], [0, 2]]])
-    env: Any = jaxmarl.make(PEER, num_agents=3, grid_size=13, obs_size=9, payoff_matrix=payoffs)
-
-    def step(carry: tuple, key: PRNGKeyArray) -> tuple:
-        action_key, step_key = jax.random.split(key)
-        actions = jax.random.randint(action_key, (num_envs, 3), 0, env.action_space(0).n)
-        return jax.vmap(env.step)(jax.random.split(step_key, num_envs), carry[1], actions)[:3]
-
-    start = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), num_envs))
-    return time_steps(step, jax.jit(step)(start, jax.random.key(0)), num_envs, repeats)
-
-
-ROWS: dict[str, tuple[Callable[[int, int], Timing], tuple[int, ...]]] = {
-    PEER: (time_peer, (64, 256, 1024)),
-    "rules": (partial(time_game, None), (256, 1024, 4096)),
-    **{name: (partial(time_game, name), (256, 1024, 4096)) for name in ENCODERS},
-    "training": (time_training, (128, 512)),
+ROWS: dict[str, tuple[Callable[[int], Trial], tuple[int, ...]]] = {
+    "storm_np": (trials.storm, SIZES[:3]),
+    "overcooked": (trials.overcooked, (*SIZES, 16_384)),
+    "rules": (partial(trials.game, observes=False), (*SIZES, 16_384)),
+    **{name: (partial(trials.game, observation=name), SIZES) for name in ENCODERS},
+    "compact": (partial(trials.game, compact=True), SIZES[2:]),
+    "rules_random_lengths": (partial(trials.game, observes=False, random_max_turns=True), SIZES[2:]),
+    "onehot_random_lengths": (partial(trials.game, random_max_turns=True), SIZES[1:3]),
+    "writing": (trials.writing, SIZES),
+    "training": (trials.training, (128, 512)),
+    "training_dense": (partial(trials.training, observation=trials.Dense(rotate_view=True)), (128, 512)),
 }
+RATIOS = [
+    ("rules", "overcooked"),
+    ("rules_random_lengths", "rules"),
+    ("onehot_random_lengths", "onehot"),
+    ("onehot", "writing"),
+    ("training", "training_dense"),
+]
+PLOTTED = ("overcooked", "rules", "individual", "onehot", "tokens", "storm_np")
+
+Results = dict[str, dict[int, Timing]]
 
 
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Every compilation is then cold, and the peak memory is that of one measurement."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def measure(rows: list[str], sizes: list[int] | None, repeats: int) -> Results:
+    sizes = sizes or (None if jax.default_backend() == "cpu" else list(ON_ACCELERATORS))
+    wanted = {(row, size): partial(ROWS[row][0], size) for row in rows for size in sizes or ROWS[row][1]}
+    results: Results = {}
+    for (row, size), timing in compare(wanted, repeats).items():
+        results.setdefault(row, {})[size] = timing
+    return results
 
 
-def best_timing(row: str, sizes: list[int] | None, repeats: int) -> Timing:
-    measure, usual_sizes = ROWS[row]
-    timings = []
-    for num_envs in sizes or usual_sizes:
-        timings.append(in_new_process(measure, num_envs, repeats))
-        print(f"{row}, {num_envs} environments: {timings[-1].steps_per_second:,.0f}", file=sys.stderr)
-    return max(timings, key=lambda timing: timing.steps_per_second)
+def print_tables(results: Results) -> None:
+    best = {
+        row: max(timings.items(), key=lambda item: item[1].steps_per_second)
+        for row, timings in results.items()
+    }
+    speeds = {row: timing.steps_per_second for row, (_, timing) in best.items()}
+    print("| row | steps a second | times `storm_np` | best batch | compile, s |\n|---|--:|--:|--:|--:|")
+    for row, (size, timing) in best.items():
+        ratio = f"{speeds[row] / speeds['storm_np']:.1f}" if "storm_np" in speeds else ""
+        print(f"| `{row}` | {speeds[row]:,.0f} | {ratio} | {size:,} | {timing.compile_seconds:.1f} |")
+    print("\n| row | beside | ratio |\n|---|---|--:|")
+    for row, other in RATIOS:
+        if row in speeds and other in speeds:
+            print(f"| `{row}` | `{other}` | {speeds[row] / speeds[other]:.2f} |")
+
+
+def plot(results: Results, path: Path) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, StrMethodFormatter
+
+    figure = Figure((7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for row, marker in zip(PLOTTED, "sov^Dx", strict=True):
+        if timings := results.get(row):
+            speeds = [timing.steps_per_second for timing in timings.values()]
+            style, label = ("--", f"JaxMARL {row}") if row in PEERS else ("-", row)
+            axes.plot(list(timings), speeds, style, marker=marker, label=label)
+    axes.set(xscale="log", yscale="log", xlabel="environments", ylabel="steps a second")
+    axes.set_xticks(sorted({size for row in PLOTTED for size in results.get(row, ())}))
+    axes.set_xticks([], minor=True)
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.yaxis.set_major_formatter(EngFormatter())
+    axes.set_title(machine.describe(), fontsize="medium")
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside right center", frameon=False)
+    figure.savefig(path, dpi=130, metadata={"Software": None} if path.suffix == ".png" else None)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--num-envs", nargs="+", type=int, help="batch sizes to try; the defaults suit a CPU")
+    parser.add_argument("--num-envs", nargs="+", type=int, help="batch sizes; the defaults suit the device")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument(
+        "--plot", type=Path, help="draw speed against batch size in this file; needs matplotlib"
+    )
     arguments = parser.parse_args()
-    if PEER in arguments.rows and not importlib.util.find_spec("jaxmarl"):
-        print(f'Skipping {PEER}: it needs pip install ".[benchmark]"', file=sys.stderr)
-        arguments.rows.remove(PEER)
-    best = {row: best_timing(row, arguments.num_envs, arguments.repeats) for row in arguments.rows}
-
-    print(in_new_process(machine.describe), end="\n\n")
-    print(f"| what | steps a second | times `{PEER}` | best batch | compile, s | peak memory, MB |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for row, (num_envs, speed, compile_seconds, megabytes) in best.items():
-        ratio = f"{speed / best[PEER].steps_per_second:.1f}" if PEER in best else ""
-        print(
-            f"| `{row}` | {speed:,.0f} | {ratio} | {num_envs:,} | {compile_seconds:.1f} | {megabytes:,.0f} |"
-        )
+    if arguments.plot and not importlib.util.find_spec("matplotlib"):
+        parser.error("--plot needs matplotlib")
+    if set(PEERS) & set(arguments.rows) and not importlib.util.find_spec("jaxmarl"):
+        print('Skipping the peers: they need pip install ".[benchmark]"', file=sys.stderr)
+        arguments.rows = [row for row in arguments.rows if row not in PEERS]
+    results = measure(arguments.rows, arguments.num_envs, arguments.repeats)
+    print(machine.describe(), end="\n\n")
+    print_tables(results)
+    if arguments.plot:
+        plot(results, arguments.plot)
 
 
 if __name__ == "__main__":

@@ -1,27 +1,38 @@
 """How to time a batch of environments, ours or a peer's."""
 
-import resource
+import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 TURNS = 100  # Two whole episodes of the default game, so that resets are paid for.
 
+Name = TypeVar("Name")
+
+
+class Trial(NamedTuple):
+    """`call(carry, key)` makes `steps` steps, and returns the next carry."""
+
+    carry: Any
+    call: Callable[[Any, PRNGKeyArray], Any]
+    steps: int
+
 
 class Timing(NamedTuple):
-    num_envs: int
     steps_per_second: float
     compile_seconds: float
-    peak_megabytes: float
+    program_bytes: int
 
 
-def time_steps(step: Callable[[Any, PRNGKeyArray], Any], carry: Any, num_envs: int, repeats: int) -> Timing:
-    """Time `carry = step(carry, key)` in one jitted loop.
+def looped(step: Callable[[Any, PRNGKeyArray], Any], carry: Any, num_envs: int) -> Trial:
+    """Many steps in one jitted loop.
 
     The carry holds the observation and is returned. One that is unused is never computed, a sum of
     it is never written, and reading the carried one back forces a copy.
@@ -32,26 +43,53 @@ def time_steps(step: Callable[[Any, PRNGKeyArray], Any], carry: Any, num_envs: i
             0
         ]
 
-    return time_calls(loop, carry, num_envs, num_envs * TURNS, repeats)
+    return Trial(carry, loop, num_envs * TURNS)
 
 
-def time_calls(
-    call: Callable[[Any, PRNGKeyArray], Any], carry: Any, num_envs: int, steps: int, repeats: int
-) -> Timing:
-    """The median of `repeats` calls of `steps` steps each, after a first call that is left out."""
-    keys = list(jax.random.split(jax.random.key(0), 1 + repeats))
-    started = time.perf_counter()
-    compiled = jax.jit(call).lower(carry, keys[0]).compile()
-    compile_seconds, seconds = time.perf_counter() - started, []
-    for key in keys:
+def compare(trials: Mapping[Name, Callable[[], Trial]], repeats: int) -> dict[Name, Timing]:
+    """Medians of `repeats` calls, after a first. The trials take turns, so a slow spell hits all alike."""
+    stopwatches = {}
+    for name, make in trials.items():
+        print(f"compiling {name}", file=sys.stderr)
+        try:
+            stopwatches[name] = _Stopwatch(make())
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            print(f"skipping {name}: it does not fit on the device", file=sys.stderr)
+    rounds = [
+        {name: watch.lap(number) for name, watch in stopwatches.items()} for number in range(1, repeats + 1)
+    ]
+    return {
+        name: Timing(
+            statistics.median(speeds[name] for speeds in rounds), watch.compile_seconds, watch.program_bytes
+        )
+        for name, watch in stopwatches.items()
+    }
+
+
+class _Stopwatch:
+    def __init__(self, trial: Trial) -> None:
+        jax.clear_caches()
         started = time.perf_counter()
-        carry = jax.block_until_ready(compiled(carry, key))
-        seconds.append(time.perf_counter() - started)
-    return Timing(num_envs, steps / statistics.median(seconds[1:]), compile_seconds, _peak_megabytes())
+        self.compiled = jax.jit(trial.call, donate_argnums=0).lower(trial.carry, jax.random.key(0)).compile()
+        self.compile_seconds = time.perf_counter() - started
+        memory: Any = self.compiled.memory_analysis()
+        self.program_bytes = memory.argument_size_in_bytes + memory.temp_size_in_bytes
+        self.carry, self.steps = jax.device_get(trial.carry), trial.steps
+        self.lap(0)
+
+    def lap(self, number: int) -> float:
+        """Between laps the carry waits on the host, so that trials do not compete for a device's memory."""
+        carry, key = jax.block_until_ready((jax.tree.map(jnp.array, self.carry), jax.random.key(number)))
+        started = time.perf_counter()
+        carry = jax.block_until_ready(self.compiled(carry, key))
+        seconds = time.perf_counter() - started
+        self.carry = jax.device_get(carry)
+        return self.steps / seconds
 
 
-def _peak_megabytes() -> float:
-    """The most host memory that this process has held, compiler included."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e6 / 1024
-    )
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Every compilation is then cold, and the peak memory is that of one measurement."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -17,15 +17,16 @@ def share_in_view(env: jsh.Env, key: PRNGKeyArray, turns: int) -> Float[Array, "
     """The share of one episode's observations, by agents on the grid, that show a teammate."""
     own_color = (env.game.agent_config.kind_ids + 1)[:, None, None]
 
-    def turn(state: jsh.State, keys: PRNGKeyArray) -> tuple[jsh.State, tuple[Array, Array]]:
+    def turn(state: jsh.State, keys: PRNGKeyArray) -> tuple[jsh.State, Array]:
         state, timestep = env.step(keys[0], state, random_policy(keys[1], env, state))
         image = timestep.observation["image"]
         sees = jnp.any((image[..., 0] == AGENT_TYPE) & (image[..., 1] == own_color), axis=(1, 2))
-        return state, (sees, timestep.active)
+        return state, jnp.stack([sees.sum(), timestep.active.sum()])
 
     reset_key, play_key = jax.random.split(key)
-    _, (sees, active) = jax.lax.scan(turn, env.reset(reset_key)[0], jax.random.split(play_key, (turns, 2)))
-    return sees.sum() / active.sum()
+    _, counts = jax.lax.scan(turn, env.reset(reset_key)[0], jax.random.split(play_key, (turns, 2)))
+    sightings, observations = counts.sum(axis=0)
+    return sightings / observations
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxstaghunt.game import snapshots
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.build import change_game, game_params
+from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import Events, State, no_events
@@ -60,7 +61,7 @@ class Env(struct.PyTreeNode):
     @jax.jit
     def reset(self, key: PRNGKeyArray) -> tuple[State, TimeStep]:
         """Start an episode."""
-        state = new_episode(self.game, key)
+        state = new_episode(self.game, dice_of(key))
         return state, make_timestep(self, state, state, no_events(self.game))
 
     def step(
@@ -83,6 +84,10 @@ class Env(struct.PyTreeNode):
     def flatten(self, observation: Any) -> Float[Array, "*batch D"]:
         """Observations as float32 vectors, under any leading axes."""
         return self.encoder.flatten(self.game, observation)
+
+    def compact(self) -> "Env":
+        """The same environment with observations that are cheap to store. `flatten` expands them exactly."""
+        return Env(self.id, self.encoder.compact(), self.game)
 
     def to_dict(self, state: State) -> dict[str, Any]:
         """A state as plain JSON values."""
@@ -108,7 +113,7 @@ Env.replace = _replace  # type: ignore[method-assign, assignment]
 def _step(
     env: Env, key: PRNGKeyArray, state: State, actions: Array, order: Array | None
 ) -> tuple[State, TimeStep]:
-    state, events = play_turn(env.game, key, fitting(env.game, state), actions, order)
+    state, events = play_turn(env.game, dice_of(key), fitting(env.game, state), actions, order)
     return state, make_timestep(env, state, state, events)
 
 

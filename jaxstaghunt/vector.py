@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, TimeStep, as_integers, fitting, make_timestep
+from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.turn import play_turn
@@ -46,14 +47,14 @@ class VectorEnv(struct.PyTreeNode):
     ) -> tuple[State, VectorTimeStep]:
         actions = as_integers("actions", actions, (self.num_envs, self.env.num_agents))
         states = fitting(self.env.game, states, (self.num_envs,))
-        turn_key, reset_key = jax.random.split(key)
-        turn_keys = jax.random.split(turn_key, self.num_envs)
-        played, events = jax.vmap(play_turn, (None, 0, 0, 0))(self.env.game, turn_keys, states, actions)
-        states = restart_ended(
-            lambda index: new_episode(self.env.game, jax.random.fold_in(reset_key, index)),
-            played,
-            played.is_over,
-        )
+        game, streams = self.env.game, 2 * jnp.arange(self.num_envs)  # The odd ones are for resets.
+        dice = jax.vmap(dice_of, (None, 0))(key, streams)
+        played, events = jax.vmap(play_turn, (None, 0, 0, 0))(game, dice, states, actions)
+
+        def start(index: Array) -> State:
+            return new_episode(game, dice_of(key, 2 * index + 1)).replace(capacity=played.capacity)
+
+        states = restart_ended(start, played, played.is_over)
         timesteps = jax.vmap(make_timestep, (None, 0, 0, 0))(self.env, played, states, events)
         return states, VectorTimeStep(**vars(timesteps), last_state=played)
 

@@ -5,7 +5,8 @@ import jax
 from hypothesis import HealthCheck, settings
 
 # Compiling is nearly all of the suite's time, and fast machine code is no use to scenes this small.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+older_emitters = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + older_emitters)
 jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 

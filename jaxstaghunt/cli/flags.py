@@ -106,7 +106,7 @@ def _metavar(name: str, check: Any) -> str:
 
 
 def _value(check: Any, words: list[str]) -> Any:
-    """Paths, names and choices, such as `none`, stay text. Everything else is read as YAML, which includes JSON."""
+    """Paths, names and choices, such as `none`, stay text. The rest is YAML, which includes JSON."""
     if check in (text, read_map) or isinstance(check, Choice):
         return words[0]
     if check is variations:

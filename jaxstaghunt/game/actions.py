@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.game import bitsets, cells, geometry
+from jaxstaghunt.game.beams import trace_beams
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.rewards import share_out
@@ -16,6 +17,15 @@ Scalar = Int[Array, ""]
 
 # For each action, quarter turns clockwise from the facing: of its step, or of its turn.
 _QUARTER_TURNS = np.array([0, 0, 2, 3, 1, 3, 1, 0, 0], np.int32)
+
+
+class Intent(NamedTuple):
+    """What one agent is about to do."""
+
+    agent: Scalar
+    action: Scalar
+    heading: Scalar
+    reach: Int[Array, "B"]  # The cells of its beam, or the one that it steps to, padded with `game.outside`.
 
 
 class Hunt(NamedTuple):
@@ -51,25 +61,35 @@ def _is_allowed(game: Game, state: State, actions: Array) -> Array:
     return allowed | (actions == Action.NOOP)
 
 
-def move(game: Game, state: State, agent: Scalar, action: Scalar) -> State:
-    """Step or turn. A blocked step changes nothing, not even the facing."""
-    heading = (state.facing[agent] + jnp.asarray(_QUARTER_TURNS)[action]) % 4
-    target = geometry.cell_from(game, state.cell[agent], heading, ahead=1, right=0)
-    is_free = cells.is_open(state.words[target]) & jnp.all(state.cell != target)
-    steps = (action >= Action.FORWARD) & (action <= Action.STEP_RIGHT) & is_free
+def intents_of(game: Game, state: State, agents: Int[Array, "S"], actions: Int[Array, "S"]) -> Intent:
+    """Only walls stop a beam, and nobody moves another agent, so all is aimed before anyone acts."""
+    cell, facing = state.cell[agents], state.facing[agents]
+    heading = (facing + jnp.asarray(_QUARTER_TURNS)[actions]) % 4
+    target = geometry.cell_from(game, cell, heading, ahead=1, right=0)
+    beams = trace_beams(game, state.words, cell, facing, actions)
+    is_target = _is_step(actions)[:, None] & (np.arange(beams.shape[1]) == 0)
+    return Intent(agents, actions, heading, jnp.where(is_target, target[:, None], beams))
+
+
+def _is_step(action: Array) -> Array:
+    return (action >= Action.FORWARD) & (action <= Action.STEP_RIGHT)
+
+
+def move(game: Game, state: State, intent: Intent, word: cells.Cells) -> State:
+    """Step onto the cell that holds `word`, or turn. A blocked step changes nothing, not even the facing."""
+    action, target = intent.action, intent.reach[0]
+    steps = _is_step(action) & cells.is_open(word) & jnp.all(state.cell != target)
     turns = (action == Action.TURN_LEFT) | (action == Action.TURN_RIGHT) | (steps & game.simplified_movement)
-    is_agent = jnp.arange(game.num_agents) == agent
+    is_agent = jnp.arange(game.num_agents) == intent.agent
     return state.replace(
         cell=jnp.where(is_agent & steps, target, state.cell),
-        facing=jnp.where(is_agent & turns, heading, state.facing),
+        facing=jnp.where(is_agent & turns, intent.heading, state.facing),
     )
 
 
-def fire(
-    game: Game, state: State, agent: Scalar, action: Scalar, beam: Int[Array, "B"]
-) -> tuple[State, Hunt]:
+def fire(game: Game, state: State, intent: Intent, words: cells.Cells) -> tuple[State, Hunt]:
     """Light the cells of a beam. An attack also takes 1 health from each resource that it can harm."""
-    words = state.words[beam]
+    agent, action, beam = intent.agent, intent.action, intent.reach
     is_stag = cells.content(words) == cells.STAG
     can_harm = cells.is_resource(words) & (game.agent_config.can_hunt[agent] | ~is_stag)
     hit = can_harm & (action == Action.ATTACK)
@@ -108,8 +128,9 @@ def _list_attacker(
     return state.replace(attackers=state.attackers.at[beam].set(jnp.where(defeated[:, None], 0, lists)))
 
 
-def punish(game: Game, state: State, action: Scalar, beam: Int[Array, "B"]) -> tuple[State, Bool[Array, "N"]]:
+def punish(game: Game, state: State, intent: Intent) -> tuple[State, Bool[Array, "N"]]:
     """Take 1 health from every agent in the beam. At 0 it leaves the grid at once."""
-    punished = (action == Action.PUNISH) & state.active & jnp.any(state.cell[:, None] == beam, axis=1)
+    in_beam = jnp.any(state.cell[:, None] == intent.reach, axis=1)
+    punished = (intent.action == Action.PUNISH) & state.active & in_beam
     health = state.health - punished
     return state.replace(health=health, cell=jnp.where(health > 0, state.cell, game.outside)), punished

@@ -48,7 +48,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> State:
         "cell": np.where(row < 0, height * width, row * width + col),
         **{name: arrays[name] for name in AS_THEY_ARE},
     }
-    return State(shape=(height, width), **fields)
+    return State((height, width), capacity=int(arrays["spawned"].sum(axis=1).max()), **fields)
 
 
 def _packed(attackers: np.ndarray, num_cells: int) -> np.ndarray:

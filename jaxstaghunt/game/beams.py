@@ -4,10 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxstaghunt.game import cells, geometry
+from jaxstaghunt.game import bitsets, cells, geometry
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import State
 
 Shape = set[tuple[int, int]]
 """Pairs of a lane, counted to the agent's right, and a distance ahead."""
@@ -27,18 +26,16 @@ def fan(game: Game) -> Shape:
     return shape - {(0, 0)}
 
 
-def trace_beams(game: Game, state: State, actions: Int[Array, "N"]) -> Int[Array, "N B"]:
-    """The cells in the beam of each agent's action, padded with `game.outside`.
-
-    Only walls stop a beam, and nobody moves another agent, so all can be traced before anyone acts.
-    An agent fires at most one, so both shapes share one list of cells.
-    """
+def trace_beams(
+    game: Game, words: cells.Cells, cell: Int[Array, "S"], facing: Int[Array, "S"], actions: Int[Array, "S"]
+) -> Int[Array, "S B"]:
+    """The cells in the beam of each action, padded with `game.outside`. Both shapes share one list."""
     attack, punish = attack_shape(game), fan(game)
     spots = sorted(attack | punish)
     lane, distance = np.array(spots, np.int32).T
-    beam = geometry.cell_from(game, state.cell[:, None], state.facing[:, None], distance, lane)
-    is_wall = cells.content(state.words[beam]) == cells.WALL
-    is_shaded = jnp.any(is_wall[:, None] & _shadows(lane, distance), axis=-1)
+    beam = geometry.cell_from(game, cell[:, None], facing[:, None], distance, lane)
+    is_wall = cells.content(words[beam]) == cells.WALL
+    is_shaded = bitsets.overlaps(bitsets.pack(is_wall)[:, None], bitsets.pack(_shadows(lane, distance)))
     in_attack = (actions[:, None] == Action.ATTACK) & np.array([spot in attack for spot in spots])
     in_punish = (actions[:, None] == Action.PUNISH) & np.array([spot in punish for spot in spots])
     return jnp.where((in_attack | in_punish) & ~is_shaded, beam, game.outside)

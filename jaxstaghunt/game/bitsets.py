@@ -3,6 +3,8 @@
 A uniform draw from a set of cells then costs a few population counts, with no sort and no rejection.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -19,9 +21,18 @@ def num_words(size: int) -> int:
     return -(-size // WORD)
 
 
-def pack(members: Bool[Array, "size"]) -> Bitset:
-    """The set of the indices at which `members` is true. Its size is a multiple of 32."""
-    return jnp.where(members.reshape(-1, WORD), _BITS, 0).sum(-1, dtype=jnp.uint32)
+def pack(members: Bool[Any, "*batch size"]) -> Bitset:
+    """The set of the indices at which `members` is true."""
+    *batch, size = members.shape
+    width = min(size, WORD)
+    padded = jnp.pad(members, [(0, 0)] * len(batch) + [(0, -size % width)]).astype(jnp.uint32)
+    return (padded.reshape(*batch, -1, width) << jnp.arange(width, dtype=jnp.uint32)).sum(
+        -1, dtype=jnp.uint32
+    )
+
+
+def overlaps(one: Bitset, other: Bitset) -> Bool[Array, "*batch"]:
+    return jnp.any(one & other != 0, axis=-1)
 
 
 def unpack(bitset: Bitset, size: int) -> Bool[Array, "*batch size"]:
@@ -31,8 +42,8 @@ def unpack(bitset: Bitset, size: int) -> Bool[Array, "*batch size"]:
 
 def only(member: Int[Array, ""], like: Bitset) -> Bitset:
     """The set that holds `member` alone."""
-    bit = jnp.uint32(1) << (member % WORD).astype(jnp.uint32)
-    return jnp.where(jnp.arange(like.shape[-1]) == member // WORD, bit, 0)
+    places = member - WORD * jnp.arange(like.shape[-1])
+    return jnp.uint32(1) << places.astype(jnp.uint32)  # XLA defines a shift by 32 or more to give 0.
 
 
 def without(bitset: Bitset, members: Int[Array, "count"]) -> Bitset:

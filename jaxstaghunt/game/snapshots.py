@@ -125,7 +125,10 @@ def from_dict(game: Game, snapshot: Mapping[str, Any]) -> State:
     _read_agents(game, draft, top.get("agents", ListOf(_Entry)))
     turn = top.get("turn", Integer(0, MAX_TURNS), 0)
     length = top.get("length", Integer(1, MAX_TURNS), game.max_turns)
-    return jax.tree.map(jnp.asarray, draft.replace(turn=np.int32(turn), length=np.int32(length)))
+    capacity = max(draft.capacity, int(draft.spawned.sum()))
+    return jax.tree.map(
+        jnp.asarray, draft.replace(turn=np.int32(turn), length=np.int32(length), capacity=capacity)
+    )
 
 
 def _read_grid(game: Game, rows: tuple[str, ...]) -> np.ndarray:

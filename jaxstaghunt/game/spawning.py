@@ -9,6 +9,7 @@ from jaxstaghunt.game import bitsets, cells, layout
 from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.tuning import unless_needless
 
 
 def return_agents(game: Game, rolls: Rolls, state: State) -> State:
@@ -20,7 +21,8 @@ def return_agents(game: Game, rolls: Rolls, state: State) -> State:
 def place_agents(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"]) -> State:
     """Put the due agents on the grid, fresh. One that finds no cell stays off it."""
     if game.random_agent_spawning:
-        cell, facing = _random_cells(game, rolls >> 2, state, is_due), (rolls & 3).astype(jnp.int32)
+        nowhere, facing = jnp.full_like(state.cell, game.outside), (rolls & 3).astype(jnp.int32)
+        cell = unless_needless(is_due.any(), lambda: _random_cells(game, rolls >> 2, state, is_due), nowhere)
     else:
         cell, facing = _own_cells(game, state, is_due), jnp.zeros_like(state.facing)
     enters = cell != game.outside

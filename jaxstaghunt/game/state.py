@@ -12,6 +12,7 @@ class State(struct.PyTreeNode):
     """Everything about an episode. Its layout is private; `docs/interface.md` lists the accessors."""
 
     shape: tuple[int, int] = struct.field(pytree_node=False)
+    capacity: int = struct.field(pytree_node=False)  # At most this many have spawned: so many get to act.
     turn: Int[Array, ""]
     length: Int[Array, ""]
     words: cells.Cells
@@ -115,6 +116,7 @@ def empty_state(game: Game, words: cells.Cells) -> State:
     attackers = jnp.zeros((len(words), bitsets.num_words(size)), jnp.uint32)
     return State(
         shape=(game.height, game.width),
+        capacity=game.num_agents_to_spawn,
         turn=jnp.int32(0),
         length=game.max_turns,
         words=words,

@@ -2,12 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Int
 
-from jaxstaghunt.game import dice
-from jaxstaghunt.game.actions import allowed_or_noop, fire, is_known, move, punish
-from jaxstaghunt.game.beams import trace_beams
+from jaxstaghunt.game.actions import Intent, allowed_or_noop, fire, intents_of, is_known, move, punish
 from jaxstaghunt.game.constants import MAX_TIMER, Action
+from jaxstaghunt.game.dice import Dice, permutation
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.rewards import pay
 from jaxstaghunt.game.spawning import return_agents
@@ -18,19 +17,30 @@ PerAgent = Int[Array, "N"]
 
 
 def play_turn(
-    game: Game, key: PRNGKeyArray, state: State, actions: PerAgent, order: PerAgent | None = None
+    game: Game, dice: Dice, state: State, actions: PerAgent, order: PerAgent | None = None
 ) -> tuple[State, Events]:
     """Agents return, the world moves on, the agents act in a random order, and all are paid."""
-    counts = game.num_agents, 2 * game.num_agents_to_spawn, game.num_agents
-    return_rolls, regrow_rolls, order_rolls = dice.roll(key, *counts)
-    order = dice.permutation(order_rolls) if order is None else order
+    return_rolls, regrow_rolls, order_rolls = dice.roll(
+        game.num_agents, 2 * game.num_agents_to_spawn, game.num_agents
+    )
+    places = permutation(order_rolls if order is None else _as_rolls(order), first=state.spawned)
     unknown_action = state.active & ~is_known(actions)
     actions = allowed_or_noop(game, state, actions)
 
     state = return_agents(game, return_rolls, _count_turn(state))
     state = regrow_resources(game, regrow_rolls, age_cells(game, state))
-    state, events = _act_in_order(game, state, actions, order)
+    state, events = _act_in_order(game, state, actions, places)
     return pay(state, events), events.replace(unknown_action=unknown_action)
+
+
+def _as_rolls(order: PerAgent) -> Array:
+    """Rolls that would have given this order."""
+    return _inverse(order, len(order)).astype(jnp.uint32) << 24
+
+
+def _inverse(places: Array, count: int) -> Array:
+    """Who has each of the first `count` places."""
+    return jnp.sum((places == jnp.arange(count)[:, None]) * jnp.arange(len(places)), axis=1, dtype=jnp.int32)
 
 
 def _count_turn(state: State) -> State:
@@ -42,20 +52,24 @@ def _count_turn(state: State) -> State:
     )
 
 
-def _act_in_order(game: Game, before: State, actions: PerAgent, order: PerAgent) -> tuple[State, Events]:
+def _act_in_order(game: Game, before: State, actions: PerAgent, places: PerAgent) -> tuple[State, Events]:
     """Each agent sees what those before it did. One that they removed does not act."""
-    beams = trace_beams(game, before, actions)
 
-    def act(state: State, agent: Array) -> tuple[State, tuple]:
-        action = jnp.where(state.active[agent], actions[agent], Action.NOOP.value)
-        state = move(game, state, agent, action)
-        state, hunt = fire(game, state, agent, action, beams[agent])
-        state, punished = punish(game, state, action, beams[agent])
-        return state, (action, hunt, punished)
+    def act(state: State, intent: Intent) -> tuple[State, tuple]:
+        intent = intent._replace(
+            action=jnp.where(state.active[intent.agent], intent.action, Action.NOOP.value)
+        )
+        words = state.words[intent.reach]
+        state = move(game, state, intent, words[0])
+        state, hunt = fire(game, state, intent, words)
+        state, punished = punish(game, state, intent)
+        return state, (intent.action, hunt, punished)
 
-    state, deeds = jax.lax.scan(act, before, order)
-    places = jnp.argmax(order == jnp.arange(game.num_agents)[:, None], axis=1)
-    performed, hunts, punished = jax.tree.map(lambda deed: deed[places], deeds)
+    agents = _inverse(places, before.capacity)  # Those that did not spawn come last, and cost nothing.
+    state, deeds = jax.lax.scan(act, before, intents_of(game, before, agents, actions[agents]))
+    performed, hunts, punished = jax.tree.map(
+        lambda deed: deed.at[places].get(mode="fill", fill_value=0), deeds
+    )
     attacked, did_punish = performed == Action.ATTACK, performed == Action.PUNISH
     events = Events(
         **hunts._asdict(),

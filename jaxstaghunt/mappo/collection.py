@@ -6,11 +6,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.dice import Dice, Seed
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.tuning import unless_needless
 from jaxstaghunt.game.turn import play_turn
 from jaxstaghunt.mappo import sharding
 from jaxstaghunt.mappo.inputs import View, World, view_of, world_of
@@ -20,6 +22,8 @@ from jaxstaghunt.mappo.rewards import Turn, learning_reward
 from jaxstaghunt.mappo.tasks import Task, draw_task, largest_prize, with_task
 from jaxstaghunt.policies.rollouts import Outcome, outcome
 from jaxstaghunt.vector import restart_ended
+
+TASK, RESET, ACTIONS, TURN = PURPOSES = range(4)  # Each environment has a stream of dice for each.
 
 
 class Episode(NamedTuple):
@@ -54,40 +58,32 @@ class Rollout(NamedTuple):
     outcome: Outcome
 
 
-def start_episode(
-    env: Env, policy: TrainedPolicy, key: PRNGKeyArray, progress: Array, number: Array
-) -> Episode:
+def start_episode(env: Env, policy: TrainedPolicy, seed: Seed, progress: Array, number: Array) -> Episode:
     """In the environment with that number in the whole batch."""
-    task_key, reset_key = jax.random.split(jax.random.fold_in(key, number))
-    task = draw_task(policy.config.tasks, task_key, number, progress)
+    task = draw_task(policy.config.tasks, _dice(seed, number, TASK), number, progress)
     env = with_task(env, task)
-    state = new_episode(env.game, reset_key)
-    return Episode(
-        state,
-        task,
-        state.last_reward,
-        policy.initial_memory(env),
-        blank_memory(policy.config, env.num_agents),
-    )
+    state = new_episode(env.game, _dice(seed, number, RESET))
+    memories = policy.initial_memory(env), blank_memory(policy.config, env.num_agents)
+    return Episode(state, task, state.last_reward, *memories)
 
 
 def collect(
-    env: Env, policy: TrainedPolicy, key: PRNGKeyArray, progress: Array, episodes: Episode
+    env: Env, policy: TrainedPolicy, seeds: UInt32[Array, "T 2"], progress: Array, episodes: Episode
 ) -> tuple[Episode, Rollout]:
-    config, count = policy.config, len(episodes.returns)
+    """Play a turn for each seed."""
+    numbers = sharding.numbers(policy.config, len(episodes.returns))
 
-    def step(episodes: Episode, keys: PRNGKeyArray) -> tuple[Episode, Rollout]:
-        played, turn = jax.vmap(partial(_play_turn, env, policy))(
-            sharding.keys(config, keys[0], count), episodes
-        )
-        if config.bootstrap_truncation:
-            turn = turn._replace(value_at_end=_value_at_end(env, policy, played))
-        start = partial(start_episode, env, policy, keys[1], progress)
-        return restart_ended(
-            lambda index: start(sharding.numbers(config, count)[index]), played, turn.ended
-        ), turn
+    def step(episodes: Episode, seed: Seed) -> tuple[Episode, Rollout]:
+        played, turn = jax.vmap(partial(_play_turn, env, policy, seed))(numbers, episodes)
+        if policy.config.bootstrap_truncation:  # From the true last state, and not from the next reset.
+            last_values = partial(values_of, env, policy, played)
+            turn = turn._replace(
+                value_at_end=unless_needless(turn.ended.any(), last_values, turn.value_at_end)
+            )
+        start = partial(start_episode, env, policy, seed, progress)
+        return restart_ended(lambda index: start(numbers[index]), played, turn.ended), turn
 
-    return jax.lax.scan(step, episodes, jax.random.split(key, (config.rollout_length, 2)))
+    return jax.lax.scan(step, episodes, seeds)
 
 
 def values_of(env: Env, policy: TrainedPolicy, episodes: Episode) -> Float[Array, "E N"]:
@@ -103,15 +99,17 @@ def chosen(log_policy: Float[Array, "*batch 9"], action: Int[Array, "*batch"]) -
 
 
 def _play_turn(
-    env: Env, policy: TrainedPolicy, key: PRNGKeyArray, episode: Episode
+    env: Env, policy: TrainedPolicy, seed: Seed, number: Array, episode: Episode
 ) -> tuple[Episode, Rollout]:
     """One turn in one environment, with its end, if this is one, taken as final."""
-    config, before, (action_key, turn_key) = policy.config, episode.state, jax.random.split(key)
+    config, before = policy.config, episode.state
     unit, env = largest_prize(env, config.tasks), with_task(env, episode.task)
     view, world = _look(env, policy, episode)
-    actions, memory, log_policy = decide(env, policy, action_key, before, view, episode.memory)
+    actions, memory, log_policy = decide(
+        env, policy, _dice(seed, number, ACTIONS), before, view, episode.memory
+    )
     critic_memory, value = appraise(env, policy, view, world, episode.critic_memory)
-    state, events = play_turn(env.game, turn_key, before, actions)
+    state, events = play_turn(env.game, _dice(seed, number, TURN), before, actions)
     returns = episode.returns + state.last_reward
     learns = ~np.isin(np.arange(env.num_agents), list(config.partners))
     turn = Rollout(
@@ -133,12 +131,5 @@ def _look(env: Env, policy: TrainedPolicy, episode: Episode) -> tuple[View, Worl
     )
 
 
-def _value_at_end(env: Env, policy: TrainedPolicy, played: Episode) -> Float[Array, "E N"]:
-    """Time running out is not the game's end, so its true last state is valued, not the next reset.
-
-    The loop runs once or not at all. A `cond` would always run under the `vmap` of a sweep.
-    """
-    start = played.state.is_over.any(), jnp.zeros_like(played.returns)
-    return jax.lax.while_loop(
-        lambda carry: carry[0], lambda _: (jnp.asarray(False), values_of(env, policy, played)), start
-    )[1]
+def _dice(seed: Seed, number: Array, purpose: int) -> Dice:
+    return Dice(seed, (len(PURPOSES) * number + purpose).astype(jnp.uint32))

@@ -34,10 +34,9 @@ def default_budget() -> int:
 
 
 def _contents(env: Env, config: Config) -> tuple:
-    key = jax.random.key(0)
-    training = begin(env, config, key)
+    training, seeds = begin(env, config, jax.random.key(0)), jnp.zeros((config.rollout_length, 2), jnp.uint32)
     weights = training.learners.weights
-    _, rollout = collect(env, TrainedPolicy(config, weights), key, jnp.float32(0), training.episodes)
+    _, rollout = collect(env, TrainedPolicy(config, weights), seeds, jnp.float32(0), training.episodes)
     sequences = lessons_of(config, training.episodes, rollout, rollout.reward)
     lessons, world = jax.tree.map(lambda leaf: leaf[:: config.minibatches], sequences)
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
+from jaxstaghunt.game.dice import Dice, Seed
 from jaxstaghunt.mappo import sharding
 from jaxstaghunt.mappo.advantages import generalised_advantages
 from jaxstaghunt.mappo.collection import Choices, Episode, Rollout
@@ -51,12 +52,14 @@ def lessons_of(
     return Lessons(*turns, *memories), world
 
 
-def deal_minibatches(config: Config, key: PRNGKeyArray, count: int) -> Int[Array, "steps size"]:
+def deal_minibatches(config: Config, seed: Seed, count: int) -> Int[Array, "steps size"]:
     """For each gradient step, which of this device's `count` sequences it takes.
 
     In each epoch, every run of `minibatches` sequences is shuffled and dealt, one to each minibatch.
     No run crosses devices, so their number does not change the minibatches.
     """
-    runs = jnp.arange(count).reshape(-1, 1, config.minibatches).repeat(config.epochs, axis=1)
-    shuffle = partial(jax.random.permutation, axis=1, independent=True)
-    return jax.vmap(shuffle)(sharding.keys(config, key, len(runs)), runs).reshape(len(runs), -1).T
+    runs, steps = count // config.minibatches, config.epochs * config.minibatches
+    streams = sharding.numbers(config, runs).astype(jnp.uint32)
+    (rolls,) = jax.vmap(lambda stream: Dice(seed, stream).roll(steps))(streams)
+    dealt = jnp.argsort(rolls.reshape(runs, config.epochs, config.minibatches)).reshape(runs, steps)
+    return dealt.T + config.minibatches * jnp.arange(runs)

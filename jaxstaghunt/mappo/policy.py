@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, as_integers
+from jaxstaghunt.game.dice import Dice, Rolls, as_key, dice_of, uniform
 from jaxstaghunt.game.state import State
 from jaxstaghunt.mappo import models
 from jaxstaghunt.mappo.config import Config
@@ -37,7 +38,7 @@ class TrainedPolicy(struct.PyTreeNode):
     def act(
         self, key: PRNGKeyArray, env: Env, state: State, memory: PolicyMemory
     ) -> tuple[Int[Array, "N"], PolicyMemory]:
-        actions, memory, _ = decide(env, self, key, state, view_of(env, self.config, state), memory)
+        actions, memory, _ = decide(env, self, dice_of(key), state, view_of(env, self.config, state), memory)
         return actions, memory
 
     def __call__(self, key: PRNGKeyArray, env: Env, state: State) -> Int[Array, "N"]:
@@ -49,7 +50,7 @@ class TrainedPolicy(struct.PyTreeNode):
 
 
 def decide(
-    env: Env, policy: TrainedPolicy, key: PRNGKeyArray, state: State, view: View, memory: PolicyMemory
+    env: Env, policy: TrainedPolicy, dice: Dice, state: State, view: View, memory: PolicyMemory
 ) -> tuple[Int[Array, "N"], PolicyMemory, Float[Array, "N 9"]]:
     """The actions, the next memory, and the log-probabilities from which the learners sampled."""
     config = policy.config
@@ -60,10 +61,10 @@ def decide(
     actor, log_policy = map_to_agents(
         group_ids(env, config), of_group, policy.weights.actor, (memory.actor, view)
     )
-    keys = jax.random.split(key, 1 + len(config.partners)) if config.partners else key[None]
-    actions, partners = jax.random.categorical(keys[0], log_policy).astype(jnp.int32), {}
-    for number, seat in enumerate(sorted(config.partners), 1):
-        theirs, partners[seat] = config.partners[seat].act(keys[number], env, state, memory.partners[seat])
+    own_rolls, *partner_rolls = dice.roll(log_policy.size, *[2] * len(config.partners))
+    actions, partners = _sample(own_rolls, log_policy), {}
+    for seat, rolls in zip(sorted(config.partners), partner_rolls, strict=True):
+        theirs, partners[seat] = config.partners[seat].act(as_key(rolls), env, state, memory.partners[seat])
         actions = actions.at[seat].set(as_integers("a partner's actions", theirs, actions.shape)[seat])
     return actions, PolicyMemory(actor, partners), log_policy
 
@@ -90,6 +91,12 @@ def untrained_weights(env: Env, config: Config, key: PRNGKeyArray) -> Weights:
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(inputs))
     keys = jax.random.split(key, group_ids(env, config).max() + 1)
     return jax.vmap(lambda key: models.initial_weights(env, config, key, *blank))(keys)
+
+
+def _sample(rolls: Rolls, log_policy: Float[Array, "N 9"]) -> Int[Array, "N"]:
+    """The Gumbel-max trick, as in `jax.random.categorical`."""
+    chances = jnp.maximum(uniform(rolls), jnp.finfo(jnp.float32).tiny).reshape(log_policy.shape)
+    return jnp.argmax(log_policy - jnp.log(-jnp.log(chances)), axis=-1).astype(jnp.int32)
 
 
 def _one_turn(

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Int
 
 from jaxstaghunt.mappo.config import Config
 
@@ -38,8 +38,3 @@ def total(config: Config, tree: Any) -> Any:
 def numbers(config: Config, count: int) -> Int[Array, "count"]:
     """The places in the whole batch of this device's `count` things."""
     return jnp.arange(count) + (0 if config.device_count == 1 else count * jax.lax.axis_index(AXIS))
-
-
-def keys(config: Config, key: PRNGKeyArray, count: int) -> PRNGKeyArray:
-    """A key for each of this device's `count` things."""
-    return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers(config, count))

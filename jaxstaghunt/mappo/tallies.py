@@ -23,6 +23,7 @@ class Tally(NamedTuple):
 def tally(samples: Array, counts: Bool[Array, "*samples"]) -> Tally:
     """Of the samples that count, on this device."""
     chex.assert_equal_shape([samples, counts])
+    samples, counts = samples.ravel(), counts.ravel()  # A CPU is slow to sum over short last axes.
     return Tally(jnp.sum(samples, where=counts, dtype=jnp.float32), counts.sum(dtype=jnp.int32))
 
 

@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.dice import Dice, as_key
 from jaxstaghunt.game.roster import Roster
 from jaxstaghunt.options import Choice, complaint, is_traced, mapping, plain
 
@@ -48,12 +49,10 @@ def plain_tasks(tasks: Tasks) -> dict[str, dict[str, list]]:
     return {name: {variation.how: values(variation)} for name, variation in tasks.items()}
 
 
-def draw_task(tasks: Tasks, key: PRNGKeyArray, index: Int[Array, ""], progress: Float[Array, ""]) -> Task:
+def draw_task(tasks: Tasks, dice: Dice, index: Int[Array, ""], progress: Float[Array, ""]) -> Task:
     """The task of an episode that starts in environment `index`, this far into training."""
-    return {
-        name: _draw(tasks[name], jax.random.fold_in(key, number), index, progress)
-        for number, name in enumerate(sorted(tasks))
-    }
+    seeds = zip(sorted(tasks), dice.roll(*[2] * len(tasks)) if tasks else [], strict=True)
+    return {name: _draw(tasks[name], as_key(seed), index, progress) for name, seed in seeds}
 
 
 def with_task(env: Env, task: Task) -> Env:

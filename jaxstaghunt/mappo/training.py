@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.dice import Dice, Seed, as_key, dice_of
 from jaxstaghunt.mappo import sharding
 from jaxstaghunt.mappo.collection import Episode, Rollout, collect, start_episode, values_of
 from jaxstaghunt.mappo.config import Config, check_devices, make_config
@@ -25,7 +26,7 @@ Metrics = dict[str, Array]
 class Training(NamedTuple):
     """Everything that one update hands to the next."""
 
-    key: UInt32[Array, "2"]  # Raw bits, which NumPy can hold. Each update folds its number into them.
+    key: Seed  # Raw bits, which NumPy can hold. Each update takes one of their streams.
     updates: Int[Array, ""]
     learners: Learner  # With a leading axis of groups.
     episodes: Episode
@@ -55,13 +56,11 @@ def _learn(env: Env, config: Config, key: PRNGKeyArray) -> tuple[TrainedPolicy, 
 
 @jax.jit
 def begin(env: Env, config: Config, key: PRNGKeyArray) -> Training:
-    updates_key, weights_key, reset_key = jax.random.split(key, 3)
-    policy = TrainedPolicy(config, untrained_weights(env, config, weights_key))
-    episodes = jax.vmap(partial(start_episode, env, policy, reset_key, jnp.float32(0)))(
-        jnp.arange(config.num_envs)
-    )
-    bits = jax.random.bits(updates_key, (2,), jnp.uint32)
-    return Training(bits, jnp.int32(0), jax.vmap(new_learner)(policy.weights), episodes)
+    updates_seed, weights_seed, reset_seed = dice_of(key).roll(2, 2, 2)
+    policy = TrainedPolicy(config, untrained_weights(env, config, as_key(weights_seed)))
+    start = partial(start_episode, env, policy, reset_seed, jnp.float32(0))
+    learners, episodes = jax.vmap(new_learner)(policy.weights), jax.vmap(start)(jnp.arange(config.num_envs))
+    return Training(updates_seed, jnp.int32(0), learners, episodes)
 
 
 def advance(env: Env, config: Config, training: Training) -> tuple[Training, Metrics]:
@@ -72,19 +71,19 @@ def advance(env: Env, config: Config, training: Training) -> tuple[Training, Met
 
 
 def _advance(env: Env, config: Config, training: Training) -> tuple[Training, Metrics]:
-    key = jax.random.fold_in(jax.random.wrap_key_data(training.key, impl="threefry2x32"), training.updates)
-    collect_key, deal_key = jax.random.split(key)
+    dice = Dice(training.key, training.updates.astype(jnp.uint32))
+    turn_seeds, deal_seed = dice.roll(2 * config.rollout_length, 2)
     progress = (training.updates / float(config.num_updates)).astype(jnp.float32)
     policy = TrainedPolicy(config, training.learners.weights)
 
-    episodes, rollout = collect(env, policy, collect_key, progress, training.episodes)
+    episodes, rollout = collect(env, policy, turn_seeds.reshape(-1, 2), progress, training.episodes)
     advantages = advantages_of(config, rollout, values_of(env, policy, episodes))
     lessons, world = lessons_of(config, training.episodes, rollout, advantages)
     teach = partial(
         update,
         env,
         as_scheduled(config, progress),
-        deal_minibatches(config, deal_key, len(world.turn)),
+        deal_minibatches(config, deal_seed, len(world.turn)),
         world,
     )
     learners, tallies = map_to_groups(group_ids(env, config), teach, training.learners, lessons, axis=2)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
@@ -36,6 +37,10 @@ class Encoder(abc.ABC):
     def flatten(self, game: Game, observation: Any) -> Float[Array, "*batch D"]:
         """Observations as float vectors, under any leading axes."""
         return _flattened(self.spec(game), observation)
+
+    def compact(self) -> "Encoder":
+        """An encoder with smaller observations, whose `flatten` gives exactly what this one's does."""
+        return self
 
     def global_state(self, game: Game, state: State) -> Any:
         """What a central critic sees."""
@@ -69,7 +74,7 @@ def check_own_encoder(game: Game, encoder: Encoder) -> None:
     """Refuse a user's encoder that `jit` cannot take, or whose arrays are not those that it declares."""
     name = f"observation {type(encoder).__qualname__}"
     hashable(name, encoder)
-    state = jax.eval_shape(new_episode, game, jax.random.key(0))
+    state = jax.eval_shape(new_episode, game, dice_of(jax.random.key(0)))
     seen, overall = jax.eval_shape(
         lambda *both: (encoder.observe(*both), encoder.global_state(*both)), game, state
     )

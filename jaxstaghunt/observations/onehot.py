@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from jaxstaghunt.game import cells, layout
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.tuning import materialised
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.sights import Sight
@@ -51,6 +52,9 @@ class OneHot(Encoder):
         ]
         low, high = np.repeat(np.array([[0, 0, 0, -1], [1, np.inf, 1, 1]], np.float32), sizes, axis=1)
         return Spec((sum(sizes),), np.float32, low, high)
+
+    def compact(self) -> Encoder:
+        return CompactOneHot(**dataclasses.asdict(self)) if type(self) is OneHot else self
 
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         field = self._field(game, state, self.rotate_view or turn_view)
@@ -98,6 +102,28 @@ class OneHot(Encoder):
         return windows.blanked(state, status)
 
 
+@dataclasses.dataclass(frozen=True)
+class CompactOneHot(OneHot):
+    """The field as one code for each cell, and the rest of the vector as it is."""
+
+    def observe(self, game: Game, state: State) -> Any:
+        return {"field": self._field(game, state, self.rotate_view), "status": self._status(game, state)}
+
+    def spec(self, game: Game) -> Any:
+        whole, size = super().spec(game), NUM_COUNTS + NUM_FLAGS + 4 * self.embedding_size
+        return {
+            "field": Spec(((2 * self.vision_radius + 1) ** 2,), np.int32, BLANK, np.iinfo(np.int32).max),
+            "status": Spec(
+                (size,), np.float32, *(np.asarray(end)[-size:] for end in (whole.low, whole.high))
+            ),
+        }
+
+    def flatten(self, game: Game, observation: Any) -> Float[Array, "*batch D"]:
+        field, status = observation["field"], observation["status"]
+        vectors = _expand(game, field.reshape(-1, field.shape[-1]), status.reshape(-1, status.shape[-1]))
+        return vectors.reshape(*field.shape[:-1], -1)
+
+
 def _group_sizes(game: Game) -> dict[str, int]:
     """The channels of each part. The last of an identity group means "not applicable"."""
     num_kinds = len(game.agent_config.kind_names)
@@ -138,14 +164,7 @@ def _expand(game: Game, field: Int[Array, "N V*V"], status: Float[Array, "N stat
     ]
     area, status_size = field.shape[-1], status.shape[-1]
     masks, values = np.array(channels + channels[:1] * -(-status_size // area), np.int32).T
-    planes = _unfused((field[:, None] & masks[:, None] == values[:, None]).astype(jnp.uint8), field[0, 0])
+    planes = materialised((field[:, None] & masks[:, None] == values[:, None]).astype(jnp.uint8), field[0, 0])
     field_size = len(channels) * area
     vector = planes.reshape(len(field), -1)[:, : field_size + status_size].astype(jnp.float32)
     return lax.dynamic_update_slice(vector, status, (0, field_size))
-
-
-def _unfused(planes: Array, unknown: Int[Array, ""]) -> Array:
-    """`planes`, written to memory. On a CPU, XLA fuses through `optimization_barrier` before jax 0.12,
-    but never through a scatter: this one is always out of range, which the compiler cannot tell.
-    """
-    return planes.at[len(planes) + (unknown & 1), 0, 0].set(0, mode="drop")

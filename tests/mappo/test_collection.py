@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.mappo import collection
 from jaxstaghunt.mappo.inputs import view_of
 from jaxstaghunt.mappo.lessons import advantages_of
@@ -27,7 +28,7 @@ def values_in(scene, policy, **changes):
 
 @jax.jit
 def log_policy(env, policy, state, memory):
-    return decide(env, policy, KEY, state, view_of(env, policy.config, state), memory)[2]
+    return decide(env, policy, dice_of(KEY), state, view_of(env, policy.config, state), memory)[2]
 
 
 def still_scene(**params):

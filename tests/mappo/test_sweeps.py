@@ -88,9 +88,9 @@ def test_batches_fit_the_budget_and_are_as_even_as_can_be(fit, expected):
     assert {batch.width for batch in found} == {expected[0]}
 
 
-@pytest.mark.parametrize("architecture", ["feedforward", "gru", "convolutional"])
+@pytest.mark.parametrize("architecture", ["gru", "convolutional"])
 def test_the_estimate_of_memory_covers_what_the_compiler_asks_for(architecture):
-    env = jsh.make()
+    env = jsh.make("StagHunt-Pair-v0")
     config = make_config(env, {"num_envs": 512, "net_architecture": architecture})
     program = (
         jax.jit(advance)

@@ -8,9 +8,10 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.mappo.collection import collect, start_episode
 from jaxstaghunt.mappo.tasks import draw_task, largest_prize, plain_tasks, read_tasks, task_features
-from tests.mappo.toys import BRIEF, policy_for
+from tests.mappo.toys import BRIEF, SEED, policy_for, seeds
 from tests.scenes import KEY, assert_uniform
 
 ENV = jsh.make("StagHunt-Pair-v0")
@@ -19,8 +20,8 @@ ROSTERS = [[{}, {}], [{"can_hunt": False}, {"stag_reward": 300}]]
 
 def draws(tasks, count=3000):
     """The i-th is for environment i, when the share i / (count - 1) of training is done."""
-    keys, progress = jax.random.split(KEY, count), jnp.linspace(0, 1, count)
-    return jax.vmap(draw_task, (None, 0, 0, 0))(read_tasks(ENV, tasks, 6), keys, jnp.arange(count), progress)
+    dice, progress = jax.vmap(dice_of, (None, 0))(KEY, jnp.arange(count)), jnp.linspace(0, 1, count)
+    return jax.vmap(draw_task, (None, 0, 0, 0))(read_tasks(ENV, tasks, 6), dice, jnp.arange(count), progress)
 
 
 def test_draws_are_uniform_and_independent():
@@ -65,8 +66,8 @@ def test_a_task_lasts_for_its_episode_and_rules_both_its_reset_and_its_turns():
     tasks = {"stag_probability": {"per_env": [0, 1]}, "hare_reward": {"uniform": [1, 100]}}
     policy = policy_for(env, tasks=tasks, rollout_length=6)
     policy.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(jsh.Action.ATTACK, 9)
-    episodes = jax.vmap(lambda number: start_episode(env, policy, KEY, 0.0, number))(jnp.arange(2))
-    _, rollout = jax.jit(collect)(env, policy, jax.random.key(1), 0.0, episodes)
+    episodes = jax.vmap(lambda number: start_episode(env, policy, SEED, 0.0, number))(jnp.arange(2))
+    _, rollout = jax.jit(collect)(env, policy, seeds(6), 0.0, episodes)
     worth = rollout.world.task["hare_reward"][:, 0].tolist()
     assert worth == [worth[0]] * 3 + [worth[3]] * 3 != [worth[0]] * 6
     assert rollout.outcome.mean_return[2::3].tolist() == [

@@ -14,7 +14,7 @@ from jaxstaghunt.mappo.collection import chosen, collect, start_episode
 from jaxstaghunt.mappo.groups import group_ids, map_to_groups
 from jaxstaghunt.mappo.lessons import deal_minibatches, lessons_of
 from jaxstaghunt.mappo.update import actor_loss, critic_loss, new_learner, scaled, update
-from tests.mappo.toys import FULL_GAME, episodes_at, policy_for, rollout_of
+from tests.mappo.toys import FULL_GAME, SEED, episodes_at, policy_for, rollout_of, seeds
 from tests.scenes import KEY, Scene, pick
 
 
@@ -31,7 +31,7 @@ def setting(**hyperparameters):
 def updated(env, policy, lessons, world):
     config = policy.config
     learners = jax.tree.map(jnp.ones_like, jax.vmap(new_learner)(policy.weights))  # With momentum.
-    teach = functools.partial(update, env, config, deal_minibatches(config, KEY, len(world.turn)), world)
+    teach = functools.partial(update, env, config, deal_minibatches(config, SEED, len(world.turn)), world)
     return map_to_groups(group_ids(env, config), teach, learners._replace(weights=policy.weights), lessons, 2)
 
 
@@ -56,12 +56,12 @@ def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
 
     @jax.jit
     def second_rollout(policy):
-        def one(episodes, key):
-            ended, rollout = collect(env, policy, key, 0.0, episodes)
+        def one(episodes, seeds):
+            ended, rollout = collect(env, policy, seeds, 0.0, episodes)
             return ended, lessons_of(policy.config, episodes, rollout, jnp.zeros_like(rollout.reward))
 
-        episodes = jax.vmap(functools.partial(start_episode, env, policy, KEY, 0.0))(jnp.arange(16))
-        lessons, world = pick(jax.lax.scan(one, episodes, jax.random.split(KEY))[1], 1)
+        episodes = jax.vmap(functools.partial(start_episode, env, policy, SEED, 0.0))(jnp.arange(16))
+        lessons, world = pick(jax.lax.scan(one, episodes, seeds(2, 4))[1], 1)
         weights = pick(policy.weights, 0)
         batch = env, policy.config, scaled(policy.config, weights, lessons), world
         return lessons.choices, actor_loss(weights.actor, *batch)[1] | critic_loss(weights.critic, *batch)[1]
@@ -116,6 +116,6 @@ def test_with_no_sharing_an_agents_absence_does_not_move_its_own_weights():
 
 def test_each_epoch_deals_out_every_sequence_once():
     config = policy_for(setting()[0], epochs=2, minibatches=4).config
-    first, second = np.reshape(deal_minibatches(config, KEY, 24), (2, 4, 6))
+    first, second = np.reshape(deal_minibatches(config, SEED, 24), (2, 4, 6))
     assert sorted(first.ravel()) == sorted(second.ravel()) == list(range(24))
     assert (first != second).any()

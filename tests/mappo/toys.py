@@ -16,6 +16,7 @@ from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_weights
 from tests.manual import ROOT
 from tests.scenes import KEY
 
+SEED = jax.random.key_data(KEY)
 SMALL = {"height": 5, "width": 6, "vision_radius": 1, "max_turns": 5, "resource_density": 0.5}
 BRIEF = {"num_envs": 8, "rollout_length": 4, "minibatches": 2, "total_steps": 90, "net_hidden_sizes": (8,)}
 
@@ -30,6 +31,10 @@ def brief_run(**changes):
     return mappo.train(jsh.make("StagHunt-Pair-v0", **SMALL), **BRIEF | changes)
 
 
+def seeds(*shape):
+    return jax.random.key_data(jax.random.split(KEY, shape))
+
+
 def policy_for(env, **hyperparameters):
     config = make_config(env, BRIEF | {"num_envs": 2} | hyperparameters)
     return TrainedPolicy(config, jax.jit(untrained_weights)(env, config, KEY))
@@ -40,13 +45,19 @@ def episodes_at(env, policy, state):
     """Every environment in one state."""
 
     def episode(number):
-        return start_episode(env, policy, KEY, 0.0, number)._replace(state=state)
+        return start_episode(env, policy, SEED, 0.0, number)._replace(state=state)
 
     return jax.vmap(episode)(jnp.arange(policy.config.num_envs))
 
 
 def rollout_of(scene, policy):
-    return jax.jit(collect)(scene.env, policy, KEY, 0.0, episodes_at(scene.env, policy, scene.state))
+    return jax.jit(collect)(
+        scene.env,
+        policy,
+        seeds(policy.config.rollout_length),
+        0.0,
+        episodes_at(scene.env, policy, scene.state),
+    )
 
 
 def learning(rows):

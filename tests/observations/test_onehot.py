@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from tests.scenes import ATTACK, KEY, PUNISH, Scene, network_inputs
+from tests.scenes import ATTACK, KEY, PUNISH, Scene, network_inputs, pick, random_play
 
 GLYPHS = np.array(list(".WP1!2:*x@"))  # The entity channels, in order.
 KINDS = [{"kind": "B"}, {"kind": "A"}, {"kind": "B"}]
@@ -131,3 +131,22 @@ def test_the_order_of_agents_in_the_networks_input_gives_no_hidden_id_away():
         one, other = (Scene("^. ^^", agents=agents, hidden_identity=hidden) for agents in ([], places))
         one, other = (jax.jit(network_inputs)(scene.env, scene.state)[0] for scene in (one, other))
         assert (one != other).any() == differs
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"rotate_view": True, "hidden_identity": ["id"], "embedding_size": 0}]
+)
+def test_the_compact_observation_expands_exactly_under_any_leading_axes(options):
+    env = jsh.make(height=5, width=6, agent_health=1, resource_density=0.4, **options)
+    compact = env.compact()
+    states, timesteps = random_play(compact, KEY, 40)
+    assert not timesteps.active.all()
+    np.testing.assert_array_equal(compact.flatten(timesteps.observation), jax.vmap(env.observe)(states))
+    np.testing.assert_array_equal(
+        compact.flatten(pick(timesteps.observation, (3, 1))), env.observe(pick(states, 3))[1]
+    )
+    for name, spec in compact.observation_spec.items():
+        seen = timesteps.observation[name]
+        assert (seen.shape[2:], seen.dtype) == (spec.shape, spec.dtype)
+        assert ((spec.low <= seen) & (seen <= spec.high)).all()
+    assert sum(leaf[0, 0].nbytes for leaf in timesteps.observation.values()) == (340 if options else 388)

@@ -1,0 +1,105 @@
+"""What is timed: our game and trainer, and the peers."""
+
+import contextlib
+import dataclasses
+import sys
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+import jaxstaghunt as jsh
+from benchmarks.timing import Trial, looped
+from jaxstaghunt.mappo.config import make_config
+from jaxstaghunt.mappo.loop import advance_all
+from jaxstaghunt.mappo.training import Training, begin
+from jaxstaghunt.observations.onehot import OneHot
+
+TRAINING_STEPS = 65_536  # At least, in each timed call.
+
+
+def game(num_envs: int, observes: bool = True, compact: bool = False, **params: Any) -> Trial:
+    env = jsh.make("StagHunt-v0", **params)
+    batch = jsh.VectorEnv(env.compact() if compact else env, num_envs)
+
+    def kept(states: jsh.State, timesteps: jsh.TimeStep) -> tuple:
+        return states, timesteps.reward, timesteps.observation if observes else None
+
+    def step(carry: tuple, key: PRNGKeyArray) -> tuple:
+        action_key, step_key = jax.random.split(key)
+        actions = jax.random.randint(action_key, (num_envs, env.num_agents), 0, len(jsh.Action))
+        return kept(*batch.step(step_key, carry[0], actions))
+
+    return looped(step, kept(*batch.reset(jax.random.key(0))), num_envs)
+
+
+def writing(num_envs: int) -> Trial:
+    """Rewrite a buffer as large as the `onehot` observations, and do nothing else."""
+    env = jsh.make("StagHunt-v0")
+    shape = (num_envs, env.num_agents, *env.observation_spec.shape)
+    return looped(
+        lambda _, key: jnp.full(shape, jax.random.key_data(key)[0], jnp.float32), jnp.zeros(shape), num_envs
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Dense(OneHot):
+    """The baseline for training: the networks are fed the float vector as it is."""
+
+    perceive = jsh.Encoder.perceive  # type: ignore[assignment]
+    features = jsh.Encoder.features
+    planes = jsh.Encoder.planes
+
+
+def training(num_envs: int, members: int = 1, **params: Any) -> Trial:
+    """The program that `train` and `sweep` call, with `num_envs` for each member."""
+    env = jsh.make("StagHunt-v0", **params)
+    config = make_config(env, {"num_envs": num_envs, "total_steps": 10**12})
+    runs = [(env, config, begin(env, config, jax.random.key(seed))) for seed in range(members)]
+    envs, configs, trainings = jax.tree.map(lambda *leaves: jnp.stack(leaves), *runs)
+    updates = config.updates_in(TRAINING_STEPS // members)
+
+    def call(carry: tuple, _: PRNGKeyArray) -> tuple:
+        def update(trainings: Training, _: None) -> tuple[Training, Any]:
+            return advance_all(*carry[:2], trainings)
+
+        trainings, metrics = jax.lax.scan(update, carry[2], length=updates)
+        return *carry[:2], trainings, sum(map(jnp.nansum, metrics.values()))
+
+    return Trial(
+        (envs, configs, trainings, jnp.float32(0)), call, members * updates * config.steps_per_update
+    )
+
+
+def storm(num_envs: int) -> Trial:
+    payoffs = jnp.array([[[4, 0], [2, 2]], [[4, 2], [0, 2]]])
+    env = _peer("storm_np", num_agents=3, grid_size=13, obs_size=9, payoff_matrix=payoffs)
+
+    def step(carry: tuple, key: PRNGKeyArray) -> tuple:
+        action_key, step_key = jax.random.split(key)
+        actions = jax.random.randint(action_key, (num_envs, 3), 0, env.action_space(0).n)
+        return jax.vmap(env.step)(jax.random.split(step_key, num_envs), carry[1], actions)[:3]
+
+    start = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), num_envs))
+    return looped(step, jax.jit(step)(start, jax.random.key(0)), num_envs)
+
+
+def overcooked(num_envs: int) -> Trial:
+    """Its rules alone: the observations are not used."""
+    env = _peer("overcooked")
+
+    def step(carry: tuple, key: PRNGKeyArray) -> tuple:
+        action_key, step_key = jax.random.split(key)
+        actions = dict(zip(env.agents, jax.random.randint(action_key, (2, num_envs), 0, 6), strict=True))
+        return jax.vmap(env.step)(jax.random.split(step_key, num_envs), carry[0], actions)[1:3]
+
+    start = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), num_envs))[1:]
+    return looped(step, jax.jit(step)(start, jax.random.key(0)), num_envs)
+
+
+def _peer(name: str, **params: Any) -> Any:
+    with contextlib.redirect_stdout(sys.stderr):  # It prints on import.
+        import jaxmarl
+
+    return jaxmarl.make(name, **params)

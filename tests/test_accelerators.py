@@ -1,0 +1,86 @@
+"""What can be checked of GPUs and TPUs without one, on the programs that are exported for them."""
+
+import re
+
+import chex
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt.game import tuning
+from jaxstaghunt.mappo import loop
+from jaxstaghunt.mappo.config import make_config
+from jaxstaghunt.mappo.training import begin
+from jaxstaghunt.observations import ENCODERS
+from tests.scenes import KEY
+
+OF_THE_COMPILER = {"Sharding", "mhlo.topk", "stablehlo.dynamic_top_k"}
+
+
+def exported(function, *arguments, platforms=("cuda", "tpu")):
+    """JAX refuses to export a host callback."""
+    return jax.export.export(jax.jit(function), platforms=platforms)(*arguments).mlir_module()
+
+
+def assert_stays_on_the_device_in_32_bits(program):
+    assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv)", program)
+    assert set(re.findall(r"custom_call @([\w.]+)", program)) <= OF_THE_COMPILER
+    assert not re.search(r"(->|:) tensor<(\d+x)*(f64|ui64|i64)>\s*loc", program)
+
+
+def step_of(env, **options):
+    batch = jsh.VectorEnv(env, 64)
+    states = jax.eval_shape(batch.reset, KEY)[0]
+    return exported(batch.step, KEY, states, jnp.zeros((64, env.num_agents), jnp.int32), **options)
+
+
+@pytest.mark.parametrize("observation", ENCODERS)
+def test_a_step_stays_on_the_device_and_sorts_nothing(observation):
+    program = step_of(jsh.make(observation=observation))
+    assert_stays_on_the_device_in_32_bits(program)
+    assert "stablehlo.sort" not in program
+
+
+def test_the_program_of_a_step_does_not_grow_with_the_agents():
+    few, many = (step_of(jsh.make(num_agents=count)).count("stablehlo.") for count in (4, 32))
+    assert many < 1.1 * few
+
+
+def test_an_update_stays_on_the_device_and_its_buffers_are_donated():
+    env = jsh.make()
+    config = make_config(env, {"num_devices": 1})
+    shapes = jax.eval_shape(
+        lambda: jax.tree.map(lambda leaf: leaf[None], (env, config, begin(env, config, KEY)))
+    )
+    assert_stays_on_the_device_in_32_bits(exported(loop.advance_all, *shapes))
+    trainings = loop.advance_all.trace(*shapes).args_info[0][2]
+    assert all(leaf.donated for leaf in jax.tree.leaves(trainings))
+
+
+def test_only_a_cpu_gets_the_scatter_that_stops_fusion():
+    cpu, gpu = (
+        exported(tuning.materialised, jnp.ones(3), 0, platforms=[platform]) for platform in ("cpu", "cuda")
+    )
+    assert ("stablehlo.scatter" in cpu, "stablehlo.scatter" in gpu) == (True, False)
+
+
+def test_the_form_for_accelerators_plays_the_same_game(monkeypatch):
+    def play():
+        batch = jsh.VectorEnv(jsh.make(height=5, width=6, max_turns=1, vision_radius=1), 4)
+        jax.clear_caches()
+        return batch.step(KEY, batch.reset(KEY)[0], jnp.full((4, 3), 7))
+
+    usual = play()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, default, cpu: default(*arguments))
+    chex.assert_trees_all_equal(play(), usual)
+    jax.clear_caches()
+
+
+def test_needless_work_is_skipped_under_nested_vmaps():
+    def work(flag):
+        return tuning.unless_needless(flag, lambda: jnp.int32(1), jnp.int32(0))
+
+    nested = jax.vmap(jax.vmap(work))
+    assert nested(jnp.zeros((2, 3), bool)).sum() == 0
+    assert nested(jnp.zeros((2, 3), bool).at[1, 2].set(True)).sum() == 6
