@@ -47,9 +47,9 @@ def writing(num_envs: int) -> Trial:
 class Dense(OneHot):
     """The baseline for training: the networks are fed the float vector as it is."""
 
-    perceive = jsh.Encoder.perceive  # type: ignore[assignment]
+    perceive = jsh.Encoder.perceive
     features = jsh.Encoder.features
-    planes = jsh.Encoder.planes
+    planes = jsh.Encoder.planes  # type: ignore[assignment]
 
 
 def training(num_envs: int, members: int = 1, **params: Any) -> Trial:

@@ -11,7 +11,7 @@ from jaxstaghunt.mappo import hosts, sweeps
 from jaxstaghunt.mappo.members import plan_members
 from jaxstaghunt.mappo.storage import metrics
 from jaxstaghunt.options import SEED, ListOf, option, take
-from jaxstaghunt.registry import DEFAULT_ID, make
+from jaxstaghunt.registry import DEFAULT_ID
 
 FLAGS = {
     "vary": option(None, flags.variations, "a parameter or hyperparameter, and its values; may be repeated"),
@@ -49,11 +49,12 @@ def _planned(settings: Mapping[str, Any]) -> sweeps.Sweep:
     if "seed" in settings and "seeds" in settings:
         raise ValueError("give --seed or --seeds, not both")
     vary, seeds = settings.get("vary") or {}, settings.get("seeds", [settings.get("seed", 0)])
-    for name in vary.keys() & settings.keys() & flags.ENVIRONMENT.keys():
-        raise ValueError(f"{name} is both varied and given one value")
-    env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
-    plans = plan_members(env, vary, seeds, settings.get("init_from"), training.options(settings))
-    folder = training.out_folder(settings, f"{env.id}-sweep")
+    env, options = (
+        settings.get("env", DEFAULT_ID),
+        take(settings, flags.ENVIRONMENT) | training.options(settings),
+    )
+    plans = plan_members(env, vary, seeds, settings.get("init_from"), options)
+    folder = training.out_folder(settings, f"{env}-sweep")
     return sweeps.Sweep(folder, list(vary), plans, settings.get("memory_budget"))
 
 

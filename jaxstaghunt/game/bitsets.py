@@ -42,8 +42,8 @@ def unpack(bitset: Bitset, size: int) -> Bool[Array, "*batch size"]:
 
 def only(member: Int[Array, ""], like: Bitset) -> Bitset:
     """The set that holds `member` alone."""
-    places = member - WORD * jnp.arange(like.shape[-1])
-    return jnp.uint32(1) << places.astype(jnp.uint32)  # XLA defines a shift by 32 or more to give 0.
+    word, bit = member >> 5, (member & 31).astype(jnp.uint32)  # `divmod` would also handle signs, at a cost.
+    return jnp.where(jnp.arange(like.shape[-1]) == word, jnp.uint32(1) << bit, 0)
 
 
 def without(bitset: Bitset, members: Int[Array, "count"]) -> Bitset:

@@ -58,7 +58,7 @@ def permutation(rolls: Rolls, first: Any = True) -> Int[Array, "count"]:
 
 
 def _threefry(seed: Seed, high: Array, low: Array) -> Array:
-    """Threefry-2x32 (Salmon et al., 2011), the generator of `jax.random`, whose bits it gives exactly.
+    """Threefry-2x32, the generator of `jax.random`, whose bits it gives exactly.
 
     For a CPU, JAX compiles it as a loop of small kernels. Written out, it is one vectorised kernel.
     """

@@ -7,10 +7,9 @@ import numpy as np
 
 from jaxstaghunt.mappo.groups import group_ids, groups_under
 from jaxstaghunt.mappo.loading import stored_weights
-from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.plans import Plan, outline
 from jaxstaghunt.mappo.storage import records
-from jaxstaghunt.mappo.storage.naming import Arrays, filled, first_misfit, named, within
+from jaxstaghunt.mappo.storage.naming import Arrays, first_misfit, within
 
 
 def inheritance(plan: Plan) -> Arrays:
@@ -35,10 +34,6 @@ def inheritance(plan: Plan) -> Arrays:
         )
         return {name: array for name, array in arrays.items() if name.startswith("actor/")}
     return arrays
-
-
-def with_inheritance(fresh: Weights, arrays: Arrays) -> Weights:
-    return filled(fresh, named(fresh) | arrays, "the file of initial weights")
 
 
 def _source_groups(plan: Plan, record: records.Record) -> np.ndarray:

@@ -1,9 +1,8 @@
-"""One run in progress: where it starts, and what each update leaves in its folder."""
+"""One run in progress: what each update leaves in its folder."""
 
 import contextlib
 import math
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,15 +11,16 @@ import jax.numpy as jnp
 
 from jaxstaghunt.files import folders
 from jaxstaghunt.mappo import hosts
-from jaxstaghunt.mappo.inheritance import inheritance, with_inheritance
-from jaxstaghunt.mappo.loading import Run, newest_checkpoint
+from jaxstaghunt.mappo.inheritance import inheritance
+from jaxstaghunt.mappo.loading import Run
 from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.plans import Plan
 from jaxstaghunt.mappo.policy import TrainedPolicy
+from jaxstaghunt.mappo.starts import Start
 from jaxstaghunt.mappo.storage import checkpoints, metrics, records, weights
 from jaxstaghunt.mappo.storage.metrics import Row
-from jaxstaghunt.mappo.storage.naming import Arrays, filled, named
-from jaxstaghunt.mappo.training import Metrics, Training, begin
+from jaxstaghunt.mappo.storage.naming import named
+from jaxstaghunt.mappo.training import Metrics, Training
 from jaxstaghunt.options import plain
 
 
@@ -55,51 +55,29 @@ class Job:
     def result(self) -> Run:
         if self.failure:
             raise self.failure
-        return Run(
-            self.plan.env, TrainedPolicy(self.plan.config, jax.tree.map(jnp.asarray, self.learnt)), self.rows
-        )
+        policy = TrainedPolicy(self.plan.config, jax.tree.map(jnp.asarray, self.learnt))
+        return Run(self.plan.env, policy, self.rows)
 
     def lock(self, stack: contextlib.ExitStack) -> None:
         if self._out:
             stack.enter_context(folders.locked(self._out))
 
-    def read_start(self) -> Training:
-        """The newest good checkpoint, or else the beginning. It changes no file."""
-        config, folder = self.plan.config, self.folder
-        fresh = jax.device_get(begin(self.plan.env, config, jax.random.key(self.plan.seed)))
-        if folder and (final := self._final_weights(folder)):
-            self.learnt, self.rows = (
-                filled(fresh.learners.weights, final, folder / weights.FINAL),
-                metrics.read(folder),
-            )
-            return fresh
-        steps, arrays = (
-            newest_checkpoint(folder, metrics.count(folder) * config.steps_per_update)
-            if folder
-            else (0, None)
-        )
-        if folder and arrays:
-            self.rows = metrics.read(folder, config.updates_in(steps))
-            self._clock_zero -= self.rows[-1]["seconds"]
-            return checkpoints.restored(arrays, fresh, folder)
-        has_copy = folder and (folder / weights.INITIAL).exists()
-        inherited = weights.read(folder / weights.INITIAL) if folder and has_copy else inheritance(self.plan)
-        return fresh._replace(
-            learners=fresh.learners._replace(weights=with_inheritance(fresh.learners.weights, inherited))
-        )
-
-    def rewind(self, start: Training, stack: contextlib.ExitStack) -> None:
+    def take_up(self, start: Start, stack: contextlib.ExitStack) -> None:
         """Drop what the folder holds of updates that are about to be made again."""
-        if self._out and self.is_running:
-            with self._writing(self._out):
+        self.rows = start.rows
+        if start.is_finished:
+            self.learnt = start.training.learners.weights
+            return
+        self._clock_zero -= self.rows[-1]["seconds"] if self.rows else 0
+        if self._out:
+            with self._writing():
                 checkpoints.set_aside_after(self._out, self.steps)
                 metrics.keep_first(self._out, len(self.rows))
                 if self.plan.saving.tensorboard:
-                    self._board = stack.enter_context(
-                        contextlib.closing(metrics.TensorBoard(self._out, self.rows))
-                    )
-        if self.is_running and self._is_at_end:
-            self._finish(start.learners.weights)
+                    self._board = metrics.TensorBoard(self._out, self.rows)
+                    stack.callback(self._board.close)
+        if self._is_at_end:
+            self._finish(start.training.learners.weights)
 
     def record(self, measured: Metrics) -> None:
         """Take the metrics of one more update. One that diverged leaves no trace."""
@@ -118,7 +96,7 @@ class Job:
             **{name: None if math.isnan(number) else number for name, number in numbers.items()},
         }
         if self._out:
-            with self._writing(self._out):
+            with self._writing():
                 metrics.append(self._out, row)
         if self._board:
             self._board.append(row)
@@ -131,7 +109,7 @@ class Job:
 
     def save(self, training: Training, is_stopping: bool, minute_is_up: bool) -> None:
         if self._out:
-            with self._writing(self._out):
+            with self._writing():
                 if self._is_due(self.plan.saving.keep_weights_every):
                     weights.write(weights.kept_path(self._out, self.steps), named(training.learners.weights))
                 if self._checkpoint_is_due(is_stopping, minute_is_up):
@@ -153,29 +131,19 @@ class Job:
 
     def _finish(self, learnt: Weights) -> None:
         if self._out:
-            with self._writing(self._out):
+            with self._writing():
                 weights.write(self._out / weights.FINAL, named(learnt))
         self.learnt = learnt
-
-    @staticmethod
-    def _final_weights(folder: Path) -> Arrays | None:
-        try:
-            return weights.read(folder / weights.FINAL)
-        except FileNotFoundError:
-            return None
-        except ValueError as error:
-            warnings.warn(f"{error}; it will be made again", stacklevel=2)
-            return None
 
     def _kept(self) -> str:
         saved = checkpoints.steps_saved(self.folder) if self.folder else []
         return f"; the checkpoint at {saved[0]:,} steps is kept" if saved else ""
 
     @contextlib.contextmanager
-    def _writing(self, folder: Path) -> Iterator[None]:
+    def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             raise OSError(
-                f"cannot write to {folder}: {error.strerror or error}{self._kept()}; mend that and resume"
+                f"cannot write to {self.folder}: {error.strerror or error}{self._kept()}; resume later"
             ) from error

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from jaxstaghunt.mappo import hosts, signals
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.jobs import Job
 from jaxstaghunt.mappo.sharding import WHOLE
+from jaxstaghunt.mappo.starts import find_start
 from jaxstaghunt.mappo.training import LAYOUT, Metrics, Training, advance
 
 CHECKPOINT_SECONDS = 60
@@ -35,42 +36,36 @@ def work_through(
     """
     with contextlib.ExitStack() as stack:
         caught = stack.enter_context(signals.deferred(enabled=jobs[0].folder is not None))
-        places = [
-            (job.plan.env, job.plan.config, start)
-            for job, start in zip(jobs, _open(jobs, stack), strict=True)
-        ]
+        places = _open(jobs, stack)
         places += places[-1:] * (width - len(jobs))
         envs, configs, trainings = hosts.to_devices(jobs[0].plan.config, (WHOLE, WHOLE, LAYOUT), places)
         minute_began = time.monotonic()
         while running := {place: job for place, job in enumerate(jobs) if job.is_running}:
             trainings, measured = advance_all(envs, configs, trainings)
             measured = hosts.to_host(measured)
-            signal, minute_is_up = hosts.greatest(
-                max(caught, default=0), time.monotonic() > minute_began + CHECKPOINT_SECONDS
-            )
-            _record(running, measured, trainings, bool(signal), bool(minute_is_up))
+            is_late = time.monotonic() > minute_began + CHECKPOINT_SECONDS
+            signal, minute_is_up = hosts.greatest(max(caught, default=0), is_late)
             minute_began = time.monotonic() if minute_is_up else minute_began
-            with hosts.failing_together():
-                for job in running.values():
-                    if not job.failure:
-                        on_update(job)
+            _record(running, measured, trainings, bool(signal), bool(minute_is_up))
+            _report(running.values(), on_update)
             if signal:
-                raise signals.exception(signal, f"stopped and saved; {how_to_resume}")
-    if caught:  # It came too late to stop this work, but must stop whatever is next.
+                caught.append(signal)
+                break
+    if caught:  # Even one that came too late to stop this work must stop whatever is next.
         raise signals.exception(caught[0], f"stopped and saved; {how_to_resume}")
 
 
-def _open(jobs: Sequence[Job], stack: contextlib.ExitStack) -> list[Training]:
+def _open(jobs: Sequence[Job], stack: contextlib.ExitStack) -> list[tuple[Env, Config, Training]]:
     """Every process has read the folders before the first changes them."""
     with hosts.failing_together():
         for job in jobs:
             job.lock(stack)
     with hosts.failing_together():
-        starts = [job.read_start() for job in jobs]
+        starts = [find_start(job.plan, job.folder) for job in jobs]
     with hosts.failing_together():
         for job, start in zip(jobs, starts, strict=True):
-            job.rewind(start, stack)
-    return starts
+            job.take_up(start, stack)
+    return [(job.plan.env, job.plan.config, start.training) for job, start in zip(jobs, starts, strict=True)]
 
 
 def _record(jobs: dict[int, Job], measured: Metrics, trainings: Training, *occasion: bool) -> None:
@@ -82,6 +77,13 @@ def _record(jobs: dict[int, Job], measured: Metrics, trainings: Training, *occas
         with hosts.failing_together():
             for place, job in saving.items():
                 job.save(_pick(whole, place), *occasion)
+
+
+def _report(jobs: Iterable[Job], on_update: Callable[[Job], None]) -> None:
+    with hosts.failing_together():
+        for job in jobs:
+            if not job.failure:
+                on_update(job)
 
 
 def _pick(tree: Any, place: int) -> Any:

@@ -16,7 +16,7 @@ from jaxstaghunt.mappo.plans import Plan, make_plan
 from jaxstaghunt.mappo.storage import records
 from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, take
-from jaxstaghunt.registry import remake
+from jaxstaghunt.registry import make, remake
 
 OF_ENV = [*options_of(Game), "observation", *OWNERS]
 MAX_MEMBERS = 100_000
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
 
 def plan_members(
-    env: Env,
+    env: Env | str,
     vary: Mapping[str, Any],
     seeds: Any,
     init_from: str | os.PathLike | None,
@@ -44,9 +44,11 @@ def plan_members(
     seeds = ListOf(SEED)("seeds", _values("seeds", seeds))
     plans = []
     for values in itertools.product(*lists.values()):
-        changes = dict(zip(lists, values, strict=True))
-        member_env = remake(env, None, take(changes, OF_ENV))
-        plan = make_plan(member_env, 0, init_from, {**options, **take(changes, options_of(Config))})
+        given = {**options, **dict(zip(lists, values, strict=True))}
+        member_env = _member_env(env, take(given, OF_ENV))
+        plan = make_plan(
+            member_env, 0, init_from, {name: given[name] for name in given if name not in OF_ENV}
+        )
         for name in vary.keys() & plan.config.tasks.keys():
             raise ValueError(f"{name} is varied, but tasks would override it")
         plans += [Plan(plan.env, plan.config, seed, plan.saving, plan.init_from) for seed in seeds]
@@ -70,6 +72,20 @@ def batches(plans: Sequence[Plan], memory_budget: int) -> Iterator[Batch]:
         count = -(-len(members) // (memory_budget // needed))
         width = -(-len(members) // count)
         yield from (Batch(members[start : start + width], width) for start in range(0, len(members), width))
+
+
+def _member_env(env: Env | str, changes: Mapping[str, Any]) -> Env:
+    """An `Env` no longer knows which of its values were defaults, so it cannot take what would move those."""
+    if isinstance(env, str):
+        return make(env, **changes)
+    for name in changes.keys() & {"map", "observation", "num_agents"}:
+        raise ValueError(
+            f"{name} changes other defaults, so give sweep an id and keywords in place of an Env"
+        )
+    roster = take(changes, ["agent_config"])
+    return remake(
+        env.replace(**roster), None, {name: changes[name] for name in changes if name not in roster}
+    )
 
 
 def _values(name: str, values: Any) -> list:

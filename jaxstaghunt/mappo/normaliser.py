@@ -40,7 +40,7 @@ def with_batch(old: Normaliser, mean: Array, variance: Array) -> Normaliser:
 
 
 def in_new_units(critic: Any, old: Normaliser, new: Normaliser) -> Any:
-    """The critic whose values under `new` are this one's under `old` (PopArt, van Hasselt et al., 2016)."""
+    """The critic whose values under `new` are this one's under `old` (PopArt)."""
     layer = critic["output"]
     kernel, bias = layer["kernel"] * old.scale / new.scale, new.to_output(old.to_value(layer["bias"]))
     return critic | {"output": {"kernel": kernel, "bias": bias}}

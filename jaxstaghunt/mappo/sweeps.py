@@ -45,7 +45,7 @@ class Sweep(NamedTuple):
 
 
 def sweep(
-    env: Env,
+    env: Env | str,
     vary: Mapping[str, Sequence[Any]],
     *,
     out: str | os.PathLike,
@@ -57,6 +57,7 @@ def sweep(
 ) -> list[Row]:
     """Train every combination of the values in `vary`, with each seed. Returns the rows of `results.csv`.
 
+    With an id as `env`, a member plays `make(id, ...)` with its values and the `options` that `make` takes.
     `memory_budget` is in GB for each device. `on_update` gets a member's number and its row of metrics.
     The same call again goes on from wherever the last one was stopped.
     """

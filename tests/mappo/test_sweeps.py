@@ -63,6 +63,25 @@ def test_the_csv_has_a_row_for_each_member(swept):
     assert len({row[6] for row in rows}) == 8
 
 
+def test_with_an_id_a_member_plays_what_make_gives_for_the_same_keywords():
+    vary = {"map": [None, ["P1P", "P.P"]], "num_agents": [3, 4], "observation": ["tokens"]}
+    plans = plan_members(
+        "StagHunt-v0", vary, [0], None, BRIEF | {"num_agents_to_spawn": 2, "vision_radius": 1}
+    )
+    params = [plan.env.params for plan in plans]
+    assert [each["resource_respawn"] for each in params] == ["elsewhere", "elsewhere", "in_place", "in_place"]
+    assert {(each["num_agents_to_spawn"], each["vision_radius"]) for each in params} == {(2, 1)}
+
+
+def test_with_an_env_a_varied_roster_keeps_its_number_of_spawned_agents():
+    roster = [{}, {"can_hunt": False}, {"kind": "B"}]
+    (plan,) = plan_members(jsh.make(), {"agent_config": [roster]}, [0], None, BRIEF)
+    assert (plan.env.game.num_agents_to_spawn, plan.env.game.agent_config.can_hunt.tolist()) == (
+        2,
+        [True, False, True],
+    )
+
+
 def test_text_in_a_csv_stays_text(tmp_path):
     write_csv(tmp_path / "table.csv", [{"a": "=1+1", "b": -1, "c": ["x", True], "d": None}])
     assert (tmp_path / "table.csv").read_text() == 'a,b,c,d\n\'=1+1,-1,"[""x"", true]",\n'
@@ -153,6 +172,7 @@ def test_another_sweep_in_the_same_folder_is_refused(swept):
     ("vary", "options", "message"),
     [
         ({"stag_rewrd": [1]}, {}, "did you mean 'stag_reward'"),
+        ({"map": [["P1P"]]}, {}, "give sweep an id and keywords"),
         ({"stag_reward": 1}, {}, "must be a list"),
         ({"stag_reward": []}, {}, "must be a list"),
         ({"stag_health": [1, 0]}, {}, "stag_health must be"),
