@@ -21,7 +21,9 @@ def return_agents(game: Game, rolls: Rolls, state: State) -> State:
 def place_agents(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"]) -> State:
     """Put the due agents on the grid, fresh. One that finds no cell stays off it."""
     if game.random_agent_spawning:
-        nowhere, facing = jnp.full_like(state.cell, game.outside), (rolls & 3).astype(jnp.int32)
+        # Under `shard_map` both branches must vary alike, so this one is made like the other's inputs.
+        nowhere = jnp.full_like(state.cell + state.words[0] + is_due + (rolls > 0), game.outside)
+        facing = (rolls & 3).astype(jnp.int32)
         cell = unless_needless(is_due.any(), lambda: _random_cells(game, rolls >> 2, state, is_due), nowhere)
     else:
         cell, facing = _own_cells(game, state, is_due), jnp.zeros_like(state.facing)

@@ -53,9 +53,11 @@ class Rollout(NamedTuple):
     choices: Choices
     world: World
     reward: Float[Array, "T E N"]  # Like the values, in units of the largest prize.
-    value_at_end: Float[Array, "T E N"]  # Meaningful where the episode ended, like `outcome`.
+    value_after: Float[
+        Array, "T E N"
+    ]  # Of the state before any reset; set only where it is bootstrapped from.
     ended: Bool[Array, "T E"]
-    outcome: Outcome
+    outcome: Outcome  # Meaningful where the episode ended.
 
 
 def start_episode(env: Env, policy: TrainedPolicy, seed: Seed, progress: Array, number: Array) -> Episode:
@@ -73,17 +75,16 @@ def collect(
     """Play a turn for each seed."""
     numbers = sharding.numbers(policy.config, len(episodes.returns))
 
-    def step(episodes: Episode, seed: Seed) -> tuple[Episode, Rollout]:
+    def step(episodes: Episode, moment: tuple[Seed, Array]) -> tuple[Episode, Rollout]:
+        seed, is_last = moment
         played, turn = jax.vmap(partial(_play_turn, env, policy, seed))(numbers, episodes)
-        if policy.config.bootstrap_truncation:  # From the true last state, and not from the next reset.
-            last_values = partial(values_of, env, policy, played)
-            turn = turn._replace(
-                value_at_end=unless_needless(turn.ended.any(), last_values, turn.value_at_end)
-            )
+        is_cut = is_last | (turn.ended.any() & policy.config.bootstrap_truncation)
+        value_after = unless_needless(is_cut, partial(values_of, env, policy, played), turn.value_after)
+        turn = turn._replace(value_after=value_after)
         start = partial(start_episode, env, policy, seed, progress)
         return restart_ended(lambda index: start(numbers[index]), played, turn.ended), turn
 
-    return jax.lax.scan(step, episodes, seeds)
+    return jax.lax.scan(step, episodes, (seeds, jnp.arange(len(seeds)) == len(seeds) - 1))
 
 
 def values_of(env: Env, policy: TrainedPolicy, episodes: Episode) -> Float[Array, "E N"]:
@@ -101,7 +102,7 @@ def chosen(log_policy: Float[Array, "*batch 9"], action: Int[Array, "*batch"]) -
 def _play_turn(
     env: Env, policy: TrainedPolicy, seed: Seed, number: Array, episode: Episode
 ) -> tuple[Episode, Rollout]:
-    """One turn in one environment, with its end, if this is one, taken as final."""
+    """One turn in one environment."""
     config, before = policy.config, episode.state
     unit, env = largest_prize(env, config.tasks), with_task(env, episode.task)
     view, world = _look(env, policy, episode)
@@ -118,7 +119,7 @@ def _play_turn(
         ),
         world=world,
         reward=learning_reward(config.reward, Turn(env, state, events, state.last_reward, returns)) / unit,
-        value_at_end=jnp.zeros_like(value),
+        value_after=jnp.zeros_like(value),
         ended=state.is_over,
         outcome=outcome(state, returns),
     )

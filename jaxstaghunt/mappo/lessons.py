@@ -26,11 +26,12 @@ class Lessons(NamedTuple):
     critic_memory: Memory
 
 
-def advantages_of(config: Config, rollout: Rollout, last_value: Float[Array, "E N"]) -> Float[Array, "T E N"]:
+def advantages_of(config: Config, rollout: Rollout) -> Float[Array, "T E N"]:
     """The turns of a removed agent stay in its sequence, so its earlier actions answer for them."""
     values = rollout.choices.value
-    following = jnp.concatenate([values[1:], last_value[None]])
-    next_values = jnp.where(rollout.ended[..., None], rollout.value_at_end, following)
+    following = jnp.concatenate([values[1:], rollout.value_after[-1:]])
+    at_end = rollout.value_after if config.bootstrap_truncation else 0
+    next_values = jnp.where(rollout.ended[..., None], at_end, following)
     of_agent = partial(generalised_advantages, discount=config.discount, gae_lambda=config.gae_lambda)
     of_env = jax.vmap(of_agent, in_axes=(1, 1, 1, None), out_axes=1)
     return jax.vmap(of_env, in_axes=1, out_axes=1)(rollout.reward, values, next_values, rollout.ended)

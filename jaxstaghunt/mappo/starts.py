@@ -14,6 +14,9 @@ from jaxstaghunt.mappo.storage.metrics import Row
 from jaxstaghunt.mappo.storage.naming import Arrays, filled, named
 from jaxstaghunt.mappo.training import Training, begin
 
+# It runs once, so compiling it well would cost more than that saves.
+_begin = jax.jit(begin, compiler_options={"xla_backend_optimization_level": 0})
+
 
 class Start(NamedTuple):
     training: Training  # Of a finished run, only the weights mean anything.
@@ -23,7 +26,7 @@ class Start(NamedTuple):
 
 def find_start(plan: Plan, folder: Path | None) -> Start:
     """It changes no file."""
-    fresh = jax.device_get(begin(plan.env, plan.config, jax.random.key(plan.seed)))
+    fresh = jax.device_get(_begin(plan.env, plan.config, jax.random.key(plan.seed)))
     if folder is None:
         return Start(_with_weights(fresh, _over(fresh, inheritance(plan)), plan.init_from), [])
     if final := _final_weights(folder):

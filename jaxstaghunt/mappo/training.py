@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.dice import Dice, Seed, as_key, dice_of
 from jaxstaghunt.mappo import sharding
-from jaxstaghunt.mappo.collection import Episode, Rollout, collect, start_episode, values_of
+from jaxstaghunt.mappo.collection import Episode, Rollout, collect, start_episode
 from jaxstaghunt.mappo.config import Config, check_devices, make_config
 from jaxstaghunt.mappo.groups import group_ids, map_to_groups
 from jaxstaghunt.mappo.lessons import advantages_of, deal_minibatches, lessons_of
@@ -77,7 +77,7 @@ def _advance(env: Env, config: Config, training: Training) -> tuple[Training, Me
     policy = TrainedPolicy(config, training.learners.weights)
 
     episodes, rollout = collect(env, policy, turn_seeds.reshape(-1, 2), progress, training.episodes)
-    advantages = advantages_of(config, rollout, values_of(env, policy, episodes))
+    advantages = advantages_of(config, rollout)
     lessons, world = lessons_of(config, training.episodes, rollout, advantages)
     teach = partial(
         update,

@@ -39,21 +39,30 @@ def still_scene(**params):
 def test_truncation_bootstraps_from_the_episodes_true_last_state():
     scene = still_scene(max_turns=2)
     policy = policy_for(scene.env, discount=0.5)
-    episodes, rollout = rollout_of(scene, policy)
+    _, rollout = rollout_of(scene, policy)
     last_value, values = values_in(scene.wait(2), policy), rollout.choices.value
     assert rollout.ended[:, 0].tolist() == [False, True, False, True]
-    np.testing.assert_allclose(rollout.value_at_end[1, 0], last_value, atol=1e-6)
+    np.testing.assert_allclose(rollout.value_after[1, 0], last_value, atol=1e-6)
     assert not np.allclose(values[2, 0], last_value, atol=1e-4)
-    targets = advantages_of(policy.config, rollout, values_of(scene.env, policy, episodes)) + values
+    targets = advantages_of(policy.config, rollout) + values
     np.testing.assert_allclose(targets[1, 0], 0.5 * last_value, atol=1e-6)
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_the_end_of_a_rollout_is_never_the_end_of_the_game(bootstrap):
+    scene = still_scene()
+    policy = policy_for(scene.env, discount=0.5, bootstrap_truncation=bootstrap)
+    _, rollout = rollout_of(scene, policy)
+    targets = advantages_of(policy.config, rollout) + rollout.choices.value
+    np.testing.assert_allclose(targets[3, 0], 0.5 * values_in(scene.wait(4), policy), atol=1e-6)
 
 
 def test_without_bootstrapping_the_end_is_final():
     scene = still_scene(max_turns=2)
     policy = policy_for(scene.env, bootstrap_truncation=False, gae_lambda=1)
     _, rollout = rollout_of(scene, policy)
-    targets = advantages_of(policy.config, rollout, jnp.ones((2, 3))) + rollout.choices.value
-    np.testing.assert_allclose(targets[:2, 0], [[0, 0.5, 0], [0, 0, 0]], atol=1e-6)
+    targets = advantages_of(policy.config, rollout) + rollout.choices.value
+    np.testing.assert_allclose(targets[:, 0], [[0, 0.5, 0], *[[0, 0, 0]] * 3], atol=1e-6)
 
 
 @pytest.mark.parametrize(("encoder", "bootstraps"), [("onehot", True), ("tokens", False)])
@@ -79,8 +88,9 @@ def test_rewards_after_a_removal_reach_the_action_before_it():
     _, rollout = rollout_of(scene, policy)
     zeros = jnp.zeros_like(rollout.reward)
     rollout = rollout._replace(reward=zeros.at[3, 0, 1].set(8), choices=rollout.choices._replace(value=zeros))
+    rollout = rollout._replace(value_after=zeros)
     expected = zeros.at[:, 0, 1].set(jnp.array([1, 2, 4, 8]))
-    np.testing.assert_array_equal(advantages_of(policy.config, rollout, zeros[0]), expected)
+    np.testing.assert_array_equal(advantages_of(policy.config, rollout), expected)
 
 
 @pytest.mark.parametrize("critic", ["central", "local"])

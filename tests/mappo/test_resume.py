@@ -84,11 +84,16 @@ def test_a_checkpoint_holds_environments_as_named_arrays(crashed):
     assert not [name for name in arrays if name.endswith(("words", "cell"))]
 
 
-def flip_a_bit(checkpoint):
-    path = max((path for path in checkpoint.rglob("d/*")), key=lambda path: path.stat().st_size)
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
+def flip_bits(checkpoint):
+    for path in checkpoint.rglob("d/*"):
+        data = bytearray(path.read_bytes())
+        data[len(data) // 2] ^= 1
+        path.write_bytes(data)
+
+
+def change_a_number_so_that_orbax_cannot_tell(checkpoint):
+    arrays = checkpoints._orbax().restore(checkpoint)
+    checkpoints._orbax().save(checkpoint, arrays | {"key": arrays["key"] ^ 1}, force=True)
 
 
 def cut_every_file_short(checkpoint):
@@ -101,7 +106,9 @@ def empty(checkpoint):
     checkpoint.mkdir()
 
 
-@pytest.mark.parametrize("damage", [flip_a_bit, cut_every_file_short, empty])
+@pytest.mark.parametrize(
+    "damage", [flip_bits, change_a_number_so_that_orbax_cannot_tell, cut_every_file_short, empty]
+)
 def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_is_set_aside(folder, straight, damage):
     damage(folder / "checkpoints" / "192")
     with pytest.warns(UserWarning, match="192 is damaged; falling back"):
@@ -140,6 +147,7 @@ def test_by_default_checkpoints_follow_the_clock(tmp_path, monkeypatch):
     assert checkpoints.steps_saved(tmp_path) == [64, 32]
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Orbax's other writes.
 @pytest.mark.parametrize("room", [6000, 0], ids=["in a checkpoint", "in the metrics"])
 def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, straight, room):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -177,7 +185,7 @@ def freeze_before(event, name, out):
 
     def listen(seen, arguments):
         if seen == event and re.search(name, str(arguments[0])):
-            os.kill(os.getpid(), signal.SIGSTOP)
+            signal.raise_signal(signal.SIGSTOP)
 
     sys.addaudithook(listen)
     train(out)

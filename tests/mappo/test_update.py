@@ -15,7 +15,7 @@ from jaxstaghunt.mappo.groups import group_ids, map_to_groups
 from jaxstaghunt.mappo.lessons import deal_minibatches, lessons_of
 from jaxstaghunt.mappo.update import actor_loss, critic_loss, new_learner, scaled, update
 from tests.mappo.toys import FULL_GAME, SEED, episodes_at, policy_for, rollout_of, seeds
-from tests.scenes import KEY, Scene, pick
+from tests.scenes import KEY, PUNISH, Scene, pick
 
 
 @functools.cache
@@ -35,6 +35,10 @@ def updated(env, policy, lessons, world):
     return map_to_groups(group_ids(env, config), teach, learners._replace(weights=policy.weights), lessons, 2)
 
 
+def punisher(key, env, state):
+    return jnp.full(env.num_agents, PUNISH)
+
+
 def differ(one, other):
     return not all(jax.tree.leaves(jax.tree.map(np.array_equal, one, other)))
 
@@ -51,8 +55,10 @@ def differ(one, other):
 )
 def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
     env = jsh.make(**FULL_GAME, agent_config=[{}] * 3, observation="tokens", random_max_turns=True)
-    policy = policy_for(env, num_envs=16, tasks={"stag_health": {"uniform": [1, 9]}}, **network)
-    policy.weights.actor["output"]["kernel"] *= 1000  # Far from uniform, so that a wrong input shows.
+    policy = policy_for(
+        env, num_envs=16, tasks={"stag_health": {"uniform": [1, 9]}}, partners={2: punisher}, **network
+    )
+    policy.weights.actor["output"]["kernel"] *= 3000  # Far from uniform, so that a wrong input shows.
 
     @jax.jit
     def second_rollout(policy):
@@ -71,7 +77,7 @@ def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
     assert tallies["entropy"].mean < 1.5
     assert tallies["approximate_kl"].mean < 1e-10
     assert tallies["critic_loss"].mean < 1e-10  # With no advantage, the targets are the values as collected.
-    assert chosen(choices.view.action_mask, choices.action).all()
+    assert chosen(choices.view.action_mask, choices.action)[choices.active].all()
 
 
 def test_absent_agents_move_no_weight_and_no_statistic():
