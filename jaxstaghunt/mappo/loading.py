@@ -78,14 +78,11 @@ def stored_weights(folder: Path, steps: int | None = None) -> tuple[Arrays, int 
 def newest_checkpoint(folder: Path, at_most: float = float("inf")) -> tuple[int, Arrays | None]:
     """The steps and the arrays of the newest that is whole, or 0 and None."""
     for steps in checkpoints.steps_saved(folder):
-        try:
-            if steps > at_most:
-                raise ValueError(
-                    f"{folder / metrics.METRICS} lacks rows up to the checkpoint at {steps:,} steps"
-                )
-            return steps, checkpoints.read(folder, steps)
-        except ValueError as error:
-            warnings.warn(f"{error}; falling back to the checkpoint before, or to the start", stacklevel=2)
+        if steps <= at_most and (arrays := checkpoints.read(folder, steps)):
+            return steps, arrays
+        fault = "is damaged" if steps <= at_most else f"is ahead of {metrics.METRICS}"
+        message = f"checkpoint {steps} of {folder} {fault}; falling back to the one before, or to the start"
+        warnings.warn(message, stacklevel=2)
     return 0, None
 
 

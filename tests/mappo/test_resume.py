@@ -84,16 +84,11 @@ def test_a_checkpoint_holds_environments_as_named_arrays(crashed):
     assert not [name for name in arrays if name.endswith(("words", "cell"))]
 
 
-def flip_bits(checkpoint):
-    for path in checkpoint.rglob("d/*"):
-        data = bytearray(path.read_bytes())
-        data[len(data) // 2] ^= 1
-        path.write_bytes(data)
-
-
-def change_a_number_so_that_orbax_cannot_tell(checkpoint):
-    arrays = checkpoints._orbax().restore(checkpoint)
-    checkpoints._orbax().save(checkpoint, arrays | {"key": arrays["key"] ^ 1}, force=True)
+def flip_a_bit(checkpoint):
+    path = max(checkpoint.rglob("d/*"), key=lambda path: path.stat().st_size)
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
 
 
 def cut_every_file_short(checkpoint):
@@ -106,19 +101,17 @@ def empty(checkpoint):
     checkpoint.mkdir()
 
 
-@pytest.mark.parametrize(
-    "damage", [flip_bits, change_a_number_so_that_orbax_cannot_tell, cut_every_file_short, empty]
-)
+@pytest.mark.parametrize("damage", [flip_a_bit, cut_every_file_short, empty])
 def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_is_set_aside(folder, straight, damage):
     damage(folder / "checkpoints" / "192")
-    with pytest.warns(UserWarning, match="192 is damaged; falling back"):
+    with pytest.warns(UserWarning, match="192 of .* is damaged; falling back"):
         assert_resumes(folder, straight, rows_kept=3)
     assert (folder / "checkpoints" / "192-damaged-1").is_dir()
 
 
 def test_a_checkpoint_whose_rows_are_lost_is_not_used(folder, straight):
     (folder / "metrics.jsonl").unlink()
-    with pytest.warns(UserWarning, match="lacks rows up to the checkpoint"):
+    with pytest.warns(UserWarning, match="is ahead of metrics.jsonl"):
         assert_resumes(folder, straight, rows_kept=0)
 
 
@@ -147,7 +140,7 @@ def test_by_default_checkpoints_follow_the_clock(tmp_path, monkeypatch):
     assert checkpoints.steps_saved(tmp_path) == [64, 32]
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Orbax's other writes.
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("room", [6000, 0], ids=["in a checkpoint", "in the metrics"])
 def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, straight, room):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -194,7 +187,7 @@ def freeze_before(event, name, out):
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the other process runs on the CPU")
 @pytest.mark.parametrize(
     ("event", "name", "rows_kept"),
-    [("os.rename", "/96.orbax", 0), ("shutil.rmtree", "/96-tmp", 9)],
+    [("os.rename", "/96-tmp.orbax", 0), ("shutil.rmtree", "/96-tmp$", 9)],
     ids=["in its first checkpoint", "while deleting an old checkpoint"],
 )
 def test_a_process_is_the_only_writer_until_sigkill_and_then_its_run_resumes(

@@ -1,21 +1,25 @@
 """Orbax checkpoints of a whole `Training`, in folders named by their steps."""
 
+import contextlib
 import hashlib
 import itertools
+import json
 import shutil
+import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxstaghunt.files.writing import write_json
 from jaxstaghunt.game.arrays import from_arrays, to_arrays
 from jaxstaghunt.mappo.storage.naming import Arrays, filled, named, within
 from jaxstaghunt.mappo.training import Training
 
-CHECKPOINTS = "checkpoints"
+CHECKPOINTS, DIGESTS = "checkpoints", "digests.json"
 NUM_KEPT = 2
 
 
@@ -27,31 +31,30 @@ def steps_saved(folder: Path) -> list[int]:
 
 def save(folder: Path, steps: int, training: Training) -> None:
     """Older checkpoints go only once this one is whole."""
-    arrays = named(_unpacked(training))
+    draft = _path(folder, f"{steps}-tmp")
     try:
-        _orbax().save(_path(folder, steps), arrays | {"digest": _digest(arrays)})
+        with _quiet_if_it_fails():
+            _orbax().save(draft, named(_unpacked(training)))
+        files = (path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
+        write_json(draft / DIGESTS, _digests(draft, files))
+        draft.rename(_path(folder, steps))
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
         _clear_drafts(folder)
         raise OSError(_cause(error)) from error
-    for old in steps_saved(folder)[NUM_KEPT:]:
-        _path(folder, old).rename(
-            _path(folder, f"{old}-tmp")
-        )  # Half deleted, it must not pass for a checkpoint.
+    for old in steps_saved(folder)[NUM_KEPT:]:  # Half deleted, one must not pass for a checkpoint.
+        _path(folder, old).rename(_path(folder, f"{old}-tmp"))
     _clear_drafts(folder)
 
 
-def read(folder: Path, steps: int) -> Arrays:
-    """Raises `ValueError` unless every byte is as it was written."""
+def read(folder: Path, steps: int) -> Arrays | None:
+    """None unless every byte is as it was written. Orbax would miss some damage, and flood the terminal."""
     path = _path(folder, steps)
     try:
-        arrays = {name: np.asarray(array) for name, array in _orbax().restore(path).items()}
-    except MemoryError:
-        raise
-    except Exception as error:  # What Orbax raises depends on which file is damaged.
-        raise ValueError(f"checkpoint {path} is damaged") from error
-    if not np.array_equal(arrays.pop("digest", ()), _digest(arrays)):
-        raise ValueError(f"checkpoint {path} is damaged")
-    return arrays
+        written = json.loads((path / DIGESTS).read_bytes())
+        is_whole = bool(written) and _digests(path, written) == written
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        is_whole = False
+    return {name: np.asarray(array) for name, array in _orbax().restore(path).items()} if is_whole else None
 
 
 def restored(arrays: Arrays, like: Training, source: Path) -> Training:
@@ -76,7 +79,7 @@ def _path(folder: Path, name: int | str) -> Path:
 
 
 def _clear_drafts(folder: Path) -> None:
-    for draft in (folder / CHECKPOINTS).glob("[0-9]*-tmp*"):  # Orbax's end in `.orbax-checkpoint-tmp`.
+    for draft in (folder / CHECKPOINTS).glob("[0-9]*-tmp*"):
         shutil.rmtree(draft, ignore_errors=True)
 
 
@@ -85,12 +88,19 @@ def _unpacked(training: Training) -> Training:
     return training._replace(episodes=training.episodes._replace(state=state))
 
 
-def _digest(arrays: Arrays) -> np.ndarray:
-    """Orbax checks its own records, but would return a flipped bit in an array as it is."""
-    digest = hashlib.sha256()
-    for name in sorted(arrays):
-        digest.update(name.encode() + np.asarray(arrays[name]).tobytes())
-    return np.frombuffer(digest.digest(), np.uint8)
+def _digests(checkpoint: Path, files: Iterable[str]) -> dict[str, str]:
+    return {name: hashlib.sha256((checkpoint / name).read_bytes()).hexdigest() for name in sorted(files)}
+
+
+@contextlib.contextmanager
+def _quiet_if_it_fails() -> Iterator[None]:
+    """After one write fails, each of the others prints a traceback as it finds Orbax's event loop closed."""
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda event: (
+        None if str(event.exc_value) == "Event loop is closed" else report(event)
+    )
+    yield
+    sys.unraisablehook = report  # Not after a failure, since some of those writes are still under way.
 
 
 def _cause(error: Exception) -> str:
