@@ -142,7 +142,7 @@ def test_by_default_checkpoints_follow_the_clock(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("room", [6000, 0], ids=["in a checkpoint", "in the metrics"])
-def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, straight, room):
+def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, straight, room, caplog):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     try:
         with pytest.raises(
@@ -153,6 +153,7 @@ def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, strai
             )
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Traceback" not in caplog.text
     assert_resumes(tmp_path, straight, rows_kept=3)
 
 

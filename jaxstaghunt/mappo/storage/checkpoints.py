@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import json
+import logging
 import shutil
 import sys
 import warnings
@@ -33,8 +34,9 @@ def save(folder: Path, steps: int, training: Training) -> None:
     """Older checkpoints go only once this one is whole."""
     draft = _path(folder, f"{steps}-tmp")
     try:
+        checkpointer = _orbax()
         with _quiet_if_it_fails():
-            _orbax().save(draft, named(_unpacked(training)))
+            checkpointer.save(draft, named(_unpacked(training)))
         files = (path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
         write_json(draft / DIGESTS, _digests(draft, files))
         draft.rename(_path(folder, steps))
@@ -94,12 +96,20 @@ def _digests(checkpoint: Path, files: Iterable[str]) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _quiet_if_it_fails() -> Iterator[None]:
-    """After one write fails, each of the others prints a traceback as it finds Orbax's event loop closed."""
-    report = sys.unraisablehook
+    """Orbax logs a failed write's traceback, and each other write prints one as it finds the loop closed."""
+    report, logger = sys.unraisablehook, logging.getLogger("absl")
     sys.unraisablehook = lambda event: (
         None if str(event.exc_value) == "Event loop is closed" else report(event)
     )
-    yield
+
+    def has_no_traceback(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    logger.addFilter(has_no_traceback)
+    try:
+        yield
+    finally:
+        logger.removeFilter(has_no_traceback)
     sys.unraisablehook = report  # Not after a failure, since some of those writes are still under way.
 
 
