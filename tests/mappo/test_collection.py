@@ -13,6 +13,7 @@ from jaxstaghunt.mappo.inputs import view_of
 from jaxstaghunt.mappo.lessons import advantages_of
 from jaxstaghunt.mappo.policy import decide
 from jaxstaghunt.mappo.rewards import Turn, learning_reward
+from tests.manual import ROOT, execute, python_blocks
 from tests.mappo.toys import episodes_at, policy_for, rollout_of
 from tests.scenes import KEY, TURN_LEFT, Scene, pick
 
@@ -143,6 +144,18 @@ def test_agents_learn_from_the_users_reward_but_reports_give_the_games():
     assert rollout.outcome.mean_return[1, 0] == 25
     with pytest.raises(ValueError, match="reward must return a number for each agent"):
         rollout_of(scene, policy_for(scene.env, reward=lambda turn: turn.reward.sum()))
+
+
+def test_the_manuals_inequity_aversion_adds_up_to_the_utility_of_the_returns():
+    page = ROOT / "docs" / "training.md"
+    (block,) = (block for block in python_blocks(page) if "def inequity_averse" in block)
+    averse = execute(page, ["import jax.numpy as jnp", block])["inequity_averse"]
+    state, returns = Scene("^^").state, jnp.array([[50.0, 0, 0], [50, 30, 0]])
+    rewards = jnp.diff(returns, axis=0, prepend=0)
+    paid = [
+        averse(Turn(None, state, None, *turn))[:2].tolist() for turn in zip(rewards, returns, strict=True)
+    ]
+    assert paid == [[37.5, -25], [7.5, 45]]  # In all, 50 - 20 / 4 and 30 - 20 / 2.
 
 
 class EveryOtherTurn:
