@@ -8,7 +8,7 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
+from rich.table import Column, Table
 
 from jaxstaghunt.mappo.storage.metrics import Row
 
@@ -39,7 +39,9 @@ def print_reports(reports: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def print_rows(rows: list[Row]) -> None:
-    table = Table(*map(printable, rows[0]), box=box.SIMPLE_HEAD)
+    table = Table(
+        *(Column(name, overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD, collapse_padding=True
+    )
     for row in rows:
         cells = (
             f"{value:,.2f}" if name in COLUMNS and value is not None else value for name, value in row.items()

@@ -88,6 +88,7 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         0,
         ["run-002", "0.0", "2"],
     )
+    assert "mean_return" in out
     (Path("s") / "results.csv").unlink()
     rows = json.loads(command("sweep --resume s --json")[1])["runs"]
     assert (
