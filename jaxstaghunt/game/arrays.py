@@ -13,23 +13,14 @@ AS_THEY_ARE = ("turn", "length", "spawned", "facing", *AGENT_FIELDS)
 
 def to_arrays(states: State) -> dict[str, np.ndarray]:
     """Maps are `[E, H, W]`, and an agent off the grid has the position -1."""
-    (height, width), cell = states.shape, np.asarray(states.cell)
+    (height, width), num_agents = states.shape, states.cell.shape[-1]
     words = np.asarray(states.words)[:, : height * width].reshape(-1, height, width)
-    sand = cells.is_sand(words)
-    arrays = {
-        "grid": np.where(sand, cells.FLOOR, cells.content(words)).astype(np.uint8),
-        "sand": sand,
-        "waiting": np.where(sand, cells.species(words), cells.FLOOR).astype(np.uint8),
-        "damage": cells.damage(words).astype(np.uint8),
-        "turns_ago": cells.age(words),
-        **{name: words & bit != 0 for name, bit in BEAMS.items()},
-        "position": np.where(
-            cell[..., None] == height * width, -1, np.stack(np.divmod(cell, width), axis=-1)
-        ),
-        **{name: np.asarray(getattr(states, name)) for name in AS_THEY_ARE},
-    }
+    arrays = {name: np.asarray(getattr(states, name)) for name in (*AS_THEY_ARE, *BEAMS, "sand", "position")}
+    arrays |= {name: np.asarray(getattr(states, name), np.uint8) for name in ("grid", "damage")}
+    arrays["waiting"] = np.where(arrays["sand"], cells.species(words), cells.FLOOR).astype(np.uint8)
+    arrays["turns_ago"] = cells.age(words)
     if states.attackers is not None:
-        listed = np.asarray(bitsets.unpack(states.attackers[:, : height * width], cell.shape[-1]))
+        listed = np.asarray(bitsets.unpack(states.attackers[:, : height * width], num_agents))
         arrays["attackers"] = listed.reshape(*words.shape, -1)
     return arrays
 
@@ -52,7 +43,5 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> State:
 
 
 def _packed(attackers: np.ndarray, num_cells: int) -> np.ndarray:
-    count, height, width, num_agents = attackers.shape
-    bits = np.zeros((count, num_cells, bitsets.num_words(num_agents) * bitsets.WORD), bool)
-    bits[:, : height * width, :num_agents] = attackers.reshape(count, -1, num_agents)
-    return np.packbits(bits, axis=-1, bitorder="little").view("<u4")
+    packed = np.asarray(bitsets.pack(attackers.reshape(len(attackers), -1, attackers.shape[-1])))
+    return np.pad(packed, ((0, 0), (0, num_cells - packed.shape[1]), (0, 0)))

@@ -1,5 +1,6 @@
 """The runs of a sweep, and which of them can train side by side."""
 
+import dataclasses
 import itertools
 import json
 import os
@@ -51,7 +52,7 @@ def plan_members(
         )
         for name in vary.keys() & plan.config.tasks.keys():
             raise ValueError(f"{name} is varied, but tasks would override it")
-        plans += [Plan(plan.env, plan.config, seed, plan.saving, plan.init_from) for seed in seeds]
+        plans += [dataclasses.replace(plan, seed=seed) for seed in seeds]
     _refuse_repeats(plans)
     return plans
 

@@ -28,7 +28,7 @@ def find_start(plan: Plan, folder: Path | None) -> Start:
     """It changes no file."""
     fresh = jax.device_get(_begin(plan.env, plan.config, jax.random.key(plan.seed)))
     if folder is None:
-        return Start(_with_weights(fresh, _over(fresh, inheritance(plan)), plan.init_from), [])
+        return _beginning(fresh, inheritance(plan), plan.init_from)
     if final := _final_weights(folder):
         return Start(
             _with_weights(fresh, final, folder / weights.FINAL), metrics.read(folder), is_finished=True
@@ -40,12 +40,12 @@ def find_start(plan: Plan, folder: Path | None) -> Start:
         )
     copy = folder / weights.INITIAL
     inherited = weights.read(copy) if copy.exists() else inheritance(plan)
-    return Start(_with_weights(fresh, _over(fresh, inherited), copy), [])
+    return _beginning(fresh, inherited, copy)
 
 
-def _over(fresh: Training, inherited: Arrays) -> Arrays:
+def _beginning(fresh: Training, inherited: Arrays, source: object) -> Start:
     """What is not inherited starts afresh."""
-    return named(fresh.learners.weights) | inherited
+    return Start(_with_weights(fresh, named(fresh.learners.weights) | inherited, source), [])
 
 
 def _with_weights(training: Training, arrays: Arrays, source: object) -> Training:

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import itertools
-import json
 import logging
 import shutil
 import sys
@@ -15,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxstaghunt.files.reading import parse_json
 from jaxstaghunt.files.writing import write_json
 from jaxstaghunt.game.arrays import from_arrays, to_arrays
 from jaxstaghunt.mappo.storage.naming import Arrays, filled, named, within
@@ -52,7 +52,7 @@ def read(folder: Path, steps: int) -> Arrays | None:
     """None unless every byte is as it was written. Orbax would miss some damage, and flood the terminal."""
     path = _path(folder, steps)
     try:
-        written = json.loads((path / DIGESTS).read_bytes())
+        written = parse_json((path / DIGESTS).read_bytes(), DIGESTS)
         is_whole = bool(written) and _digests(path, written) == written
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         is_whole = False
