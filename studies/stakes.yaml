@@ -4,4 +4,4 @@ parameter_sharing: none
 vary:
   stag_reward: [100, 50, 25, 12, 6]
 seeds: [0, 1, 2, 3, 4, 5]
-total_steps: 1_500_000
+total_steps: 1_000_000
