@@ -5,7 +5,9 @@ Keywords, config files, flags and run folders all go through these declarations.
 
 import dataclasses
 import difflib
+import importlib.util
 import numbers
+import re
 import reprlib
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, ClassVar
@@ -17,6 +19,25 @@ from flax import struct
 
 Check = Callable[[str, Any], Any]
 """Takes an option's name and value. Returns the value in its one canonical form, or raises."""
+
+
+class Word(str):
+    """Text from a file or a flag. An option that wants a number or a truth value reads it as one."""
+
+    @property
+    def number(self) -> int | float | None:
+        if re.fullmatch(r"[-+]?\d[\d_]{0,99}", self, re.ASCII):
+            return int(self.replace("_", ""))
+        if re.fullmatch(r"[-+]?0x[\da-fA-F]{1,99}", self, re.ASCII):
+            return int(self, 16)
+        is_real = re.fullmatch(r"[-+]?(\d[\d_]*(\.[\d_]*)?|\.\d[\d_]*)([eE][-+]?\d+)?", self, re.ASCII)
+        return float(self.replace("_", "")) if is_real else None
+
+    @property
+    def truth(self) -> bool | None:
+        return {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}.get(
+            self.lower()
+        )
 
 
 def option(default: Any, check: Check, help: str) -> Any:
@@ -84,9 +105,10 @@ def refuse_unknown(names: Iterable[Any], known: Iterable[str], what: str) -> Non
     known = list(known)
     for name in names:
         if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
+            close = difflib.get_close_matches(str(name)[:100], known, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
-            raise ValueError(f"unknown {what} {name!r}; {hint}")
+            hint = hint if close or len(known) < 20 else "the manual and --help list them"
+            raise ValueError(f"unknown {what} {_SHORT.repr(name)}; {hint}")
 
 
 def take(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
@@ -97,8 +119,13 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 80
+_SHORT.maxlevel = 2
+
+
 def complaint(name: str, allowed: str, value: Any) -> str:
-    return f"{name} must be {allowed}, not {reprlib.repr(value)}"
+    return f"{name} must be {allowed}, not {_SHORT.repr(value)}"
 
 
 def _unwrapped(value: Any) -> Any:
@@ -122,6 +149,8 @@ class Real:
                 raise TypeError(f"{name} must be {allowed}, not a traced {value.dtype}{list(value.shape)}")
             return jnp.clip(value.astype(self.dtype), self.low, self.high)
         value = _unwrapped(value)
+        if isinstance(value, Word) and value.number is not None:
+            value = value.number
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise TypeError(complaint(name, allowed, value))
         number: Any = value
@@ -147,6 +176,8 @@ class Boolean:
     def __call__(self, name: str, value: Any) -> Any:
         if is_traced(value) and value.dtype == bool and not value.shape:
             return value
+        if isinstance(value, Word) and value.truth is not None:
+            return value.truth
         if is_traced(value) or not isinstance(_unwrapped(value), bool):
             raise TypeError(complaint(name, "true or false", value))
         return bool(value)
@@ -159,7 +190,8 @@ class Choice:
         self.words = words
 
     def __call__(self, name: str, value: Any) -> str:
-        text = "off" if value is False else value  # YAML reads a bare `off` as false.
+        means_off = value is False or (isinstance(value, Word) and value.truth is False)
+        text = "off" if means_off else value  # Most YAML readers take a bare `off` for false.
         for word in self.words:
             if isinstance(text, str) and text.lower() == word.lower():
                 return word
@@ -209,7 +241,7 @@ class OrNone:
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str) or not value:
         raise TypeError(complaint(name, "text", value))
-    return value
+    return str(value)
 
 
 def mapping(name: str, value: Any) -> Mapping:
@@ -224,3 +256,11 @@ def hashable(name: str, value: Any) -> Any:
     except TypeError:
         raise TypeError(f"{name} must be hashable: use a frozen dataclass, with tuples for lists") from None
     return value
+
+
+def require(package: str, purpose: str, *, extra: str) -> None:
+    """Say in one line how to get an optional package that is missing."""
+    if not importlib.util.find_spec(package):
+        raise ModuleNotFoundError(
+            f"{purpose} needs {package}: pip install {package}, or '.[{extra}]' in the clone", name=package
+        )

@@ -1,5 +1,22 @@
-"""From a policy to numbers that can be published."""
+"""From a policy to numbers that can be published. Every function returns plain dicts and lists."""
 
+from jaxstaghunt.analysis.crossplays import crossplay
+from jaxstaghunt.analysis.dilemmas import dilemma, dilemma_sweep
 from jaxstaghunt.analysis.evaluation import evaluate
+from jaxstaghunt.analysis.logs import events, occupancy
+from jaxstaghunt.analysis.probes.trials import ProbeLog, probe
+from jaxstaghunt.analysis.statistics import summarise
+from jaxstaghunt.analysis.studies import learning_curves
 
-__all__ = ["evaluate"]
+__all__ = [
+    "ProbeLog",
+    "crossplay",
+    "dilemma",
+    "dilemma_sweep",
+    "evaluate",
+    "events",
+    "learning_curves",
+    "occupancy",
+    "probe",
+    "summarise",
+]

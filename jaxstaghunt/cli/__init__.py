@@ -1,5 +1,6 @@
 """The `jaxstaghunt` command: each subcommand parses, calls the library, and prints."""
 
+import importlib
 import os
 import sys
 import warnings
@@ -8,37 +9,49 @@ from pathlib import Path
 
 import jax
 
-from jaxstaghunt.cli import evaluate, sweep, train
+from jaxstaghunt.cli import arguments
 from jaxstaghunt.cli.output import say
+from jaxstaghunt.cli.settings import settled
 from jaxstaghunt.mappo.signals import Terminated
 from jaxstaghunt.options import refuse_unknown
 
-COMMANDS = {"train": train, "evaluate": evaluate, "sweep": sweep}
+COMMANDS = {
+    name: importlib.import_module(f"{__name__}.{name}")
+    for name in ("train", "evaluate", "sweep", "dilemma", "probe", "crossplay", "plot", "render", "play")
+}
+REFUSALS = ValueError, TypeError, OSError, FloatingPointError, ModuleNotFoundError
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+def main(words: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if words is None else words) or ["--help"]
     if name in ("-h", "--help"):
         print("usage: jaxstaghunt COMMAND [--help] ...\n")
-        print(*(f"  {name:10}{module.__doc__}" for name, module in COMMANDS.items()), sep="\n")
+        print(*(f"  {name:11}{module.__doc__}" for name, module in COMMANDS.items()), sep="\n")
         return 0
     try:
-        refuse_unknown([name], COMMANDS, "command")
-        _cache_compilations()
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say(f"jaxstaghunt: warning: {message}")
-            COMMANDS[name].run(rest)
+        _run(name, rest)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return 141
-    except (ValueError, TypeError, OSError, FloatingPointError) as error:
-        if os.environ.get("JAXSTAGHUNT_TRACEBACK"):
+    except (*REFUSALS, MemoryError, jax.errors.JaxRuntimeError) as error:
+        is_too_big = isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
+        if os.environ.get("JAXSTAGHUNT_TRACEBACK") or not (is_too_big or isinstance(error, REFUSALS)):
             raise
-        say(f"jaxstaghunt: {error}")
+        say(f"jaxstaghunt: {'out of memory; lower --num-envs or --episodes' if is_too_big else error}")
         return 2
     except (KeyboardInterrupt, Terminated) as stop:
         say(f"jaxstaghunt: {str(stop) or 'interrupted'}")
         return 143 if isinstance(stop, Terminated) else 130
     return 0
+
+
+def _run(name: str, words: Sequence[str]) -> None:
+    refuse_unknown([name], COMMANDS, "command")
+    command = COMMANDS[name]
+    given = arguments.parse(name, command.__doc__, command.FLAGS, words)
+    _cache_compilations()
+    with warnings.catch_warnings(), settled(command.FLAGS, given) as settings:
+        warnings.showwarning = lambda message, *_, **__: say(f"jaxstaghunt: warning: {message}")
+        command.run(settings)
 
 
 def _cache_compilations() -> None:

@@ -1,57 +1,76 @@
-"""Report how a trained run plays, or random play if no run is given."""
+"""Report returns and social metrics: of a run, of scripted or random play, or of a sweep by condition."""
 
-import json
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from jaxstaghunt import analysis
+from jaxstaghunt.analysis import metrics, studies
+from jaxstaghunt.analysis.statistics import Row
+from jaxstaghunt.cli import flags, players, results
+from jaxstaghunt.cli.output import print_rows, print_sideways, say
+from jaxstaghunt.cli.settings import Settings
+from jaxstaghunt.options import Choice, Real, option, take, text
 
-from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.cli import flags
-from jaxstaghunt.cli.output import print_reports
-from jaxstaghunt.env import Env
-from jaxstaghunt.files.writing import write_json
-from jaxstaghunt.mappo.config import STEPS
-from jaxstaghunt.mappo.loading import check_fit, load
-from jaxstaghunt.options import option, take, text
-from jaxstaghunt.policies.interface import PolicyLike, random_policy
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES
-from jaxstaghunt.registry import DEFAULT_ID, make, remake
-
+FOR_SWEEPS: flags.Flags = {
+    "metric": option("mean_return", Choice(*metrics.NAMES), "for a sweep: what to compare across seeds"),
+    "threshold": option(None, Real(), "for a sweep: also give the share of seeds whose metric reaches this"),
+}
 FLAGS = {
-    "folder": option(None, text, "a run folder; flags change its game, and --env replaces it"),
-    **flags.COMMON,
-    "out": option(None, text, "also write the report to this new JSON file"),
-    "episodes": option(DEFAULT_EPISODES, EPISODES, "episodes to play"),
-    "steps": option(None, STEPS, "play the weights that the run kept at this many steps"),
+    **players.SEATS,
+    **flags.ANALYSIS,
+    "events": option(None, text, "also write every turn's events to this new CSV file"),
+    **FOR_SWEEPS,
     **flags.ENVIRONMENT,
 }
+TABLES = ("agents", "rosters")
 
 
-def run(arguments: Sequence[str]) -> None:
-    settings = flags.parse("evaluate", __doc__, FLAGS, arguments)
-    out = Path(settings["out"]) if settings.get("out") else None
-    if out and out.exists():
-        raise FileExistsError(f"{out} exists, and is never overwritten")
-    env, policy = _players(settings)
-    report = evaluate(
-        env, policy, seed=settings.get("seed", 0), episodes=settings.get("episodes", DEFAULT_EPISODES)
-    )
-    if settings.get("json"):
-        print(json.dumps(report))
+def run(settings: Settings) -> None:
+    if results.new_file(settings) == results.new_file(settings, "events") is not None:
+        raise ValueError("--out and --events must be two files")
+    if players.is_study(settings):
+        _evaluate_study(settings)
     else:
-        print_reports({"random" if policy is random_policy else "trained": report})
-    if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_json(out, report)
+        _evaluate_table(settings)
 
 
-def _players(settings: dict[str, Any]) -> tuple[Env, PolicyLike]:
-    changes = take(settings, flags.ENVIRONMENT)
-    if not settings.get("folder"):
-        if settings.get("steps"):
-            raise ValueError("steps needs a run folder")
-        return make(settings.get("env", DEFAULT_ID), **changes), random_policy
-    trained = load(settings["folder"], steps=settings.get("steps"))
-    env = remake(trained.env, settings.get("env"), changes)
-    check_fit(trained, env)
-    return env, trained.policy
+def _evaluate_table(settings: Settings) -> None:
+    for name in take(settings, FOR_SWEEPS):
+        raise ValueError(f"{name} compares seeds, so it needs a sweep folder")
+    env, policy, name = players.at_table(settings, "random")
+    if path := results.new_file(settings, "events"):
+        results.write_table(path, analysis.events(env, policy, **flags.sampling(settings)))
+    report = analysis.evaluate(env, policy, **flags.sampling(settings))
+    parts = {"all": _overall(report)} | {
+        row["roster"]: row for row in report["rosters"] if len(report["rosters"]) > 1
+    }
+    parts |= {f"agent {row['agent']} ({row['kind']})": row for row in report["agents"]}
+    table = [
+        {"roster": None, "agent": None, "kind": None} | row
+        for row in (parts["all"], *report["rosters"], *report["agents"])
+    ]
+    results.deliver(
+        settings, report, table, lambda: print_sideways(name, parts, ["episodes", *metrics.NAMES])
+    )
+
+
+def _evaluate_study(settings: Settings) -> None:
+    if settings.get("events"):
+        raise ValueError("events needs one run, not a sweep")
+    report = by_condition(settings)
+    conditions = report["conditions"]
+    shown = [name for name in conditions[0] if name not in ("metric", "threshold", "values")]
+    caption = f"{conditions[0]['metric']}, with 95 % intervals across seeds"
+    results.deliver(settings, report, report["runs"], lambda: print_rows(conditions, shown, caption))
+
+
+def by_condition(settings: Settings) -> dict[str, list[Row]]:
+    metric = FOR_SWEEPS["metric"].metadata["check"]("metric", settings.get("metric", "mean_return"))
+    members, rows = studies.trained_members(settings["players"]), []
+    for member in members:
+        say(f"Evaluating {member.folder}")
+        env, policy, _ = players.at_table({**settings, "players": [str(member.folder)]}, "")
+        rows.append(member.labels | _overall(analysis.evaluate(env, policy, **flags.sampling(settings))))
+    by, threshold = list(members[0].condition), settings.get("threshold")
+    return {"conditions": analysis.summarise(rows, metric, by=by, threshold=threshold), "runs": rows}
+
+
+def _overall(report: Row) -> Row:
+    return {name: value for name, value in report.items() if name not in TABLES}

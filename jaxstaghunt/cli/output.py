@@ -1,8 +1,10 @@
 """Results go to standard output, and everything else to standard error."""
 
 import contextlib
+import json
+import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -11,8 +13,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 
 from jaxstaghunt.mappo.storage.metrics import Row
-
-COLUMNS = {"mean_return": "return", "stags": "stags", "hares": "hares"}
 
 
 def printable(text: str) -> str:
@@ -24,30 +24,60 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def print_reports(reports: Mapping[str, Mapping[str, Any]]) -> None:
-    """A row for each of `evaluate`'s reports."""
-    episodes = next(iter(reports.values()))["episodes"]
-    table = Table(
-        "policy", box=box.SIMPLE_HEAD, caption=f"means of {episodes:,} episodes, with 95 % intervals"
-    )
-    for heading in COLUMNS.values():
-        table.add_column(heading, justify="right")
-    for policy, report in reports.items():
-        margins = {name: report[f"{name}_interval"][1] - report[name] for name in COLUMNS}
-        table.add_row(policy, *(f"{report[name]:,.2f} ± {margins[name]:,.2f}" for name in COLUMNS))
-    Console(markup=False, highlight=False).print(table)
+def print_rows(
+    rows: Sequence[Mapping[str, Any]], names: Iterable[str] = (), caption: str | None = None
+) -> None:
+    """A column for each of `names`, or for each key. An interval is shown beside its value."""
+    names = [name for name in names or rows[0] if not name.endswith("_interval")]
+    _print(names, [[_cell(row, name) for name in names] for row in rows], caption)
 
 
-def print_rows(rows: list[Row]) -> None:
-    table = Table(
-        *(Column(name, overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD, collapse_padding=True
-    )
-    for row in rows:
-        cells = (
-            f"{value:,.2f}" if name in COLUMNS and value is not None else value for name, value in row.items()
+def print_sideways(corner: str, columns: Mapping[str, Mapping[str, Any]], names: Sequence[str]) -> None:
+    """A line for each of `names`, in as many tables as the terminal's width calls for."""
+    headings, per_table = list(columns), max((Console().width - 24) // 18, 1)
+    for start in range(0, len(headings), per_table):
+        shown = headings[start : start + per_table]
+        lines = [[name, *(_cell(columns[heading], name) for heading in shown)] for name in names]
+        _print([corner, *shown], lines, "means with 95 % intervals" if shown[-1] == headings[-1] else None)
+
+
+def _cell(row: Mapping[str, Any], name: str) -> str:
+    value, interval = row.get(name), row.get(f"{name}_interval")
+    if not isinstance(value, float):
+        return (
+            ""
+            if value is None
+            else json.dumps(value)
+            if isinstance(value, list | dict | bool)
+            else str(value)
         )
-        table.add_row(*("" if cell is None else printable(str(cell)) for cell in cells))
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    if not interval:
+        return (
+            f"{value:,.{2 if abs(value) >= 10 else 3}f}".rstrip("0").rstrip(".")
+            if abs(value) >= 0.01
+            else f"{value:g}"
+        )
+    below, above = value - interval[0], interval[1] - value
+    spread = (
+        f"± {above:,.2f}"
+        if math.isclose(below, above, abs_tol=1e-6)
+        else f"({interval[0]:.2f} to {interval[1]:.2f})"
+    )
+    return f"{value:,.2f} {spread}"
+
+
+def _print(headings: Sequence[str], lines: Iterable[Sequence[str]], caption: str | None) -> None:
+    columns = (
+        Column(printable(heading), overflow="fold", justify="right" if place else "left")
+        for place, heading in enumerate(headings)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True)
+    for line in lines:
+        table.add_row(*map(printable, line))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(table)
+    if caption:
+        console.print(f"  {caption}", style="italic")
 
 
 @contextlib.contextmanager

@@ -1,12 +1,12 @@
 """Train every combination of some values, with each of some seeds."""
 
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from jaxstaghunt.cli import flags, training
+from jaxstaghunt.cli.arguments import variations
 from jaxstaghunt.cli.output import print_rows, say, training_progress
+from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.mappo import hosts, sweeps
 from jaxstaghunt.mappo.members import plan_members
 from jaxstaghunt.mappo.storage import metrics
@@ -14,7 +14,7 @@ from jaxstaghunt.options import SEED, ListOf, option, take
 from jaxstaghunt.registry import DEFAULT_ID
 
 FLAGS = {
-    "vary": option(None, flags.variations, "a parameter or hyperparameter, and its values; may be repeated"),
+    "vary": option(None, variations, "a parameter or hyperparameter, and its values; may be repeated"),
     "seeds": option(
         None, ListOf(SEED), "each condition is trained with each of these (default: --seed alone)"
     ),
@@ -25,8 +25,7 @@ FLAGS = {
 }
 
 
-def run(arguments: Sequence[str]) -> None:
-    settings = flags.parse("sweep", __doc__, FLAGS, arguments)
+def run(settings: Settings) -> None:
     training.join_processes(settings)
     sweep, go = (
         (_stored(settings), sweeps.resume) if settings.get("resume") else (_planned(settings), sweeps.start)
@@ -45,7 +44,7 @@ def run(arguments: Sequence[str]) -> None:
         raise FloatingPointError(f"{len(diverged)} of {len(rows)} runs diverged: {', '.join(diverged)}")
 
 
-def _planned(settings: Mapping[str, Any]) -> sweeps.Sweep:
+def _planned(settings: Settings) -> sweeps.Sweep:
     if "seed" in settings and "seeds" in settings:
         raise ValueError("give --seed or --seeds, not both")
     vary, seeds = settings.get("vary") or {}, settings.get("seeds", [settings.get("seed", 0)])
@@ -58,6 +57,6 @@ def _planned(settings: Mapping[str, Any]) -> sweeps.Sweep:
     return sweeps.Sweep(folder, list(vary), plans, settings.get("memory_budget"))
 
 
-def _stored(settings: Mapping[str, Any]) -> sweeps.Sweep:
+def _stored(settings: Settings) -> sweeps.Sweep:
     training.refuse_changes(settings, ["memory_budget"])
     return sweeps.stored(Path(settings["resume"]), settings.get("num_devices"), settings.get("memory_budget"))

@@ -1,24 +1,24 @@
 """Train agents with MAPPO, and compare them with random play."""
 
 import json
-from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from jaxstaghunt.analysis import evaluate
+from jaxstaghunt.analysis.evaluation import score
 from jaxstaghunt.cli import flags, training
-from jaxstaghunt.cli.output import print_reports, say, training_progress
+from jaxstaghunt.cli.output import print_rows, say, training_progress
+from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
+from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.mappo import hosts, runs
 from jaxstaghunt.mappo.plans import Plan, make_plan
-from jaxstaghunt.options import take
+from jaxstaghunt.options import Boolean, option, take
+from jaxstaghunt.policies import random_policy
 from jaxstaghunt.registry import DEFAULT_ID, make
 
-FLAGS = training.FLAGS
+FLAGS = {"pictures": option(True, Boolean(), f"leave {FILM} and {CURVE} in the folder"), **training.FLAGS}
 
 
-def run(arguments: Sequence[str]) -> None:
-    settings = flags.parse("train", __doc__, FLAGS, arguments)
+def run(settings: Settings) -> None:
     training.join_processes(settings)
     plan, folder = _resumed(settings) if settings.get("resume") else _started(settings)
     with training_progress([plan.config.num_updates], [0]) as show:
@@ -26,15 +26,19 @@ def run(arguments: Sequence[str]) -> None:
     if not hosts.is_writer():
         return
     say(f"Saved the run in {folder}. Evaluating it beside random play.")
-    report, random = evaluate(plan.env, trained.policy, seed=plan.seed), evaluate(plan.env, seed=plan.seed)
+    report, random = (score(plan.env, policy, seed=plan.seed) for policy in (trained.policy, random_policy))
+    if settings.get("pictures", True):
+        leave_pictures(trained, folder, plan.seed)
     if settings.get("json"):
         totals = {name: trained.metrics[-1][name] for name in ("steps", "seconds")}
         print(json.dumps({**report, "random": random, "out": str(folder), **totals}))
     else:
-        print_reports({"trained": report, "random": random})
+        rows = [{"policy": "trained", **report}, {"policy": "random", **random}]
+        caption = f"means of {report['episodes']:,} episodes, with 95 % intervals"
+        print_rows(rows, ["policy", "mean_return", "stags", "hares"], caption)
 
 
-def _started(settings: Mapping[str, Any]) -> tuple[Plan, Path]:
+def _started(settings: Settings) -> tuple[Plan, Path]:
     env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
     plan = make_plan(env, settings.get("seed", 0), settings.get("init_from"), training.options(settings))
     folder = training.out_folder(settings, f"{env.id}-seed{plan.seed}")
@@ -42,7 +46,7 @@ def _started(settings: Mapping[str, Any]) -> tuple[Plan, Path]:
     return plan, folder
 
 
-def _resumed(settings: Mapping[str, Any]) -> tuple[Plan, Path]:
-    training.refuse_changes(settings)
+def _resumed(settings: Settings) -> tuple[Plan, Path]:
+    training.refuse_changes(settings, ["pictures"])
     folder = Path(settings["resume"])
     return runs.stored_plan(folder, settings.get("num_devices"), {}), folder

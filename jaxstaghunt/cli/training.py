@@ -3,16 +3,18 @@
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from jaxstaghunt.cli import flags
+from jaxstaghunt.cli.arguments import spelled
+from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.plans import Saving
-from jaxstaghunt.options import Boolean, Integer, option, options_of, take, text
+from jaxstaghunt.mappo.plans import SETTINGS, Saving
+from jaxstaghunt.options import Boolean, Integer, mapping, option, options_of, take, text
 
 PROCESSES: flags.Flags = {
     "coordinator": option(None, text, "HOST:PORT of process 0, to train over several processes"),
@@ -25,6 +27,7 @@ FLAGS: flags.Flags = {
     "out": option(None, text, "folder to create (default: a new one under runs/)"),
     "resume": option(None, text, "go on with the work in this folder"),
     "init_from": option(None, text, "start from the weights of the run in this folder"),
+    "partners": option(None, mapping, "built-in players that hold seats, as in '{1: hare_hunter}'"),
     **options_of(Saving),
     **options_of(Config),
     **PROCESSES,
@@ -32,7 +35,7 @@ FLAGS: flags.Flags = {
 }
 
 
-def join_processes(settings: Mapping[str, Any]) -> None:
+def join_processes(settings: Settings) -> None:
     """Only when asked, and before anything else touches a device."""
     address, count, index, detects = (settings.get(name) for name in PROCESSES)
     if not detects and (address, count, index) == (None, None, None):
@@ -55,19 +58,17 @@ def _keep_stdout_for_results() -> None:
     os.dup2(2, 1)
 
 
-def refuse_changes(settings: Mapping[str, Any], allowed: Iterable[str] = ()) -> None:
+def refuse_changes(settings: Settings, allowed: Iterable[str] = ()) -> None:
     """A resumed run is the run that was planned."""
     for name in settings.keys() - {"resume", "json", "num_devices", *PROCESSES, *allowed}:
-        raise ValueError(
-            f"--{name.replace('_', '-')} cannot be given with --resume, which takes it from the folder"
-        )
+        raise ValueError(f"{spelled(name)} cannot be given with --resume, which takes it from the folder")
 
 
-def options(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return take(settings, [*options_of(Config), *options_of(Saving)])
+def options(settings: Settings) -> dict[str, Any]:
+    return take(settings, SETTINGS)
 
 
-def out_folder(settings: Mapping[str, Any], name: str) -> Path:
+def out_folder(settings: Settings, name: str) -> Path:
     if settings.get("out"):
         return Path(settings["out"])
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))

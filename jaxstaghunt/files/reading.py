@@ -1,4 +1,4 @@
-"""Read text, YAML and JSON. Every failure is a `ValueError` that names the file."""
+"""Text as people save it. Every failure is a `ValueError` that names the file."""
 
 import codecs
 import json
@@ -6,56 +6,51 @@ import re
 from pathlib import Path
 from typing import Any
 
-import yaml
+MAX_BYTES = 4_000_000
+MARKS = {  # The mark of UTF-32 starts with that of UTF-16, so it comes first.
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+NO_BREAK_SPACES = "\u00a0\u2007\u202f"
 
 
-def read_text(path: Path) -> str:
-    """The text of a UTF-8 or UTF-16 file, without its byte-order mark."""
+def read_text(path: Path, max_bytes: int | None = MAX_BYTES) -> str:
+    """The text of a UTF-8, UTF-16, UTF-32 or Windows-1252 file, with `\\n` at the end of each line."""
     try:
-        data = path.read_bytes()
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ValueError(f"cannot read {path}: save it as UTF-8 text") from None
+        with path.open("rb") as file:
+            data = file.read(max_bytes and max_bytes + 1)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    if max_bytes and len(data) > max_bytes:
+        raise ValueError(f"cannot read {path}: it is larger than {max_bytes:,} bytes")
+    for encoding in _encodings(data):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return with_newlines(text)
+    raise ValueError(f"cannot read {path}: it is not plain text; save it as UTF-8")
 
 
-class _Loader(yaml.SafeLoader):
-    """Safe YAML that refuses a repeated key and reads `3e-4` as a number."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is given twice", key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+def _encodings(data: bytes) -> list[str]:
+    if marked := [encoding for mark, encoding in MARKS.items() if data.startswith(mark)]:
+        return marked[:1]
+    if b"\0" in data:  # UTF-16 without a mark: a Latin letter has a zero for its high byte.
+        return ["utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"]
+    return ["utf-8", "cp1252"]
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
+def with_newlines(text: str) -> str:
+    """A Windows file that went through a second conversion ends its lines in CR CR LF."""
+    return re.sub(r"\r{1,2}\n|\r", "\n", text)
 
 
-def parse_data(text: str, source: str) -> Any:
-    """Plain values from YAML or JSON text. `source` says where it came from."""
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"{source}{line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise ValueError(f"{source} is neither YAML nor JSON") from None
-
-
-def read_mapping(path: Path) -> dict[str, Any]:
-    """The `name: value` pairs of a YAML or JSON file."""
-    data = parse_data(read_text(path), str(path))
-    if data is not None and not isinstance(data, dict):
-        raise ValueError(f"{path} must hold `name: value` pairs")
-    return data or {}
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path, max_bytes=None), str(path))
 
 
 def parse_json(text: str | bytes, source: str) -> Any:

@@ -29,8 +29,8 @@ def write_json(path: Path, values: Any) -> None:
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """A column for each key. Lists and dicts are written as JSON, and None as an empty cell."""
-    text = io.StringIO()
-    csv.writer(text).writerows([map(_cell, row) for row in [rows[0], *(row.values() for row in rows)]])
+    text, names = io.StringIO(), list(dict.fromkeys(name for row in rows for name in row))
+    csv.writer(text).writerows(map(_cell, line) for line in [names, *(map(row.get, names) for row in rows)])
     write_atomically(path, text.getvalue().encode())
 
 

@@ -16,7 +16,7 @@ from jaxstaghunt.game.state import State
 Scalar = Int[Array, ""]
 
 # For each action, quarter turns clockwise from the facing: of its step, or of its turn.
-_QUARTER_TURNS = np.array([0, 0, 2, 3, 1, 3, 1, 0, 0], np.int32)
+QUARTER_TURNS = np.array([0, 0, 2, 3, 1, 3, 1, 0, 0], np.int32)
 
 
 class Intent(NamedTuple):
@@ -64,7 +64,7 @@ def _is_allowed(game: Game, state: State, actions: Array) -> Array:
 def intents_of(game: Game, state: State, agents: Int[Array, "S"], actions: Int[Array, "S"]) -> Intent:
     """Only walls stop a beam, and nobody moves another agent, so all is aimed before anyone acts."""
     cell, facing = state.cell[agents], state.facing[agents]
-    heading = (facing + jnp.asarray(_QUARTER_TURNS)[actions]) % 4
+    heading = (facing + jnp.asarray(QUARTER_TURNS)[actions]) % 4
     target = geometry.cell_from(game, cell, heading, ahead=1, right=0)
     beams = trace_beams(game, state.words, cell, facing, actions)
     is_target = _is_step(actions)[:, None] & (np.arange(beams.shape[1]) == 0)

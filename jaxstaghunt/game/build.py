@@ -76,5 +76,6 @@ def _check_room(game: Game, wall_density: Any) -> None:
     if not declared and game.random_agent_spawning and not is_traced(wall_density) and wall_density > 0:
         room, what = room - len(layout.pillars(game)), "floor cells that wall_density cannot fill"
     if room < needed:
-        where = "the map" if game.map else f"the grid of height {game.height} and width {game.width}"
+        grid = f"the grid of height {game.height} and width {game.width}"
+        where = getattr(game.map, "place", "the map") if game.map else grid
         raise ValueError(f"num_agents_to_spawn is {needed}, but {where} has only {room} {what}")

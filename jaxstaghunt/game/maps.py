@@ -1,48 +1,51 @@
 """ASCII maps: from text, rows or a file to checked rows."""
 
 import os
+import statistics
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxstaghunt.files.reading import read_text
+from jaxstaghunt.files.reading import NO_BREAK_SPACES, read_text, with_newlines
 from jaxstaghunt.game.constants import MAX_SIDE
 from jaxstaghunt.options import complaint
 
 ALPHABET = "WPA12a. "
+AS_SPACES = str.maketrans(dict.fromkeys(NO_BREAK_SPACES, " "))
+
+
+class Rows(tuple[str, ...]):
+    """A map. It remembers where it was read, for the sake of later complaints."""
+
+    place = "the map"
+
+
+class Line(NamedTuple):
+    number: int
+    indent: int
+    text: str
 
 
 def read_map(name: str, source: Any) -> tuple[str, ...]:
     """The rows of a map given as text, as a list of rows, or as a path."""
     if isinstance(source, os.PathLike) or (isinstance(source, str) and is_path(source)):
-        name = f"{name} {source}"
         try:
-            source = read_text(Path(source))
+            text = read_text(Path(source))
         except ValueError as error:
-            raise ValueError(f"map: {error}") from None
-    if isinstance(source, str):
-        source = _without_margins(source.strip("\r\n").splitlines())
-    return checked_rows(name, source, ALPHABET)
+            raise ValueError(f"{name}: {error}") from None
+        return _rows_in(f"{name} {source}", text)
+    return _rows_in(name, source) if isinstance(source, str) else checked_rows(name, source, ALPHABET)
 
 
 def checked_rows(name: str, rows: Any, alphabet: str) -> tuple[str, ...]:
-    """Refuse rows that are not a rectangle of known characters."""
+    """Refuse a list of rows that is not a rectangle of known characters."""
     if not isinstance(rows, list | tuple) or not all(isinstance(row, str) for row in rows):
         raise TypeError(complaint(name, "rows of text", rows))
-    height, width = len(rows), len(rows[0]) if rows else 0
-    if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
-        raise ValueError(f"{name} is {height} x {width}; each side must be from 1 to {MAX_SIDE}")
-    for row, line in enumerate(rows):
-        if len(line) != width:
-            raise ValueError(f"{name}: row {row} has {len(line)} cells, but row 0 has {width}")
-        for col, character in enumerate(line):
-            if character not in alphabet:
-                raise ValueError(
-                    f"{name}: unknown character {character!r} at row {row}, col {col}; "
-                    f"use one of {alphabet!r}"
-                )
-    return tuple(rows)
+    lines = [Line(number, 0, row.translate(AS_SPACES)) for number, row in enumerate(rows)]
+    if fault := _fault(name, lines, alphabet, "row"):
+        raise ValueError(fault)
+    return tuple(line.text for line in lines)
 
 
 def as_array(rows: tuple[str, ...]) -> np.ndarray:
@@ -54,12 +57,89 @@ def is_path(source: str) -> bool:
     return "\n" not in source and not set(source) <= set(ALPHABET)
 
 
-def _without_margins(lines: list[str]) -> list[str]:
-    """Drop the blanks round a walled map. Without a border they are floor, and stay."""
-    rows = [line.strip() for line in "\n".join(lines).strip().splitlines()]
-    walled = (
-        len(rows) > 2
-        and set(rows[0] + rows[-1]) == {"W"}
-        and all(row.startswith("W") and row.endswith("W") for row in rows)
+def beside(file: Path, source: Any) -> Any:
+    """A map as that file names it: a path is relative to the file."""
+    return file.parent / source if isinstance(source, str) and is_path(source) else source
+
+
+def _rows_in(name: str, text: str) -> Rows:
+    texts = with_newlines(text).translate(AS_SPACES).split("\n")
+    chosen = _map_among(name, [Line(number, 0, line) for number, line in enumerate(texts, 1)])
+    rows = Rows(line.text for line in chosen)
+    rows.place = f"the {name}, lines {chosen[0].number} to {chosen[-1].number},"
+    return rows
+
+
+def _map_among(name: str, lines: list[Line]) -> list[Line]:
+    """A wall border marks a map off from what is round it. Without one, every space is floor."""
+    walled, literal = _between_margins(lines), _without_stray_blanks(lines)
+    if not _looks_walled(walled):
+        if fault := _fault(name, literal):
+            raise ValueError(fault)
+        return literal
+    fault = _fault(name, walled) or _border_fault(name, walled)
+    skips_lines = walled[-1].number - walled[0].number >= len(walled)
+    if (fault or skips_lines) and not _fault(name, literal):
+        return literal
+    if fault:
+        raise ValueError(fault)
+    return walled
+
+
+def _between_margins(lines: list[Line]) -> list[Line]:
+    """From the first line that is mostly map characters to the last, without blanks round or between."""
+    rows = [line.number for line in lines if _is_mostly(line.text, ALPHABET)]
+    inside = lines[rows[0] - 1 : rows[-1]] if rows else []
+    return [Line(n, len(text) - len(text.lstrip()), text.strip()) for n, _, text in inside if text.strip()]
+
+
+def _without_stray_blanks(lines: list[Line]) -> list[Line]:
+    """A blank line at either end is a row of floor only if it is as long as the rows."""
+    width = statistics.mode([len(line.text) for line in lines if line.text.strip()] or [len(lines[0].text)])
+    rows = [line.number for line in lines if line.text.strip() or 0 < len(line.text) == width]
+    return lines[rows[0] - 1 : rows[-1]] if rows else []
+
+
+def _is_mostly(text: str, characters: str) -> bool:
+    marks = "".join(text.split())
+    return 2 * sum(map(marks.count, characters)) > len(marks)
+
+
+def _looks_walled(lines: list[Line]) -> bool:
+    """Despite any typos: a row of wall, and a wall at both ends of most rows."""
+    has_sides = sum(line.text[0] == line.text[-1] == "W" for line in lines) * 2 > len(lines)
+    return len(lines) > 2 and has_sides and any(_is_mostly(line.text, "W") for line in lines)
+
+
+def _border_fault(name: str, lines: list[Line]) -> str | None:
+    for before, line in zip([lines[0], *lines], lines, strict=False):
+        border = line.text if line in (lines[0], lines[-1]) else line.text[0] + line.text[-1]
+        if set(border) != {"W"}:
+            return f"{name}, line {line.number}: the border has a gap, so the map may have no title or margin"
+        if line.number - before.number > 1 and set(before.text + line.text) == {"W"}:
+            return f"{name}, line {line.number}: a second map seems to start here"
+    return None
+
+
+def _fault(name: str, lines: list[Line], alphabet: str = ALPHABET, unit: str = "line") -> str | None:
+    """Why these are no rectangle of known characters. Lines and columns count from 1, and rows from 0."""
+    width = statistics.mode([len(line.text) for line in lines] or [0])
+    if not (0 < len(lines) <= MAX_SIDE and 0 < width <= MAX_SIDE):
+        return f"{name} is {len(lines)} x {width}; each side must be from 1 to {MAX_SIDE}"
+    usual = next(line.number for line in lines if len(line.text) == width)
+    for line in lines:
+        if set(line.text) - set(alphabet):
+            return f"{name}: {_unknown_character(line, alphabet, unit)}"
+        if len(line.text) != width:
+            return f"{name}: {unit} {line.number} has {len(line.text)} cells, but {unit} {usual} has {width}"
+    return None
+
+
+def _unknown_character(line: Line, alphabet: str, unit: str) -> str:
+    col, character = next(each for each in enumerate(line.text) if each[1] not in alphabet)
+    place = f"col {col}" if unit == "row" else f"column {line.indent + col + 1}"
+    is_prose = unit == "line" and not _is_mostly(line.text, alphabet)
+    advice = (
+        "only a map with a wall border may have a title or legend" if is_prose else f"use one of {alphabet!r}"
     )
-    return rows if walled else lines
+    return f"unknown character {character!r} at {unit} {line.number}, {place}; {advice}"

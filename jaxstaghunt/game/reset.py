@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool
 
 from jaxstaghunt.game import cells, layout
 from jaxstaghunt.game.dice import Dice, Rolls, as_key, permutation, uniform
@@ -11,14 +12,18 @@ from jaxstaghunt.game.spawning import place_agents
 from jaxstaghunt.game.state import State, empty_state
 
 
-def new_episode(game: Game, dice: Dice) -> State:
-    """Lay the terrain, spawn the agents, then scatter resources on the floor that is left."""
+def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:
+    """Lay the terrain, spawn the agents, then scatter resources on the floor that is left.
+
+    `spawned` replaces the draw of who takes part. It may mark no more than `num_agents_to_spawn`.
+    """
     size, pillars = len(_plan(game)), layout.pillars(game)
     resource_rolls, wall_rolls, roster_rolls, cell_rolls, length_rolls = dice.roll(
         size, len(pillars), game.num_agents, game.num_agents, 2
     )
     state = empty_state(game, _map_terrain(game, resource_rolls) if game.map else _walls(game, wall_rolls))
-    spawned = permutation(roster_rolls) < game.num_agents_to_spawn
+    if spawned is None:
+        spawned = permutation(roster_rolls) < game.num_agents_to_spawn
     state = place_agents(game, cell_rolls, state.replace(spawned=spawned), spawned)
     if not game.map:
         state = _scatter_resources(game, resource_rolls, state)

@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from jaxstaghunt.game.constants import MAX_AGENTS
-from jaxstaghunt.options import Boolean, Real, checked, complaint, option, plain, swept, text
+from jaxstaghunt.options import Boolean, Integer, Real, checked, complaint, option, plain, swept, text
 
 TRAITS = ("can_hunt", "can_receive_shared_reward", "exclusive_reward")
 VALUES = ("stag_reward", "hare_reward")
@@ -72,7 +72,18 @@ def _listed(is_member: np.ndarray, slots: int) -> np.ndarray:
     return np.where(np.take_along_axis(is_member, ids, axis=1), ids, -1).astype(np.int32)
 
 
+def _in_id_order(name: str, entries: Mapping) -> list:
+    agent_id = Integer(0, len(entries) - 1)
+    by_id = {agent_id(f"{name} keyed by id: each id", key): entry for key, entry in entries.items()}
+    if len(by_id) < len(entries):
+        raise ValueError(f"{name} gives an id twice")
+    return [{} if by_id[agent] is None else by_id[agent] for agent in sorted(by_id)]
+
+
 def read_roster(name: str, entries: Any) -> Roster:
+    """From a list of dicts, or from a dict of them whose keys are the ids."""
+    if isinstance(entries, Mapping):
+        entries = _in_id_order(name, entries)
     if not isinstance(entries, list | tuple) or not all(isinstance(entry, Mapping) for entry in entries):
         raise TypeError(complaint(name, "a list with one dict for each agent", entries))
     if not 1 <= len(entries) <= MAX_AGENTS:

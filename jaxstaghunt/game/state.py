@@ -93,6 +93,14 @@ class Events(struct.PyTreeNode):
     unknown_action: Bool[Array, "N"]
 
 
+def with_agents_as(state: State, roles: Int[Array, "N"]) -> State:
+    """Agent `i` takes the place of agent `roles[i]`. Lists of attackers are not carried over."""
+    of_world = ("shape", "capacity", "turn", "length", "words", "attackers")
+    return state.replace(
+        **{name: field[roles] for name, field in vars(state).items() if name not in of_world}
+    )
+
+
 def no_events(game: Game) -> Events:
     size = game.num_agents
     counts, flags = jnp.zeros(size, jnp.int32), jnp.zeros(size, bool)

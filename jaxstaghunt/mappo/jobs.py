@@ -55,8 +55,11 @@ class Job:
     def result(self) -> Run:
         if self.failure:
             raise self.failure
-        policy = TrainedPolicy(self.plan.config, jax.tree.map(jnp.asarray, self.learnt))
-        return Run(self.plan.env, policy, self.rows)
+        return self.with_weights(self.learnt)
+
+    def with_weights(self, learnt: Weights | None) -> Run:
+        policy = TrainedPolicy(self.plan.config, jax.tree.map(jnp.asarray, learnt))
+        return Run(self.plan.env, policy, list(self.rows))
 
     def lock(self, stack: contextlib.ExitStack) -> None:
         if self._out:

@@ -2,21 +2,26 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.mappo import hosts, signals
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.jobs import Job
+from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.sharding import WHOLE
 from jaxstaghunt.mappo.starts import find_start
 from jaxstaghunt.mappo.training import LAYOUT, Metrics, Training, advance
 
 CHECKPOINT_SECONDS = 60
+
+Report = Callable[[Job, Callable[[], Weights]], None]
+"""Takes a job that has made an update, and a function that fetches its weights in case they are wanted."""
 
 
 @partial(jax.jit, donate_argnames="trainings")
@@ -27,9 +32,7 @@ def advance_all(envs: Env, configs: Config, trainings: Training) -> tuple[Traini
     return jax.tree.map(lambda leaf: leaf[None], advance(*_pick((envs, configs, trainings), 0)))
 
 
-def work_through(
-    jobs: Sequence[Job], width: int, on_update: Callable[[Job], None], how_to_resume: str
-) -> None:
+def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resume: str) -> None:
     """Train runs that share a program, side by side, until each has finished or diverged.
 
     They need not be equally far on. The program has `width` places; what spare ones compute is dropped.
@@ -47,7 +50,7 @@ def work_through(
             signal, minute_is_up = hosts.greatest(max(caught, default=0), is_late)
             minute_began = time.monotonic() if minute_is_up else minute_began
             _record(running, measured, trainings, bool(signal), bool(minute_is_up))
-            _report(running.values(), on_update)
+            _report(running, trainings, on_update)
             if signal:
                 caught.append(signal)
                 break
@@ -79,11 +82,15 @@ def _record(jobs: dict[int, Job], measured: Metrics, trainings: Training, *occas
                 job.save(_pick(whole, place), *occasion)
 
 
-def _report(jobs: Iterable[Job], on_update: Callable[[Job], None]) -> None:
+def _report(jobs: dict[int, Job], trainings: Training, on_update: Report) -> None:
+    def weights(place: int) -> Weights:
+        """A copy, since the next update overwrites their buffers."""
+        return jax.tree.map(np.array, _pick(hosts.to_host(trainings.learners.weights), place))
+
     with hosts.failing_together():
-        for job in jobs:
+        for place, job in jobs.items():
             if not job.failure:
-                on_update(job)
+                on_update(job, partial(weights, place))
 
 
 def _pick(tree: Any, place: int) -> Any:

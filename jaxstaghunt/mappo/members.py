@@ -41,8 +41,8 @@ def plan_members(
     refuse_unknown(mapping("vary", vary), [*OF_ENV, *options_of(Config)], "name to vary")
     for name in vary.keys() & options.keys():
         raise ValueError(f"{name} is both varied and given one value")
-    lists = {name: _values(f"vary[{name!r}]", values) for name, values in vary.items()}
-    seeds = ListOf(SEED)("seeds", _values("seeds", seeds))
+    lists = {name: listed(f"vary[{name!r}]", values) for name, values in vary.items()}
+    seeds = ListOf(SEED)("seeds", listed("seeds", seeds))
     plans = []
     for values in itertools.product(*lists.values()):
         given = {**options, **dict(zip(lists, values, strict=True))}
@@ -89,7 +89,7 @@ def _member_env(env: Env | str, changes: Mapping[str, Any]) -> Env:
     )
 
 
-def _values(name: str, values: Any) -> list:
+def listed(name: str, values: Any) -> list:
     is_array = getattr(values, "ndim", 0) > 0
     if not (is_array or isinstance(values, list | tuple | range)) or not 0 < len(values) <= MAX_MEMBERS:
         raise TypeError(complaint(name, f"a list of 1 to {MAX_MEMBERS:,} values", values))

@@ -13,12 +13,16 @@ from jaxstaghunt.mappo.config import Config, check_devices
 from jaxstaghunt.mappo.jobs import Job, create_folder
 from jaxstaghunt.mappo.loading import Run
 from jaxstaghunt.mappo.loop import work_through
+from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.plans import Plan, Saving, make_plan
 from jaxstaghunt.mappo.storage import records
 from jaxstaghunt.mappo.storage.metrics import Row
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.options import checked, options_of
 from jaxstaghunt.policies.interface import PolicyLike
+
+OnUpdate = Callable[[Row], None] | None
+Watch = Callable[[Run], None] | None
 
 
 def train(
@@ -27,28 +31,31 @@ def train(
     seed: int = 0,
     out: str | os.PathLike | None = None,
     init_from: str | os.PathLike | None = None,
-    on_update: Callable[[Row], None] | None = None,
+    on_update: OnUpdate = None,
+    watch: Watch = None,
     **options: Any,
 ) -> Run:
     """Train as `learn(env, jax.random.key(seed), ...)` does, and write a run folder at `out` if given.
 
-    `init_from` is a run folder whose weights to start from. `on_update` gets each row of metrics.
+    `init_from` is a run folder whose weights to start from. After each update, `on_update` gets its row of
+    metrics, and `watch` the `Run` so far.
     """
     plan = make_plan(env, seed, init_from, options)
     if out is None:
         for name in options_of(Saving):
             if getattr(plan.saving, name):
                 raise ValueError(f"{name} needs a run folder: give out")
-        return finish(plan, None, on_update)
+        return finish(plan, None, on_update, watch)
     claim(Path(out), plan)
-    return finish(plan, Path(out), on_update)
+    return finish(plan, Path(out), on_update, watch)
 
 
 def resume(
     folder: str | os.PathLike,
     *,
     num_devices: int | None = None,
-    on_update: Callable[[Row], None] | None = None,
+    on_update: OnUpdate = None,
+    watch: Watch = None,
     observation: Encoder | None = None,
     net_architecture: Any = None,
     reward: Callable | None = None,
@@ -61,7 +68,7 @@ def resume(
         "reward": reward,
         "partners": partners,
     }
-    return finish(stored_plan(Path(folder), num_devices, own), Path(folder), on_update)
+    return finish(stored_plan(Path(folder), num_devices, own), Path(folder), on_update, watch)
 
 
 def claim(folder: Path, plan: Plan) -> None:
@@ -81,12 +88,13 @@ def on_devices(plan: Plan, num_devices: int | None) -> Plan:
     return dataclasses.replace(plan, config=config)
 
 
-def finish(plan: Plan, folder: Path | None, on_update: Callable[[Row], None] | None) -> Run:
+def finish(plan: Plan, folder: Path | None, on_update: OnUpdate, watch: Watch = None) -> Run:
+    def report(job: Job, weights: Callable[[], Weights]) -> None:
+        if on_update:
+            on_update(job.rows[-1])
+        if watch:
+            watch(job.with_weights(weights()))
+
     job, command = Job(plan, folder), f"jaxstaghunt train --resume {shlex.quote(str(folder))}"
-    work_through(
-        [job],
-        1,
-        lambda job: on_update(job.rows[-1]) if on_update else None,
-        f"go on with mappo.resume, or: {command}",
-    )
+    work_through([job], 1, report, f"go on with mappo.resume, or: {command}")
     return job.result()

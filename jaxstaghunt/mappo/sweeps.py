@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxstaghunt.env import Env
@@ -25,7 +24,7 @@ from jaxstaghunt.mappo.runs import on_devices
 from jaxstaghunt.mappo.storage import records
 from jaxstaghunt.mappo.storage.metrics import Row
 from jaxstaghunt.options import Real, plain, take
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, Outcome, play_episodes
+from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, Outcome, episode_keys, play_episodes
 
 RECORD, RESULTS = "sweep.json", "results.csv"
 FIELDS = {"vary": list, "members": list}
@@ -41,7 +40,11 @@ class Sweep(NamedTuple):
     memory_budget: float | None
 
     def folder_of(self, member: int) -> Path:
-        return self.folder / f"run-{member:03}"
+        return member_folder(self.folder, member)
+
+
+def member_folder(folder: Path, member: int) -> Path:
+    return folder / f"run-{member:03}"
 
 
 def sweep(
@@ -122,7 +125,7 @@ def _create_members(sweep: Sweep) -> None:
             create_folder(sweep.folder_of(member), plan)
 
 
-def _report(on_update: OnUpdate, members: Mapping[Job, int], job: Job) -> None:
+def _report(on_update: OnUpdate, members: Mapping[Job, int], job: Job, _: Any) -> None:
     if on_update:
         on_update(members[job], job.rows[-1])
 
@@ -133,7 +136,7 @@ def _result(sweep: Sweep, member: int, job: Job) -> Row:
     if job.failure:
         warnings.warn(f"{job.folder}: {job.failure}", stacklevel=2)
     else:
-        outcome = play_episodes(plan.env, job.result().policy, jax.random.key(plan.seed), DEFAULT_EPISODES)
+        outcome = play_episodes(plan.env, job.result().policy, episode_keys(plan.seed, DEFAULT_EPISODES))
         means = {name: float(np.asarray(each, np.float64).mean()) for name, each in outcome._asdict().items()}
     record = records.to_record(plan)
     return {

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt.game import beams, cells, geometry
+from jaxstaghunt.game import beams, cells
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import MAX_BEAM, MAX_HEALTH, MAX_SIDE, Action
 from jaxstaghunt.game.parameters import Game
@@ -65,6 +65,9 @@ class Board(Encoder):
             "step_count": Spec((), np.int32, 0, np.iinfo(np.int32).max),
         }
 
+    def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
+        return windows.within(game, state, MAX_SIDE if self.vision_radius is None else self.vision_radius)
+
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         """The part of the board that fog can leave, centred on the agent: what is near then looks alike."""
         seen, up = self.observe(game, state), state.facing * turn_view
@@ -99,7 +102,7 @@ class Board(Encoder):
             state, windows.paint(state, looks, FLOOR), FIRST_AGENT + np.arange(game.num_agents)
         )
         content, (stag, hare) = cells.content(state.words), game.values.T[..., None]
-        is_clear = self._is_clear(game, state)
+        is_clear = self.field_of_view(game, state).reshape(game.num_agents, -1)
 
         def fogged(scene: Array, dtype: Any, fog: int = 0) -> Array:
             scene = jnp.where(is_clear, scene[..., : game.outside], fog)
@@ -113,12 +116,6 @@ class Board(Encoder):
             ),
             "facing": fogged(windows.with_agents(state, jnp.zeros_like(board), state.facing + 1), jnp.uint8),
         }
-
-    def _is_clear(self, game: Game, state: State) -> Bool[Array, "N cells"]:
-        distance = geometry.distance(game, state.cell[:, None], jnp.arange(game.outside))
-        return state.active[:, None] & (
-            distance <= (MAX_SIDE if self.vision_radius is None else self.vision_radius)
-        )
 
 
 def _alive(state: State) -> Int[Array, "N"]:

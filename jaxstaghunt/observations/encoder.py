@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.parameters import Game
@@ -48,6 +48,10 @@ class Encoder(abc.ABC):
 
     def global_spec(self, game: Game) -> Any:
         return overview.spec(game)
+
+    def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
+        """The cells that each agent sees. Only pictures need this."""
+        raise ValueError(f"viewer needs the encoder {type(self).__name__} to define field_of_view")
 
     # The input stage of networks. A trainer stores the percept, and expands it only when needed.
 

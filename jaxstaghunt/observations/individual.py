@@ -74,6 +74,13 @@ class Individual(Encoder):
             "agents": Spec((game.num_agents, 5), np.int32, -1, highest),
         }
 
+    def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
+        window = windows.window_cells(game, state, self._offsets(), state.facing)
+        is_seen = self.observe(game, state)["image"][..., 0].reshape(window.shape) != UNSEEN
+        marks = jnp.zeros((game.num_agents, game.outside), bool)
+        marks = marks.at[np.arange(game.num_agents)[:, None], window].set(is_seen, mode="drop")
+        return marks.reshape(-1, game.height, game.width)
+
     def perceive(self, game: Game, state: State, turn_view: bool) -> dict[str, Array]:
         """The image already turns with the agent, so only the directions in it are left to turn."""
         seen = self.observe(game, state)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.game import cells, layout
 from jaxstaghunt.game.parameters import Game
@@ -55,6 +55,9 @@ class OneHot(Encoder):
 
     def compact(self) -> Encoder:
         return CompactOneHot(**dataclasses.asdict(self)) if type(self) is OneHot else self
+
+    def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
+        return windows.within(game, state, self.vision_radius)
 
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         field = self._field(game, state, self.rotate_view or turn_view)

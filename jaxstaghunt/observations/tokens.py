@@ -70,6 +70,9 @@ class Tokens(Encoder):
         agents = min(game.num_agents, area)
         return len(GLOBAL_FEATURES) + area * (1 + self.show_health) + agents * len(AGENT_FEATURES)
 
+    def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
+        return windows.within(game, state, self.vision_radius)
+
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         return token_inputs.sight(game, self.observe(game, state), self.vision_radius, turn_view)
 

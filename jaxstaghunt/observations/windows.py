@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game import cells, geometry
 from jaxstaghunt.game.parameters import Game
@@ -32,6 +32,12 @@ def window_cells(game: Game, state: State, offsets: Offsets, up: Any = 0) -> Int
     Index a painted scene with them. Past the edge they are `game.outside`, which is painted as wall.
     """
     return geometry.cell_from(game, state.cell[:, None], jnp.asarray(up)[..., None], *offsets)
+
+
+def within(game: Game, state: State, radius: int) -> Bool[Array, "N H W"]:
+    """The cells of each agent's centred window. One that is off the grid has none."""
+    is_near = geometry.distance(game, state.cell[:, None], jnp.arange(game.outside)) <= radius
+    return (state.active[:, None] & is_near).reshape(-1, game.height, game.width)
 
 
 def paint(state: State, looks: Mapping[str, Any], floor: Any) -> Int[Array, "cells"]:

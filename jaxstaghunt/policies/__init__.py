@@ -1,5 +1,8 @@
-"""The one policy interface, and whole episodes played with it."""
+"""The one policy interface, scripted players, and whole episodes."""
 
-from jaxstaghunt.policies.interface import Policy, random_policy
+from jaxstaghunt.policies.interface import Policy, player
+from jaxstaghunt.policies.rollouts import Trajectory, rollout
+from jaxstaghunt.policies.scripted import random_policy
+from jaxstaghunt.policies.seating import seated
 
-__all__ = ["Policy", "random_policy"]
+__all__ = ["Policy", "Trajectory", "player", "random_policy", "rollout", "seated"]

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
 import jax
-import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.state import State
-from jaxstaghunt.options import complaint
+from jaxstaghunt.options import complaint, refuse_unknown
+from jaxstaghunt.policies.scripted import PLAYERS
 
 
 @runtime_checkable
@@ -25,13 +24,8 @@ class Policy(Protocol):
         """The actions, and the memory for the next turn."""
 
 
-PolicyLike = Policy | Callable[[PRNGKeyArray, Env, State], Int[Array, "N"]]
-"""A policy that needs no memory can be a plain function."""
-
-
-def random_policy(key: PRNGKeyArray, env: Env, state: State) -> Int[Array, "N"]:
-    """Each agent picks uniformly among its allowed actions."""
-    return jax.random.categorical(key, jnp.where(action_mask(env.game, state), 0.0, -jnp.inf))
+PolicyLike = Policy | Callable[[PRNGKeyArray, Env, State], Int[Array, "N"]] | str
+"""A policy that needs no memory can be a plain function, and a built-in player can be its name."""
 
 
 class Adapted(struct.PyTreeNode):
@@ -50,8 +44,16 @@ class Adapted(struct.PyTreeNode):
         return self.choose(key, env, state, memory)
 
 
+def player(name: str) -> Policy:
+    """The built-in player of that name, such as `stag_hunter`."""
+    refuse_unknown([name], PLAYERS, "player")
+    return PLAYERS[name]
+
+
 def as_policy(policy: PolicyLike) -> Policy:
     """A `Policy` that is a pytree, so that new weights need no new compilation."""
+    if isinstance(policy, str):
+        return player(policy)
     static, is_pytree = jax.tree_util.Partial, not jax.tree_util.all_leaves([policy])
     if isinstance(policy, Policy):
         return (
@@ -60,7 +62,11 @@ def as_policy(policy: PolicyLike) -> Policy:
             else Adapted(name_of(policy), static(policy.initial_memory), static(policy.act))
         )
     if not callable(policy):
-        raise TypeError(complaint("a policy", "a function, or an object with initial_memory and act", policy))
+        raise TypeError(
+            complaint(
+                "a policy", "a player's name, a function, or an object with initial_memory and act", policy
+            )
+        )
     return Adapted(name_of(policy), None, policy if is_pytree else static(policy))
 
 

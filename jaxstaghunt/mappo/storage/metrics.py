@@ -1,6 +1,5 @@
 """A row of metrics for each update: in `metrics.jsonl`, and for TensorBoard."""
 
-import importlib.util
 import json
 import os
 import shutil
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt.files.reading import parse_json
+from jaxstaghunt.options import require
 
 METRICS = "metrics.jsonl"
 
@@ -47,8 +47,10 @@ def _whole_lines(folder: Path) -> list[bytes]:
 
 
 def require_tensorboard() -> None:
-    if not importlib.util.find_spec("tensorboardX"):
-        raise ValueError("tensorboard needs the package tensorboardX: pip install tensorboardX")
+    try:
+        require("tensorboardX", "tensorboard", extra="tensorboard")
+    except ModuleNotFoundError as error:
+        raise ValueError(str(error)) from None  # Like any other option that cannot be honoured.
 
 
 class TensorBoard:

@@ -10,12 +10,13 @@ from typing import Any
 
 import jax
 
-from jaxstaghunt.files.reading import parse_json, read_text
+from jaxstaghunt.files.reading import read_json
 from jaxstaghunt.mappo.config import make_config
 from jaxstaghunt.mappo.plans import Plan, Saving
 from jaxstaghunt.mappo.tasks import plain_tasks
 from jaxstaghunt.options import SEED, checked, mapping, plain_options
 from jaxstaghunt.policies.interface import name_of
+from jaxstaghunt.policies.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild
 
 FORMAT_VERSION = 1
@@ -52,6 +53,8 @@ def provenance() -> Record:
 
 
 def by_name(value: Any) -> Any:
+    if isinstance(value, Scripted | Plain):
+        return name_of(value)
     return value if isinstance(value, str) else {"custom": name_of(value)}
 
 
@@ -81,13 +84,16 @@ def read(folder: Path, name: str = RECORD, fields: Mapping[str, type] = FIELDS) 
     path = folder / name
     if not path.is_file():
         raise FileNotFoundError(f"{folder} is not a {Path(name).stem} folder: it has no {name}")
-    return checked_record(parse_json(read_text(path), str(path)), path, fields)
+    return checked_record(read_json(path), path, fields)
 
 
 def checked_record(record: Any, path: Path, fields: Mapping[str, type] = FIELDS) -> Record:
     version = record.get("format_version") if isinstance(record, dict) else None
     if version != FORMAT_VERSION:
-        raise ValueError(f"{path} has format_version {version!r}; this jaxstaghunt reads {FORMAT_VERSION}")
+        advice = ", so upgrade it" if isinstance(version, int) and version > FORMAT_VERSION else ""
+        raise ValueError(
+            f"{path} has format_version {version!r}; this jaxstaghunt reads {FORMAT_VERSION}{advice}"
+        )
     for key, kind in fields.items():
         if not isinstance(record.get(key), kind):
             raise ValueError(f"{path} is damaged: it lacks {key!r}")
@@ -110,7 +116,7 @@ class NotLoaded:
 
 def _given_back(folder: Path, name: str, stored: Any, given: Any) -> Any:
     if not isinstance(stored, dict):
-        if given is not None:
+        if given is not None and by_name(given) != stored:
             raise ValueError(f"{folder} was trained with no {name} of your own, so it takes none")
         return stored
     if given is None:

@@ -1,0 +1,85 @@
+"""JaxMARL's `MultiAgentEnv`."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxstaghunt.options import require
+
+require("jaxmarl", "this adapter", extra="jaxmarl")
+
+from jaxmarl.environments import spaces
+from jaxmarl.environments.multi_agent_env import MultiAgentEnv
+
+from jaxstaghunt.adapters import common
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.actions import action_mask
+from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.state import State
+from jaxstaghunt.registry import DEFAULT_ID
+
+__all__ = ["StagHunt"]
+
+ByAgent = dict[str, Array]
+
+
+class StagHunt(MultiAgentEnv):
+    """The game `make(id, **params)`. Observations are flat float vectors, with `world_state` beside them."""
+
+    def __init__(self, id: Env | str = DEFAULT_ID, **params: Any) -> None:
+        self._env = common.env_of(id, params)
+        super().__init__(self._env.num_agents)
+        shapes = jax.eval_shape(self.reset, jax.random.key(0))[0]
+        self._world_state_size = shapes["world_state"].shape[1]
+        self.observation_spaces = {
+            name: spaces.Box(-jnp.inf, jnp.inf, shapes[name].shape) for name in self.agents
+        }
+        self.action_spaces = {name: spaces.Discrete(len(Action)) for name in self.agents}
+
+    @partial(jax.jit, static_argnums=0)
+    def reset(self, key: PRNGKeyArray) -> tuple[ByAgent, State]:
+        state, _ = self._env.reset(key)
+        return self.get_obs(state), state
+
+    @partial(jax.jit, static_argnums=0)
+    def step_env(
+        self, key: PRNGKeyArray, state: State, actions: Mapping[str, Array]
+    ) -> tuple[ByAgent, State, ByAgent, ByAgent, dict]:
+        """Every agent is done at the end, and none before. `info["active"]` says whose action counted."""
+        after, timestep = self._env.step(
+            key, state, jnp.stack([jnp.squeeze(actions[name]) for name in self.agents])
+        )
+        dones = dict.fromkeys([*self.agents, "__all__"], timestep.truncated)
+        return self.get_obs(after), after, self._by_agent(timestep.reward), dones, {"active": state.active}
+
+    def get_obs(self, state: State) -> ByAgent:
+        """A row of `world_state` is the global state and a one-hot id, since each agent has its own value."""
+        shared = jnp.tile(common.global_vector(self._env, state), (self.num_agents, 1))
+        world_state = jnp.hstack([shared, jnp.eye(self.num_agents, dtype=shared.dtype)])
+        return self._by_agent(self._env.flatten(self._env.observe(state))) | {"world_state": world_state}
+
+    @partial(jax.jit, static_argnums=0)
+    def get_avail_actions(self, state: State) -> ByAgent:
+        return self._by_agent(action_mask(self._env.game, state))
+
+    def world_state_size(self) -> int:
+        return self._world_state_size
+
+    @property
+    def name(self) -> str:
+        return self._env.id
+
+    @property
+    def agent_classes(self) -> dict[str, list[str]]:
+        roster = self._env.game.agent_config
+        return {
+            kind: [name for name, own in zip(self.agents, roster.kinds, strict=True) if own == kind]
+            for kind in roster.kind_names
+        }
+
+    def _by_agent(self, values: Array) -> ByAgent:
+        return dict(zip(self.agents, values, strict=True))

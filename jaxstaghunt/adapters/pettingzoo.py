@@ -1,0 +1,117 @@
+"""PettingZoo's parallel and AEC interfaces."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxstaghunt.options import Boolean, refuse_unknown, require
+
+require("pettingzoo", "this adapter", extra="pettingzoo")
+
+from gymnasium import spaces
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import parallel_to_aec
+
+from jaxstaghunt.adapters import common
+from jaxstaghunt.adapters.spaces import Presentation, unbounded
+from jaxstaghunt.env import Env, TimeStep, as_integers
+from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.state import State
+from jaxstaghunt.registry import DEFAULT_ID
+
+__all__ = ["env", "parallel_env"]
+
+
+def parallel_env(
+    id: Env | str = DEFAULT_ID, *, render_mode: str | None = None, flat: bool = False, **params: Any
+) -> ParallelEnv:
+    """The game `make(id, **params)`. With `flat`, each observation is one float32 vector."""
+    return _Parallel(common.env_of(id, params), common.render_mode_of(render_mode), Boolean()("flat", flat))
+
+
+def env(id: Env | str = DEFAULT_ID, **options: Any) -> AECEnv:
+    """The same, agent by agent. The turn is played when the last of them has chosen."""
+    return parallel_to_aec(parallel_env(id, **options))
+
+
+class _Parallel(ParallelEnv):
+    """An agent cannot leave PettingZoo and come back, so those off the grid stay listed, with only NOOP allowed."""
+
+    metadata: ClassVar[dict[str, Any]] = {"name": "jaxstaghunt", **common.METADATA}
+
+    def __init__(self, env: Env, render_mode: str | None, flat: bool) -> None:
+        self._env, self.render_mode, self._shown = env, render_mode, Presentation(env, flat)
+        self.possible_agents, self.agents = [f"agent_{agent}" for agent in range(env.num_agents)], list[str]()
+        self.observation_spaces = {name: self._shown.space() for name in self.possible_agents}
+        self.action_spaces = {name: spaces.Discrete(len(Action)) for name in self.possible_agents}
+        self.state_space = unbounded(
+            jax.eval_shape(lambda: _global(env, env.reset(jax.random.key(0))[0])).shape
+        )
+        self._generator = np.random.default_rng()
+        self._episode: tuple[PRNGKeyArray, State] | None = None
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        self._generator = self._generator if seed is None else np.random.default_rng(seed)
+        key, reset_key = jax.random.split(common.key_from(self._generator))
+        state, timestep = self._env.reset(reset_key)
+        self.agents, self._episode = list(self.possible_agents), (key, state)
+        return self._by_agent(state, timestep)
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        key, state = common.begun(self._episode)
+        if not self.agents:
+            return {}, {}, {}, {}, {}
+        state, timestep = _step(self._env, key, state, self._in_order(actions, state))
+        self._episode, is_over = (key, state), bool(timestep.truncated)
+        observations, infos = self._by_agent(state, timestep)
+        rewards = dict(zip(self.agents, timestep.reward.tolist(), strict=True))
+        ends = dict.fromkeys(self.agents, False), dict.fromkeys(self.agents, is_over)
+        self.agents = [] if is_over else self.agents
+        return observations, rewards, *ends, infos
+
+    def state(self) -> np.ndarray:
+        return np.array(_global(self._env, common.begun(self._episode)[1]))
+
+    def render(self) -> np.ndarray | str | None:
+        return common.rendered(self._env, common.begun(self._episode)[1], self.render_mode)
+
+    def _in_order(self, actions: Mapping[str, Any], state: State) -> Array:
+        refuse_unknown(actions, self.possible_agents, "agent")
+        for name, health in zip(self.possible_agents, state.health.tolist(), strict=True):
+            if health and name not in actions:
+                raise ValueError(f"{name} is on the grid, so it needs an action")
+        chosen = np.array([actions.get(name, Action.NOOP) for name in self.possible_agents])
+        return as_integers("actions", chosen, (self._env.num_agents,))
+
+    def _by_agent(self, state: State, timestep: TimeStep) -> tuple[dict, dict]:
+        seen = _flatten(self._env, timestep.observation) if self._shown.flat else timestep.observation
+        seen, masks, active, spawned = jax.device_get(
+            (seen, timestep.action_mask, timestep.active, state.spawned)
+        )
+        observations, infos = {}, {}
+        for agent, name in enumerate(self.possible_agents):
+            observations[name] = self._shown.value(jax.tree.map(operator.itemgetter(agent), seen))
+            flags = {"active": bool(active[agent]), "spawned": bool(spawned[agent])}
+            infos[name] = {"action_mask": masks[agent].astype(np.int8), **flags}
+        if self.render_mode == "human":
+            self.render()
+        return observations, infos
+
+
+_flatten = jax.jit(Env.flatten)
+_global = jax.jit(common.global_vector)
+
+
+@jax.jit
+def _step(env: Env, key: PRNGKeyArray, state: State, actions: Array) -> tuple[State, TimeStep]:
+    return env.step(jax.random.fold_in(key, state.turn), state, actions)

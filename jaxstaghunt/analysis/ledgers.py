@@ -1,0 +1,107 @@
+"""What happened in an episode, added up turn by turn on the device."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.game import cells, geometry
+from jaxstaghunt.game.beams import trace_beams
+from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import Events, State, no_events
+from jaxstaghunt.game.world import age_cells
+from jaxstaghunt.policies.interface import Policy
+from jaxstaghunt.policies.rollouts import Outcome, in_batches, outcome, play_out, start
+
+Hunts = Bool[Array, "N cells"]
+"""Who has struck at the stag on each cell since it was last unhurt."""
+
+
+class Ledger(NamedTuple):
+    """Sums over turns. In a matrix, the row acted on the column."""
+
+    turns: Int[Array, ""]
+    joint_hunts: Int[Array, ""]
+    failed_hunts: Int[Array, ""]
+    in_joint_hunts: Int[Array, "N"]
+    in_failed_hunts: Int[Array, "N"]
+    returns: Float[Array, "N"]
+    stags: Int[Array, "N"]
+    hares: Int[Array, "N"]
+    costs: Float[Array, "N"]
+    shares: Float[Array, "N N"]
+    punished: Int[Array, "N N"]
+    turns_removed: Int[Array, "N"]
+    distances: Float[Array, "N"]  # To each other agent, while both are on the grid.
+    num_distances: Float[Array, "N"]
+    paydays: Int[Array, "N"]  # Turns with a reward above 0.
+    payday_turns: Float[Array, "N"]  # The sum of their numbers.
+
+
+@jax.jit
+def keep_ledgers(env: Env, policy: Policy, keys: PRNGKeyArray) -> tuple[Outcome, Bool[Array, "E N"], Ledger]:
+    """For each episode: its outcome, who spawned, and its ledger."""
+
+    def episode(key: PRNGKeyArray) -> tuple[Outcome, Array, Ledger]:
+        first, play_key = start(env, key)
+        hunts = jnp.zeros((env.num_agents, len(first.words)), bool)
+        _, entry = jax.eval_shape(_entry, env.game, hunts, first, first, no_events(env.game))
+        blank = hunts, jax.tree.map(jnp.zeros_like, entry)
+        last, (_, ledger) = play_out(env, policy, first, play_key, partial(_note, env.game), blank)
+        return outcome(last, ledger.returns), last.spawned, ledger
+
+    return in_batches(env, episode, keys)
+
+
+def _note(game: Game, notes: tuple[Hunts, Ledger], before: State, after: State, events: Events) -> tuple:
+    hunts, entry = _entry(game, notes[0], before, after, events)
+    return hunts, jax.tree.map(jnp.add, notes[1], entry)
+
+
+def _entry(game: Game, hunts: Hunts, before: State, after: State, events: Events) -> tuple[Hunts, Ledger]:
+    hunts, joint, failed = _follow_hunts(game, hunts, before, after)
+    is_pair = after.active & after.active[:, None] & ~jnp.eye(game.num_agents, dtype=bool)
+    distances = geometry.distance(game, after.cell, after.cell[:, None])
+    is_paid = after.last_reward > 0
+    return hunts, Ledger(
+        turns=jnp.int32(1),
+        joint_hunts=joint.any(axis=0).sum(),
+        failed_hunts=failed.any(axis=0).sum(),
+        in_joint_hunts=joint.sum(axis=1),
+        in_failed_hunts=failed.sum(axis=1),
+        returns=after.last_reward,
+        stags=events.stags,
+        hares=events.hares,
+        costs=events.costs,
+        shares=jnp.where(jnp.eye(game.num_agents, dtype=bool), 0, events.shares),
+        punished=events.punished.astype(jnp.int32),
+        turns_removed=(before.spawned & ~before.active).astype(jnp.int32),
+        distances=jnp.sum(distances, axis=1, where=is_pair, dtype=jnp.float32),
+        num_distances=is_pair.sum(axis=1, dtype=jnp.float32),
+        paydays=is_paid.astype(jnp.int32),
+        payday_turns=is_paid * after.turn.astype(jnp.float32),
+    )
+
+
+def _follow_hunts(game: Game, hunts: Hunts, before: State, after: State) -> tuple[Hunts, Hunts, Hunts]:
+    """The hunts that go on, those that two or more have just won, and those whose stag has healed."""
+    has_healed = cells.damage(age_cells(game, before).words) == 0
+    is_wounded = (cells.content(after.words) == cells.STAG) & (cells.damage(after.words) > 0)
+    has_fallen = cells.is_sand(after.words) & (cells.age(after.words) == 0)
+    # Sand names its species only if that will return. If none returns, the stag stood there before.
+    has_fallen &= cells.species((before if game.resource_respawn == "off" else after).words) == cells.STAG
+    strikes = attacked_cells(game, before, after) & game.agent_config.can_hunt[:, None]
+    failed, hunts = hunts & has_healed, (hunts & ~has_healed) | strikes
+    return hunts & is_wounded, hunts & has_fallen & (hunts.sum(axis=0) > 1), failed
+
+
+def attacked_cells(game: Game, before: State, after: State) -> Bool[Array, "N cells"]:
+    """What each agent's ATTACK covered in this turn. Nobody moves another, so it stood as before."""
+    attacks = jnp.where(after.last_action == Action.ATTACK, after.last_action, Action.NOOP.value)
+    beams = trace_beams(game, before.words, before.cell, before.facing, attacks)
+    blank = jnp.zeros((game.num_agents, len(before.words)), bool)
+    return blank.at[jnp.arange(game.num_agents)[:, None], beams].set(True)

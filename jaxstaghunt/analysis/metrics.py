@@ -1,0 +1,70 @@
+"""From ledgers to the metrics of each episode. NaN stands where one is undefined.
+
+`docs/analysis.md` has the formulas. `E` counts episodes.
+"""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxstaghunt.analysis.ledgers import Ledger
+
+NAMES = (
+    "mean_return", "stags", "hares", "joint_hunts", "failed_hunts", "shares_given", "shares_received", "costs",
+    "punishments_given", "punishments_received", "turns_removed", "distance", "efficiency", "equality",
+    "sustainability", "peace",
+)  # fmt: skip
+SUMMED = (
+    "stags", "hares", "shares_given", "shares_received", "costs", "punishments_given",
+    "punishments_received", "turns_removed", "efficiency",
+)  # fmt: skip
+
+
+def of_agents(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Float[np.ndarray, "E N"]]:
+    turns = ledger.turns[:, None]
+    metrics = {
+        "mean_return": ledger.returns,
+        "stags": ledger.stags,
+        "hares": ledger.hares,
+        "joint_hunts": ledger.in_joint_hunts,
+        "failed_hunts": ledger.in_failed_hunts,
+        "shares_given": ledger.shares.sum(axis=2),
+        "shares_received": ledger.shares.sum(axis=1),
+        "costs": ledger.costs,
+        "punishments_given": ledger.punished.sum(axis=2),
+        "punishments_received": ledger.punished.sum(axis=1),
+        "turns_removed": ledger.turns_removed,
+        "distance": _ratio(ledger.distances, ledger.num_distances),
+        "efficiency": _ratio(ledger.returns, turns),
+        "sustainability": _ratio(ledger.payday_turns, ledger.paydays),
+        "peace": 1 - _ratio(ledger.turns_removed, turns),
+    }
+    return {name: np.where(spawned, values, np.nan) for name, values in metrics.items()}
+
+
+def of_episodes(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Float[np.ndarray, "E"]]:
+    agents = of_agents(ledger, spawned)
+    pooled = {name: (np.nansum if name in SUMMED else _mean)(each, axis=1) for name, each in agents.items()}
+    return pooled | {
+        "joint_hunts": ledger.joint_hunts,  # A hunt counts once, however many took part.
+        "failed_hunts": ledger.failed_hunts,
+        "distance": _ratio(ledger.distances.sum(axis=1), ledger.num_distances.sum(axis=1)),
+        "equality": equality(agents["mean_return"]),
+    }
+
+
+def equality(returns: Float[np.ndarray, "E N"]) -> Float[np.ndarray, "E"]:
+    """1 - Gini. Dividing by the sum of absolute returns keeps it from 0 to 1 when some are negative."""
+    returns = np.sort(returns.astype(np.float64), axis=1)  # NaN, for those that did not spawn, comes last.
+    count = np.sum(~np.isnan(returns), axis=1)
+    gaps = np.nansum((2 * np.arange(returns.shape[1]) + 1 - count[:, None]) * returns, axis=1)
+    return 1 - np.nan_to_num(_ratio(gaps, count * np.nansum(np.abs(returns), axis=1)))
+
+
+def _ratio(total: Any, count: Any) -> np.ndarray:
+    return np.asarray(total, np.float64) / np.where(count > 0, count, np.nan)
+
+
+def _mean(values: np.ndarray, axis: int) -> np.ndarray:
+    return _ratio(np.nansum(values, axis), np.sum(~np.isnan(values), axis))

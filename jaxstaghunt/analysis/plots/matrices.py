@@ -1,0 +1,72 @@
+"""Figures that are grids of numbers. The scale runs from dark to light, so it survives in grey."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from jaxstaghunt.analysis.plots import style
+from jaxstaghunt.analysis.statistics import grouped
+
+MAX_LETTERED = 12  # A larger matrix has no room for its numbers.
+
+
+def crossplay(rows: Sequence[Mapping[str, Any]]) -> Figure:
+    """From `analysis.crossplay`."""
+    names = list(dict.fromkeys(row["player"] for row in rows))
+    returns = {(row["player"], row["partner"]): row["mean_return"] for row in rows}
+    matrix = [[returns.get((player, partner), np.nan) for partner in names] for player in names]
+    return _matrix(matrix, names, "player", "partner", "the player's return")
+
+
+def punishment(report: Mapping[str, Any]) -> Figure:
+    """From `analysis.evaluate`: who punished whom."""
+    names = [f"{row['agent']} ({row['kind']})" for row in report["agents"]]
+    return _matrix(report["punished"], names, "punisher", "victim", "hits an episode")
+
+
+def occupancy(rows: Sequence[Mapping[str, Any]]) -> Figure:
+    """From `analysis.occupancy`: a map for each kind. Cells on which it never stood are left white."""
+    groups = grouped(rows, ["kind"])
+    cols = min(len(groups), 4)
+    figure, grid = style.panels(-(-len(groups) // cols), cols, size=(3.4 + 1 / cols, 3.4))
+    for axes, (condition, members) in zip(grid, groups, strict=False):
+        shares = np.zeros([max(row[axis] for row in members) + 1 for axis in ("row", "col")])
+        for row in members:
+            shares[row["row"], row["col"]] = 100 * row["share"]
+        image = axes.imshow(
+            np.ma.masked_equal(shares, 0), "cividis", vmin=0, vmax=100 * max(row["share"] for row in rows)
+        )
+        axes.set(title=style.described(condition), xlabel="column", ylabel="row")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(integer=True))
+    for axes in grid[len(groups) :]:
+        axes.set_visible(False)
+    figure.colorbar(image, ax=grid, label="% of turns on the grid", shrink=0.8)
+    return figure
+
+
+def _matrix(values: Any, names: list[str], down: str, across: str, unit: str) -> Figure:
+    values, side = np.asarray(values, float), min(3 + 0.45 * len(names), 14)
+    figure, (axes,) = style.panels(size=(side + 1.2, side))
+    low, high = min(np.nanmin(values), 0), np.nanmax(values)
+    image = axes.imshow(values, "cividis", vmin=low, vmax=high if high > low else low + 1)
+    labels = [style.literal(name, 28) for name in names]
+    axes.set_xticks(range(len(names)), labels, rotation=35, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(names)), labels)
+    axes.set(ylabel=down, xlabel=across)
+    if len(names) <= MAX_LETTERED:
+        for (row, col), value in np.ndenumerate(values):
+            colour = "white" if image.norm(value) < 0.5 else "black"
+            axes.text(
+                col,
+                row,
+                f"{value:,.{0 if high >= 100 else 1 if high >= 10 else 2}f}",
+                ha="center",
+                va="center",
+                color=colour,
+            )
+    figure.colorbar(image, label=unit, shrink=0.8)
+    return figure

@@ -1,0 +1,1 @@
+"""Controlled scenes that show what a policy chooses."""

@@ -1,0 +1,62 @@
+"""What a probe can measure. Each measure is a race between two deeds of the subject, agent `me`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from jaxstaghunt.analysis.ledgers import attacked_cells
+from jaxstaghunt.game import cells, geometry
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import Events, State
+
+NEAR = 2  # The reach of the default attack, and of shares.
+
+
+class Moment(NamedTuple):
+    """One turn of a scene. Prey is looked for where the scene put it, whatever has become of it since."""
+
+    game: Game
+    me: Int[Array, ""]
+    scene: State
+    before: State
+    after: State
+    events: Events
+
+
+class Measure(NamedTuple):
+    deeds: tuple[str, str]
+    does: Callable[[Moment], Bool[Array, "2"]]
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        """Indexed by a bit for each deed that came first."""
+        return "neither", *self.deeds, "both"
+
+
+def _approaches(moment: Moment) -> Bool[Array, "2"]:
+    game, me, after = moment.game, moment.me, moment.after
+    distances = geometry.distance(game, after.cell[me], jnp.arange(len(after.words)))
+    return _species_on(moment.scene, (distances <= NEAR) & after.active[me])
+
+
+def _attacks(moment: Moment) -> Bool[Array, "2"]:
+    return _species_on(moment.scene, attacked_cells(moment.game, moment.before, moment.after)[moment.me])
+
+
+def _punishes_or_attacks(moment: Moment) -> Bool[Array, "2"]:
+    return jnp.stack([moment.events.punished[moment.me].any(), _attacks(moment).any()])
+
+
+def _species_on(scene: State, is_marked: Bool[Array, "cells"]) -> Bool[Array, "2"]:
+    return jnp.stack(
+        [jnp.any(is_marked & (cells.content(scene.words) == each)) for each in (cells.STAG, cells.HARE)]
+    )
+
+
+MEASURES = {
+    "approach": Measure(("stag", "hare"), _approaches),
+    "attack": Measure(("stag", "hare"), _attacks),
+    "punishment": Measure(("punish", "attack"), _punishes_or_attacks),
+}

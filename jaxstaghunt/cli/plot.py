@@ -1,0 +1,117 @@
+"""Draw run and sweep folders, or the JSON file that another command wrote."""
+
+import io
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jaxstaghunt import analysis
+from jaxstaghunt.cli import evaluate, flags, players, probe, results
+from jaxstaghunt.cli.arguments import spelled
+from jaxstaghunt.cli.output import say
+from jaxstaghunt.cli.settings import Settings
+from jaxstaghunt.files.reading import read_json
+from jaxstaghunt.files.writing import write_atomically
+from jaxstaghunt.options import Choice, ListOf, Real, option, take, text
+
+FORMATS = (".png", ".pdf", ".svg")
+PLAYING = ("seed", "episodes", "steps", "env", *flags.ENVIRONMENT)
+
+
+def _curves(settings: Settings) -> tuple:
+    metric = settings.get("metric", "mean_return")
+    return analysis.learning_curves(settings["players"], metric), metric
+
+
+def _of_play(measure: Callable) -> Callable[[Settings], tuple]:
+    return lambda settings: (measure(*players.at_table(settings, "")[:2], **flags.sampling(settings)),)
+
+
+# For each figure of folders: the arguments of its function in `plots`, and the flags that it reads.
+OF_FOLDERS: dict[str, tuple[Callable[[Settings], tuple], tuple[str, ...]]] = {
+    "learning_curves": (_curves, ("metric",)),
+    "conditions": (
+        lambda settings: (evaluate.by_condition(settings)["conditions"],),
+        ("metric", "threshold", *PLAYING),
+    ),
+    "punishment": (_of_play(analysis.evaluate), PLAYING),
+    "occupancy": (_of_play(analysis.occupancy), PLAYING),
+    "probes": (lambda settings: (probe.table(settings),), ("probes", "over_training", *PLAYING)),
+}
+# The key that tells a report's kind, its figure, and whether that takes the whole report.
+OF_REPORTS = {
+    "conditions": ("conditions", False),
+    "probes": ("probes", False),
+    "crossplay": ("crossplay", False),
+    "dilemmas": ("payoffs", False),
+    "schelling": ("schelling", True),
+    "punished": ("punishment", True),
+}
+FLAGS = {
+    "sources": option(None, ListOf(text), "run or sweep folders, a built-in player, or one JSON report"),
+    "what": option("learning_curves", Choice(*OF_FOLDERS), "the figure of folders; a report decides its own"),
+    "metric": option("mean_return", text, "for learning_curves and conditions: the quantity to draw"),
+    "threshold": option(None, Real(), "for conditions: draw this level"),
+    **take(probe.FLAGS, ["steps", "probes", "over_training"]),
+    **flags.ANALYSIS,
+    "out": option(
+        None, text, f"new file to draw, ending in {', '.join(FORMATS)} (default: the figure's name)"
+    ),
+    **flags.ENVIRONMENT,
+}
+
+
+def run(settings: Settings) -> None:
+    from jaxstaghunt.analysis import plots
+
+    if not (sources := settings.get("sources")):
+        raise ValueError("name what to draw: run or sweep folders, or a JSON report")
+    is_report = len(sources) == 1 and Path(sources[0]).is_file()
+    what, table = _report(Path(sources[0])) if is_report else (settings.get("what", "learning_curves"), None)
+    for name in settings.keys() - {
+        "sources",
+        "what",
+        "out",
+        "json",
+        *(() if is_report else OF_FOLDERS[what][1]),
+    }:
+        raise ValueError(f"{spelled(name)} has no effect on {'a report' if is_report else what}")
+    if settings.get("what", what) != what:
+        raise ValueError(f"{sources[0]} is drawn as {what}, not as {settings['what']}")
+    out = results.new_file(settings, default=f"{what}.png")
+    if out is None or out.suffix.lower() not in FORMATS:
+        raise ValueError(f"out must end in one of {', '.join(FORMATS)}, not {out}")
+    if is_report:
+        figure = _drawn_report(getattr(plots, what), table, sources[0])
+    else:
+        figure = getattr(plots, what)(*OF_FOLDERS[what][0]({**settings, "players": sources}))
+    save(figure, out)
+    print(json.dumps({"out": str(out), "what": what})) if settings.get("json") else say(f"Drew {out}.")
+
+
+def save(figure: Any, path: Path) -> None:
+    from matplotlib import rc_context
+
+    image = io.BytesIO()
+    with rc_context({"pdf.fonttype": 42}):  # Many publishers refuse the default, Type 3.
+        figure.savefig(image, format=path.suffix[1:].lower())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, image.getvalue())
+
+
+def _report(path: Path) -> tuple[str, Any]:
+    report = read_json(path) if path.suffix.lower() != ".csv" else None
+    for key, (what, is_whole) in OF_REPORTS.items():
+        if isinstance(report, dict) and key in report:
+            return what, report if is_whole else report[key]
+    raise ValueError(
+        f"{path} is not the JSON of evaluate, dilemma, probe or crossplay; write one with their --out"
+    )
+
+
+def _drawn_report(draw: Callable, table: Any, source: str) -> Any:
+    try:
+        return draw(table)
+    except (LookupError, TypeError, AttributeError, ZeroDivisionError) as error:
+        raise ValueError(f"{source} is damaged ({type(error).__name__}: {error}); write it again") from None

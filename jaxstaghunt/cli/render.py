@@ -1,0 +1,44 @@
+"""Film one episode of a run, or of scripted players, as a GIF."""
+
+import json
+
+from jaxstaghunt.cli import flags, players, results
+from jaxstaghunt.cli.output import say
+from jaxstaghunt.cli.settings import Settings
+from jaxstaghunt.game.constants import MAX_AGENTS
+from jaxstaghunt.options import Boolean, Integer, option, take, text
+from jaxstaghunt.policies import rollout
+from jaxstaghunt.render import film, films, frames
+
+OF_FILM: flags.Flags = {
+    "viewer": option(None, Integer(0, MAX_AGENTS - 1), "dim what this agent cannot see"),
+    "caption": option(True, Boolean(), "show the turn and the scores"),
+    "tile": option(None, frames.TILE, "pixels for a cell (default: 32, or fewer on a large grid)"),
+    "fps": option(6, films.FPS, "turns a second"),
+}
+FLAGS = {
+    **players.SEATS,
+    **flags.COMMON,
+    "out": option("episode.gif", text, "new GIF file to write"),
+    **OF_FILM,
+    **flags.ENVIRONMENT,
+}
+
+
+def run(settings: Settings) -> None:
+    out = results.new_file(settings, default=FLAGS["out"].default)  # type: ignore[arg-type]
+    if out is None or out.suffix.lower() != ".gif":
+        raise ValueError(f"out must end in .gif, not {out}")
+    env, policy, _ = players.at_table(settings, "reciprocator")
+    states = rollout(env, policy, seed=settings.get("seed", 0)).states
+    if (viewer := settings.get("viewer")) in range(env.num_agents) and not states.spawned[0, viewer]:
+        raise ValueError(f"viewer {viewer} did not spawn in this episode; choose another, or another seed")
+    episode = film(env, states, **take(settings, OF_FILM))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    episode.save(out)
+    report = {
+        "out": str(out),
+        "turns": int(states.turn[-1]),
+        "returns": states.last_reward.sum(axis=0).tolist(),
+    }
+    print(json.dumps(report)) if settings.get("json") else say(f"Filmed {report['turns']} turns in {out}.")

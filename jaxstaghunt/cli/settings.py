@@ -1,0 +1,54 @@
+"""What a command was told, by flag or in a config file. What was not given overrides nothing."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxstaghunt.cli.arguments import Flags, is_verbatim
+from jaxstaghunt.cli.flags import ENVIRONMENT
+from jaxstaghunt.files.documents import Section, read_mapping
+from jaxstaghunt.game.maps import beside
+from jaxstaghunt.options import Word, checked, refuse_unknown, take
+
+Settings = Mapping[str, Any]
+SYNONYMS = {"folder": "players"}
+
+
+@contextlib.contextmanager
+def settled(flags: Flags, given: Settings) -> Iterator[Settings]:
+    """The settings under the library's names.
+
+    A complaint starts with the name of its option. If that came from the file, its line is put in front.
+    """
+    config = _read_config(Path(given["config"]), flags) if "config" in given else Section()
+    settings = {name: value for name, value in (config | dict(given)).items() if name != "config"}
+    own = {name: field for name, field in flags.items() if name not in ENVIRONMENT}  # `make` checks the rest.
+    try:
+        yield settings | checked(own, take(settings, own))
+    except (ValueError, TypeError) as error:
+        name = re.split(r"\W", str(error), maxsplit=1)[0]
+        with config.at(name) if name in config and name not in given else contextlib.nullcontext():
+            raise
+
+
+def _read_config(path: Path, flags: Flags) -> Section:
+    config = read_mapping(path)
+    for old, name in SYNONYMS.items():
+        if old in config and name in flags and name not in config:
+            config[name], config.places[name] = config.pop(old), config.places[old]
+    for name, value in config.items():
+        with config.at(name):
+            refuse_unknown([name], [name for name in flags if name != "config"], "key")
+        if (
+            isinstance(value, Word)
+            and value.lower() == "none"
+            and not is_verbatim(flags[name].metadata["check"])
+        ):
+            config[name] = None
+    if "map" in config:
+        config["map"] = beside(path, config["map"])
+    if isinstance(vary := config.get("vary"), dict) and isinstance(vary.get("map"), list):
+        vary["map"] = [beside(path, source) for source in vary["map"]]
+    return config

@@ -1,0 +1,61 @@
+"""The game as one outside player meets it: a person, or another library's learner."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from jaxstaghunt.env import Env, TimeStep, as_integers, make_timestep
+from jaxstaghunt.game.dice import dice_of
+from jaxstaghunt.game.reset import new_episode
+from jaxstaghunt.game.state import Events, State, no_events
+from jaxstaghunt.options import Integer
+from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
+from jaxstaghunt.policies.seating import drawn
+
+
+class Sitting(NamedTuple):
+    """An episode in progress."""
+
+    key: PRNGKeyArray
+    state: State
+    memory: Any  # Of the partners.
+
+
+class Guest(struct.PyTreeNode):
+    """The guest's seat always spawns, and `partners` play the others. A timestep is that seat's alone."""
+
+    env: Env
+    partners: Policy
+    seat: int = struct.field(pytree_node=False)
+
+    @classmethod
+    def seated(cls, env: Env, partners: PolicyLike, seat: int) -> "Guest":
+        return cls(env, as_policy(partners), Integer(0, env.num_agents - 1)("seat", seat))
+
+    @jax.jit
+    def reset(self, key: PRNGKeyArray) -> tuple[Sitting, TimeStep]:
+        roster_key, reset_key, play_key = jax.random.split(key, 3)
+        game, is_guest = self.env.game, jnp.arange(self.env.num_agents) == self.seat
+        spawned = is_guest | drawn(roster_key, ~is_guest, game.num_agents_to_spawn - 1)
+        sitting = Sitting(
+            play_key, new_episode(game, dice_of(reset_key), spawned), self.partners.initial_memory(self.env)
+        )
+        return sitting, self.timestep(sitting.state, no_events(game))
+
+    @jax.jit
+    def step(self, sitting: Sitting, action: Int[Array, ""]) -> tuple[Sitting, TimeStep]:
+        key, policy_key, step_key = jax.random.split(sitting.key, 3)
+        actions, memory = self.partners.act(policy_key, self.env, sitting.state, sitting.memory)
+        actions = (
+            as_integers("a partner's actions", actions, (self.env.num_agents,)).at[self.seat].set(action)
+        )
+        state, timestep = self.env.step(step_key, sitting.state, actions)
+        return Sitting(key, state, memory), self.timestep(state, timestep.events)
+
+    def timestep(self, state: State, events: Events) -> TimeStep:
+        whole = make_timestep(self.env, state, state, events)
+        own = {name: getattr(whole, name) for name in ("observation", "reward", "active", "action_mask")}
+        return whole.replace(**jax.tree.map(lambda leaf: leaf[self.seat], own))

@@ -1,0 +1,88 @@
+"""A state as an RGB array, by gathering tiles."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from jaxstaghunt.env import Env, fitting
+from jaxstaghunt.game import cells
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+from jaxstaghunt.observations import windows
+from jaxstaghunt.options import Integer, OrNone
+from jaxstaghunt.render import sprites
+from jaxstaghunt.render.captions import with_caption
+from jaxstaghunt.render.lettering import agent_labels, seat
+
+TILE = Integer(4, 128)
+MAX_SIDE = 8192  # In pixels.
+FIRST_AGENT = 5  # Among the figures.
+FULL, SPENT = np.uint8([120, 255, 120]), np.uint8([29, 34, 40])
+
+Tiles = UInt8[Array, "cells tile tile 3"]
+
+
+def frame(
+    env: Env, state: State, *, viewer: int | None = None, scores: Any = None, tile: int | None = None
+) -> UInt8[Array, "*batch rows cols 3"]:
+    """A picture of a state, or of each in a batch. It works under `jit` and `vmap`.
+
+    What the agent `viewer` cannot see is dimmed. `scores`, `[N]`, adds a caption with them and the turn.
+    A cell is `tile` pixels wide: 32, or fewer on a large grid.
+    """
+    longest = max(env.game.height, env.game.width)
+    tile = OrNone(TILE)("tile", tile) or int(np.clip(1024 // longest, TILE.low, 32))
+    if tile * longest > MAX_SIDE:
+        raise ValueError(f"tile must be at most {MAX_SIDE // longest} on this grid, not {tile}")
+    if scores is not None and (scores := jnp.asarray(scores, jnp.float32)).shape != state.health.shape:
+        raise ValueError(f"scores must have shape {state.health.shape}, not {scores.shape}")
+    viewer = None if viewer is None else seat(env, "viewer", viewer)
+    return _frames(env, fitting(env.game, state, state.turn.shape), viewer, scores, tile)
+
+
+@partial(jax.jit, static_argnames="tile")
+def _frames(env: Env, state: State, viewer: Any, scores: Any, tile: int) -> Array:
+    if state.turn.ndim:
+        return jax.vmap(lambda state, scores: _frames(env, state, viewer, scores, tile))(state, scores)
+    game = env.game
+    tiles = _with_health_bars(_blended(game, state, tile), _health(game, state)[: game.outside])
+    if viewer is not None:
+        is_seen = env.encoder.field_of_view(game, state)[viewer]
+        tiles = jnp.where(is_seen.reshape(-1, 1, 1, 1), tiles, tiles // 2)
+    image = tiles.reshape(game.height, game.width, tile, tile, 3).swapaxes(1, 2)
+    image = image.reshape(game.height * tile, game.width * tile, 3)
+    return image if scores is None else with_caption(game, state, scores, image, max(5 * tile // 8, 12))
+
+
+def _blended(game: Game, state: State, tile: int) -> Tiles:
+    kinds, words = tuple(game.agent_config.kind_ids.tolist()), state.words
+    beams = (words & cells.ATTACK_BEAM != 0) + 2 * (words & cells.PUNISH_BEAM != 0)
+    ground = jnp.where(beams > 0, 2 + beams, windows.paint(state, {"wall": 1, "sand": 2}, 0))
+    prey = windows.paint(state, {"stag": 1, "hare": 2}, 0) + 2 * (cells.damage(words) > 0)
+    figure = windows.with_agents(state, prey, FIRST_AGENT + 4 * np.arange(game.num_agents) + state.facing)
+    below = jnp.asarray(sprites.grounds(tile))[ground[: game.outside], ..., :3]
+    above = jnp.asarray(sprites.figures(tile, agent_labels(game), kinds))[figure[: game.outside]]
+    opacity = above[..., 3:].astype(jnp.uint16)
+    return ((above[..., :3] * opacity + below * (255 - opacity)) // 255).astype(jnp.uint8)
+
+
+def _health(game: Game, state: State) -> Float[Array, "cells"]:
+    """The share that is left, of agents and of wounded resources. It is below 0 on other cells."""
+    left, lost = windows.resource_health(game, state), cells.damage(state.words)
+    of_prey = jnp.where(lost > 0, left / jnp.maximum(left + lost, 1), -1)
+    return windows.with_agents(state, of_prey, state.health / game.agent_health)
+
+
+def _with_health_bars(tiles: Tiles, health: Float[Array, "cells"]) -> Tiles:
+    tile = tiles.shape[1]
+    row, col = np.indices((tile, tile, 1))[:2]
+    edge, top = tile // 24, tile - max(tile // 8, 1) - tile // 24
+    along = (col - tile // 8 + 0.5) / (tile - 2 * (tile // 8))
+    is_bar = (row >= top) & (col >= tile // 8 - edge) & (col < tile - tile // 8 + edge)
+    health = health.reshape(-1, 1, 1, 1)
+    is_full = (row >= top + edge) & (row < tile - edge) & (along > 0) & (along < jnp.minimum(health, 1))
+    return jnp.where(is_bar & (health >= 0), jnp.where(is_full, FULL, SPENT), tiles)

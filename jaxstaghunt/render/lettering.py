@@ -1,0 +1,61 @@
+"""A state as text, two characters to a cell."""
+
+import string
+
+import jax
+import numpy as np
+
+from jaxstaghunt.env import Env, fitting
+from jaxstaghunt.game import cells
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+from jaxstaghunt.options import Integer
+
+ARROWS = "^>v<"
+LEGEND = "St stag  Ha hare  S! H! wounded  ** attack  xx punishment  :: sand  ## wall"
+
+
+def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = True) -> str:
+    """The grid, then a line for each agent. A `viewer` is `@`, and `fog` blanks what it cannot see."""
+    viewer = None if viewer is None else seat(env, "viewer", viewer)
+    state = jax.device_get(fitting(env.game, state))
+    grid, is_wounded = np.asarray(state.grid), np.asarray(state.damage) > 0
+    looks = {
+        "##": grid == cells.WALL,
+        "S!": (grid == cells.STAG) & is_wounded,
+        "H!": (grid == cells.HARE) & is_wounded,
+        "St": grid == cells.STAG,
+        "Ha": grid == cells.HARE,
+        "xx": state.punish_beams,
+        "**": state.attack_beams,
+        "::": state.sand,
+    }
+    marks, labels = (
+        np.select(list(map(np.asarray, looks.values())), list(looks), ". "),
+        agent_labels(env.game),
+    )
+    for agent, (row, col) in enumerate(np.asarray(state.position)):
+        if state.active[agent]:
+            marks[row, col] = ("@" if agent == viewer else labels[agent][0]) + ARROWS[state.facing[agent]]
+    if viewer is not None and fog:
+        marks = np.where(env.encoder.field_of_view(env.game, state)[viewer], marks, "  ")
+    lines = [_status(state, agent, labels[agent]) for agent in np.flatnonzero(state.spawned).tolist()]
+    return "\n".join([*map("".join, marks), f"turn {state.turn} of {state.length}", *lines])
+
+
+def seat(env: Env, name: str, agent: int) -> int:
+    return Integer(0, env.num_agents - 1)(name, agent)
+
+
+def agent_labels(game: Game) -> tuple[str, ...]:
+    """The kind's initial and the id. If initials cannot tell kinds apart, they are A, B and so on."""
+    roster = game.agent_config
+    letters = [name[0].upper() for name in roster.kind_names]
+    if len(set(letters) & set(string.ascii_uppercase)) < len(letters):
+        letters = [string.ascii_uppercase[kind % 26] for kind in range(len(letters))]
+    return tuple(f"{letters[kind]}{agent}" for agent, kind in enumerate(roster.kind_ids))
+
+
+def _status(state: State, agent: int, label: str) -> str:
+    health = f"health {state.health[agent]}" if state.active[agent] else "removed"
+    return f"{label}: {health}, stags {state.stags[agent]}, hares {state.hares[agent]}"
