@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 import jaxstaghunt as jsh
-from jaxstaghunt.analysis.statistics import mean_with_interval
+from jaxstaghunt.analysis.statistics import means
 from jaxstaghunt.policies import random_policy
 
 AGENT_TYPE = 10
@@ -37,8 +37,9 @@ def main() -> None:
     for view in ("centered", "minigrid"):
         env = jsh.make("StagHunt-Teams-IndObs-v0", view=view)
         shares = jax.vmap(share_in_view, (None, 0, None))(env, keys, env.params["max_turns"])
-        mean, (low, high) = mean_with_interval(100 * shares)  # Episodes are independent; their turns are not.
-        print(f"| `{view}` | {mean:.2f} % | {low:.2f} to {high:.2f} % |")
+        row = means({"share": 100 * shares})  # Episodes are independent; their turns are not.
+        low, high = row["share_interval"]
+        print(f"| `{view}` | {row['share']:.2f} % | {low:.2f} to {high:.2f} % |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write the pages that come from the code. After changing an option or encoder, run this script."""
+"""Write the pages that come from the code. After changing an option, run `python -m docs.generate`."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxstaghunt as jsh
+from docs.surface import surface
 from jaxstaghunt import options
 from jaxstaghunt.game.maps import read_map
 from jaxstaghunt.game.parameters import Game, read_point
@@ -269,7 +270,36 @@ def scene_page() -> str:
     )
 
 
-PAGES = {"parameters.md": parameters_page, "scene.md": scene_page}
+# api.md
+
+
+def api_page() -> str:
+    names = surface()
+
+    def rows(is_wanted: Callable[[str], bool]) -> list[tuple[str, str]]:
+        return [
+            (f"`{name}`", ", ".join(f"`{part}`" for part in names[name])) for name in filter(is_wanted, names)
+        ]
+
+    return page(
+        "Public names",
+        "What is listed here keeps working in every later release, and so do the keys of the tables\n"
+        "that these functions return. Anything else that can be imported is private, and may change.\n"
+        "A corrected wrong result does not count as a break. What a release has\n"
+        "[stored](runs.md#the-format) opens in every later one.",
+        "## Python",
+        "Arguments after `*` are keywords only.",
+        table(("name", "arguments, or members"), rows(lambda name: name.startswith("jaxstaghunt."))),
+        "## Commands",
+        "`GAME` and `TRAINING` stand for a flag for each of the names under [Vocabulary](#vocabulary).",
+        table(("command", "flags"), rows(lambda name: name.startswith("jaxstaghunt "))),
+        "## Vocabulary",
+        "[Parameters](parameters.md) gives their defaults and ranges.",
+        table(("set", "names"), rows(lambda name: not name.startswith("jaxstaghunt"))),
+    )
+
+
+PAGES = {"api.md": api_page, "parameters.md": parameters_page, "scene.md": scene_page}
 
 if __name__ == "__main__":
     for file_name, render in PAGES.items():

@@ -1,3 +1,54 @@
 """The share of seeds that cooperate as stags lose their value, beside the dilemma test's prediction."""
 
+import jaxstaghunt as jsh
+from jaxstaghunt import analysis, mappo
+from jaxstaghunt.analysis import plots
+from studies.common import EVALUATION_SEED, each_seed, estimate, print_table, trained
+
 THRESHOLD = 5  # A seed cooperates if it takes this many stags an episode. Fixed before any run was made.
+
+
+def main() -> None:
+    out, members = trained("stakes", __doc__)
+    runs = (mappo.load(out / member["run"]) for member in members)
+    rows = [
+        member | analysis.evaluate(run.env, run.policy, seed=EVALUATION_SEED)
+        for member, run in zip(members, runs, strict=True)
+    ]
+    stags = analysis.summarise(rows, "stags", by="stag_reward", threshold=THRESHOLD)
+    returns, hares = (
+        analysis.summarise(rows, metric, by="stag_reward") for metric in ("mean_return", "hares")
+    )
+    games = analysis.dilemma_sweep(
+        jsh.make("StagHunt-Pair-v0"), {"stag_reward": [row["stag_reward"] for row in stags]}
+    )
+    print_table(
+        ["`stag_reward`", "R", "T", "P", "S", "game", "risk-dominant"],
+        (
+            [
+                f"{row['stag_reward']:g}",
+                *(estimate(row, name) for name in "RTPS"),
+                row["game"],
+                row["risk_dominant"],
+            ]
+            for row in games
+        ),
+    )
+    print_table(
+        ["`stag_reward`", "share that cooperate", "stags, by seed", "hares", "return"],
+        (
+            [
+                f"{own['stag_reward']:g}",
+                estimate(own, "share", 2),
+                each_seed(own),
+                estimate(hare, "mean"),
+                estimate(earned, "mean"),
+            ]
+            for own, hare, earned in zip(stags, hares, returns, strict=True)
+        ),
+    )
+    plots.learning_curves(analysis.learning_curves(out, "stags"), "stags").savefig(out / "stakes.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,22 +1,21 @@
 """The manual stays true: generated pages are current, examples run and links lead somewhere."""
 
 import re
-import runpy
 from unittest import mock
 
 import pytest
 
+from docs.generate import PAGES as GENERATED
 from jaxstaghunt.registry import REGISTRY
 from tests.manual import PAGES, ROOT, execute, prose, python_blocks
 
-GENERATED = runpy.run_path(str(ROOT / "docs" / "generate.py"))["PAGES"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 @pytest.mark.parametrize("name", GENERATED)
 def test_a_generated_page_is_up_to_date(name):
     written = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    assert written == GENERATED[name](), "run `python docs/generate.py`"
+    assert written == GENERATED[name](), "run `python -m docs.generate`"
 
 
 @each_page

@@ -1,1 +1,1 @@
-"""The game behind other libraries' interfaces. Import the module that you need: each wants its own package."""
+"""The game behind other libraries' interfaces. Each module needs that library, and is imported alone."""

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.dice import as_key
 from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Choice, OrNone
 from jaxstaghunt.registry import make
@@ -42,7 +43,7 @@ def rendered(env: Env, state: State, mode: str | None) -> np.ndarray | str | Non
 
 
 def key_from(generator: np.random.Generator) -> PRNGKeyArray:
-    return jax.random.wrap_key_data(generator.integers(2**32, size=2, dtype=np.uint32), impl="threefry2x32")
+    return as_key(jnp.asarray(generator.integers(2**32, size=2, dtype=np.uint32)))
 
 
 def begun(episode: Any) -> Any:

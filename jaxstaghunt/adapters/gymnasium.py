@@ -60,7 +60,7 @@ class _Seat:
 
 
 class SeatEnv(gymnasium.Env):
-    """`SeatEnv(game, partners=..., seat=0, flat=False, render_mode=None, **params)`. The seat always spawns."""
+    """Its options are `partners`, `seat`, `flat`, `render_mode`, and the keywords of `make`."""
 
     metadata = common.METADATA
 

@@ -39,7 +39,7 @@ def env(id: Env | str = DEFAULT_ID, **options: Any) -> AECEnv:
 
 
 class _Parallel(ParallelEnv):
-    """An agent cannot leave PettingZoo and come back, so those off the grid stay listed, with only NOOP allowed."""
+    """An agent cannot leave PettingZoo and come back, so those off the grid stay listed."""
 
     metadata: ClassVar[dict[str, Any]] = {"name": "jaxstaghunt", **common.METADATA}
 
@@ -47,7 +47,9 @@ class _Parallel(ParallelEnv):
         self._env, self.render_mode, self._shown = env, render_mode, Presentation(env, flat)
         self.possible_agents, self.agents = [f"agent_{agent}" for agent in range(env.num_agents)], list[str]()
         self.observation_spaces = {name: self._shown.space() for name in self.possible_agents}
-        self.action_spaces = {name: spaces.Discrete(len(Action)) for name in self.possible_agents}
+        self.action_spaces: dict[str, spaces.Space] = {
+            name: spaces.Discrete(len(Action)) for name in self.possible_agents
+        }
         self.state_space = unbounded(
             jax.eval_shape(lambda: _global(env, env.reset(jax.random.key(0))[0])).shape
         )

@@ -54,12 +54,8 @@ def unbounded(shape: tuple[int, ...]) -> spaces.Box:
 
 
 def _is_category(spec: Spec) -> bool:
-    return (
-        not spec.shape
-        and np.issubdtype(spec.dtype, np.integer)
-        and spec.low == 0
-        and spec.high < MAX_CATEGORIES
-    )
+    is_whole_scalar = not spec.shape and np.issubdtype(spec.dtype, np.integer)
+    return bool(is_whole_scalar and spec.low == 0 and spec.high < MAX_CATEGORIES)
 
 
 def _space(spec: Any) -> spaces.Space:

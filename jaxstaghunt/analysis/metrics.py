@@ -11,9 +11,9 @@ from jaxtyping import Bool, Float
 from jaxstaghunt.analysis.ledgers import Ledger
 
 NAMES = (
-    "mean_return", "stags", "hares", "joint_hunts", "failed_hunts", "shares_given", "shares_received", "costs",
-    "punishments_given", "punishments_received", "turns_removed", "distance", "efficiency", "equality",
-    "sustainability", "peace",
+    "mean_return", "stags", "hares", "joint_hunts", "failed_hunts", "shares_given", "shares_received",
+    "costs", "punishments_given", "punishments_received", "turns_removed", "distance", "efficiency",
+    "equality", "sustainability", "peace",
 )  # fmt: skip
 SUMMED = (
     "stags", "hares", "shares_given", "shares_received", "costs", "punishments_given",
@@ -45,13 +45,16 @@ def of_agents(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Flo
 
 def of_episodes(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Float[np.ndarray, "E"]]:
     agents = of_agents(ledger, spawned)
-    pooled = {name: (np.nansum if name in SUMMED else _mean)(each, axis=1) for name, each in agents.items()}
-    return pooled | {
+    pooled: dict[str, Any] = {
+        name: (np.nansum if name in SUMMED else _mean)(each, axis=1) for name, each in agents.items()
+    }
+    of_all: dict[str, Any] = {
         "joint_hunts": ledger.joint_hunts,  # A hunt counts once, however many took part.
         "failed_hunts": ledger.failed_hunts,
         "distance": _ratio(ledger.distances.sum(axis=1), ledger.num_distances.sum(axis=1)),
         "equality": equality(agents["mean_return"]),
     }
+    return pooled | of_all
 
 
 def equality(returns: Float[np.ndarray, "E N"]) -> Float[np.ndarray, "E"]:

@@ -52,11 +52,7 @@ def _cell(row: Mapping[str, Any], name: str) -> str:
             else str(value)
         )
     if not interval:
-        return (
-            f"{value:,.{2 if abs(value) >= 10 else 3}f}".rstrip("0").rstrip(".")
-            if abs(value) >= 0.01
-            else f"{value:g}"
-        )
+        return f"{value:,.6g}"
     below, above = value - interval[0], interval[1] - value
     spread = (
         f"± {above:,.2f}"

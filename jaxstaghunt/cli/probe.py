@@ -37,7 +37,7 @@ def run(settings: Settings) -> None:
     def show() -> None:
         for _, own in grouped(rows, ["probe"]):
             wide = [
-                cast | {row["outcome"]: row["probability"] for row in each}
+                cast | {row["outcome"]: f"{row['probability']:.3f}" for row in each}
                 for cast, each in grouped(own, labels)
             ]
             print_rows(wide, caption=f"what comes first, in {rows[0]['episodes']:,} episodes each")

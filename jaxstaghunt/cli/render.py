@@ -4,6 +4,7 @@ import json
 
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import say
+from jaxstaghunt.cli.pictures import FILM
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.options import Boolean, Integer, option, take, text
@@ -19,14 +20,14 @@ OF_FILM: flags.Flags = {
 FLAGS = {
     **players.SEATS,
     **flags.COMMON,
-    "out": option("episode.gif", text, "new GIF file to write"),
+    "out": option(FILM, text, "new GIF file to write"),
     **OF_FILM,
     **flags.ENVIRONMENT,
 }
 
 
 def run(settings: Settings) -> None:
-    out = results.new_file(settings, default=FLAGS["out"].default)  # type: ignore[arg-type]
+    out = results.new_file(settings, default=FILM)
     if out is None or out.suffix.lower() != ".gif":
         raise ValueError(f"out must end in .gif, not {out}")
     env, policy, _ = players.at_table(settings, "reciprocator")

@@ -28,7 +28,8 @@ def settled(flags: Flags, given: Settings) -> Iterator[Settings]:
     try:
         yield settings | checked(own, take(settings, own))
     except (ValueError, TypeError) as error:
-        name = re.split(r"\W", str(error), maxsplit=1)[0]
+        name = re.split(r"\W", str(error).removeprefix("unknown "), maxsplit=1)[0]
+        name = "env" if name == "environment" else name
         with config.at(name) if name in config and name not in given else contextlib.nullcontext():
             raise
 

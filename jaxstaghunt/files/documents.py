@@ -134,7 +134,7 @@ class _Reader:
         return self._scalar(node)
 
     def _section(self, node: yaml.MappingNode, depth: int) -> Section:
-        section, merged = Section(self.place(node.start_mark)), []
+        section, merged = Section(self.place(node.start_mark)), list[yaml.Node]()
         for key, value in node.value:
             if key.tag == f"{TAG}merge":
                 merged += value.value if isinstance(value, yaml.SequenceNode) else [value]

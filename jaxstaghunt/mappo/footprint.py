@@ -1,6 +1,9 @@
 """How much memory an update needs, worked out from shapes alone."""
 
+import contextlib
 import os
+import warnings
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,6 +18,8 @@ from jaxstaghunt.mappo.training import begin
 from jaxstaghunt.mappo.update import actor_loss, critic_loss
 
 FALLBACK_MEMORY = 8 * 10**9
+OVERESTIMATE = 3  # `bytes_needed` is from 1 to 4 times what the compiled program asks for.
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def bytes_needed(env: Env, config: Config) -> int:
@@ -24,13 +29,34 @@ def bytes_needed(env: Env, config: Config) -> int:
     return 4 * learners + 4 * episodes + 3 * rollout + 2 * activations
 
 
-def default_budget() -> int:
-    """Half of what a device has."""
+def refuse_too_big(env: Env, config: Config, weights: Any) -> None:
+    """Working out `bytes_needed` takes seconds, so a run that plainly fits is spared that."""
+    memory, specs = device_memory(), jax.tree.leaves(env.observation_spec)
+    widths = env.game.outside + sum(spec.size for spec in specs) * max(config.net_channels) // 8
+    samples = config.steps_per_update * env.num_agents
+    if 8 * _size(weights) + 32 * samples * (widths + sum(config.net_hidden_sizes)) < memory:
+        return
+    at_most = bytes_needed(env, config)
+    is_networks = 12 * _size(weights) > at_most / 2
+    name = "net_hidden_sizes" if is_networks else "num_envs" if config.num_envs > 1 else "rollout_length"
+    advice = f"GB on a device that has {memory / 1e9:,.1f}; lower --{name.replace('_', '-')}"
+    if at_most / OVERESTIMATE > memory:
+        raise ValueError(
+            f"{name} is too large: this run needs about {at_most / OVERESTIMATE / 1e9:,.1f} {advice}"
+        )
+    if at_most > memory:
+        warnings.warn(f"this run may need up to {at_most / 1e9:,.1f} {advice} if it fails", stacklevel=2)
+
+
+def device_memory() -> int:
+    """CPU devices share what the machine has, or its container if that is less."""
     if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
-        return limit // 2
+        return limit
     has_sysconf = hasattr(os, "sysconf")
     host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if has_sysconf else FALLBACK_MEMORY
-    return host // 2 // jax.local_device_count()
+    with contextlib.suppress(OSError, ValueError):  # There is no such file, or it says "max".
+        host = min(host, int(CONTAINER_LIMIT.read_text()))
+    return host // jax.local_device_count()
 
 
 def _contents(env: Env, config: Config) -> tuple:

@@ -10,6 +10,7 @@ import jax
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.mappo.config import STEPS, Config, check_devices, make_config
+from jaxstaghunt.mappo.footprint import refuse_too_big
 from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.policy import untrained_weights
 from jaxstaghunt.mappo.storage.metrics import require_tensorboard
@@ -44,7 +45,7 @@ def make_plan(env: Env, seed: int, init_from: str | os.PathLike | None, settings
     check_devices(config)
     if saving.tensorboard:
         require_tensorboard()
-    outline(env, config)  # Networks that cannot be built are refused here.
+    refuse_too_big(env, config, outline(env, config))  # Networks that cannot be built are refused here too.
     source = None if init_from is None else str(Path(init_from).absolute())
     return Plan(env, config, SEED("seed", seed), saving, source)
 

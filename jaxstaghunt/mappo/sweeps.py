@@ -97,7 +97,7 @@ def resume(sweep: Sweep, on_update: OnUpdate) -> list[Row]:
 def _batches(sweep: Sweep) -> list[Batch]:
     """Hosts may differ in memory, yet must agree on the batches: the smallest decides."""
     given = sweep.memory_budget
-    gigabytes = footprint.default_budget() / 1e9 if given is None else GIGABYTES("memory_budget", given)
+    gigabytes = footprint.device_memory() / 2e9 if given is None else GIGABYTES("memory_budget", given)
     return list(batches(sweep.plans, -1000 * hosts.greatest(-int(min(gigabytes, GIGABYTES.high) * 1e6))[0]))
 
 

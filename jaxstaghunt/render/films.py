@@ -81,4 +81,4 @@ def film(
 
 def _palette(samples: list[Image.Image]) -> Image.Image:
     """One for the whole film, so that colours do not flicker. An octree leaves room for those not sampled."""
-    return Image.fromarray(np.vstack(samples)).quantize(256, Image.Quantize.FASTOCTREE)
+    return Image.fromarray(np.vstack(list(map(np.asarray, samples)))).quantize(256, Image.Quantize.FASTOCTREE)

@@ -21,7 +21,7 @@ from jaxstaghunt.render.lettering import agent_labels, seat
 TILE = Integer(4, 128)
 MAX_SIDE = 8192  # In pixels.
 FIRST_AGENT = 5  # Among the figures.
-FULL, SPENT = np.uint8([120, 255, 120]), np.uint8([29, 34, 40])
+FULL, SPENT = np.array([[120, 255, 120], [29, 34, 40]], np.uint8)
 
 Tiles = UInt8[Array, "cells tile tile 3"]
 

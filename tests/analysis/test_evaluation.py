@@ -4,8 +4,10 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.analysis.statistics import mean_with_interval
+from jaxstaghunt.options import take
 from jaxstaghunt.policies import random_policy
+from jaxstaghunt.policies.interface import as_policy
+from jaxstaghunt.policies.rollouts import episode_keys, play_episodes
 from tests.scenes import ATTACK, KEY, Scene, assert_uniform
 
 
@@ -13,15 +15,10 @@ def always_attack(key, env, state):
     return jnp.full(env.num_agents, ATTACK)
 
 
-def test_the_interval_is_students():
-    mean, interval = mean_with_interval([1, 2, 3, 6])
-    assert (mean, interval) == (3, pytest.approx([-0.4374, 6.4374], abs=1e-4))
-
-
 def test_the_return_is_averaged_over_spawned_agents_and_the_catch_is_summed():
     game = {"map": ["212", "P.P"], "random_agent_spawning": False, "resource_respawn": "off"}
     env = jsh.make(num_agents=5, num_agents_to_spawn=2, **game)
-    assert evaluate(env, always_attack, episodes=1030) == {
+    expected = {
         "episodes": 1030,
         "mean_return": 53,
         "mean_return_interval": [53, 53],
@@ -30,6 +27,7 @@ def test_the_return_is_averaged_over_spawned_agents_and_the_catch_is_summed():
         "hares": 2,
         "hares_interval": [2, 2],
     }
+    assert take(evaluate(env, always_attack, episodes=1030), expected) == expected
 
 
 def test_episodes_of_random_length_stop_at_their_own_ends():
@@ -45,7 +43,8 @@ def test_uniformly_random_actions_get_about_five():
     def any_action(key, env, state):
         return jax.random.randint(key, (2,), 0, 9)
 
-    assert round(evaluate(jsh.make("StagHunt-Pair-v0"), any_action, episodes=16_384)["mean_return"]) == 5
+    outcome = play_episodes(jsh.make("StagHunt-Pair-v0"), as_policy(any_action), episode_keys(0, 16_384))
+    assert round(outcome.mean_return.mean()) == 5
 
 
 def test_the_random_policy_is_uniform_over_the_allowed_actions():

@@ -1,28 +1,24 @@
 import json
-import shlex
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
-from jaxstaghunt.cli import main, output
+from jaxstaghunt import mappo
+from jaxstaghunt.cli import output
 
 TRAIN = (
     "train --env StagHunt-Dilemma-v0 --height 5 --width 6 --vision-radius 1 --max-turns 8 "
-    "--resource-density 0.5 --total-steps 100 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --seed 2"
+    "--resource-density 0.5 --total-steps 100 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --seed 2 "
+    "--no-pictures"
 )
 
 
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
-
-
 def test_train_then_evaluate_from_the_folder_alone(command, tmp_path):
-    code, out, err = command(f"{TRAIN} --out run --json")
+    code, out, err = command(f"{TRAIN} --out run --json --pictures")
     trained = json.loads(out)
     assert (code, trained["steps"], trained["out"], trained["episodes"]) == (0, 128, "run", 1024)
     assert "100%  128 steps" in err
@@ -31,11 +27,12 @@ def test_train_then_evaluate_from_the_folder_alone(command, tmp_path):
     (tmp_path / "run").rename(tmp_path / "moved")
     code, out, _ = command("evaluate moved --seed 2 --json --out report.json")
     report = json.loads(out)
-    assert (
-        report
-        == {name: trained[name] for name in report}
-        == json.loads((tmp_path / "report.json").read_text())
-    )
+    assert report == json.loads((tmp_path / "report.json").read_text())
+    shared = [f"{name}{part}" for name in ("mean_return", "stags", "hares") for part in ("", "_interval")]
+    assert [report[name] for name in shared] == [trained[name] for name in shared]
+    assert [
+        Image.open(tmp_path / "moved" / name).format for name in ("episode.gif", "learning_curve.png")
+    ] == ["GIF", "PNG"]
     assert report["mean_return_interval"][0] < report["mean_return"] < report["mean_return_interval"][1]
     assert json.loads(command("evaluate moved --json --resource-density 0")[1])["hares"] == 0
     for refused, message in [
@@ -48,11 +45,15 @@ def test_train_then_evaluate_from_the_folder_alone(command, tmp_path):
 
 @pytest.mark.parametrize("observation", ["individual", "team", "tokens", "board"])
 def test_each_encoder_trains_with_its_own_defaults(command, tmp_path, observation):
-    assert command(f"{TRAIN.replace('--vision-radius 1', '')} --observation {observation} --out run")[0] == 0
+    code, out, _ = command(
+        f"{TRAIN.replace('--vision-radius 1', '')} --observation {observation} --out run --json"
+    )
+    assert code == 0
     record = json.loads((tmp_path / "run" / "run.json").read_text())
     assert record["params"].get("vision_radius") == {"tokens": 5, "board": 4}.get(observation)
     assert record["hyperparameters"]["bootstrap_truncation"] == (observation in ("individual", "team"))
-    assert json.loads(command("evaluate run --json")[1])["hares"] > 0
+    assert json.loads(out)["hares"] > 0
+    assert mappo.load("run").env.params["observation"] == observation
 
 
 def test_train_prints_a_table_and_finds_a_new_folder_each_time(command, tmp_path):
@@ -80,13 +81,15 @@ def test_a_stopped_run_resumes_and_its_earlier_weights_play(command, monkeypatch
 
 
 def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
-    line = TRAIN.replace("train", "sweep").replace(
-        "--seed 2", "--seeds 2 3 --vary stag-reward=[12,0] --out s"
+    line = (
+        TRAIN.replace("train", "sweep")
+        .replace("--no-pictures", "")
+        .replace("--seed 2", "--seeds 2 3 --vary stag-reward=[12,0] --out s")
     )
     code, out, _ = command(line)
     assert (code, [row.split()[:3] for row in out.splitlines() if "finished" in row][2]) == (
         0,
-        ["run-002", "0.0", "2"],
+        ["run-002", "0", "2"],
     )
     assert "mean_return" in out
     (Path("s") / "results.csv").unlink()
@@ -113,6 +116,31 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         ("sweep --vary stag_reward=[6] --vary stag-reward=[7]", "'stag_reward' is given twice"),
         ("sweep --vary stag_reward=[6] --stag-reward 7", "both varied and given one value"),
         ("sweep --seed 1 --seeds 2 3", "not both"),
+        ("train --stag-rewards 1", "did you mean '--stag-reward'"),
+        ("train --seed", "'--seed'"),
+        ("train stray", "stray"),
+        ("train --stag-reward 0,5", "0,5 has a comma"),
+        ("train --height 1e6", "height must be a whole number from 1 to 512"),
+        ("train --stag-health 1e10", "stag_health must be a whole number from 1 to 255"),
+        ("train --num-envs 16e6", "GB on a device that has"),
+        ("train --net-hidden-sizes 16384 16384 16384 16384 16384 16384 16384", "lower --net-hidden-sizes"),
+        ("train --partners '{1: hare_huntr}'", "did you mean 'hare_hunter'"),
+        ("evaluate stag_hunter random", "or 3, one for each"),
+        ("evaluate --threshold 3", "needs a sweep folder"),
+        ("evaluate . ", "is not a run folder: it has no run.json"),
+        ("dilemma --num-agents 1", "needs two agents with can_hunt"),
+        ("dilemma --vary height=[5,6]", "height is not a swept parameter"),
+        ("probe", "name who to probe"),
+        ("probe still --probes chioce", "there is no probe chioce"),
+        ("probe still --height 6 --width 6", "too large for a grid of 6 x 6"),
+        ("probe still --over-training", "kept no earlier weights"),
+        ("crossplay", "name who meets"),
+        ("plot", "name what to draw"),
+        ("plot . --out a.txt", "out must end in one of .png"),
+        ("plot . --episodes 5", "--episodes has no effect on learning_curves"),
+        ("plot .", "has no run.json"),
+        ("render --out a.png", "out must end in .gif"),
+        ("play --seat 3", "seat must be a whole number from 0 to 2"),
         ("train --config none.yaml", "cannot read none.yaml"),
         ("evaluate \x1b[2Jrun", r"\x1b[2Jrun is not a run folder"),
     ],

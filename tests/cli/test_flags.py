@@ -1,14 +1,26 @@
+import json
 import shlex
+from unittest import mock
 
 import pytest
 
-from jaxstaghunt.cli import evaluate, flags, sweep, train
-from jaxstaghunt.options import Choice, take
+from jaxstaghunt.cli import arguments, evaluate, flags, sweep, train, training
+from jaxstaghunt.cli.settings import settled
+from jaxstaghunt.mappo.plans import SETTINGS
+from jaxstaghunt.options import Choice, plain, take
 from jaxstaghunt.registry import make
+from tests.mappo.test_training import CHANGES
+from tests.test_every_option import RULES, VIEWS
+
+OTHERS = {
+    "observation": "team", "num_devices": 1, "partners": {"1": "still"}, "checkpoint_every": 5,
+    "keep_weights_every": 5, "tensorboard": True, "map": "P1P",
+}  # fmt: skip
 
 
 def parse(line, command=train):
-    return flags.parse("test", "", command.FLAGS, shlex.split(line))
+    with settled(command.FLAGS, arguments.parse("test", "", command.FLAGS, shlex.split(line))) as settings:
+        return settings
 
 
 @pytest.mark.parametrize(
@@ -47,12 +59,12 @@ def test_a_switch_does_not_swallow_the_folder():
     assert (
         parse("--json my-run", evaluate)
         == parse("my-run --json", evaluate)
-        == {"folder": "my-run", "json": True}
+        == {"players": ("my-run",), "json": True}
     )
 
 
 def test_a_word_that_is_no_truth_value_is_not_taken_for_one():
-    with pytest.raises(SystemExit):
+    with pytest.raises(ValueError, match="maybe"):
         parse("--json maybe")
     with pytest.raises(TypeError, match="json must be true or false"):
         parse("--json=maybe")
@@ -97,3 +109,27 @@ def test_vary_may_be_repeated_and_its_names_spelt_as_flags():
     line = """--vary stag-reward=[-6,1e2] --seeds 0 1 --vary='critic=["local"]' --json --vary a=[1] b=[[2]]"""
     vary = {"stag_reward": [-6, 100], "critic": ["local"], "a": [1], "b": [[2]]}
     assert parse(line, sweep) == {"vary": vary, "seeds": (0, 1), "json": True}
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in train.FLAGS if name in SETTINGS or name in flags.ENVIRONMENT]
+)
+def test_every_parameter_and_hyperparameter_reaches_the_library_from_its_flag(name, monkeypatch):
+    def intercept(*arguments, **keywords):
+        raise LookupError(arguments, keywords)
+
+    value = (CHANGES | RULES | VIEWS | OTHERS)[name]
+    settings = parse(f"--{name} {shlex.quote(value if isinstance(value, str) else json.dumps(value))}")
+    monkeypatch.setattr(train, "make" if name in flags.ENVIRONMENT else "make_plan", intercept)
+    with pytest.raises(LookupError) as call:
+        train.run(settings)
+    arguments, keywords = call.value.args
+    assert plain((keywords or arguments[-1])[name]) == plain(value)
+
+
+def test_detect_cluster_leaves_the_rest_to_jax(monkeypatch):
+    monkeypatch.setattr(training, "_keep_stdout_for_results", lambda: None)
+    with mock.patch("jax.distributed.initialize") as initialize:
+        training.join_processes(parse("--out run"))
+        training.join_processes(parse("--out run --detect-cluster"))
+    initialize.assert_called_once_with(None, None, None, cluster_detection_method=None)

@@ -67,7 +67,7 @@ def read_script(source: str | os.PathLike) -> Script:
 def _read(owner: Any, what: str, entries: Any, required: tuple[str, ...]) -> Any:
     if not isinstance(entries, Section):
         raise TypeError(complaint(what, f"a mapping with the keys {', '.join(options_of(owner))}", entries))
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in entries.items():
         with entries.at(key):
             values |= checked(owner, {key: value})

@@ -68,9 +68,9 @@ def _rows(env: Env, policy: Policy, script: Script, seed: int, keys: PRNGKeyArra
     everyone, measure = (script.subject, *script.partners), list(MEASURES).index(script.measure)
     troupes = [everyone[:1], everyone] if script.also_alone and script.partners else [everyone]
     if not any(any(staging.casts(env, actors)) for actors in troupes):
-        kinds = [actor.kind or "any" for actor in everyone]
+        wanted = [actor.kind or "any" for actor in everyone]
         roster = list(env.game.agent_config.kinds)
-        raise ValueError(f"the probe {script.name} needs the kinds {kinds}, but the game has {roster}")
+        raise ValueError(f"the probe {script.name} needs the kinds {wanted}, but the game has {roster}")
     seating = _seating(env, policy, script)
     for actors in troupes:
         casts = list(staging.casts(env, actors))

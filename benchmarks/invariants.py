@@ -1,0 +1,74 @@
+"""What must hold of every turn, checked on the device."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from jaxstaghunt.game import cells
+from jaxstaghunt.game.actions import action_mask
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import Events, State
+
+
+def invariants(game: Game, before: State, after: State, events: Events) -> dict[str, Bool[Array, ""]]:
+    """For a game in which all agents value prey alike."""
+    return (
+        _of_world(game, before, after, events)
+        | _of_agents(game, before, after, events)
+        | _of_rewards(game, before, after, events)
+    )
+
+
+def _of_world(game: Game, before: State, after: State, events: Events) -> dict[str, Array]:
+    def census(state: State, species: int) -> Array:
+        return jnp.sum(cells.species(state.words) == species)  # On the grid, or waiting to return.
+
+    is_final, content = game.resource_respawn == "off", cells.content(after.words)
+    health = jnp.select(
+        [content == cells.STAG, content == cells.HARE], [game.stag_health, game.hare_health], 1
+    )
+    return {
+        "walls stay": jnp.all((content == cells.WALL) == (cells.content(before.words) == cells.WALL)),
+        "stags are conserved": census(after, cells.STAG)
+        == census(before, cells.STAG) - is_final * events.stags.sum(),
+        "hares are conserved": census(after, cells.HARE)
+        == census(before, cells.HARE) - is_final * events.hares.sum(),
+        "only living prey is wounded": jnp.all(cells.damage(after.words) < health),
+        "the clock runs to the end": (after.turn == before.turn + 1)
+        & (after.turn <= after.length)
+        & (after.length <= game.max_turns),
+    }
+
+
+def _of_agents(game: Game, before: State, after: State, events: Events) -> dict[str, Array]:
+    stayed, performed = before.active & after.active, after.last_action[:, None]
+    moved = jnp.abs(after.position - before.position).sum(axis=1)
+    return {
+        "the roster stays": jnp.all(after.spawned == before.spawned)
+        & (after.spawned.sum() == game.num_agents_to_spawn),
+        "no two share a cell": jnp.all(
+            ~after.active | (jnp.sum(after.cell == after.cell[:, None], axis=1) == 1)
+        ),
+        "agents stand on floor": jnp.all(after.active == cells.is_open(after.words[after.cell])),
+        "a step is one cell": jnp.all(~stayed | (moved <= 1)),
+        "only punishment takes health": jnp.all(
+            ~before.active | (after.health == before.health - events.punished.sum(axis=0))
+        ),
+        "only allowed actions are performed": jnp.all(
+            jnp.take_along_axis(action_mask(game, before), performed, axis=1)
+        ),
+        "only hunters harm stags": jnp.all(game.agent_config.can_hunt | (events.stag_hits == 0)),
+        "nobody returns early": jnp.all(
+            before.active | ~after.active | (before.turns_away + 1 >= game.respawn_lag)
+        ),
+    }
+
+
+def _of_rewards(game: Game, before: State, after: State, events: Events) -> dict[str, Array]:
+    prizes = events.stags * game.stag_reward + events.hares * game.hare_reward
+    paid = after.last_reward + after.pending_reward - before.pending_reward + events.costs
+    return {
+        "a prize is shared out whole": jnp.allclose(events.shares.sum(axis=1), prizes, atol=1e-3),
+        "every share is paid": jnp.allclose(paid, events.shares.sum(axis=0), atol=1e-3)
+        & ~jnp.any(after.is_over & (after.pending_reward != 0)),
+        "the absent get nothing": jnp.all(after.spawned | (after.last_reward == 0) & ~after.active),
+    }

@@ -1,0 +1,83 @@
+"""The public surface, read from the code: what `api.md` lists, and what a test holds us to."""
+
+import dataclasses
+import enum
+import importlib
+import inspect
+from typing import Any
+
+import jaxstaghunt as jsh
+from jaxstaghunt.cli import COMMANDS, flags
+from jaxstaghunt.cli.arguments import POSITIONAL, spelled
+from jaxstaghunt.game.roster import Member
+from jaxstaghunt.mappo.plans import SETTINGS
+from jaxstaghunt.options import options_of
+from jaxstaghunt.policies.scripted import PLAYERS
+
+MODULES = (
+    "jaxstaghunt", "jaxstaghunt.policies", "jaxstaghunt.mappo", "jaxstaghunt.analysis",
+    "jaxstaghunt.analysis.plots", "jaxstaghunt.render", "jaxstaghunt.adapters.pettingzoo",
+    "jaxstaghunt.adapters.gymnasium", "jaxstaghunt.adapters.jaxmarl",
+)  # fmt: skip
+PRIVATE = {"State": {"words", "cell", "attackers", "shape", "capacity", "replace"}}
+
+
+def surface() -> dict[str, list[str]]:
+    """Each public name with its arguments or members, each command with its flags, and the vocabularies."""
+    names = {}
+    for module in map(importlib.import_module, MODULES):
+        names |= {f"{module.__name__}.{name}": _parts(getattr(module, name)) for name in module.__all__}
+    for name, command in COMMANDS.items():
+        own = [flag for flag in command.FLAGS if flag not in (*flags.ENVIRONMENT, *SETTINGS)]
+        shared = [
+            group
+            for group, options in (("GAME", flags.ENVIRONMENT), ("TRAINING", SETTINGS))
+            if set(options) <= set(command.FLAGS)
+        ]
+        names[f"jaxstaghunt {name}"] = [
+            flag.upper() if flag in POSITIONAL else spelled(flag) for flag in own
+        ] + shared
+    return names | {
+        "GAME": list(flags.ENVIRONMENT),
+        "TRAINING": SETTINGS,
+        "roster keys": list(options_of(Member)),
+        "ids": [id for id in jsh.registered_ids() if id.startswith("StagHunt-")],
+        "players": list(PLAYERS),
+    }
+
+
+def _parts(thing: Any) -> list[str]:
+    if isinstance(thing, enum.EnumType):
+        return list(thing.__members__)
+    if not inspect.isclass(thing):
+        return _arguments(thing)
+    fields = (
+        [field.name for field in dataclasses.fields(thing)]
+        if dataclasses.is_dataclass(thing)
+        else getattr(thing, "_fields", ())
+    )
+    members = {
+        name: member
+        for name, member in vars(thing).items()
+        if name not in fields and (callable(member) or isinstance(member, property))
+    }
+    if fields or thing.__name__ == "Policy":
+        members.pop("__init__", None)
+    if thing is not jsh.Env:  # Elsewhere it is only flax's.
+        members.pop("replace", None)
+    shown = [
+        f"{name}({', '.join(_arguments(member)[1:])})" if callable(member) else name
+        for name, member in members.items()
+        if name == "__init__" or not name.startswith("_")
+    ]
+    return [name for name in (*fields, *shown) if name not in PRIVATE.get(thing.__name__, ())]
+
+
+def _arguments(function: Any) -> list[str]:
+    """Names in order. Those after `*` are keywords only."""
+    names: list[str] = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in names:
+            names.append("*")
+        names.append(f"**{name}" if parameter.kind is parameter.VAR_KEYWORD else name)
+    return names

@@ -1,0 +1,218 @@
+"""The commands that study runs, on one tiny sweep."""
+
+import csv
+import functools
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxstaghunt as jsh
+from jaxstaghunt import analysis, mappo
+from jaxstaghunt.cli import COMMANDS, flags
+from jaxstaghunt.cli.arguments import spelled
+from jaxstaghunt.mappo.storage import weights
+
+ENV = jsh.make("StagHunt-Pair-v0", height=7, width=9, vision_radius=1, max_turns=8, resource_density=0.4)
+BRIEF = {"total_steps": 64, "num_envs": 4, "rollout_length": 8, "net_hidden_sizes": [8], "critic": "local"}
+FLAGS = "--env StagHunt-Pair-v0 --height 7 --width 9 --vision-radius 1 --max-turns 8 --resource-density 0.4"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "s"
+    mappo.sweep(ENV, {"stag_reward": [6, 100]}, seeds=[0, 1], out=folder, keep_weights_every=32, **BRIEF)
+    return folder
+
+
+@pytest.fixture
+def ask(command, trained):
+    shutil.copytree(trained, "s")
+
+    def ask(line):
+        code, out, err = command(f"{line} --json")
+        assert code == 0, err
+        return json.loads(out)
+
+    return ask
+
+
+def table(path):
+    with Path(path).open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_sweep_is_evaluated_by_condition_with_the_seed_as_the_unit(ask, command):
+    report = ask("evaluate s --episodes 8 --metric hares --threshold 1 --out e.json")
+    assert [(row["stag_reward"], row["seeds"], row["threshold"]) for row in report["conditions"]] == [
+        (6, 2, 1),
+        (100, 2, 1),
+    ]
+    alone = ask("evaluate s/run-003 --episodes 8")
+    assert report["conditions"][1]["values"][1] == report["runs"][3]["hares"] == alone["hares"]
+    assert ask("plot e.json") == {"out": "conditions.png", "what": "conditions"}
+    Path("s/run-000/weights.npz").unlink()
+    code, out, err = command("evaluate s --episodes 8")
+    assert (code, "s/run-000" in err.splitlines()[0], "interquartile" in out) == (0, True, True)
+
+
+def test_evaluate_writes_tables_in_which_text_stays_text(ask):
+    roster = """--agent-config '[{kind: "=1+1"}, {kind: B}]'"""
+    report = ask(f"evaluate random still {FLAGS} {roster} --episodes 8 --out new/e.csv --events turns.csv")
+    overall, _, first, second = table("new/e.csv")
+    assert [float(overall[f"hares{part}"]) for part in ("", "_low", "_high")] == [
+        report["hares"],
+        *report["hares_interval"],
+    ]
+    assert (first["kind"], second["hares"]) == ("'=1+1", "0.0")
+    turns = table("turns.csv")
+    assert (len(turns), sum(int(row["hares"]) for row in turns)) == (8 * 8 * 2, 8 * report["hares"])
+
+
+def test_a_run_stands_in_for_a_scripted_player_in_the_dilemma(ask, command):
+    report = ask("dilemma --cooperator s/run-002 --defector still --episodes 8 --out d.json")
+    assert (report["P"], report["P_interval"], report["is_stag_hunt"]) == (0, [0, 0], False)
+    assert report["R"] > 0
+    assert ask("plot d.json --out d.pdf")["what"] == "schelling"
+    line = "dilemma --cooperator s/run-002 --defector still --episodes 8 --vary hare_reward=[3,30]"
+    low, high = ask(f"{line} --out map.json")["dilemmas"]
+    assert (low["R"], high["R"] > low["R"]) == (report["R"], True)
+    assert ask("plot map.json")["what"] == "payoffs"
+    assert "risk_dominant" in command(line)[1]
+
+
+def test_crossplay_refuses_runs_of_different_games_until_a_flag_decides(ask, command):
+    assert "s/run-000 was trained with stag_reward 6.0, but s/run-002 with 100.0" in command("crossplay s")[2]
+    report = ask("crossplay s still --stag-reward 12 --episodes 8 --out c.json")
+    assert (report["players"][-2:], np.shape(report["matrix"]), report["matrix"][4][4]) == (
+        ["s/run-003", "still"],
+        (5, 5),
+        0,
+    )
+    assert report["matrix"][0][4] == report["crossplay"][4]["mean_return"]
+    assert ask("plot c.json")["what"] == "crossplay"
+    record = json.loads(Path("s/run-001/run.json").read_text())
+    record["params"]["hidden_identity"] = ["id"]
+    Path("s/run-001/run.json").write_text(json.dumps(record))
+    assert "hidden_identity [], but s/run-001 with ['id']" in command("crossplay s/run-000 s/run-001")[2]
+    assert (
+        "s/run-000 cannot play this game: the run's agents are"
+        in command("crossplay s/run-000 --env StagHunt-v0")[2]
+    )
+
+
+def test_probing_during_training_changes_nothing_and_matches_the_kept_weights(ask, command):
+    log, seen = analysis.ProbeLog(every=32, probes="choice", episodes=8), []
+    watched = mappo.train(ENV, watch=lambda run: (log(run), seen.append(run)), **BRIEF)
+    alone = mappo.train(ENV, out="alone", keep_weights_every=32, **BRIEF)
+    assert jax.tree.all(jax.tree.map(np.array_equal, watched.policy.weights, alone.policy.weights))
+    assert jax.tree.all(
+        jax.tree.map(np.array_equal, seen[0].policy.weights, mappo.load("alone", steps=32).policy.weights)
+    )
+    assert ask("probe alone --probes choice --over-training --episodes 8") == {"probes": log.rows}
+    rows = ask("probe s --over-training --episodes 8 --out p.json")["probes"]
+    assert {(row["stag_reward"], row["seed"], row["steps"]) for row in rows} == {
+        (r, s, n) for r in (6, 100) for s in (0, 1) for n in (32, 64)
+    }
+    assert ask("plot p.json")["what"] == "probes"
+    assert "first_punishment" in command("probe alone --episodes 8")[1]
+
+
+def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_run(ask):
+    brief = "--total-steps 32 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --no-pictures"
+    ask(f"train {FLAGS} {brief} --partners '{{1: still}}' --out run")
+    assert json.loads(Path("run/run.json").read_text())["hyperparameters"]["partners"] == {"1": "still"}
+    assert (
+        mappo.load("run").policy.config.partners
+        == mappo.load("run", partners={1: "still"}).policy.config.partners
+    )
+    learner, partner = ask("evaluate run --episodes 8")["agents"]
+    assert (learner["hares"] > 0, partner["hares"], partner["costs"]) == (True, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "line", ["s", "s/run-000 s/run-002", "s --what conditions --episodes 8", "s --what probes --episodes 8"]
+)
+def test_folders_are_plotted_and_no_figure_is_overwritten(ask, command, line):
+    assert Image.open(ask(f"plot {line}")["out"]).width > 500
+    assert "never overwritten" in command(f"plot {line}")[2]
+
+
+def test_a_file_that_is_no_report_and_a_missing_package_get_one_line(command, monkeypatch):
+    Path("a.json").write_text('{"crossplay": [{"player": 1}]}')
+    Path("b.json").write_text("[]")
+    assert "a.json is damaged" in command("plot a.json")[2]
+    assert "is not the JSON of evaluate" in command("plot b.json")[2]
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.delitem(sys.modules, "jaxstaghunt.analysis.plots")
+    monkeypatch.delattr(analysis, "plots")
+    assert command("plot a.json") == (
+        2,
+        "",
+        "jaxstaghunt: plotting needs matplotlib: pip install matplotlib, or '.[plot]' in the clone\n",
+    )
+
+
+def test_render_films_the_first_episode_that_evaluate_plays(ask):
+    report = ask("render s/run-000 --seed 3 --out films/a.gif")
+    with Image.open("films/a.gif") as film:
+        assert (film.n_frames, film.width, film.info["duration"], report["turns"]) == (9, 9 * 32, 160, 8)
+    rows = analysis.events(ENV.replace(stag_reward=6), mappo.load("s/run-000"), seed=3, episodes=2)
+    assert sum(report["returns"]) == pytest.approx(sum(row["reward"] for row in rows if row["episode"] == 0))
+    ask("render s/run-000 --seed 3 --no-caption --tile 8 --fps 2 --viewer 1")
+    with Image.open("episode.gif") as film:
+        assert (film.size, film.info["duration"] % 500) == ((9 * 8, 7 * 8), 0)
+
+
+# For each command, a line that works, and for each of its flags, words to add that must change the result.
+FEW = "--episodes 8"
+LINES = {
+    "evaluate": f"s/run-000 {FEW}",
+    "dilemma": f"--cooperator s/run-000 --defector still {FEW}",
+    "probe": f"s/run-000 --probes first_attack {FEW}",
+    "crossplay": f"s/run-000 {FEW}",
+    "plot": f"s/run-000 --what occupancy {FEW}",
+    "render": "s/run-000",
+}
+VALUES = {
+    "seed": "5", "episodes": "16", "json": "", "config": "c.yaml", "out": "a.json", "events": "e.csv",
+    "cooperator": "still", "defector": "s/run-000", "probes": "choice", "vary": "hare_reward=[9]",
+    "over_training": "", "what": "punishment", "viewer": "0", "caption": "false", "tile": "8", "fps": "2",
+    "env": "StagHunt-Pair-v0 --height 7 --width 9 --max-turns 8", "steps": "32",
+}  # fmt: skip
+SPECIAL = {
+    ("evaluate", "metric"): (f"s {FEW}", "hares"),
+    ("evaluate", "threshold"): (f"s {FEW}", "1"),
+    ("probe", "env"): (
+        f"still --probes choice {FEW} --height 7 --width 9 --vision-radius 1",
+        "StagHunt-Pair-v0",
+    ),
+    ("plot", "metric"): ("s", "entropy"),
+    ("plot", "threshold"): (f"s/run-000 --what conditions {FEW}", "1"),
+    ("plot", "probes"): (f"s/run-000 --what probes {FEW}", "choice"),
+    ("plot", "over_training"): (f"s/run-000 --what probes --probes choice {FEW}", ""),
+    ("plot", "out"): (LINES["plot"], "a.svg"),
+    ("render", "out"): (LINES["render"], "a.gif"),
+}
+
+
+@pytest.mark.parametrize("name", LINES)
+def test_every_flag_changes_the_result(ask, command, name):
+    @functools.cache
+    def result(line):
+        before = set(Path().iterdir())
+        code, out, err = command(f"{name} {line}")
+        assert code == 0, err
+        return out, {path.name: (path.read_bytes(), path.unlink()) for path in set(Path().iterdir()) - before}
+
+    Path("c.yaml").write_text("seed: 5")
+    kept = weights.read(path := Path("s/run-000/earlier_weights/32.npz"))
+    weights.write(path, kept | {"actor/output/bias": kept["actor/output/bias"] + 9 * np.eye(9, dtype="f")[7]})
+    for flag in COMMANDS[name].FLAGS.keys() - {"players", "sources", *flags.ENVIRONMENT}:
+        line, value = SPECIAL.get((name, flag)) or (LINES[name], VALUES[flag])
+        assert result(line) != result(f"{line} {spelled(flag)} {value}"), flag

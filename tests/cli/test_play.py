@@ -1,0 +1,77 @@
+"""`play`, in a real pseudo-terminal."""
+
+import json
+import os
+import pty
+import select
+import signal
+import subprocess
+import sys
+import termios
+
+import jax
+import pytest
+from PIL import Image
+
+from jaxstaghunt.cli import keyboard
+
+GAME = "play still --map P..2.....P --num-agents 2 --no-random-agent-spawning --max-turns 9 --json"
+# A shell that starts the tests in the background has told them to ignore Ctrl-C.
+SCRIPT = "import signal; signal.signal(2, signal.default_int_handler); import jaxstaghunt.__main__"
+
+
+@pytest.fixture
+def typing(command, monkeypatch):
+    def typing(keys, flags=""):
+        reader, writer = os.pipe()
+        os.write(writer, keys.encode())
+        os.close(writer)
+        with os.fdopen(reader) as stdin:
+            monkeypatch.setattr(sys, "stdin", stdin)
+            _, out, err = command(f"{GAME} {flags}")
+        return json.loads(out), err
+
+    return typing
+
+
+def test_keys_move_by_the_compass_and_the_game_stops_with_the_input(typing):
+    report, screens = typing("\x1b[C?D ", "--out game.gif")
+    assert report == {"seat": 0, "turns": 3, "return": 3, "returns": [3, 0]}
+    assert ". . @>**" in screens
+    assert "A^" not in screens.split("turn 0")[0]
+    assert Image.open("game.gif").n_frames == 4
+
+
+def test_another_seat_the_whole_grid_quitting_and_the_end(typing):
+    report, screens = typing("ajq.", "--seat 1 --see-all")
+    assert (report["seat"], report["turns"]) == (1, 2)
+    assert "A^. . Ha. . . . @v. " in screens
+    assert typing("." * 20)[0]["turns"] == 9
+
+
+@pytest.mark.parametrize(("ending", "status"), [(b"q", 0), (signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_the_terminal_is_restored_however_the_game_ends(ending, status):
+    ours, theirs = pty.openpty()
+    before = termios.tcgetattr(theirs)
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir}
+    game = subprocess.Popen(
+        [sys.executable, "-c", SCRIPT, *GAME.split()],
+        stdin=theirs,
+        stderr=theirs,
+        stdout=subprocess.DEVNULL,
+        env=environment,
+    )
+    try:
+        shown = b""
+        while b"quits" not in shown:
+            assert select.select([ours], [], [], 120)[0], shown
+            shown += os.read(ours, 4096)
+        assert not termios.tcgetattr(theirs)[3] & (termios.ICANON | termios.ECHO)
+        os.write(ours, ending) if isinstance(ending, bytes) else game.send_signal(ending)
+        assert game.wait(60) == status
+        assert termios.tcgetattr(theirs) == before
+        assert keyboard.LEAVE_SCREEN.encode() in os.read(ours, 4096)
+    finally:
+        game.kill()
+        os.close(ours)
+        os.close(theirs)

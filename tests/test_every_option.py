@@ -1,0 +1,86 @@
+"""No parameter of the game or option of an encoder is idle. Hyperparameters are tested with the trainer."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.roster import Member
+from jaxstaghunt.observations import ENCODERS
+from jaxstaghunt.options import options_of
+from tests.scenes import KEY, pick, random_play
+
+# Crowded, with lasting wounds and frail agents, so that every rule comes into play.
+BASE = {
+    "height": 7,
+    "width": 8,
+    "num_agents": 3,
+    "resource_density": 0.4,
+    "heal_delay": 3,
+    "agent_health": 2,
+    "max_turns": 99,
+}
+LINE = {"area_attack": False}
+RULES = {
+    "height": 6, "width": 7, "map": ["P1P2P1.2"] * 7, "wall_density": 0.5, "resource_density": 0.2,
+    "stag_probability": 0.9, "stag_reward": 7, "hare_reward": 7, "stag_health": 3, "hare_health": 2,
+    "health_regeneration_rate": 0, "heal_delay": 1, "stag_regeneration_cooldown": 4,
+    "hare_regeneration_cooldown": 4, "site_cooldown": 2, "resource_respawn": "off", "num_agents": 2,
+    "num_agents_to_spawn": 2, "agent_config": [{}, {}, {"can_hunt": False}], "agent_health": 1,
+    "respawn_lag": 2, "random_agent_spawning": False, "spawn_points": [[1, 1], [1, 2], [1, 3]],
+    "simplified_movement": False, "disabled_actions": ["PUNISH"], "area_attack": False,
+    "single_tile_attack": False, "attack_range": 1, "attack_cooldown": 0, "attack_cost": 1, "beam_length": 2,
+    "beam_radius": 0, "beam_cooldown": 0, "punish_cost": 1, "reward_sharing_radius": 0,
+    "accurate_reward_allocation": True, "max_turns": 30, "random_max_turns": True,
+}  # fmt: skip
+TRAITS = {
+    "can_hunt": False,
+    "can_receive_shared_reward": False,
+    "exclusive_reward": True,
+    "stag_reward": 7,
+    "hare_reward": 7,
+}
+VIEWS = {
+    "vision_radius": 2, "embedding_size": 1, "use_wounded_stag": True, "rotate_view": True,
+    "hidden_identity": ["kind"], "view_size": 5, "view": "minigrid", "see_through_walls": False,
+    "num_tokens": 5, "show_health": False, "resource_names": ["wood", "stag"],
+}  # fmt: skip
+
+
+@jax.jit
+def states_of(env):
+    return random_play(env, KEY, 120)[0]
+
+
+def play(**params):
+    states = states_of(jsh.make(**BASE | params))
+    return states.grid, states.position, states.facing, states.last_reward, states.is_over
+
+
+def differ(one, other):
+    return not all(map(np.array_equal, jax.tree.leaves(one), jax.tree.leaves(other)))
+
+
+@pytest.mark.parametrize("name", options_of(Game))
+def test_a_parameter_changes_the_play(name):
+    base = LINE if name in ("single_tile_attack", "attack_range") else {}
+    assert differ(play(**base), play(**base, **{name: RULES[name]}))
+
+
+@pytest.mark.parametrize("name", sorted(options_of(Member).keys() - {"kind"}))
+def test_a_trait_changes_the_play(name):
+    assert differ(play(), play(agent_config=[{name: TRAITS[name]}] * 3))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "name"), [(encoder, name) for encoder in ENCODERS for name in options_of(ENCODERS[encoder])]
+)
+def test_an_option_changes_what_is_seen(encoder, name):
+    states, base = states_of(jsh.make(**BASE)), {"view": "minigrid"} if name == "see_through_walls" else {}
+    usual, changed = (
+        jsh.make(**BASE, observation=encoder, **base, **change) for change in ({}, {name: VIEWS[name]})
+    )
+    assert any(
+        differ(usual.observe(pick(states, turn)), changed.observe(pick(states, turn))) for turn in range(120)
+    )
