@@ -27,7 +27,7 @@ TRIALS: dict[str, Callable[[], Trial]] = {
 # Each part's functions, where they are looked up. A kernel counts for the innermost part that it is in.
 PARTS = {
     "actions": ["jaxstaghunt.game.turn._act_in_order"],
-    "shares": ["jaxstaghunt.game.actions.share_out"],
+    "shares": ["jaxstaghunt.game.turn.hunts_of"],
     "ageing": ["jaxstaghunt.game.turn.age_cells"],
     "regrowth": ["jaxstaghunt.game.turn.regrow_resources"],
     "returning agents": ["jaxstaghunt.game.turn.return_agents"],

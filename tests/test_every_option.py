@@ -13,6 +13,7 @@ from tests.scenes import KEY, pick, random_play
 
 # Crowded, with lasting wounds and frail agents, so that every rule comes into play.
 BASE = {
+    "id": "StagHunt-Pair-v0",
     "height": 7,
     "width": 8,
     "num_agents": 3,
@@ -55,7 +56,14 @@ def states_of(env):
 
 def play(**params):
     states = states_of(jsh.make(**BASE | params))
-    return states.grid, states.position, states.facing, states.last_reward, states.is_over
+    return (
+        states.grid,
+        states.position,
+        states.facing,
+        states.last_reward,
+        states.is_over,
+        states.punish_beams,
+    )
 
 
 def differ(one, other):

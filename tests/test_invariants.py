@@ -12,7 +12,7 @@ check = jax.jit(invariants)
 
 
 def turn():
-    scene = Scene(">21. ^..2", traits=[{}, {"can_hunt": False}])
+    scene = Scene(">21. ^..2", traits=[{}, {"can_hunt": False}], num_agents_to_spawn=2)
     before = scene.state
     scene.play(ATTACK, NOOP)
     return scene.env.game, before, scene.state, scene.timestep.events

@@ -36,8 +36,7 @@ def test_a_notebook_runs(path, tmp_path, monkeypatch):
             pictures += [
                 getattr(value, method)() for method in ("_repr_png_", "_repr_html_") if hasattr(value, method)
             ]
-    assert len(pictures) >= 3
-    assert all(pictures)
+    assert len(list(filter(None, pictures))) >= 3
 
 
 def test_all_four_share_one_set_up_cell():

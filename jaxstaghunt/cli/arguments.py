@@ -68,8 +68,9 @@ def _one_line_errors(command: str) -> Iterator[None]:
         except SystemExit as stop:
             if not stop.code:
                 raise
-            lines = re.findall(r"^[│|] +(\S.*?) *[│|]$", re.sub(r"\x1b\[[\d;]*m", "", box.getvalue()), re.M)
-            raise ValueError(f"{''.join(lines[:1]).rstrip('.')}; see jaxstaghunt {command} --help") from None
+            lines = (line.strip("│| ") for line in re.sub(r"\x1b\[[\d;]*m", "", box.getvalue()).splitlines())
+            words = [line.rstrip(".") for line in lines if re.match(r"\w", line) and "--help" not in line]
+            raise ValueError(f"{''.join(words[-1:])}; see jaxstaghunt {command} --help") from None
 
 
 def _annotation(name: str, field: dataclasses.Field) -> Any:
@@ -106,7 +107,8 @@ def _value(name: str, check: Any, words: tuple[str, ...]) -> Any:
     """What is not text is YAML, which includes JSON."""
     if check is variations:
         return _variations(words)
-    if is_verbatim(check) or check is read_map:
+    is_json_list = isinstance(check, ListOf) and name not in POSITIONAL and "".join(words).startswith("[")
+    if (is_verbatim(check) and not is_json_list) or check is read_map:
         return words if isinstance(check, ListOf) else words[0]
     values = [
         None if word.lower() == "none" else parse_data(word, spelled(name), has_lines=False) for word in words

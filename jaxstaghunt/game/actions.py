@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game import bitsets, cells, geometry
-from jaxstaghunt.game.beams import trace_beams
+from jaxstaghunt.game.beams import attack_shape, trace_beams
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.rewards import share_out
 from jaxstaghunt.game.state import State
 
 Scalar = Int[Array, ""]
@@ -28,14 +28,15 @@ class Intent(NamedTuple):
     reach: Int[Array, "B"]  # The cells of its beam, or the one that it steps to, padded with `game.outside`.
 
 
-class Hunt(NamedTuple):
-    """What one attack brought."""
+class Strike(NamedTuple):
+    """What a beam found, and who was where. Rewards are worked out from this, once all have acted."""
 
-    stag_hits: Scalar
-    hare_hits: Scalar
-    stags: Scalar
-    hares: Scalar
-    shares: Float[Array, "N"]
+    cells: Int[Array, "A"]  # Those that an attack can cover, of all in `reach`.
+    is_stag: Bool[Array, "A"]
+    hit: Bool[Array, "A"]
+    defeated: Bool[Array, "A"]
+    attackers: bitsets.Bitset | None  # Of each of those cells.
+    agent_cells: Int[Array, "N"]
 
 
 def action_mask(game: Game, state: State) -> Bool[Array, "N 9"]:
@@ -87,24 +88,22 @@ def move(game: Game, state: State, intent: Intent, word: cells.Cells) -> State:
     )
 
 
-def fire(game: Game, state: State, intent: Intent, words: cells.Cells) -> tuple[State, Hunt]:
+def fire(game: Game, state: State, intent: Intent, words: cells.Cells) -> tuple[State, Strike]:
     """Light the cells of a beam. An attack also takes 1 health from each resource that it can harm."""
     agent, action, beam = intent.agent, intent.action, intent.reach
     is_stag = cells.content(words) == cells.STAG
     can_harm = cells.is_resource(words) & (game.agent_config.can_hunt[agent] | ~is_stag)
     hit = can_harm & (action == Action.ATTACK)
     defeated = hit & (cells.damage(words) + 1 >= jnp.where(is_stag, game.stag_health, game.hare_health))
-    hunt = Hunt(
-        stag_hits=jnp.sum(hit & is_stag, dtype=jnp.int32),
-        hare_hits=jnp.sum(hit & ~is_stag, dtype=jnp.int32),
-        stags=jnp.sum(defeated & is_stag, dtype=jnp.int32),
-        hares=jnp.sum(defeated & ~is_stag, dtype=jnp.int32),
-        shares=share_out(game, state, agent, beam, defeated, is_stag),
+    attackers = None if state.attackers is None else state.attackers[beam]
+    found = jax.tree.map(
+        lambda leaf: leaf[: len(attack_shape(game))], (beam, is_stag, hit, defeated, attackers)
     )
+    strike = Strike(*found, state.cell)
 
     words = jnp.where(hit, _after_hit(game, words, defeated), words) | _light(game, action, beam)
     state = state.replace(words=state.words.at[beam].set(words))
-    return _list_attacker(state, agent, beam, hit, defeated), hunt
+    return _list_attacker(state, agent, beam, hit, defeated), strike
 
 
 def _after_hit(game: Game, words: cells.Cells, defeated: Bool[Array, "B"]) -> cells.Cells:

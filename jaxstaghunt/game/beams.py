@@ -29,9 +29,12 @@ def fan(game: Game) -> Shape:
 def trace_beams(
     game: Game, words: cells.Cells, cell: Int[Array, "S"], facing: Int[Array, "S"], actions: Int[Array, "S"]
 ) -> Int[Array, "S B"]:
-    """The cells in the beam of each action, padded with `game.outside`. Both shapes share one list."""
+    """The cells in the beam of each action, padded with `game.outside`.
+
+    Both shapes share one list, with the attack's cells first.
+    """
     attack, punish = attack_shape(game), fan(game)
-    spots = sorted(attack | punish)
+    spots = sorted(attack) + sorted(punish - attack)
     lane, distance = np.array(spots, np.int32).T
     beam = geometry.cell_from(game, cell[:, None], facing[:, None], distance, lane)
     is_wall = cells.content(words[beam]) == cells.WALL

@@ -53,9 +53,16 @@ def without(bitset: Bitset, members: Int[Array, "count"]) -> Bitset:
 def draw(bitset: Bitset, roll: UInt32[Array, ""]) -> tuple[Int[Array, ""], Bool[Array, ""]]:
     """A uniformly random member, chosen by the random bits `roll`, and whether there is one."""
     counts = lax.population_count(bitset)
-    totals = jnp.cumsum(counts)
+    totals = _running_totals(counts)
     rank = lax.rem(roll, jnp.maximum(totals[-1], 1))
     index = jnp.sum(totals[:-1] <= rank)
     rank_in_word = rank - (totals - counts)[index]
     bit = jnp.sum(lax.population_count(bitset[index] & _BITS_UP_TO) <= rank_in_word)
     return (index * WORD + bit).astype(jnp.int32), totals[-1] > 0
+
+
+def _running_totals(counts: Array) -> Array:
+    shift = 1
+    while shift < len(counts):
+        counts, shift = counts + jnp.pad(counts[:-shift], (shift, 0)), 2 * shift
+    return counts

@@ -1,35 +1,58 @@
 """Who shares in a defeat, and when they are paid."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.game import bitsets, geometry
+from jaxstaghunt.game.actions import Strike
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import Events, State
+from jaxstaghunt.game.tuning import materialised
 
 
-def share_out(
-    game: Game,
-    state: State,
-    attacker: Int[Array, ""],
-    beam: Int[Array, "B"],
-    defeated: Bool[Array, "B"],
-    is_stag: Bool[Array, "B"],
-) -> Float[Array, "N"]:
-    """Each agent's share of the resources that one attack defeats."""
-    sharers = _sharers(game, state, attacker, beam)
-    values = jnp.where(is_stag, game.values[:, :1], game.values[:, 1:])
-    return jnp.sum(jnp.where(sharers & defeated, values / sharers.sum(axis=0), 0), axis=1)
+class Hunt(NamedTuple):
+    """What the attacks of `S` agents brought."""
+
+    stag_hits: Int[Array, "S"]
+    hare_hits: Int[Array, "S"]
+    stags: Int[Array, "S"]
+    hares: Int[Array, "S"]
+    shares: Float[Array, "S N"]
 
 
-def _sharers(game: Game, state: State, attacker: Int[Array, ""], beam: Int[Array, "B"]) -> Bool[Array, "N B"]:
-    if state.attackers is None:
-        took_part = geometry.distance(game, state.cell[:, None], beam) <= game.reward_sharing_radius
+def hunts_of(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Hunt:
+    def count(marked: Bool[Array, "S A"]) -> tuple[Array, Array]:
+        """Stags and hares, in the halves of one sum."""
+        both = jnp.sum(marked << jnp.where(strikes.is_stag, 16, 0), axis=1, dtype=jnp.int32)
+        return both >> 16, both & 0xFFFF
+
+    return Hunt(*count(strikes.hit), *count(strikes.defeated), share_out(game, attackers, strikes))
+
+
+def share_out(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Float[Array, "S N"]:
+    """Each agent's share of the resources that each attack defeats."""
+    sharers = _sharers(game, attackers, strikes)
+    values = jnp.where(strikes.is_stag.T[..., None], game.values[:, 0], game.values[:, 1])
+    shares = jnp.where(
+        sharers & strikes.defeated.T[..., None], values / sharers.sum(axis=2, keepdims=True), 0
+    )
+    return materialised(sum(shares), attackers[0])
+
+
+def _sharers(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Bool[Array, "A S N"]:
+    if strikes.attackers is None:
+        took_part = (
+            geometry.distance(game, strikes.cells.T[..., None], strikes.agent_cells)
+            <= game.reward_sharing_radius
+        )
     else:
-        took_part = bitsets.unpack(state.attackers[beam], game.num_agents).T
+        took_part = bitsets.unpack(strikes.attackers.swapaxes(0, 1), game.num_agents)
     roster = game.agent_config
-    may_share = state.active & roster.can_receive_shared_reward & ~roster.exclusive_reward[attacker]
-    return (took_part & may_share[:, None]) | (jnp.arange(game.num_agents) == attacker)[:, None]
+    may_share = (strikes.agent_cells != game.outside) & roster.can_receive_shared_reward
+    may_share &= ~roster.exclusive_reward[attackers, None]
+    return (took_part & may_share) | (jnp.arange(game.num_agents) == attackers[:, None])
 
 
 def pay(state: State, events: Events) -> State:

@@ -2,14 +2,13 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game import bitsets, cells, layout
 from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import unless_needless
+from jaxstaghunt.game.tuning import unless_needless, while_needed
 
 
 def return_agents(game: Game, rolls: Rolls, state: State) -> State:
@@ -24,7 +23,9 @@ def place_agents(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"
         # Under `shard_map` both branches must vary alike, so this one is made like the other's inputs.
         nowhere = jnp.full_like(state.cell + state.words[0] + is_due + (rolls > 0), game.outside)
         facing = (rolls & 3).astype(jnp.int32)
-        cell = unless_needless(is_due.any(), lambda: _random_cells(game, rolls >> 2, state, is_due), nowhere)
+        cell = unless_needless(
+            is_due.any(), lambda: _random_cells(game, rolls >> 2, state, is_due, nowhere), nowhere
+        )
     else:
         cell, facing = _own_cells(game, state, is_due), jnp.zeros_like(state.facing)
     enters = cell != game.outside
@@ -38,17 +39,21 @@ def place_agents(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"
     )
 
 
-def _random_cells(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"]) -> Int[Array, "N"]:
+def _random_cells(
+    game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"], nowhere: Int[Array, "N"]
+) -> Int[Array, "N"]:
     is_declared = cells.padded(layout.plan(game) == "P", False)
     allowed = cells.is_open(state.words) & (is_declared if np.any(is_declared) else True)
 
-    def take_cell(free: bitsets.Bitset, agent: tuple[Array, Array]) -> tuple[bitsets.Bitset, Array]:
-        roll, is_due = agent
-        cell, found = bitsets.draw(free, roll)
-        cell = jnp.where(is_due & found, cell, game.outside)
-        return free & ~bitsets.only(cell, free), cell
+    def take_cell(carry: tuple) -> tuple:
+        free, waiting, taken = carry
+        agent = waiting.argmax()
+        cell, found = bitsets.draw(free, rolls[agent])
+        is_next = waiting & (jnp.arange(game.num_agents) == agent)
+        return free & ~bitsets.only(cell, free), waiting & ~is_next, jnp.where(is_next & found, cell, taken)
 
-    return lax.scan(take_cell, bitsets.without(bitsets.pack(allowed), state.cell), (rolls, is_due))[1]
+    start = bitsets.without(bitsets.pack(allowed), state.cell), is_due, nowhere
+    return while_needed(lambda carry: carry[1].any(), take_cell, start)[2]
 
 
 def _own_cells(game: Game, state: State, is_due: Bool[Array, "N"]) -> Int[Array, "N"]:

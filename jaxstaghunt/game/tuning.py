@@ -40,3 +40,13 @@ def _any_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
 @_any_in_batch.def_vmap
 def _over_one_axis(axis_size: int, is_batched: Any, flags: Bool[Array, "batch"]) -> tuple[Array, bool]:
     return _any_in_batch(flags.any()), False
+
+
+def while_needed(
+    is_needed: Callable[[Result], Array], step: Callable[[Result], Result], start: Result
+) -> Result:
+    """Repeat `step` until no member of any enclosing `vmap` needs it. It must change nothing for those done.
+
+    A plain `while_loop` under `vmap` would copy the whole carry in each round, to shield those members.
+    """
+    return lax.while_loop(lambda carry: _any_in_batch(is_needed(carry)), step, start)

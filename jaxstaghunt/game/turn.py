@@ -8,7 +8,7 @@ from jaxstaghunt.game.actions import Intent, allowed_or_noop, fire, intents_of, 
 from jaxstaghunt.game.constants import MAX_TIMER, Action
 from jaxstaghunt.game.dice import Dice, permutation
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.rewards import pay
+from jaxstaghunt.game.rewards import hunts_of, pay
 from jaxstaghunt.game.spawning import return_agents
 from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.game.world import age_cells, regrow_resources
@@ -61,14 +61,17 @@ def _act_in_order(game: Game, before: State, actions: PerAgent, places: PerAgent
         )
         words = state.words[intent.reach]
         state = move(game, state, intent, words[0])
-        state, hunt = fire(game, state, intent, words)
+        state, strike = fire(game, state, intent, words)
         state, punished = punish(game, state, intent)
-        return state, (intent.action, hunt, punished)
+        return state, (intent.action, strike, punished)
 
     agents = _inverse(places, before.capacity)  # Those that did not spawn come last, and cost nothing.
-    state, deeds = jax.lax.scan(act, before, intents_of(game, before, agents, actions[agents]))
+    state, (performed, strikes, punished) = jax.lax.scan(
+        act, before, intents_of(game, before, agents, actions[agents])
+    )
     performed, hunts, punished = jax.tree.map(
-        lambda deed: deed.at[places].get(mode="fill", fill_value=0), deeds
+        lambda deed: deed.at[places].get(mode="fill", fill_value=0),
+        (performed, hunts_of(game, agents, strikes), punished),
     )
     attacked, did_punish = performed == Action.ATTACK, performed == Action.PUNISH
     events = Events(

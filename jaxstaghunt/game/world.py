@@ -1,13 +1,13 @@
 """The world moves on: beams vanish, wounds heal, sand clears and resources return."""
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool
 
 from jaxstaghunt.game import bitsets, cells, layout
 from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.tuning import while_needed
 
 
 def age_cells(game: Game, state: State) -> State:
@@ -53,20 +53,21 @@ def _regrow_elsewhere(game: Game, rolls: Rolls, state: State) -> State:
     is_soil = (state.words == cells.FLOOR) & cells.padded(layout.plan(game) != "P", False)
     soil = bitsets.without(bitsets.pack(is_soil), state.cell)
 
-    def regrow_one(carry: tuple[Array, Array, Array], rolls: Rolls) -> tuple[tuple, None]:
-        words, due, soil = carry
-        site, any_due = bitsets.draw(due, rolls[0])
+    def regrow_one(carry: tuple) -> tuple:
+        words, due, soil, used = carry
+        site, any_due = bitsets.draw(due, rolls[used])
         word, just_site = words[site], bitsets.only(site, due)
         has_rested = _has_rested(game, word)
         options = jnp.where(has_rested & jnp.all(state.cell != site), soil | just_site, soil)
-        target, any_room = bitsets.draw(options, rolls[1])
+        target, any_room = bitsets.draw(options, rolls[used + 1])
         returns = any_due & any_room
         left_behind = jnp.where(has_rested, cells.FLOOR, cells.pack(cells.SAND, age=cells.age(word)))
         words = words.at[jnp.where(returns, site, len(words))].set(left_behind, mode="drop")
         words = words.at[jnp.where(returns, target, len(words))].set(cells.species(word), mode="drop")
         soil = jnp.where(returns, options & ~bitsets.only(target, soil), soil)
-        return (words, due & ~just_site, soil), None
+        return words, due & ~just_site, soil, used + 2
 
     due = bitsets.pack(_is_due(game, state.words))
-    (words, _, _), _ = lax.scan(regrow_one, (state.words, due, soil), rolls.reshape(-1, 2))
+    start = state.words, due, soil, jnp.int32(0)
+    words, *_ = while_needed(lambda carry: carry[1].any() & (carry[3] < len(rolls)), regrow_one, start)
     return state.replace(words=words)
