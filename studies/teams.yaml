@@ -5,4 +5,4 @@ vary:
   observation: [individual, team]
   critic: [central, local]
 seeds: [0, 1, 2, 3, 4]
-total_steps: 1_500_000
+total_steps: 1_000_000
