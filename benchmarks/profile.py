@@ -69,7 +69,7 @@ def shares(make: Callable[[], Trial]) -> dict[str, float]:
 def _part_of(name: str, kind: str, rest: str) -> str | None:
     if kind in ("while", "call", "conditional"):
         return None  # Their time is that of their contents.
-    if kind == "dot" or "dot_general" in rest or "ynn" in name:
+    if kind == "dot" or "dot_general" in rest:
         return "matrix products"
     if numbers := re.findall(r"part(\d+)_", rest):
         return list(PARTS)[int(numbers[-1])]

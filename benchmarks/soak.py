@@ -50,6 +50,7 @@ STRUCTURES: list[dict[str, Any]] = [
         "disabled_actions": ["BACKWARD"],
     },
     {"height": 6, "width": 6, "num_agents": 8, "accurate_reward_allocation": True, "random_max_turns": True},
+    {"id": "StagHunt-Arena-v0"},
     {"height": 3, "width": 4, "num_agents": 1},
 ]
 

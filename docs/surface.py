@@ -24,7 +24,7 @@ PRIVATE = {"State": {"words", "cell", "attackers", "shape", "capacity", "replace
 
 def surface() -> dict[str, list[str]]:
     """Each public name with its arguments or members, each command with its flags, and the vocabularies."""
-    names = {}
+    names: dict[str, list[str]] = {}
     for module in map(importlib.import_module, MODULES):
         names |= {f"{module.__name__}.{name}": _parts(getattr(module, name)) for name in module.__all__}
     for name, command in COMMANDS.items():

@@ -5,7 +5,6 @@ Keywords, config files, flags and run folders all go through these declarations.
 
 import dataclasses
 import difflib
-import importlib.util
 import numbers
 import re
 import reprlib
@@ -256,11 +255,3 @@ def hashable(name: str, value: Any) -> Any:
     except TypeError:
         raise TypeError(f"{name} must be hashable: use a frozen dataclass, with tuples for lists") from None
     return value
-
-
-def require(package: str, purpose: str, *, extra: str) -> None:
-    """Say in one line how to get an optional package that is missing."""
-    if not importlib.util.find_spec(package):
-        raise ModuleNotFoundError(
-            f"{purpose} needs {package}: pip install {package}, or '.[{extra}]' in the clone", name=package
-        )

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from benchmarks import machine
-from jaxstaghunt import mappo
+from jaxstaghunt import analysis, mappo
 
 HERE = Path(__file__).parent
 EVALUATION_SEED = 1000  # Apart from the seeds of training.
@@ -24,6 +24,12 @@ def trained(name: str, description: str | None) -> tuple[Path, list[Row]]:
     print(machine.describe(), flush=True)
     results = mappo.sweep(**config, out=out)
     return out, [{key: row[key] for key in ("run", *config["vary"], "seed")} for row in results]
+
+
+def evaluated(out: Path, members: list[Row]) -> list[Row]:
+    runs = (mappo.load(out / member["run"]) for member in members)
+    reports = (analysis.evaluate(run.env, run.policy, seed=EVALUATION_SEED) for run in runs)
+    return [member | report for member, report in zip(members, reports, strict=True)]
 
 
 def print_table(headings: Sequence[str], lines: Iterable[Sequence[Any]]) -> None:

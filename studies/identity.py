@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jaxstaghunt import analysis, mappo
 from jaxstaghunt.analysis import plots
-from studies.common import EVALUATION_SEED, HERE, Row, each_seed, estimate, print_table, trained
+from studies.common import EVALUATION_SEED, HERE, Row, each_seed, estimate, evaluated, print_table, trained
 
 PROBES = ["choice", "first_attack", HERE / "moving_partner.yaml"]
 KEPT = [4096 * 74 * number for number in range(1, 10)]  # keep_weights_every, rounded up to whole updates.
@@ -45,12 +45,7 @@ def print_choices(rows: list[Row]) -> None:
 
 
 def print_rosters(out: Path, members: list[Row]) -> None:
-    rows = []
-    for member in members:
-        run = mappo.load(out / member["run"])
-        rows += [
-            member | row for row in analysis.evaluate(run.env, run.policy, seed=EVALUATION_SEED)["rosters"]
-        ]
+    rows = [report | roster for report in evaluated(out, members) for roster in report["rosters"]]
     metrics = "mean_return", "stags", "hares", "failed_hunts"
     tables = (analysis.summarise(rows, metric, by=["hidden_identity", "roster"]) for metric in metrics)
     print_table(

@@ -1,20 +1,16 @@
 """The share of seeds that cooperate as stags lose their value, beside the dilemma test's prediction."""
 
 import jaxstaghunt as jsh
-from jaxstaghunt import analysis, mappo
+from jaxstaghunt import analysis
 from jaxstaghunt.analysis import plots
-from studies.common import EVALUATION_SEED, each_seed, estimate, print_table, trained
+from studies.common import each_seed, estimate, evaluated, print_table, trained
 
 THRESHOLD = 5  # A seed cooperates if it takes this many stags an episode. Fixed before any run was made.
 
 
 def main() -> None:
     out, members = trained("stakes", __doc__)
-    runs = (mappo.load(out / member["run"]) for member in members)
-    rows = [
-        member | analysis.evaluate(run.env, run.policy, seed=EVALUATION_SEED)
-        for member, run in zip(members, runs, strict=True)
-    ]
+    rows = evaluated(out, members)
     stags = analysis.summarise(rows, "stags", by="stag_reward", threshold=THRESHOLD)
     returns, hares = (
         analysis.summarise(rows, metric, by="stag_reward") for metric in ("mean_return", "hares")

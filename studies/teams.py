@@ -4,9 +4,9 @@ import itertools
 
 from scipy import stats
 
-from jaxstaghunt import analysis, mappo
+from jaxstaghunt import analysis
 from jaxstaghunt.analysis import plots
-from studies.common import EVALUATION_SEED, Row, each_seed, estimate, print_table, trained
+from studies.common import Row, each_seed, estimate, evaluated, print_table, trained
 
 BY = ["observation", "critic"]
 
@@ -17,41 +17,37 @@ def difference(one: Row, other: Row) -> Row:
     return {"gap": one["mean"] - other["mean"], "gap_interval": interval}
 
 
+def print_conditions(returns: list[Row], rows: list[Row]) -> None:
+    stags, hares = (
+        [f"{row['mean']:.1f}" for row in analysis.summarise(rows, prey, by=BY)] for prey in ("stags", "hares")
+    )
+    lines = (
+        [_name(row), estimate(row, "mean"), estimate(row, "interquartile_mean"), each_seed(row, 0), *catch]
+        for row, *catch in zip(returns, stags, hares, strict=True)
+    )
+    print_table(["observation, critic", "return", "interquartile mean", "by seed", "stags", "hares"], lines)
+
+
+def print_differences(returns: list[Row]) -> None:
+    """Between conditions that differ in one thing."""
+    lines = (
+        [_name(one), _name(other), estimate(difference(one, other), "gap")]
+        for other, one in itertools.combinations(returns, 2)
+        if any(one[name] == other[name] for name in BY)
+    )
+    print_table(["this", "less this", "difference in return"], lines)
+
+
+def _name(row: Row) -> str:
+    return ", ".join(row[name] for name in BY)
+
+
 def main() -> None:
     out, members = trained("teams", __doc__)
-    runs = (mappo.load(out / member["run"]) for member in members)
-    rows = [
-        member | analysis.evaluate(run.env, run.policy, seed=EVALUATION_SEED)
-        for member, run in zip(members, runs, strict=True)
-    ]
-    returns, *others = (
-        analysis.summarise(rows, metric, by=BY) for metric in ("mean_return", "stags", "hares")
-    )
-    print_table(
-        ["observation", "critic", "return", "interquartile mean", "return, by seed", "stags", "hares"],
-        (
-            [
-                *map(own.get, BY),
-                estimate(own, "mean"),
-                estimate(own, "interquartile_mean"),
-                each_seed(own, 0),
-                *(f"{each['mean']:.1f}" for each in rest),
-            ]
-            for own, *rest in zip(returns, *others, strict=True)
-        ),
-    )
-    pairs = (
-        pair
-        for pair in itertools.combinations(returns[::-1], 2)
-        if any(pair[0][name] == pair[1][name] for name in BY)
-    )
-    print_table(
-        ["this", "less this", "difference in return"],
-        (
-            [*(", ".join(map(row.__getitem__, BY)) for row in pair), estimate(difference(*pair), "gap")]
-            for pair in pairs
-        ),
-    )
+    rows = evaluated(out, members)
+    returns = analysis.summarise(rows, by=BY)
+    print_conditions(returns, rows)
+    print_differences(returns)
     plots.learning_curves(analysis.learning_curves(out)).savefig(out / "teams.png")
 
 

@@ -69,9 +69,24 @@ def test_only_a_cpu_gets_the_scatter_that_stops_fusion():
 
 def test_the_form_for_accelerators_plays_the_same_game(monkeypatch):
     def play():
-        batch = jsh.VectorEnv(jsh.make(height=5, width=6, max_turns=1, vision_radius=1), 4)
+        env = jsh.make(
+            height=5,
+            width=6,
+            max_turns=15,
+            vision_radius=1,
+            agent_health=1,
+            respawn_lag=2,
+            resource_density=0.6,
+        )
+        batch = jsh.VectorEnv(env, 4)
         jax.clear_caches()
-        return batch.step(KEY, batch.reset(KEY)[0], jnp.full((4, 3), 7))
+
+        def turn(states, key):
+            return batch.step(key, states, jax.random.choice(key, jnp.array([1, 5, 7, 8]), (4, 3)))
+
+        timesteps = jax.lax.scan(turn, batch.reset(KEY)[0], jax.random.split(KEY, 40))[1]
+        assert min(timesteps.events.removed.sum(), timesteps.events.hares.sum()) > 5
+        return timesteps
 
     usual = play()
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, default, cpu: default(*arguments))
@@ -86,3 +101,11 @@ def test_needless_work_is_skipped_under_nested_vmaps():
     nested = jax.vmap(jax.vmap(work))
     assert nested(jnp.zeros((2, 3), bool)).sum() == 0
     assert nested(jnp.zeros((2, 3), bool).at[1, 2].set(True)).sum() == 6
+
+
+def test_a_cpu_stops_a_loop_when_no_member_needs_it():
+    def rounds(need):
+        return tuning.while_needed(lambda done: done < need, lambda _, done: done + 1, 0 * need, 5)
+
+    assert jax.vmap(jax.vmap(rounds))(jnp.array([[0, 1], [3, 2]])).tolist() == [[3, 3], [3, 3]]
+    assert (rounds(jnp.int32(0)), rounds(jnp.int32(9))) == (0, 5)

@@ -9,8 +9,8 @@ import jaxstaghunt
 
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
-    "options", "files", "game", "observations", "env", "vector", "registry", "__init__", "render",
-    "policies", "mappo", "adapters", "analysis", "cli", "__main__",
+    "extras", "options", "files", "game", "observations", "env", "vector", "registry", "__init__",
+    "render", "policies", "mappo", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
 
 

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxstaghunt.options import Boolean, require
+from jaxstaghunt.extras import require
+from jaxstaghunt.options import Boolean
 
 require("gymnasium", "this adapter", extra="gymnasium")
 

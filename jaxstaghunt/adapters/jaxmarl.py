@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxstaghunt.options import require
+from jaxstaghunt.extras import require
 
 require("jaxmarl", "this adapter", extra="jaxmarl")
 

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxstaghunt.options import Boolean, refuse_unknown, require
+from jaxstaghunt.extras import require
+from jaxstaghunt.options import Boolean, refuse_unknown
 
 require("pettingzoo", "this adapter", extra="pettingzoo")
 

@@ -12,7 +12,7 @@ from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.statistics import Row, mean_with_interval, means
 from jaxstaghunt.env import Env
 from jaxstaghunt.mappo.members import listed
-from jaxstaghunt.options import mapping, plain
+from jaxstaghunt.options import mapping
 from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys
 
 Payoffs = Float[np.ndarray, "players E"]
@@ -59,7 +59,7 @@ def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -
     envs = [
         env.replace(**dict(zip(lists, values, strict=True))) for values in itertools.product(*lists.values())
     ]
-    return [{name: plain(each.params[name]) for name in lists} | dilemma(each, **options) for each in envs]
+    return [{name: each.params[name] for name in lists} | dilemma(each, **options) for each in envs]
 
 
 def verdict(stag: Payoffs, hare: Payoffs) -> Row:

@@ -35,9 +35,8 @@ def evaluate(
 
     def of_agent(agent: int) -> Row:
         own = {name: values[:, agent] for name, values in each.items()}
-        return {"agent": agent, "kind": kinds[agent]} | summary(
-            own, ledger.punished[:, agent], spawned[:, agent]
-        )
+        labels = {"agent": agent, "kind": kinds[agent]}
+        return labels | summary(own, ledger.punished[:, agent], spawned[:, agent])
 
     return summary(overall, ledger.punished, np.ones(len(spawned), bool)) | {
         "agents": [of_agent(agent) for agent in range(env.num_agents)],

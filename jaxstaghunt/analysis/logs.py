@@ -18,6 +18,10 @@ from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys, in_batches
 
 MAX_ROWS = 2_000_000  # Each takes about a kilobyte as a dict.
+AS_LOGGED = (
+    "health", "reward", "stag_hits", "hare_hits", "stags", "hares", "shares_given", "shares_received",
+    "costs", "removed", "unknown_action",
+)  # fmt: skip
 
 
 def events(
@@ -42,11 +46,7 @@ def events(
         "row": row,
         "col": col,
         "facing": np.where(log["health"] > 0, np.take(FACINGS, log["facing"]), np.array(None)),
-        **{name: log[name] for name in ("health", "reward", "stag_hits", "hare_hits", "stags", "hares")},
-        **{
-            name: log[name]
-            for name in ("shares_given", "shares_received", "costs", "removed", "unknown_action")
-        },
+        **{name: log[name] for name in AS_LOGGED},
     }
     lists = {
         name: plain(values) if values.dtype.kind == "f" else values.tolist() for name, values in table.items()
@@ -76,12 +76,10 @@ def occupancy(
     """A row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
     keys, names = episode_keys(seed, EPISODES("episodes", episodes)), env.game.agent_config.kind_names
     visits = np.asarray(_visits(env, policy_of(env, policy), keys)).sum(axis=0, dtype=np.float64)
-    shares = (visits / np.maximum(visits.sum(axis=1, keepdims=True), 1)).reshape(
-        -1, env.game.height, env.game.width
-    )
+    shares = visits / np.maximum(visits.sum(axis=1, keepdims=True), 1)
     return [
         {"kind": names[kind], "row": row, "col": col, "share": float(share)}
-        for (kind, row, col), share in np.ndenumerate(shares)
+        for (kind, row, col), share in np.ndenumerate(shares.reshape(-1, env.game.height, env.game.width))
     ]
 
 

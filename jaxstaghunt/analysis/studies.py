@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxstaghunt.analysis.players import differing
-from jaxstaghunt.analysis.statistics import Row
+from jaxstaghunt.analysis.statistics import Row, grouped
 from jaxstaghunt.mappo import sweeps
 from jaxstaghunt.mappo.storage import metrics, records, weights
 from jaxstaghunt.options import refuse_unknown, take
@@ -34,9 +34,16 @@ def members(folders: Folders) -> list[Member]:
         names = records.read(paths[0], sweeps.RECORD, sweeps.FIELDS)["vary"]
     else:
         names = [name for name in differing(settings.values()) if name != "num_devices"]
-    return [
+    listed = [
         Member(run, {name: settings[run].get(name) for name in names}, found[run]["seed"]) for run in found
     ]
+    for _, runs in grouped([member.labels for member in listed], [*names, "seed"]):
+        if len(runs) > 1:
+            warnings.warn(
+                f"{runs[0]['run']} and {runs[1]['run']} have the same settings and seed, yet count as two",
+                stacklevel=2,
+            )
+    return listed
 
 
 def trained_members(folders: Folders) -> list[Member]:

@@ -49,9 +49,10 @@ def _run(name: str, words: Sequence[str]) -> None:
     command = COMMANDS[name]
     given = arguments.parse(name, command.__doc__, command.FLAGS, words)
     _cache_compilations()
-    with warnings.catch_warnings(), settled(command.FLAGS, given) as settings:
+    with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"jaxstaghunt: warning: {message}")
-        command.run(settings)
+        with settled(command.FLAGS, given) as settings:
+            command.run(settings)
 
 
 def _cache_compilations() -> None:

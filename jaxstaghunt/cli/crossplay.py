@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import studies
+from jaxstaghunt.analysis.statistics import Row, columns, grouped
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import print_sideways
 from jaxstaghunt.cli.settings import Settings
@@ -18,30 +19,26 @@ FLAGS = {
 
 
 def run(settings: Settings) -> None:
-    results.new_file(settings)
+    results.optional_file(settings)
     if not settings.get("players"):
         raise ValueError(f"name who meets: each is {players.WHO}")
-    found = players.find(
-        [name for word in settings["players"] for name in _expanded(word)], settings.get("steps")
-    )
+    words = [each for word in settings["players"] for each in _expanded(word)]
+    found = players.find(words, settings.get("steps"))
     rows = analysis.crossplay(players.game_of(found, settings), found, **flags.sampling(settings))
-    beside: dict[str, dict] = {f"beside {name}": {} for name in found}
-    for row in rows:
-        beside[f"beside {row['partner']}"] |= {
-            row["player"]: row["mean_return"],
-            f"{row['player']}_interval": row["mean_return_interval"],
-        }
-    report = {
-        "players": list(found),
-        "matrix": [[each[name] for each in beside.values()] for name in found],
-        "crossplay": rows,
-    }
-    results.deliver(settings, report, rows, lambda: print_sideways("return of", beside, list(found)))
+    matrix = [[row["mean_return"] for row in own] for _, own in grouped(rows, ["player"])]
+    report = {"players": list(found), "matrix": matrix, "crossplay": rows}
+    results.deliver(settings, report, rows, lambda: _show(rows, list(found)))
 
 
 def _expanded(word: str) -> list[str]:
-    return (
-        [str(member.folder) for member in studies.trained_members(word)]
-        if studies.is_sweep(Path(word))
-        else [word]
-    )
+    if not studies.is_sweep(Path(word)):
+        return [word]
+    return [str(member.folder) for member in studies.trained_members(word)]
+
+
+def _show(rows: list[Row], names: list[str]) -> None:
+    beside: dict[str, Row] = {f"beside {name}": {} for name in names}
+    for row in rows:
+        estimate = row["mean_return"], row["mean_return_interval"]
+        beside[f"beside {row['partner']}"] |= columns(row["player"], estimate)
+    print_sideways("return of", beside, names)

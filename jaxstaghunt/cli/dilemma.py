@@ -14,22 +14,19 @@ FLAGS = {
     **flags.ANALYSIS,
     **flags.ENVIRONMENT,
 }
-CAPTION = (
-    "returns with 95 % intervals; R: stag with stag, S: stag with hare, T: hare with stag, P: hare with hare"
-)
+CAPTION = "R: stag with stag, S: stag with hare, T: hare with stag, P: hare with hare"
 
 
 def run(settings: Settings) -> None:
-    results.new_file(settings)
+    results.optional_file(settings)
     words = {side: settings.get(side, FLAGS[side].default) for side in ("cooperator", "defector")}
     found, vary = players.find(list(words.values())), settings.get("vary") or {}
     for name in vary.keys() & settings.keys():
         raise ValueError(f"{name} is both varied and given one value")
-    settled = {name: values[0] for name, values in vary.items() if isinstance(values, list) and values}
-    env, sides = (
-        players.game_of(found, {**settings, **settled}),
-        {side: found[word] for side, word in words.items()},
-    )
+    # Runs may differ in what is varied.
+    firsts = {name: values[0] for name, values in vary.items() if isinstance(values, list) and values}
+    env = players.game_of(found, {**settings, **firsts})
+    sides = {side: found[word] for side, word in words.items()}
     rows = analysis.dilemma_sweep(env, vary, **sides, **flags.sampling(settings))
 
     def show() -> None:

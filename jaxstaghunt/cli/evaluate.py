@@ -1,5 +1,7 @@
 """Report returns and social metrics: of a run, of scripted or random play, or of a sweep by condition."""
 
+from functools import partial
+
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import metrics, studies
 from jaxstaghunt.analysis.statistics import Row
@@ -23,7 +25,7 @@ TABLES = ("agents", "rosters")
 
 
 def run(settings: Settings) -> None:
-    if results.new_file(settings) == results.new_file(settings, "events") is not None:
+    if results.optional_file(settings) == results.optional_file(settings, "events") is not None:
         raise ValueError("--out and --events must be two files")
     if players.is_study(settings):
         _evaluate_study(settings)
@@ -34,21 +36,16 @@ def run(settings: Settings) -> None:
 def _evaluate_table(settings: Settings) -> None:
     for name in take(settings, FOR_SWEEPS):
         raise ValueError(f"{name} compares seeds, so it needs a sweep folder")
-    env, policy, name = players.at_table(settings, "random")
-    if path := results.new_file(settings, "events"):
+    env, policy, name = players.at_table(settings)
+    if path := results.optional_file(settings, "events"):
         results.write_table(path, analysis.events(env, policy, **flags.sampling(settings)))
     report = analysis.evaluate(env, policy, **flags.sampling(settings))
-    parts = {"all": _overall(report)} | {
-        row["roster"]: row for row in report["rosters"] if len(report["rosters"]) > 1
-    }
-    parts |= {f"agent {row['agent']} ({row['kind']})": row for row in report["agents"]}
-    table = [
-        {"roster": None, "agent": None, "kind": None} | row
-        for row in (parts["all"], *report["rosters"], *report["agents"])
-    ]
-    results.deliver(
-        settings, report, table, lambda: print_sideways(name, parts, ["episodes", *metrics.NAMES])
-    )
+    overall, rosters, agents = _overall(report), report["rosters"], report["agents"]
+    parts = {"all": overall} | {row["roster"]: row for row in rosters if len(rosters) > 1}
+    parts |= {f"agent {row['agent']} ({row['kind']})": row for row in agents}
+    table = [dict.fromkeys(("roster", "agent", "kind")) | row for row in (overall, *rosters, *agents)]
+    show = partial(print_sideways, name, parts, ["episodes", *metrics.NAMES])
+    results.deliver(settings, report, table, show)
 
 
 def _evaluate_study(settings: Settings) -> None:
@@ -58,7 +55,7 @@ def _evaluate_study(settings: Settings) -> None:
     conditions = report["conditions"]
     shown = [name for name in conditions[0] if name not in ("metric", "threshold", "values")]
     caption = f"{conditions[0]['metric']}, with 95 % intervals across seeds"
-    results.deliver(settings, report, report["runs"], lambda: print_rows(conditions, shown, caption))
+    results.deliver(settings, report, report["runs"], partial(print_rows, conditions, shown, caption))
 
 
 def by_condition(settings: Settings) -> dict[str, list[Row]]:
@@ -66,7 +63,7 @@ def by_condition(settings: Settings) -> dict[str, list[Row]]:
     members, rows = studies.trained_members(settings["players"]), []
     for member in members:
         say(f"Evaluating {member.folder}")
-        env, policy, _ = players.at_table({**settings, "players": [str(member.folder)]}, "")
+        env, policy, _ = players.at_table({**settings, "players": [str(member.folder)]})
         rows.append(member.labels | _overall(analysis.evaluate(env, policy, **flags.sampling(settings))))
     by, threshold = list(members[0].condition), settings.get("threshold")
     return {"conditions": analysis.summarise(rows, metric, by=by, threshold=threshold), "runs": rows}

@@ -43,23 +43,16 @@ def print_sideways(corner: str, columns: Mapping[str, Mapping[str, Any]], names:
 
 def _cell(row: Mapping[str, Any], name: str) -> str:
     value, interval = row.get(name), row.get(f"{name}_interval")
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value)
     if not isinstance(value, float):
-        return (
-            ""
-            if value is None
-            else json.dumps(value)
-            if isinstance(value, list | dict | bool)
-            else str(value)
-        )
+        return "" if value is None else str(value)
     if not interval:
         return f"{value:,.6g}"
-    below, above = value - interval[0], interval[1] - value
-    spread = (
-        f"± {above:,.2f}"
-        if math.isclose(below, above, abs_tol=1e-6)
-        else f"({interval[0]:.2f} to {interval[1]:.2f})"
-    )
-    return f"{value:,.2f} {spread}"
+    low, high = interval
+    if math.isclose(value - low, high - value, abs_tol=1e-6):
+        return f"{value:,.2f} ± {high - value:,.2f}"
+    return f"{value:,.2f} ({low:.2f} to {high:.2f})"
 
 
 def _print(headings: Sequence[str], lines: Iterable[Sequence[str]], caption: str | None) -> None:

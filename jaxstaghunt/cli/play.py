@@ -1,14 +1,14 @@
 """Take a seat by keyboard, beside a trained or scripted partner."""
 
-import json
 from collections.abc import Iterator
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from jaxstaghunt.cli import flags, keyboard, players, results
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import TimeStep
 from jaxstaghunt.game.constants import MAX_AGENTS, Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Boolean, Integer, option, text
@@ -25,12 +25,8 @@ FLAGS = {
     **flags.ENVIRONMENT,
 }
 HEADINGS = {"w": 0, "up": 0, "d": 1, "right": 1, "s": 2, "down": 2, "a": 3, "left": 3}
-STEPS = (
-    Action.FORWARD,
-    Action.STEP_RIGHT,
-    Action.BACKWARD,
-    Action.STEP_LEFT,
-)  # By quarter turns from the facing.
+# By quarter turns from the facing.
+STEPS = Action.FORWARD, Action.STEP_RIGHT, Action.BACKWARD, Action.STEP_LEFT
 OTHERS = {
     "j": Action.TURN_LEFT,
     "l": Action.TURN_RIGHT,
@@ -43,47 +39,41 @@ HELP = "arrows or w a s d move   j l turn   space attacks   p punishes   . waits
 
 
 def run(settings: Settings) -> None:
-    out = results.new_file(settings)
-    if out and out.suffix.lower() != ".gif":
-        raise ValueError(f"out must end in .gif, not {out}")
+    out, key = results.optional_file(settings, suffixes=[".gif"]), jax.random.key(settings.get("seed", 0))
     env, partners, _ = players.at_table(settings, "reciprocator")
     guest = Guest.seated(env, partners, settings.get("seat", 0))
     with keyboard.whole_screen():
-        states = list(
-            _episode(guest, jax.random.key(settings.get("seed", 0)), settings.get("see_all", False))
-        )
-    whole = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+        played = list(_episode(guest, key, settings.get("see_all", False)))
+    states = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
     if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        film(env, whole).save(out)
-    returns = whole.last_reward.sum(axis=0).tolist()
-    report = {"seat": guest.seat, "turns": len(states) - 1, "return": returns[guest.seat], "returns": returns}
-    print(
-        json.dumps(report)
-        if settings.get("json")
-        else f"Your return in {report['turns']} turns: {returns[guest.seat]:,.1f}"
+        film(env, states).save(results.in_folder(out))
+    turns, returns = len(played) - 1, states.last_reward.sum(axis=0).tolist()
+    report = {"seat": guest.seat, "turns": turns, "return": returns[guest.seat], "returns": returns}
+    results.announce(
+        settings, report, lambda: print(f"Your return in {turns} turns: {report['return']:,.1f}")
     )
 
 
-def _episode(guest: Guest, key: jax.Array, sees_all: bool) -> Iterator[State]:
+def _episode(guest: Guest, key: PRNGKeyArray, sees_all: bool) -> Iterator[State]:
     (sitting, timestep), keys, score = guest.reset(key), keyboard.keys(), 0.0
     yield sitting.state
     while not timestep.truncated:
-        keyboard.show(
-            _screen(guest.env, sitting.state, guest.seat, sees_all, score, np.asarray(timestep.action_mask))
-        )
+        grid = as_text(guest.env, sitting.state, viewer=guest.seat, fog=not sees_all)
+        keyboard.show("\n".join([grid, _status(guest.seat, score, timestep), "", LEGEND, HELP]))
         pressed = next((key for key in keys if key in (*HEADINGS, *OTHERS, *QUIT)), QUIT[0])
         if pressed in QUIT:
             return
-        facing = int(sitting.state.facing[guest.seat])
-        sitting, timestep = guest.step(
-            sitting, int(OTHERS[pressed] if pressed in OTHERS else STEPS[(HEADINGS[pressed] - facing) % 4])
-        )
+        sitting, timestep = guest.step(sitting, _action(pressed, int(sitting.state.facing[guest.seat])).value)
         score += float(timestep.reward)
         yield sitting.state
 
 
-def _screen(env: Env, state: State, seat: int, sees_all: bool, score: float, allowed: np.ndarray) -> str:
-    ready = [action.name.lower() for action in (Action.ATTACK, Action.PUNISH) if allowed[action]]
-    you = f"You are @, agent {seat}. Return {score:,.1f}. Ready: {', '.join(ready) or 'nothing'}."
-    return "\n".join([as_text(env, state, viewer=seat, fog=not sees_all), you, "", LEGEND, HELP])
+def _action(pressed: str, facing: int) -> Action:
+    return OTHERS[pressed] if pressed in OTHERS else STEPS[(HEADINGS[pressed] - facing) % 4]
+
+
+def _status(seat: int, score: float, timestep: TimeStep) -> str:
+    ready = [
+        action.name.lower() for action in (Action.ATTACK, Action.PUNISH) if timestep.action_mask[action.value]
+    ]
+    return f"You are @, agent {seat}. Return {score:,.1f}. Ready: {', '.join(ready) or 'nothing'}."

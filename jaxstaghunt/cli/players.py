@@ -50,7 +50,7 @@ def game_of(players: Mapping[str, Player], settings: Settings) -> Env:
     return next(iter(envs.values()))
 
 
-def at_table(settings: Settings, default: str) -> tuple[Env, Policy, str]:
+def at_table(settings: Settings, default: str = "random") -> tuple[Env, Policy, str]:
     """The game, the one policy that `players` make together, and a name for it."""
     words = settings.get("players") or [default]
     players = find(words, settings.get("steps"))

@@ -1,7 +1,6 @@
 """Draw run and sweep folders, or the JSON file that another command wrote."""
 
 import io
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from jaxstaghunt.files.writing import write_atomically
 from jaxstaghunt.options import Choice, ListOf, Real, option, take, text
 
 FORMATS = (".png", ".pdf", ".svg")
+ALWAYS = ("sources", "what", "out", "json")
 PLAYING = ("seed", "episodes", "steps", "env", *flags.ENVIRONMENT)
 
 
@@ -24,17 +24,18 @@ def _curves(settings: Settings) -> tuple:
     return analysis.learning_curves(settings["players"], metric), metric
 
 
+def _conditions(settings: Settings) -> tuple:
+    return (evaluate.by_condition(settings)["conditions"],)
+
+
 def _of_play(measure: Callable) -> Callable[[Settings], tuple]:
-    return lambda settings: (measure(*players.at_table(settings, "")[:2], **flags.sampling(settings)),)
+    return lambda settings: (measure(*players.at_table(settings)[:2], **flags.sampling(settings)),)
 
 
 # For each figure of folders: the arguments of its function in `plots`, and the flags that it reads.
 OF_FOLDERS: dict[str, tuple[Callable[[Settings], tuple], tuple[str, ...]]] = {
     "learning_curves": (_curves, ("metric",)),
-    "conditions": (
-        lambda settings: (evaluate.by_condition(settings)["conditions"],),
-        ("metric", "threshold", *PLAYING),
-    ),
+    "conditions": (_conditions, ("metric", "threshold", *PLAYING)),
     "punishment": (_of_play(analysis.evaluate), PLAYING),
     "occupancy": (_of_play(analysis.occupancy), PLAYING),
     "probes": (lambda settings: (probe.table(settings),), ("probes", "over_training", *PLAYING)),
@@ -55,9 +56,7 @@ FLAGS = {
     "threshold": option(None, Real(), "for conditions: draw this level"),
     **take(probe.FLAGS, ["steps", "probes", "over_training"]),
     **flags.ANALYSIS,
-    "out": option(
-        None, text, f"new file to draw, ending in {', '.join(FORMATS)} (default: the figure's name)"
-    ),
+    "out": option(None, text, "new PNG, PDF or SVG file to draw (default: the figure's name)"),
     **flags.ENVIRONMENT,
 }
 
@@ -69,25 +68,16 @@ def run(settings: Settings) -> None:
         raise ValueError("name what to draw: run or sweep folders, or a JSON report")
     is_report = len(sources) == 1 and Path(sources[0]).is_file()
     what, table = _report(Path(sources[0])) if is_report else (settings.get("what", "learning_curves"), None)
-    for name in settings.keys() - {
-        "sources",
-        "what",
-        "out",
-        "json",
-        *(() if is_report else OF_FOLDERS[what][1]),
-    }:
+    for name in settings.keys() - {*ALWAYS, *(() if is_report else OF_FOLDERS[what][1])}:
         raise ValueError(f"{spelled(name)} has no effect on {'a report' if is_report else what}")
     if settings.get("what", what) != what:
         raise ValueError(f"{sources[0]} is drawn as {what}, not as {settings['what']}")
-    out = results.new_file(settings, default=f"{what}.png")
-    if out is None or out.suffix.lower() not in FORMATS:
-        raise ValueError(f"out must end in one of {', '.join(FORMATS)}, not {out}")
+    out, draw = results.new_file(settings.get("out") or f"{what}.png", FORMATS), getattr(plots, what)
     if is_report:
-        figure = _drawn_report(getattr(plots, what), table, sources[0])
+        save(_drawn_report(draw, table, sources[0]), out)
     else:
-        figure = getattr(plots, what)(*OF_FOLDERS[what][0]({**settings, "players": sources}))
-    save(figure, out)
-    print(json.dumps({"out": str(out), "what": what})) if settings.get("json") else say(f"Drew {out}.")
+        save(draw(*OF_FOLDERS[what][0]({**settings, "players": sources})), out)
+    results.announce(settings, {"out": str(out), "what": what}, lambda: say(f"Drew {out}."))
 
 
 def save(figure: Any, path: Path) -> None:
@@ -96,8 +86,7 @@ def save(figure: Any, path: Path) -> None:
     image = io.BytesIO()
     with rc_context({"pdf.fonttype": 42}):  # Many publishers refuse the default, Type 3.
         figure.savefig(image, format=path.suffix[1:].lower())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, image.getvalue())
+    write_atomically(results.in_folder(path), image.getvalue())
 
 
 def _report(path: Path) -> tuple[str, Any]:

@@ -1,6 +1,5 @@
 """Put a run, each run of a sweep, or a scripted player into controlled scenes, and count its choices."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from jaxstaghunt import analysis
@@ -16,6 +15,7 @@ from jaxstaghunt.options import Boolean, ListOf, option, take, text
 
 FLAGS = {
     **players.SEATS,
+    "players": option(None, ListOf(text), "run or sweep folders, or one built-in player"),
     "probes": option(None, ListOf(text), f"files, or any of {', '.join(BUILT_IN)} (default: these)"),
     "over_training": option(False, Boolean(), "probe all the weights that keep_weights_every kept"),
     **flags.ANALYSIS,
@@ -24,49 +24,39 @@ FLAGS = {
 
 
 def run(settings: Settings) -> None:
-    results.new_file(settings)
+    results.optional_file(settings)
     if not settings.get("players"):
         raise ValueError(f"name who to probe: {players.WHO}")
     rows = table(settings)
-    labels = [
-        name
-        for name in rows[0]
-        if name not in ("run", "outcome", "probability", "probability_interval", "episodes")
-    ]
-
-    def show() -> None:
-        for _, own in grouped(rows, ["probe"]):
-            wide = [
-                cast | {row["outcome"]: f"{row['probability']:.3f}" for row in each}
-                for cast, each in grouped(own, labels)
-            ]
-            print_rows(wide, caption=f"what comes first, in {rows[0]['episodes']:,} episodes each")
-
-    results.deliver(settings, {"probes": rows}, rows, show)
+    results.deliver(settings, {"probes": rows}, rows, lambda: _show(rows))
 
 
 def table(settings: Settings) -> list[Row]:
-    read_scripts(settings.get("probes"))  # A bad file is refused before any run is loaded.
-    rows = []
-    for labels, own in _subjects(settings):
-        env, policy, _ = players.at_table(own, "")
-        rows += [
-            labels | row
-            for row in analysis.probe(env, policy, settings.get("probes"), **flags.sampling(settings))
-        ]
+    probes, rows = settings.get("probes"), []
+    read_scripts(probes)  # A bad file is refused before any run is loaded.
+    for labels, word in _subjects(settings):
+        for moment in _moments(settings, Path(word)):
+            env, policy, _ = players.at_table({**settings, "players": [word], **moment})
+            found = analysis.probe(env, policy, probes, **flags.sampling(settings))
+            rows += [labels | moment | row for row in found]
     return rows
 
 
-def _subjects(settings: Settings) -> Iterator[tuple[Row, Settings]]:
-    """The labels of each policy to probe, and the settings that select it."""
-    tables: list[tuple[Row, list[str]]] = [({}, settings["players"])]
-    if players.is_study(settings):
-        tables = [
-            (member.labels, [str(member.folder)]) for member in studies.trained_members(settings["players"])
-        ]
-    for labels, words in tables:
-        for moment in _moments(settings, Path(words[0])):
-            yield labels | moment, {**settings, "players": words, **moment}
+def _show(rows: list[Row]) -> None:
+    labels = [
+        name for name in rows[0] if name not in ("run", "outcome", "episodes") and "probability" not in name
+    ]
+    for _, own in grouped(rows, ["probe"]):
+        casts = grouped(own, labels)
+        wide = [cast | {row["outcome"]: f"{row['probability']:.3f}" for row in each} for cast, each in casts]
+        print_rows(wide, caption=f"what comes first, in {rows[0]['episodes']:,} episodes each")
+
+
+def _subjects(settings: Settings) -> list[tuple[Row, str]]:
+    """Several runs are told apart by their labels."""
+    if len(words := settings["players"]) == 1 and not players.is_study(settings):
+        return [({}, words[0])]
+    return [(member.labels, str(member.folder)) for member in studies.trained_members(words)]
 
 
 def _moments(settings: Settings, folder: Path) -> list[Row]:

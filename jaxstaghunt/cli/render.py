@@ -1,7 +1,5 @@
 """Film one episode of a run, or of scripted players, as a GIF."""
 
-import json
-
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.pictures import FILM
@@ -27,19 +25,12 @@ FLAGS = {
 
 
 def run(settings: Settings) -> None:
-    out = results.new_file(settings, default=FILM)
-    if out is None or out.suffix.lower() != ".gif":
-        raise ValueError(f"out must end in .gif, not {out}")
+    out = results.new_file(settings.get("out") or FILM, [".gif"])
     env, policy, _ = players.at_table(settings, "reciprocator")
     states = rollout(env, policy, seed=settings.get("seed", 0)).states
     if (viewer := settings.get("viewer")) in range(env.num_agents) and not states.spawned[0, viewer]:
         raise ValueError(f"viewer {viewer} did not spawn in this episode; choose another, or another seed")
-    episode = film(env, states, **take(settings, OF_FILM))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    episode.save(out)
-    report = {
-        "out": str(out),
-        "turns": int(states.turn[-1]),
-        "returns": states.last_reward.sum(axis=0).tolist(),
-    }
-    print(json.dumps(report)) if settings.get("json") else say(f"Filmed {report['turns']} turns in {out}.")
+    film(env, states, **take(settings, OF_FILM)).save(results.in_folder(out))
+    turns, returns = int(states.turn[-1]), states.last_reward.sum(axis=0).tolist()
+    report = {"out": str(out), "turns": turns, "returns": returns}
+    results.announce(settings, report, lambda: say(f"Filmed {turns} turns in {out}."))

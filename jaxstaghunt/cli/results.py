@@ -2,19 +2,21 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.files.writing import write_csv, write_json
 
 
-def new_file(settings: Settings, flag: str = "out", default: str | None = None) -> Path | None:
+def new_file(name: str, suffixes: Sequence[str] = ()) -> Path:
     """Checked before the work, so that none is lost to a bad path."""
-    if not (name := settings.get(flag) or default):
-        return None
-    if os.path.lexists(path := Path(name)):
+    path = Path(name)
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ValueError(f"out must end in {' or '.join(suffixes)}, not {path}")
+    if os.path.lexists(path):
         raise FileExistsError(f"{path} exists, and is never overwritten")
     nearest = next(parent for parent in path.absolute().parents if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -22,25 +24,40 @@ def new_file(settings: Settings, flag: str = "out", default: str | None = None) 
     return path
 
 
-def deliver(
-    settings: Settings, report: Mapping[str, Any], table: Sequence[Mapping], show: Callable[[], None]
-) -> None:
-    """`table` is the part of `report` that a CSV file gets."""
-    if out := new_file(settings):
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_table(out, table) if out.suffix.lower() == ".csv" else write_json(out, report)
-    print(json.dumps(report)) if settings.get("json") else show()
+def optional_file(settings: Settings, flag: str = "out", suffixes: Sequence[str] = ()) -> Path | None:
+    return new_file(settings[flag], suffixes) if settings.get(flag) else None
 
 
-def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """An interval becomes the columns `<name>_low` and `<name>_high`."""
-
-    def cells(name: str, value: Any) -> dict[str, Any]:
-        if (stem := name.removesuffix("_interval")) == name:
-            return {name: value}
-        return dict(zip((f"{stem}_low", f"{stem}_high"), value or (None, None), strict=True))
-
+def in_folder(path: Path) -> Path:
+    """The folder is made only now, so that a command that fails leaves nothing behind."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(
-        path, [{name: cell for item in row.items() for name, cell in cells(*item).items()} for row in rows]
-    )
+    return path
+
+
+def announce(settings: Settings, report: Row, show: Callable[[], None]) -> None:
+    if settings.get("json"):
+        print(json.dumps(report))
+    else:
+        show()
+
+
+def deliver(settings: Settings, report: Row, table: Sequence[Row], show: Callable[[], None]) -> None:
+    """`table` is the part of `report` that a CSV file gets."""
+    if (out := optional_file(settings)) and out.suffix.lower() == ".csv":
+        write_table(out, table)
+    elif out:
+        write_json(in_folder(out), report)
+    announce(settings, report, show)
+
+
+def write_table(path: Path, rows: Sequence[Row]) -> None:
+    write_csv(in_folder(path), [dict(_cells(row)) for row in rows])
+
+
+def _cells(row: Row) -> Iterator[tuple[str, Any]]:
+    """An interval becomes the columns `<name>_low` and `<name>_high`."""
+    for name, value in row.items():
+        if (stem := name.removesuffix("_interval")) == name:
+            yield name, value
+        else:
+            yield from zip((f"{stem}_low", f"{stem}_high"), value or (None, None), strict=True)

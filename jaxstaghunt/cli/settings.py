@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from jaxstaghunt.game.maps import beside
 from jaxstaghunt.options import Word, checked, refuse_unknown, take
 
 Settings = Mapping[str, Any]
-SYNONYMS = {"folder": "players"}
+SYNONYMS = {"folder": "players"}  # Keys that released configs may have.
 
 
 @contextlib.contextmanager
@@ -36,6 +37,8 @@ def settled(flags: Flags, given: Settings) -> Iterator[Settings]:
 
 def _read_config(path: Path, flags: Flags) -> Section:
     config = read_mapping(path)
+    if not config:
+        warnings.warn(f"{path} holds no settings", stacklevel=2)
     for old, name in SYNONYMS.items():
         if old in config and name in flags and name not in config:
             config[name], config.places[name] = config.pop(old), config.places[old]

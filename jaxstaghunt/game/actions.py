@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
@@ -95,11 +94,9 @@ def fire(game: Game, state: State, intent: Intent, words: cells.Cells) -> tuple[
     can_harm = cells.is_resource(words) & (game.agent_config.can_hunt[agent] | ~is_stag)
     hit = can_harm & (action == Action.ATTACK)
     defeated = hit & (cells.damage(words) + 1 >= jnp.where(is_stag, game.stag_health, game.hare_health))
-    attackers = None if state.attackers is None else state.attackers[beam]
-    found = jax.tree.map(
-        lambda leaf: leaf[: len(attack_shape(game))], (beam, is_stag, hit, defeated, attackers)
-    )
-    strike = Strike(*found, state.cell)
+    size = len(attack_shape(game))
+    attackers = None if state.attackers is None else state.attackers[beam[:size]]
+    strike = Strike(beam[:size], is_stag[:size], hit[:size], defeated[:size], attackers, state.cell)
 
     words = jnp.where(hit, _after_hit(game, words, defeated), words) | _light(game, action, beam)
     state = state.replace(words=state.words.at[beam].set(words))

@@ -62,6 +62,7 @@ def draw(bitset: Bitset, roll: UInt32[Array, ""]) -> tuple[Int[Array, ""], Bool[
 
 
 def _running_totals(counts: Array) -> Array:
+    """`cumsum` by doubling. On a CPU, XLA's own costs the square of the length."""
     shift = 1
     while shift < len(counts):
         counts, shift = counts + jnp.pad(counts[:-shift], (shift, 0)), 2 * shift

@@ -9,7 +9,7 @@ from jaxstaghunt.game import bitsets, geometry
 from jaxstaghunt.game.actions import Strike
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.game.tuning import materialised
+from jaxstaghunt.game.tuning import materialised, short_sum
 
 
 class Hunt(NamedTuple):
@@ -25,7 +25,7 @@ class Hunt(NamedTuple):
 def hunts_of(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Hunt:
     def count(marked: Bool[Array, "S A"]) -> tuple[Array, Array]:
         """Stags and hares, in the halves of one sum."""
-        both = jnp.sum(marked << jnp.where(strikes.is_stag, 16, 0), axis=1, dtype=jnp.int32)
+        both = jnp.sum(jnp.where(strikes.is_stag, 2**16, 1), axis=1, where=marked, dtype=jnp.int32)
         return both >> 16, both & 0xFFFF
 
     return Hunt(*count(strikes.hit), *count(strikes.defeated), share_out(game, attackers, strikes))
@@ -33,20 +33,19 @@ def hunts_of(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Hunt:
 
 def share_out(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Float[Array, "S N"]:
     """Each agent's share of the resources that each attack defeats."""
-    sharers = _sharers(game, attackers, strikes)
-    values = jnp.where(strikes.is_stag.T[..., None], game.values[:, 0], game.values[:, 1])
-    shares = jnp.where(
-        sharers & strikes.defeated.T[..., None], values / sharers.sum(axis=2, keepdims=True), 0
+    is_stag, defeated = strikes.is_stag.T[..., None], strikes.defeated.T[..., None]
+    sharers, values = (
+        _sharers(game, attackers, strikes),
+        jnp.where(is_stag, game.values[:, 0], game.values[:, 1]),
     )
-    return materialised(sum(shares), attackers[0])
+    shares = jnp.where(sharers & defeated, values / sharers.sum(axis=2, keepdims=True), 0)
+    return materialised(short_sum(shares), attackers[0])
 
 
 def _sharers(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Bool[Array, "A S N"]:
     if strikes.attackers is None:
-        took_part = (
-            geometry.distance(game, strikes.cells.T[..., None], strikes.agent_cells)
-            <= game.reward_sharing_radius
-        )
+        distances = geometry.distance(game, strikes.cells.T[..., None], strikes.agent_cells)
+        took_part = distances <= game.reward_sharing_radius
     else:
         took_part = bitsets.unpack(strikes.attackers.swapaxes(0, 1), game.num_agents)
     roster = game.agent_config

@@ -1,5 +1,7 @@
 """Agents enter the grid, at reset and after a removal."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
@@ -23,9 +25,8 @@ def place_agents(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"
         # Under `shard_map` both branches must vary alike, so this one is made like the other's inputs.
         nowhere = jnp.full_like(state.cell + state.words[0] + is_due + (rolls > 0), game.outside)
         facing = (rolls & 3).astype(jnp.int32)
-        cell = unless_needless(
-            is_due.any(), lambda: _random_cells(game, rolls >> 2, state, is_due, nowhere), nowhere
-        )
+        draw = partial(_random_cells, game, rolls >> 2, state, is_due, nowhere)
+        cell = unless_needless(is_due.any(), draw, nowhere)
     else:
         cell, facing = _own_cells(game, state, is_due), jnp.zeros_like(state.facing)
     enters = cell != game.outside
@@ -42,10 +43,11 @@ def place_agents(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"
 def _random_cells(
     game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"], nowhere: Int[Array, "N"]
 ) -> Int[Array, "N"]:
+    """One agent after another, in id order."""
     is_declared = cells.padded(layout.plan(game) == "P", False)
     allowed = cells.is_open(state.words) & (is_declared if np.any(is_declared) else True)
 
-    def take_cell(carry: tuple) -> tuple:
+    def take_cell(_: Array, carry: tuple) -> tuple:
         free, waiting, taken = carry
         agent = waiting.argmax()
         cell, found = bitsets.draw(free, rolls[agent])
@@ -53,7 +55,7 @@ def _random_cells(
         return free & ~bitsets.only(cell, free), waiting & ~is_next, jnp.where(is_next & found, cell, taken)
 
     start = bitsets.without(bitsets.pack(allowed), state.cell), is_due, nowhere
-    return while_needed(lambda carry: carry[1].any(), take_cell, start)[2]
+    return while_needed(lambda carry: carry[1].any(), take_cell, start, state.capacity)[2]
 
 
 def _own_cells(game: Game, state: State, is_due: Bool[Array, "N"]) -> Int[Array, "N"]:

@@ -1,5 +1,6 @@
 """Ways to make XLA compile what we mean. None of them changes a result."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -43,10 +44,25 @@ def _over_one_axis(axis_size: int, is_batched: Any, flags: Bool[Array, "batch"])
 
 
 def while_needed(
-    is_needed: Callable[[Result], Array], step: Callable[[Result], Result], start: Result
+    is_needed: Callable[[Result], Array], step: Callable[[Array, Result], Result], start: Result, at_most: int
 ) -> Result:
-    """Repeat `step` until no member of any enclosing `vmap` needs it. It must change nothing for those done.
+    """`fori_loop(0, at_most, step, start)`, for a `step` that changes nothing once it is not needed.
 
-    A plain `while_loop` under `vmap` would copy the whole carry in each round, to shield those members.
+    A CPU stops when no member of any enclosing `vmap` needs more. A GPU would have to tell the host
+    after each round whether to go on, so it makes them all.
     """
-    return lax.while_loop(lambda carry: _any_in_batch(is_needed(carry)), step, start)
+
+    def stop_early(start: Result) -> Result:
+        def goes_on(carry: tuple[Array, Result]) -> Array:
+            return (carry[0] < at_most) & _any_in_batch(is_needed(carry[1]))
+
+        return lax.while_loop(goes_on, lambda carry: (carry[0] + 1, step(*carry)), (jnp.int32(0), start))[1]
+
+    return lax.platform_dependent(
+        start, cpu=stop_early, default=lambda start: lax.fori_loop(0, at_most, step, start)
+    )
+
+
+def short_sum(array: Array) -> Array:
+    """Over the first axis. If that is short, a CPU adds faster than it reduces."""
+    return functools.reduce(jnp.add, list(array)) if len(array) <= 16 else array.sum(axis=0)

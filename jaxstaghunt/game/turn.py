@@ -69,9 +69,9 @@ def _act_in_order(game: Game, before: State, actions: PerAgent, places: PerAgent
     state, (performed, strikes, punished) = jax.lax.scan(
         act, before, intents_of(game, before, agents, actions[agents])
     )
+    deeds = performed, hunts_of(game, agents, strikes), punished
     performed, hunts, punished = jax.tree.map(
-        lambda deed: deed.at[places].get(mode="fill", fill_value=0),
-        (performed, hunts_of(game, agents, strikes), punished),
+        lambda deed: deed.at[places].get(mode="fill", fill_value=0), deeds
     )
     attacked, did_punish = performed == Action.ATTACK, performed == Action.PUNISH
     events = Events(

@@ -53,21 +53,22 @@ def _regrow_elsewhere(game: Game, rolls: Rolls, state: State) -> State:
     is_soil = (state.words == cells.FLOOR) & cells.padded(layout.plan(game) != "P", False)
     soil = bitsets.without(bitsets.pack(is_soil), state.cell)
 
-    def regrow_one(carry: tuple) -> tuple:
-        words, due, soil, used = carry
-        site, any_due = bitsets.draw(due, rolls[used])
+    def regrow_one(count: Array, carry: tuple) -> tuple:
+        words, due, soil = carry
+        site, any_due = bitsets.draw(due, rolls[2 * count])
         word, just_site = words[site], bitsets.only(site, due)
         has_rested = _has_rested(game, word)
         options = jnp.where(has_rested & jnp.all(state.cell != site), soil | just_site, soil)
-        target, any_room = bitsets.draw(options, rolls[used + 1])
+        target, any_room = bitsets.draw(options, rolls[2 * count + 1])
         returns = any_due & any_room
         left_behind = jnp.where(has_rested, cells.FLOOR, cells.pack(cells.SAND, age=cells.age(word)))
         words = words.at[jnp.where(returns, site, len(words))].set(left_behind, mode="drop")
         words = words.at[jnp.where(returns, target, len(words))].set(cells.species(word), mode="drop")
         soil = jnp.where(returns, options & ~bitsets.only(target, soil), soil)
-        return words, due & ~just_site, soil, used + 2
+        return words, due & ~just_site, soil
 
     due = bitsets.pack(_is_due(game, state.words))
-    start = state.words, due, soil, jnp.int32(0)
-    words, *_ = while_needed(lambda carry: carry[1].any() & (carry[3] < len(rolls)), regrow_one, start)
+    words, *_ = while_needed(
+        lambda carry: carry[1].any(), regrow_one, (state.words, due, soil), len(rolls) // 2
+    )
     return state.replace(words=words)

@@ -88,6 +88,8 @@ def newest_checkpoint(folder: Path, at_most: float = float("inf")) -> tuple[int,
 
 def check_fit(run: Run, env: Env) -> None:
     """Refuse an environment whose inputs the run's actors would misread."""
+    if len({jax.tree.structure(env), jax.tree.structure(run.env)}) == 1:  # Only swept values differ.
+        return
     trained, wanted = run.env.game.agent_config.kinds, env.game.agent_config.kinds
     if trained != wanted:
         raise ValueError(f"the run's agents are of the kinds {list(trained)}, not {list(wanted)}")

@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -60,25 +60,23 @@ def film(
     states, duration = jax.device_get(states), round(1000 / FPS("fps", fps))
     scores = np.cumsum(states.last_reward, axis=0) if Boolean()("caption", caption) else None
 
-    def pictures(turns: Any) -> Iterator[Image.Image]:
-        for turn in turns:
-            state, score = jax.tree.map(lambda leaf: leaf[turn], (states, scores))  # noqa: B023
-            yield picture(env, state, viewer=viewer, scores=score, tile=tile)
+    def picture_of(turn: int) -> Image.Image:
+        state, score = jax.tree.map(lambda leaf: leaf[turn], (states, scores))
+        return picture(env, state, viewer=viewer, scores=score, tile=tile)
 
-    count, (first,) = len(states.turn), pictures([0])
-    if count * first.width * first.height > MAX_PIXELS:
-        raise ValueError(
-            f"{count:,} frames of {first.width} x {first.height} are too many; lower tile or max_turns"
-        )
-    palette = _palette(list(pictures(np.linspace(0, count - 1, min(count, PALETTE_FRAMES), dtype=int))))
+    return Film(_gif(picture_of, len(states.turn), duration))
+
+
+def _gif(picture_of: Callable[[int], Image.Image], count: int, milliseconds: int) -> bytes:
+    """One palette serves the whole film, so that colours do not flicker."""
+    width, height = picture_of(0).size
+    if count * width * height > MAX_PIXELS:
+        raise ValueError(f"{count:,} frames of {width} x {height} are too many; lower tile or max_turns")
+    samples = [np.asarray(picture_of(turn)) for turn in range(0, count, -(-count // PALETTE_FRAMES))]
+    palette = Image.fromarray(np.vstack(samples)).quantize(256, Image.Quantize.FASTOCTREE)
     first, *rest = (
-        each.quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures(range(count))
+        picture_of(turn).quantize(palette=palette, dither=Image.Dither.NONE) for turn in range(count)
     )
     gif = io.BytesIO()
-    first.save(gif, "GIF", save_all=True, append_images=rest, duration=duration, loop=0, optimize=False)
-    return Film(gif.getvalue())
-
-
-def _palette(samples: list[Image.Image]) -> Image.Image:
-    """One for the whole film, so that colours do not flicker. An octree leaves room for those not sampled."""
-    return Image.fromarray(np.vstack(list(map(np.asarray, samples)))).quantize(256, Image.Quantize.FASTOCTREE)
+    first.save(gif, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0, optimize=False)
+    return gif.getvalue()

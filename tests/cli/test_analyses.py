@@ -61,6 +61,13 @@ def test_a_sweep_is_evaluated_by_condition_with_the_seed_as_the_unit(ask, comman
     assert (code, "s/run-000" in err.splitlines()[0], "interquartile" in out) == (0, True, True)
 
 
+def test_a_copy_of_a_run_does_not_pass_for_another_seed_in_silence(ask):
+    shutil.copytree("s/run-001", "copy")
+    with pytest.warns(UserWarning, match="s/run-001 and copy have the same settings and seed"):
+        rows = analysis.learning_curves(["s", "copy"], "entropy")
+    assert list(rows[0]) == ["run", "stag_reward", "seed", "steps", "entropy"]
+
+
 def test_evaluate_writes_tables_in_which_text_stays_text(ask):
     roster = """--agent-config '[{kind: "=1+1"}, {kind: B}]'"""
     report = ask(f"evaluate random still {FLAGS} {roster} --episodes 8 --out new/e.csv --events turns.csv")

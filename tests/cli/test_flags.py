@@ -133,3 +133,8 @@ def test_detect_cluster_leaves_the_rest_to_jax(monkeypatch):
         training.join_processes(parse("--out run"))
         training.join_processes(parse("--out run --detect-cluster"))
     initialize.assert_called_once_with(None, None, None, cluster_detection_method=None)
+
+
+def test_a_config_may_name_the_run_as_folder(tmp_path):
+    (tmp_path / "c.yaml").write_text("folder: my run")
+    assert parse(f"--config {tmp_path / 'c.yaml'}", evaluate) == {"players": ("my run",)}

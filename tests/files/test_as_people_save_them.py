@@ -258,3 +258,8 @@ def test_fuzzed_probes(tmp_path, text):
     (tmp_path / "p.yaml").write_text(text)
     with result_or_one_line("p.yaml"):
         read_script(tmp_path / "p.yaml")
+
+
+def test_an_empty_config_is_remarked_on(configured):
+    with pytest.warns(UserWarning, match="c.yaml holds no settings"):
+        assert configured("# Nothing yet.\n")["stag_reward"] == 100

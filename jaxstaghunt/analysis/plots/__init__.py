@@ -1,6 +1,6 @@
 """Figures from the tables of `analysis`. Each function returns a matplotlib `Figure`."""
 
-from jaxstaghunt.options import require
+from jaxstaghunt.extras import require
 
 require("matplotlib", "plotting", extra="plot")
 

@@ -1,6 +1,6 @@
 """Figures of the dilemma test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from jaxstaghunt.analysis.plots import style
 from jaxstaghunt.analysis.statistics import grouped
 
+CHOICES = {"cooperator": "hunts stags", "defector": "hunts hares"}
+BAND = {"colors": "0.85", "linewidth": 8, "zorder": 0, "label": "a stag hunt"}
 PAYOFFS = {
     "R": "R: stag with stag",
     "T": "T: hare with stag",
@@ -21,19 +23,14 @@ PAYOFFS = {
 def schelling(report: Mapping[str, Any]) -> Figure:
     """From `analysis.dilemma`: what each choice earns, by how many of the others hunt stags."""
     figure, (axes,) = style.panels(size=(5, 3.6))
-    _draw(
-        axes,
-        report["schelling"],
-        "other_cooperators",
-        {"cooperator": "hunts stags", "defector": "hunts hares"},
-    )
+    _draw(axes, report["schelling"], "other_cooperators", CHOICES)
     axes.set(xlabel="other players who hunt stags", title=style.literal(report["game"]))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False)
     return figure
 
 
-def payoffs(rows: Sequence[Mapping[str, Any]]) -> Figure:
+def payoffs(rows: style.Table) -> Figure:
     """From `analysis.dilemma_sweep`: payoffs over the last varied parameter, in panels by the others."""
     known = *PAYOFFS, "episodes", "players", "is_stag_hunt", "game", "risk_dominant", "schelling"
     *by, varied = style.other_columns(rows, *known)
@@ -44,30 +41,15 @@ def payoffs(rows: Sequence[Mapping[str, Any]]) -> Figure:
     for axes, (condition, members) in zip(grid, groups, strict=True):
         _draw(axes, members, varied, PAYOFFS)
         hunts = [row[varied] for row in members if row["is_stag_hunt"]]
-        axes.vlines(
-            hunts,
-            0,
-            1,
-            "0.85",
-            transform=axes.get_xaxis_transform(),
-            linewidth=8,
-            zorder=0,
-            label="a stag hunt",
-        )
+        axes.vlines(hunts, 0, 1, transform=axes.get_xaxis_transform(), **BAND)
         axes.set(xlabel=style.literal(varied), title=style.described(condition))
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure
 
 
-def _draw(axes: Any, rows: Sequence[Mapping[str, Any]], x: str, labels: Mapping[str, str]) -> None:
+def _draw(axes: Any, rows: style.Table, x: str, labels: Mapping[str, str]) -> None:
     for series, (name, label) in enumerate(labels.items()):
         errors = np.transpose([style.margins(row, name) for row in rows])
-        axes.errorbar(
-            *zip(*((row[x], row[name]) for row in rows), strict=True),
-            errors,
-            **style.look(series),
-            markersize=5,
-            capsize=3,
-            label=label,
-        )
+        xs, ys = ([row[key] for row in rows] for key in (x, name))
+        axes.errorbar(xs, ys, errors, **style.look(series), markersize=5, capsize=3, label=label)
     axes.set_ylabel("return, with 95 % interval")

@@ -1,6 +1,6 @@
 """Figures that are grids of numbers. The scale runs from dark to light, so it survives in grey."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from jaxstaghunt.analysis.statistics import grouped
 MAX_LETTERED = 12  # A larger matrix has no room for its numbers.
 
 
-def crossplay(rows: Sequence[Mapping[str, Any]]) -> Figure:
+def crossplay(rows: style.Table) -> Figure:
     """From `analysis.crossplay`."""
     names = list(dict.fromkeys(row["player"] for row in rows))
     returns = {(row["player"], row["partner"]): row["mean_return"] for row in rows}
@@ -27,12 +27,11 @@ def punishment(report: Mapping[str, Any]) -> Figure:
     return _matrix(report["punished"], names, "punisher", "victim", "hits an episode")
 
 
-def occupancy(rows: Sequence[Mapping[str, Any]]) -> Figure:
+def occupancy(rows: style.Table) -> Figure:
     """From `analysis.occupancy`: a map for each kind. Cells on which it never stood are left white."""
     groups = grouped(rows, ["kind"])
-    cols = min(len(groups), 4)
-    figure, grid = style.panels(-(-len(groups) // cols), cols, size=(3.4 + 1 / cols, 3.4))
-    for axes, (condition, members) in zip(grid, groups, strict=False):
+    figure, grid = style.panels(len(groups), 4, size=(3.9, 3.4))
+    for axes, (condition, members) in zip(grid, groups, strict=True):
         shares = np.zeros([max(row[axis] for row in members) + 1 for axis in ("row", "col")])
         for row in members:
             shares[row["row"], row["col"]] = 100 * row["share"]
@@ -42,8 +41,6 @@ def occupancy(rows: Sequence[Mapping[str, Any]]) -> Figure:
         axes.set(title=style.described(condition), xlabel="column", ylabel="row")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True))
-    for axes in grid[len(groups) :]:
-        axes.set_visible(False)
     figure.colorbar(image, ax=grid, label="% of turns on the grid", shrink=0.8)
     return figure
 

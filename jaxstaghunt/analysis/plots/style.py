@@ -8,6 +8,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+Table = Sequence[Mapping[str, Any]]
+
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's.
 MARKERS = "os^DvPX*"
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
@@ -23,10 +25,11 @@ class Sheet(Figure):
         return png.getvalue()
 
 
-def panels(rows: int = 1, cols: int = 1, size: tuple[float, float] = (6, 3.6)) -> tuple[Figure, list[Any]]:
-    """`size` is that of one panel, in inches."""
+def panels(count: int = 1, cols: int = 1, size: tuple[float, float] = (6, 3.6)) -> tuple[Figure, list[Any]]:
+    """In at most `cols` columns. `size` is that of one panel, in inches."""
+    rows, cols = -(-count // cols), min(count, cols)
     figure = Sheet((size[0] * cols, size[1] * rows), dpi=150, layout="constrained")
-    grid = list(figure.subplots(rows, cols, squeeze=False).flat)
+    grid = [figure.add_subplot(rows, cols, place + 1) for place in range(count)]
     for axes in grid:
         axes.spines[["top", "right"]].set_visible(False)
     return figure, grid
@@ -62,7 +65,7 @@ def axis_label(metric: str) -> str:
     return WORDS.get(metric, literal(metric.replace("_", " ")))
 
 
-def other_columns(rows: Sequence[Mapping[str, Any]], *known: str) -> list[str]:
+def other_columns(rows: Table, *known: str) -> list[str]:
     """Those that name a condition."""
     if not rows:
         raise ValueError("the table is empty, so there is nothing to plot")

@@ -56,11 +56,17 @@ def read_scripts(probes: Probes) -> list[Script]:
     if probes is None:
         return [read_script(name) for name in BUILT_IN]
     sources: Any = probes if isinstance(probes, list | tuple) else [probes]
-    return list(map(read_script, sources))
+    scripts = list(map(read_script, sources))
+    if not 0 < len({script.name for script in scripts}) == len(scripts):
+        raise ValueError(
+            f"probes must be one or more, with different names, not {[script.name for script in scripts]}"
+        )
+    return scripts
 
 
 def _probe(env: Env, policy: Player, scripts: Sequence[Script], seed: int, episodes: int) -> list[Row]:
-    keys, policy = episode_keys(seed, -(-EPISODES("episodes", episodes) // 8) * 8), policy_of(env, policy)
+    rounds = -(-EPISODES("episodes", episodes) // staging.NUM_ORIENTATIONS)
+    keys, policy = episode_keys(seed, rounds * staging.NUM_ORIENTATIONS), policy_of(env, policy)
     return [row for script in scripts for row in _rows(staging.bare(env), policy, script, seed, keys)]
 
 

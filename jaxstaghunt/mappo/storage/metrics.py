@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt.extras import require
 from jaxstaghunt.files.reading import parse_json
-from jaxstaghunt.options import require
 
 METRICS = "metrics.jsonl"
 
