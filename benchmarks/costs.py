@@ -1,7 +1,8 @@
-"""Cold compile times and peak memory, each in a new process."""
+"""Cold compile times, other waits and peak memory, each in a new process."""
 
 import argparse
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import jaxstaghunt as jsh
 from benchmarks import machine, trials
 from benchmarks.timing import compare, in_new_process
-from jaxstaghunt import mappo
+from jaxstaghunt import mappo, policies, render
 
 
 def first_step(num_agents: int) -> float:
@@ -33,6 +34,21 @@ def first_update(num_agents: int, parameter_sharing: str) -> float:
         on_update=lambda _: times.append(time.perf_counter()),
     )
     return (times[0] - started) - (times[1] - times[0])
+
+
+def second_film() -> float:
+    """Play, draw and encode 50 turns, once everything has been compiled."""
+    env = jsh.make("StagHunt-Pair-v0")
+    for seed in range(2):
+        started = time.perf_counter()
+        render.film(env, policies.rollout(env, "stag_hunter", seed=seed).states)
+    return time.perf_counter() - started
+
+
+def showing_help() -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "jaxstaghunt", "train", "--help"], check=True, capture_output=True)
+    return time.perf_counter() - started
 
 
 def peak_in_steps(num_envs: int) -> float:
@@ -60,6 +76,10 @@ SECONDS = {
     "training, 32 agents": (first_update, 32, "kind"),
     "training, 32 agents with no sharing": (first_update, 32, "none"),
 }
+WAITS = {
+    "a film of 50 turns, after compilation": (second_film,),
+    "`jaxstaghunt train --help`": (showing_help,),
+}
 MEGABYTES = {
     "1,024 environments with `onehot`": (peak_in_steps, 1024),
     "training, 200,000 steps": (peak_in_training, 128, 200_000),
@@ -71,7 +91,12 @@ MEGABYTES = {
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     print(in_new_process(machine.describe))
-    for heading, digits, rows in (("cold compile, s", 1, SECONDS), ("peak memory, MB", 0, MEGABYTES)):
+    tables: list[tuple[str, int, dict]] = [
+        ("cold compile, s", 1, SECONDS),
+        ("seconds", 1, WAITS),
+        ("peak memory, MB", 0, MEGABYTES),
+    ]
+    for heading, digits, rows in tables:
         print(f"\n| what | {heading} |\n|---|--:|")
         for name, call in rows.items():
             print(f"| {name} | {in_new_process(*call):,.{digits}f} |", flush=True)

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,9 @@ older_emitters = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ 
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + older_emitters)
 jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+# Tracing makes objects by the million, and few are garbage. Nobody reads the source lines in a program.
+gc.set_threshold(200_000, 50, 50)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

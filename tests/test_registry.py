@@ -7,7 +7,8 @@ from scipy import ndimage
 
 import jaxstaghunt as jsh
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.options import options_of
+from jaxstaghunt.observations import ENCODERS
+from jaxstaghunt.options import OrNone, Real, options_of
 from jaxstaghunt.registry import REGISTRY, remake
 from tests.scenes import KEY
 
@@ -184,6 +185,35 @@ def test_limits_hold_at_their_edges(name, low, high):
     for value in (low - 1, high + 1, 10**30):
         with pytest.raises(ValueError, match=f"{name} must be a whole number from {low} to {high:,}"):
             jsh.make(height=20, width=20, **{name: value})
+
+
+@pytest.mark.parametrize(
+    ("observation", "name", "check"),
+    [
+        (observation, name, getattr(field.metadata["check"], "check", field.metadata["check"]))
+        for observation, owner in [("onehot", Game), *ENCODERS.items()]
+        for name, field in options_of(owner).items()
+        if isinstance(field.metadata["check"], Real | OrNone) and not name.startswith("num_agents")
+    ],
+)
+def test_every_number_is_taken_at_its_upper_limit_and_refused_past_it(observation, name, check):
+    assert jsh.make(observation=observation, **{name: check.high}).params[name] == check.high
+    for value in (check.high + 1, check.low - 1, float("nan")):
+        with pytest.raises(ValueError, match=f"{name} must be .* to {check.high:,.0f}, not"):
+            jsh.make(observation=observation, **{name: value})
+
+
+def test_the_deepest_wound_and_the_longest_timer_fit_their_fields():
+    env = jsh.make(map=["P1"], num_agents=1, stag_health=255, heal_delay=100_000, site_cooldown=100_000)
+    wound = {"row": 0, "col": 1, "damage": 253, "turns_ago": 99_998}
+    state = env.from_dict(
+        {"grid": [".1"], "agents": [{"row": 0, "col": 0, "facing": "east"}], "wounds": [wound]}
+    )
+    state, _ = env.step(KEY, state, [0])
+    assert env.to_dict(state)["wounds"] == [wound | {"turns_ago": 99_999, "attackers": []}]
+    assert env.step(KEY, state, [0])[0].damage[0, 1] == 252
+    state = env.from_dict(env.to_dict(state) | {"wounds": [wound | {"damage": 254, "turns_ago": 0}]})
+    assert env.step(KEY, state, [7])[1].reward.tolist() == [100]
 
 
 def test_the_largest_roster_plays():

@@ -1,6 +1,5 @@
 """Is this game a stag hunt? Seat stag hunters and hare hunters in every proportion, and compare."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +10,7 @@ from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.statistics import Row, mean_with_interval, means
 from jaxstaghunt.env import Env
-from jaxstaghunt.mappo.members import listed
-from jaxstaghunt.options import mapping
+from jaxstaghunt.mappo.members import combinations
 from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys
 
 Payoffs = Float[np.ndarray, "players E"]
@@ -55,11 +53,8 @@ def dilemma(
 
 def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -> list[Row]:
     """`dilemma` for each combination of values of swept parameters, all in one compilation."""
-    lists = {name: listed(f"vary[{name!r}]", values) for name, values in mapping("vary", vary).items()}
-    envs = [
-        env.replace(**dict(zip(lists, values, strict=True))) for values in itertools.product(*lists.values())
-    ]
-    return [{name: each.params[name] for name in lists} | dilemma(each, **options) for each in envs]
+    envs = [env.replace(**condition) for condition in combinations(vary)]
+    return [{name: each.params[name] for name in vary} | dilemma(each, **options) for each in envs]
 
 
 def verdict(stag: Payoffs, hare: Payoffs) -> Row:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -41,11 +42,14 @@ def plan_members(
     refuse_unknown(mapping("vary", vary), [*OF_ENV, *options_of(Config)], "name to vary")
     for name in vary.keys() & options.keys():
         raise ValueError(f"{name} is both varied and given one value")
-    lists = {name: listed(f"vary[{name!r}]", values) for name, values in vary.items()}
-    seeds = ListOf(SEED)("seeds", listed("seeds", seeds))
+    conditions, seeds = combinations(vary), ListOf(SEED)("seeds", _listed("seeds", seeds))
+    if len(conditions) * len(seeds) > MAX_MEMBERS:
+        raise ValueError(
+            f"seeds times conditions make {len(conditions) * len(seeds):,} runs; at most {MAX_MEMBERS:,} fit"
+        )
     plans = []
-    for values in itertools.product(*lists.values()):
-        given = {**options, **dict(zip(lists, values, strict=True))}
+    for condition in conditions:
+        given = {**options, **condition}
         member_env = _member_env(env, take(given, OF_ENV))
         plan = make_plan(
             member_env, 0, init_from, {name: given[name] for name in given if name not in OF_ENV}
@@ -89,7 +93,15 @@ def _member_env(env: Env | str, changes: Mapping[str, Any]) -> Env:
     )
 
 
-def listed(name: str, values: Any) -> list:
+def combinations(vary: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Of one value for each name. The last name changes fastest."""
+    lists = {name: _listed(f"vary[{name!r}]", values) for name, values in mapping("vary", vary).items()}
+    if (count := math.prod(map(len, lists.values()))) > MAX_MEMBERS:
+        raise ValueError(f"vary makes {count:,} combinations; at most {MAX_MEMBERS:,} fit")
+    return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
+
+
+def _listed(name: str, values: Any) -> list:
     is_array = getattr(values, "ndim", 0) > 0
     if not (is_array or isinstance(values, list | tuple | range)) or not 0 < len(values) <= MAX_MEMBERS:
         raise TypeError(complaint(name, f"a list of 1 to {MAX_MEMBERS:,} values", values))

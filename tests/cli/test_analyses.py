@@ -132,14 +132,14 @@ def test_probing_during_training_changes_nothing_and_matches_the_kept_weights(as
 
 def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_run(ask):
     brief = "--total-steps 32 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --no-pictures"
-    ask(f"train {FLAGS} {brief} --partners '{{1: still}}' --out run")
-    assert json.loads(Path("run/run.json").read_text())["hyperparameters"]["partners"] == {"1": "still"}
+    ask(f"train {FLAGS} {brief} --partners '{{1: hare_hunter}}' --out run")
+    assert json.loads(Path("run/run.json").read_text())["hyperparameters"]["partners"] == {"1": "hare_hunter"}
     assert (
         mappo.load("run").policy.config.partners
-        == mappo.load("run", partners={1: "still"}).policy.config.partners
+        == mappo.load("run", partners={1: "hare_hunter"}).policy.config.partners
     )
     learner, partner = ask("evaluate run --episodes 8")["agents"]
-    assert (learner["hares"] > 0, partner["hares"], partner["costs"]) == (True, 0, 0)
+    assert (learner["costs"] > 0, partner["costs"], partner["hares"] > learner["hares"]) == (True, 0, True)
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,12 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         ("sweep --vary stag_reward", "NAME=JSON_LIST"),
         ("sweep --vary stag_reward=[6] --vary stag-reward=[7]", "'stag_reward' is given twice"),
         ("sweep --vary stag_reward=[6] --stag-reward 7", "both varied and given one value"),
+        (
+            f"sweep --vary height={[*range(99)]} width={[*range(99)]} max_turns={[*range(99)]}".replace(
+                ", ", ","
+            ),
+            "970,299 comb",
+        ),
         ("sweep --seed 1 --seeds 2 3", "not both"),
         ("train --stag-rewards 1", "did you mean '--stag-reward'"),
         ("train --seed", "'--seed'"),

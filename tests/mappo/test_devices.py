@@ -40,6 +40,7 @@ def two_processes(*arguments):
         "jaxstaghunt",
         "train",
         "--json",
+        "--no-pictures",
         "--coordinator",
         address,
         "--num-processes",

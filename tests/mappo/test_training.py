@@ -144,7 +144,7 @@ class Flat(OneHot):
         ({"critic": "local", "net_critic_view": False}, "net_critic_view has no effect"),
         ({"partners": {3: random_policy}}, "a seat in partners must be a whole number from 0 to 2"),
         ({"partners": dict.fromkeys(range(3), random_policy)}, "nobody would learn"),
-        ({"partners": {0: "random"}}, "a policy must be a function"),
+        ({"partners": {0: 3}}, "a policy must be a player's name, a function"),
         ({"init_from": "nowhere"}, "is not a run folder"),
         ({"checkpoint_every": 10, "out": None}, "checkpoint_every needs a run folder"),
     ],
