@@ -48,4 +48,5 @@ def draw_curves(axes: Any, rows: Table, metric: str, series: int, label: str) ->
 
 def _binned(rows: Table, metric: str) -> np.ndarray:
     points = np.array([(row["steps"], row[metric]) for row in rows], float)
-    return np.transpose([each.mean(axis=0) for each in np.array_split(points, min(len(points), POINTS))])
+    size = -(-len(points) // POINTS)  # One for all, or the noise would seem to change along the curve.
+    return np.transpose([points[start : start + size].mean(axis=0) for start in range(0, len(points), size)])
