@@ -69,7 +69,8 @@ def shares(make: Callable[[], Trial]) -> dict[str, float]:
 def _part_of(name: str, kind: str, rest: str) -> str | None:
     if kind in ("while", "call", "conditional"):
         return None  # Their time is that of their contents.
-    if kind == "dot" or "dot_general" in rest:
+    is_library_call = "ynn" in name and "reduce" not in rest  # A CPU hands products and some sums to YNNPACK.
+    if kind == "dot" or "dot_general" in rest or is_library_call:
         return "matrix products"
     if numbers := re.findall(r"part(\d+)_", rest):
         return list(PARTS)[int(numbers[-1])]
