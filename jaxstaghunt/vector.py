@@ -9,9 +9,11 @@ from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, TimeStep, as_integers, fitting, make_timestep
+from jaxstaghunt.game import bitsets
 from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.tuning import by_platform
 from jaxstaghunt.game.turn import play_turn
 from jaxstaghunt.options import Integer
 
@@ -60,16 +62,25 @@ class VectorEnv(struct.PyTreeNode):
 
 
 def restart_ended(start: Callable[[Int[Array, ""]], Batch], batch: Batch, ended: Bool[Array, "E"]) -> Batch:
-    """Put `start(index)` in place of each ended episode, a group at a time: the cost follows their number.
+    """Put `start(index)` in place of each ended episode.
 
-    It is a `while_loop` because a `cond` under an outer `vmap` would pay for a reset in every step.
+    A CPU starts them a group at a time, so that the cost follows their number. An accelerator would wait
+    for the host after each group, so its group is the whole batch.
     """
-    num_envs = len(ended)
+    num_envs, numbers, start = len(ended), jnp.arange(len(ended), dtype=jnp.int32), jax.jit(start)
 
-    def restart_group(carry: tuple[Batch, Array]) -> tuple[Batch, Array]:
-        batch, ended = carry
-        (group,) = jnp.nonzero(ended, size=-(-num_envs // RESET_GROUPS), fill_value=num_envs)
-        fresh = jax.vmap(start)(group), jnp.zeros_like(group, bool)
-        return jax.tree.map(lambda old, new: old.at[group].set(new, mode="drop"), (batch, ended), fresh)
+    def restart(next_group: Callable[[Array], Array]) -> Batch:
+        def restart_group(carry: tuple[Batch, Array]) -> tuple[Batch, Array]:
+            batch, waiting = carry
+            group = next_group(waiting)
+            batch = jax.tree.map(lambda old, new: old.at[group].set(new, mode="drop"), batch, jax.vmap(start)(group))
+            return batch, waiting & (numbers > group[-1])
 
-    return jax.lax.while_loop(lambda carry: carry[1].any(), restart_group, (batch, ended))[0]
+        # A `cond` under an outer `vmap` would pay for a reset in every step.
+        return jax.lax.while_loop(lambda carry: carry[1].any(), restart_group, (batch, ended))[0]
+
+    size = -(-num_envs // RESET_GROUPS)
+    return by_platform(
+        cpu=lambda: restart(lambda waiting: bitsets.smallest(bitsets.pack(waiting), size, fill=num_envs)),
+        accelerator=lambda: restart(lambda waiting: jnp.where(waiting, numbers, num_envs)),
+    )

@@ -5,16 +5,18 @@ A uniform draw from a set of cells then costs a few population counts, with no s
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
 
+from jaxstaghunt.game.tuning import SHORT, short_sum
+
 Bitset = UInt32[Array, "*batch words"]
 
 WORD = 32
 _BITS = np.uint32(1) << np.arange(WORD, dtype=np.uint32)
-_BITS_UP_TO = np.cumsum(_BITS, dtype=np.uint32)
 
 
 def num_words(size: int) -> int:
@@ -52,13 +54,44 @@ def without(bitset: Bitset, members: Int[Array, "count"]) -> Bitset:
 
 def draw(bitset: Bitset, roll: UInt32[Array, ""]) -> tuple[Int[Array, ""], Bool[Array, ""]]:
     """A uniformly random member, chosen by the random bits `roll`, and whether there is one."""
-    counts = lax.population_count(bitset)
-    totals = _running_totals(counts)
-    rank = lax.rem(roll, jnp.maximum(totals[-1], 1))
-    index = jnp.sum(totals[:-1] <= rank)
-    rank_in_word = rank - (totals - counts)[index]
-    bit = jnp.sum(lax.population_count(bitset[index] & _BITS_UP_TO) <= rank_in_word)
-    return (index * WORD + bit).astype(jnp.int32), totals[-1] > 0
+    size = _size(bitset)
+    return _nth(bitset, lax.rem(roll, jnp.maximum(size, 1))), size > 0
+
+
+def smallest(bitset: Bitset, count: int, fill: int) -> Int[Array, "count"]:
+    """The first `count` members in order, padded with `fill`."""
+    ranks = jnp.arange(count, dtype=jnp.uint32)
+    return jnp.where(ranks < _size(bitset), jax.vmap(_nth, (None, 0))(bitset, ranks), fill)
+
+
+def _size(bitset: Bitset) -> UInt32[Array, ""]:
+    return short_sum(lax.population_count(bitset)).astype(jnp.uint32)
+
+
+def _nth(bitset: Bitset, rank: UInt32[Array, ""]) -> Int[Array, ""]:
+    """The member that has `rank` smaller ones."""
+    index, word, rank = _word_with(bitset, rank)
+    member = index * WORD
+    for width in (16, 8, 4, 2, 1):  # A binary search in that word.
+        below = lax.population_count(word & (1 << width) - 1)
+        step = jnp.where(rank >= below, np.uint32(width), 0)
+        member, word, rank = member + step, word >> step, jnp.where(rank >= below, rank - below, rank)
+    return member.astype(jnp.int32)
+
+
+def _word_with(bitset: Bitset, rank: Array) -> tuple[Array, Array, Array]:
+    """The index of the word that holds that member, the word, and the member's rank in it."""
+    if len(bitset) > SHORT:
+        counts = lax.population_count(bitset)
+        totals = _running_totals(counts)
+        index = jnp.sum(totals[:-1] <= rank, dtype=jnp.uint32)
+        return index, bitset[index], rank - (totals - counts)[index]
+    index, (word, *later) = jnp.uint32(0), jnp.unstack(bitset)
+    for following in later:
+        count = lax.population_count(word)
+        is_later = rank >= count
+        index, word, rank = index + is_later, jnp.where(is_later, following, word), rank - is_later * count
+    return index, word, rank
 
 
 def _running_totals(counts: Array) -> Array:

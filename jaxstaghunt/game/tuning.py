@@ -1,15 +1,25 @@
 """Ways to make XLA compile what we mean. None of them changes a result."""
 
 import functools
+from collections import ChainMap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool
 
 Result = TypeVar("Result")
+
+SHORT = 16  # Sums of so few terms are written out.
+FEW_ROUNDS = 4  # An accelerator's loops of so few rounds are written out.
+
+
+def by_platform(cpu: Callable[[], Result], accelerator: Callable[[], Result]) -> Result:
+    """The one place where a CPU and an accelerator part. Both forms are traced, and one is compiled."""
+    return lax.platform_dependent(cpu=cpu, default=accelerator)
 
 
 def materialised(array: Array, unknown: Array) -> Array:
@@ -19,9 +29,7 @@ def materialised(array: Array, unknown: Array) -> Array:
     This one is always out of range, which the compiler cannot tell from the integer `unknown`.
     """
     nowhere = len(array) + (unknown & 1).astype(jnp.int32), *[0] * (array.ndim - 1)
-    return lax.platform_dependent(
-        array, cpu=lambda array: array.at[nowhere].set(0, mode="drop"), default=lambda array: array
-    )
+    return by_platform(cpu=lambda: array.at[nowhere].set(0, mode="drop"), accelerator=lambda: array)
 
 
 def unless_needless(is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result) -> Result:
@@ -52,17 +60,58 @@ def while_needed(
     after each round whether to go on, so it makes them all.
     """
 
-    def stop_early(start: Result) -> Result:
-        def goes_on(carry: tuple[Array, Result]) -> Array:
-            return (carry[0] < at_most) & _any_in_batch(is_needed(carry[1]))
+    def goes_on(carry: tuple[Array, Result]) -> Array:
+        return (carry[0] < at_most) & _any_in_batch(is_needed(carry[1]))
 
-        return lax.while_loop(goes_on, lambda carry: (carry[0] + 1, step(*carry)), (jnp.int32(0), start))[1]
+    step = jax.jit(step)  # Both forms then share one trace.
+    return by_platform(
+        cpu=lambda: lax.while_loop(goes_on, lambda carry: (carry[0] + 1, step(*carry)), (jnp.int32(0), start))[1],
+        accelerator=lambda: lax.fori_loop(0, at_most, step, start, unroll=at_most <= FEW_ROUNDS),
+    )
 
-    return lax.platform_dependent(
-        start, cpu=stop_early, default=lambda start: lax.fori_loop(0, at_most, step, start)
+
+def short_scan(step: Callable, start: Any, inputs: Any) -> tuple[Any, Any]:
+    """`lax.scan`. Each round launches an accelerator's kernels again, and written out they fuse."""
+    if len(jax.tree.leaves(inputs)[0]) > FEW_ROUNDS:
+        return lax.scan(step, start, inputs)
+    return by_platform(
+        cpu=lambda: lax.scan(step, start, inputs), accelerator=lambda: lax.scan(step, start, inputs, unroll=True)
     )
 
 
 def short_sum(array: Array) -> Array:
     """Over the first axis. If that is short, a CPU adds faster than it reduces."""
-    return functools.reduce(jnp.add, list(array)) if len(array) <= 16 else array.sum(axis=0)
+    return functools.reduce(jnp.add, jnp.unstack(array)) if len(array) <= SHORT else array.sum(axis=0)
+
+
+def packed_scan(step: Callable, start: Any, inputs: Any) -> tuple[Any, Any]:
+    """`lax.scan`, for a step with many small outputs.
+
+    An accelerator launches a kernel to store each, so there those of one dtype are stored as one vector.
+    """
+    step, unpacks = jax.jit(step), []
+
+    def packing(carry: Any, moment: Any) -> tuple[Any, list[Array]]:
+        carry, outputs = step(carry, moment)
+        vectors, unpack = _packed(outputs)
+        unpacks.append(unpack)
+        return carry, vectors
+
+    def packed() -> tuple[Any, Any]:
+        carry, vectors = lax.scan(packing, start, inputs)
+        return carry, jax.vmap(unpacks[-1])(vectors)
+
+    return by_platform(cpu=lambda: lax.scan(step, start, inputs), accelerator=packed)
+
+
+def _packed(tree: Any) -> tuple[list[Array], Callable[[list[Array]], Any]]:
+    """A vector for each dtype, and the way back."""
+    leaves, structure = jax.tree.flatten(tree)
+    dtypes = dict.fromkeys(leaf.dtype for leaf in leaves)
+    parts = [ravel_pytree({at: leaf for at, leaf in enumerate(leaves) if leaf.dtype == dtype}) for dtype in dtypes]
+
+    def unpack(vectors: list[Array]) -> Any:
+        found = ChainMap(*(unravel(vector) for (_, unravel), vector in zip(parts, vectors, strict=True)))
+        return structure.unflatten(found[at] for at in range(len(leaves)))
+
+    return [vector for vector, _ in parts], unpack

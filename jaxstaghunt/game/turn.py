@@ -11,6 +11,7 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.rewards import hunts_of, pay
 from jaxstaghunt.game.spawning import return_agents
 from jaxstaghunt.game.state import Events, State
+from jaxstaghunt.game.tuning import short_scan
 from jaxstaghunt.game.world import age_cells, regrow_resources
 
 PerAgent = Int[Array, "N"]
@@ -66,7 +67,7 @@ def _act_in_order(game: Game, before: State, actions: PerAgent, places: PerAgent
         return state, (intent.action, strike, punished)
 
     agents = _inverse(places, before.capacity)  # Those that did not spawn come last, and cost nothing.
-    state, (performed, strikes, punished) = jax.lax.scan(
+    state, (performed, strikes, punished) = short_scan(
         act, before, intents_of(game, before, agents, actions[agents])
     )
     deeds = performed, hunts_of(game, agents, strikes), punished

@@ -12,12 +12,15 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.game.dice import Dice, Seed
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import unless_needless
+from jaxstaghunt.game.tuning import packed_scan, unless_needless
 from jaxstaghunt.game.turn import play_turn
 from jaxstaghunt.mappo import sharding
+from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.groups import take
 from jaxstaghunt.mappo.inputs import View, World, view_of, world_of
+from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.networks import Memory, blank_memory
-from jaxstaghunt.mappo.policy import PolicyMemory, TrainedPolicy, appraise, decide
+from jaxstaghunt.mappo.policy import PolicyMemory, TrainedPolicy, choose, log_policies, seating_in, values
 from jaxstaghunt.mappo.rewards import Turn, learning_reward
 from jaxstaghunt.mappo.tasks import Task, draw_task, largest_prize, with_task
 from jaxstaghunt.policies.rollouts import Outcome, outcome
@@ -53,9 +56,7 @@ class Rollout(NamedTuple):
     choices: Choices
     world: World
     reward: Float[Array, "T E N"]  # Like the values, in units of the largest prize.
-    value_after: Float[
-        Array, "T E N"
-    ]  # Of the state before any reset; set only where it is bootstrapped from.
+    value_after: Float[Array, "T E N"]  # Of the state before any reset; set where it is bootstrapped from.
     ended: Bool[Array, "T E"]
     outcome: Outcome  # Meaningful where the episode ended.
 
@@ -73,63 +74,71 @@ def collect(
     env: Env, policy: TrainedPolicy, seeds: UInt32[Array, "T 2"], progress: Array, episodes: Episode
 ) -> tuple[Episode, Rollout]:
     """Play a turn for each seed."""
-    numbers = sharding.numbers(policy.config, len(episodes.returns))
+    config, numbers = policy.config, sharding.numbers(policy.config, len(episodes.returns))
+    weights = take(policy.weights, seating_in(env, config, episodes.state).groups)
 
     def step(episodes: Episode, moment: tuple[Seed, Array]) -> tuple[Episode, Rollout]:
         seed, is_last = moment
-        played, turn = jax.vmap(partial(_play_turn, env, policy, seed))(numbers, episodes)
-        is_cut = is_last | (turn.ended.any() & policy.config.bootstrap_truncation)
-        value_after = unless_needless(is_cut, partial(values_of, env, policy, played), turn.value_after)
-        turn = turn._replace(value_after=value_after)
-        start = partial(start_episode, env, policy, seed, progress)
-        return restart_ended(lambda index: start(numbers[index]), played, turn.ended), turn
+        played, turn = _play_turns(env, config, weights, seed, numbers, episodes)
 
-    return jax.lax.scan(step, episodes, (seeds, jnp.arange(len(seeds)) == len(seeds) - 1))
+        def cut() -> tuple[Episode, Array]:
+            start = partial(start_episode, env, policy, seed, progress)
+            restarted = restart_ended(lambda index: start(numbers[index]), played, turn.ended)
+            return restarted, values_of(env, config, weights, played)
+
+        # One branch for both, since each makes a GPU wait for the host.
+        episodes, value_after = unless_needless(is_last | turn.ended.any(), cut, (played, turn.value_after))
+        return episodes, turn._replace(value_after=value_after)
+
+    return packed_scan(step, episodes, (seeds, jnp.arange(len(seeds)) == len(seeds) - 1))
 
 
-def values_of(env: Env, policy: TrainedPolicy, episodes: Episode) -> Float[Array, "E N"]:
-    def value(episode: Episode) -> Array:
-        own = with_task(env, episode.task)
-        return appraise(own, policy, *_look(own, policy, episode), episode.critic_memory)[1]
-
-    return jax.vmap(value)(episodes)
+def values_of(env: Env, config: Config, weights: Weights, episodes: Episode) -> Float[Array, "E N"]:
+    return values(env, config, weights, *_look(env, config, episodes), episodes.critic_memory)[1]
 
 
 def chosen(log_policy: Float[Array, "*batch 9"], action: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
     return jnp.sum(log_policy, axis=-1, where=action[..., None] == jnp.arange(log_policy.shape[-1]))
 
 
-def _play_turn(
-    env: Env, policy: TrainedPolicy, seed: Seed, number: Array, episode: Episode
+def _play_turns(
+    env: Env, config: Config, weights: Weights, seed: Seed, numbers: Array, episodes: Episode
 ) -> tuple[Episode, Rollout]:
-    """One turn in one environment."""
-    config, before = policy.config, episode.state
-    unit, env = largest_prize(env, config.tasks), with_task(env, episode.task)
-    view, world = _look(env, policy, episode)
-    actions, memory, log_policy = decide(
-        env, policy, _dice(seed, number, ACTIONS), before, view, episode.memory
-    )
-    critic_memory, value = appraise(env, policy, view, world, episode.critic_memory)
-    state, events = play_turn(env.game, _dice(seed, number, TURN), before, actions)
-    returns = episode.returns + state.last_reward
-    learns = ~np.isin(np.arange(env.num_agents), list(config.partners))
+    """One turn in each environment."""
+    before, views, worlds = _look(env, config, episodes)
+    actor_memory, log_policy = log_policies(env, config, weights.actor, before, views, worlds, episodes.memory.actor)
+    critic_memory, value = values(env, config, weights, before, views, worlds, episodes.critic_memory)
+    played, actions, reward = jax.vmap(partial(_play_turn, env, config, seed))(numbers, episodes, log_policy)
+    learns = ~np.isin(np.arange(env.num_agents), list(config.partners))[None]
     turn = Rollout(
-        choices=Choices(
-            view, actions, chosen(log_policy, actions), value, before.active & learns, before.spawned & learns
-        ),
-        world=world,
-        reward=learning_reward(config.reward, Turn(env, state, events, state.last_reward, returns)) / unit,
+        choices=Choices(views, actions, chosen(log_policy, actions), value, before.active & learns, before.spawned & learns),
+        world=worlds,
+        reward=reward / largest_prize(env, config.tasks),
         value_after=jnp.zeros_like(value),
-        ended=state.is_over,
-        outcome=outcome(state, returns),
+        ended=played.state.is_over,
+        outcome=outcome(played.state, played.returns),
     )
-    return Episode(state, episode.task, returns, memory, critic_memory), turn
+    return played._replace(memory=played.memory._replace(actor=actor_memory), critic_memory=critic_memory), turn
 
 
-def _look(env: Env, policy: TrainedPolicy, episode: Episode) -> tuple[View, World]:
-    return view_of(env, policy.config, episode.state), world_of(
-        env, policy.config, episode.state, episode.task
-    )
+def _play_turn(
+    env: Env, config: Config, seed: Seed, number: Array, episode: Episode, log_policy: Float[Array, "N 9"]
+) -> tuple[Episode, Int[Array, "N"], Float[Array, "N"]]:
+    """The episode a turn later, the actions, and the reward to learn from."""
+    env, (actor, partners) = with_task(env, episode.task), episode.memory
+    actions, partners = choose(env, config, _dice(seed, number, ACTIONS), episode.state, log_policy, partners)
+    state, events = play_turn(env.game, _dice(seed, number, TURN), episode.state, actions)
+    returns = episode.returns + state.last_reward
+    reward = learning_reward(config.reward, Turn(env, state, events, state.last_reward, returns))
+    return episode._replace(state=state, returns=returns, memory=PolicyMemory(actor, partners)), actions, reward
+
+
+def _look(env: Env, config: Config, episodes: Episode) -> tuple[State, View, World]:
+    def look(state: State, task: Task) -> tuple[State, View, World]:
+        own = with_task(env, task)
+        return state, view_of(own, config, state), world_of(own, config, state, task)
+
+    return jax.vmap(look)(episodes.state, episodes.task)
 
 
 def _dice(seed: Seed, number: Array, purpose: int) -> Dice:

@@ -1,15 +1,17 @@
 """A group is the agents that share their networks. Weights have a leading axis of groups.
 
-Groups of equal size form a cohort, which runs under one `vmap`. So nothing is padded, and a program
-for thirty separate learners is no longer than one for two.
+Agents go through the networks in blocks of equal size, each of one group, under one `vmap`. So the
+program is the same whatever the groups' number and sizes.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.mappo.config import Config
@@ -25,42 +27,77 @@ def groups_under(parameter_sharing: str, kinds: Sequence[str]) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def map_to_groups(ids: np.ndarray, function: Callable, of_groups: Any, of_agents: Any, axis: int) -> Any:
-    """Call `function(its part of of_groups, its members' part of of_agents)` for each group, and stack."""
-    return _in_order(_map(ids, function, of_groups, of_agents, axis), [groups for groups, _ in _cohorts(ids)])
+class Seating(NamedTuple):
+    """The blocks of one environment. A group has a seat for as many members as can spawn at once."""
+
+    ids: np.ndarray  # Each agent's group.
+    capacity: int  # Upper bound on spawned agents.
+
+    @property
+    def seats(self) -> np.ndarray:
+        """How many each group has."""
+        return np.minimum(np.bincount(self.ids), self.capacity)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Each block's group."""
+        return np.repeat(np.arange(len(self.seats)), self.seats // np.gcd.reduce(self.seats))
+
+    def agents(self, spawned: Bool[Array, "*batch N"]) -> Int[Any, "*#batch B n"]:
+        """Who has each seat of each block. Agents that spawned come first, and so all are seated."""
+        count, shape = len(self.ids), (len(self.groups), -1)
+        if self.seats.sum() == count:
+            return np.argsort(self.ids, kind="stable").reshape(shape)
+        order = (2 * jnp.asarray(self.ids, jnp.int32) + ~spawned) * count + jnp.arange(count)
+        ranks = jnp.sum(order[..., None] > order[..., None, :], axis=-1)
+        firsts = np.searchsorted(np.sort(self.ids), np.arange(len(self.seats)))
+        seated = np.concatenate([first + np.arange(seats) for first, seats in zip(firsts, self.seats, strict=True)])
+        agents = jnp.sum((ranks[..., None, :] == seated[:, None]) * jnp.arange(count), axis=-1)
+        return agents.reshape(*spawned.shape[:-1], *shape)
 
 
-def map_to_agents(ids: np.ndarray, function: Callable, of_groups: Any, of_agents: Any) -> Any:
-    """The same, where `of_agents` and the results have a leading axis of agents."""
-    results = jax.tree.map(
-        lambda leaf: jax.lax.collapse(leaf, 0, 2), _map(ids, function, of_groups, of_agents, 0)
-    )
-    return _in_order(results, [members.ravel() for _, members in _cohorts(ids)])
+def map_to_agents(
+    agents: Int[Any, "*#E B n"], function: Callable, of_blocks: Any, of_agents: Any, of_envs: Any, unseated: Any
+) -> Any:
+    """Call `function(a block's part, its agents' part, an environment's part)` for each block of each environment.
+
+    `of_agents`, `unseated` and the result are `[E, N, ...]`. An agent with no seat keeps its row of `unseated`.
+    """
+    num_envs, num_agents = jax.tree.leaves(of_agents)[0].shape[:2]
+    rows = (agents + num_agents * np.arange(num_envs)[:, None, None]).swapaxes(0, 1)  # [B, E, n]
+
+    def unseat(old: Array, new: Array) -> Array:
+        old, new = merged(old, 2), merged(new, 3)
+        is_everyone = isinstance(rows, np.ndarray)
+        flat = take(new, np.argsort(rows.ravel())) if is_everyone else old.at[rows.ravel()].set(new, unique_indices=True)
+        return flat.reshape(num_envs, num_agents, *flat.shape[1:])
+
+    of_block = jax.vmap(function, (None, 0, 0))
+    results = jax.vmap(of_block, (0, 0, None))(of_blocks, take(merged(of_agents, 2), rows), of_envs)
+    return jax.tree.map(unseat, unseated, results)
 
 
-def _cohorts(ids: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each size: the groups of that size, and a row with the members of each."""
-    sizes = np.bincount(ids)
-    cohorts = [np.flatnonzero(sizes == size) for size in dict.fromkeys(sizes)]
-    return [(groups, np.stack([np.flatnonzero(ids == group) for group in groups])) for groups in cohorts]
+def merged(tree: Any, axes: int) -> Any:
+    """With so many leading axes as one."""
+    return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, axes), tree)
 
 
-def _map(ids: np.ndarray, function: Callable, of_groups: Any, of_agents: Any, axis: int) -> list[Any]:
-    def of_cohort(groups: np.ndarray, members: np.ndarray) -> Any:
-        theirs = jax.tree.map(lambda leaf: jnp.moveaxis(_take(leaf, members, axis), axis, 0), of_agents)
-        return jax.vmap(function)(jax.tree.map(lambda leaf: _take(leaf, groups, 0), of_groups), theirs)
+def take(tree: Any, rows: Any) -> Any:
+    """Rows of each leaf, with no gather where they are known to be all of them in order."""
 
-    return [of_cohort(*cohort) for cohort in _cohorts(ids)]
+    def of_leaf(leaf: Array) -> Array:
+        if isinstance(rows, np.ndarray) and np.array_equal(rows.ravel(), np.arange(len(leaf))):
+            return leaf.reshape(*rows.shape, *leaf.shape[1:])
+        flat = jnp.reshape(leaf, (len(leaf), math.prod(leaf.shape[1:])))  # A CPU copies long rows faster.
+        taken = flat.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return taken.reshape((*np.shape(rows), *leaf.shape[1:]))
+
+    return jax.tree.map(of_leaf, tree)
 
 
-def _in_order(results: Sequence[Any], labels: Sequence[np.ndarray]) -> Any:
-    order = np.argsort(np.concatenate(labels))
-    return jax.tree.map(lambda *leaves: _take(jnp.concatenate(leaves), order, 0), *results)
-
-
-def _take(array: jax.Array, indices: np.ndarray, axis: int) -> jax.Array:
-    """`jnp.take`, but with no gather where the indices are consecutive, as they usually are."""
-    if np.any(np.diff(indices.ravel()) != 1):
-        return jnp.take(array, indices, axis, mode="clip")
-    part = jax.lax.slice_in_dim(array, indices.min(), indices.max() + 1, axis=axis)
-    return part.reshape(*array.shape[:axis], *indices.shape, *array.shape[axis + 1 :])
+def sum_by_group(groups: Int[Any, "B"], num_groups: int, values: Float[Array, "B ..."]) -> Float[Array, "G ..."]:
+    """`segment_sum` as a matrix product, which is faster than a scatter and gives the same bits each time."""
+    if isinstance(groups, np.ndarray) and np.array_equal(groups, np.arange(num_groups)):
+        return values
+    members = jax.nn.one_hot(groups, num_groups, dtype=values.dtype, axis=0)
+    return jnp.tensordot(members, values, 1, precision="highest")

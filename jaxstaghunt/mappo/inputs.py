@@ -11,9 +11,12 @@ from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.state import State
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.tasks import Task, task_features
+from jaxstaghunt.observations.onehot import set_planes
 
 Inputs = dict[str, Array]
 """Vectors `[n, F]`, or `[1, F]` where all `n` agents get the same, and perhaps `planes`, `[n, C, H, W]`."""
+
+SET_PLANES = "set_planes"  # Not an input of its own: one-hot `planes` again, as the plane that each cell sets.
 
 
 class View(NamedTuple):
@@ -69,7 +72,8 @@ def _seen(env: Env, config: Config, view: View) -> Inputs:
         raise ValueError(
             f"a convolutional net_architecture needs {type(env.encoder).__name__} to define planes"
         )
-    return {"features": features} if planes is None else {"features": features, "planes": planes}
+    inputs = {"features": features, "planes": planes, SET_PLANES: set_planes(env.encoder, view.percept)}
+    return {name: part for name, part in inputs.items() if part is not None}
 
 
 def _identity(env: Env, view: View) -> Float[Array, "n N+K"]:

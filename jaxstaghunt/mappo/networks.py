@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxstaghunt.game.constants import Action
+from jaxstaghunt.mappo import lookups
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.inputs import Inputs
+from jaxstaghunt.mappo.inputs import SET_PLANES, Inputs
 
 Memory = Any
 """Arrays with a leading axis of agents, or None for a network that has no memory."""
@@ -29,14 +30,15 @@ class Network(nn.Module):
 
     @nn.compact
     def __call__(self, memory: Memory, is_first: Bool[Array, "T"], inputs: Inputs) -> tuple[Memory, Array]:
-        inputs = {name: inputs[name].astype(self.dtype) for name in sorted(inputs)}
+        set_planes = inputs.get(SET_PLANES) if self.architecture != "convolutional" else None
+        inputs = {name: inputs[name].astype(self.dtype) for name in sorted(inputs.keys() - {SET_PLANES})}
         if isinstance(self.architecture, nn.RNNCellBase):
             memory, hidden = _recall(self.architecture, memory, is_first, _one_vector(inputs))
         elif isinstance(self.architecture, nn.Module):
             vectors = _one_vector(inputs)
             hidden = self.architecture(jax.lax.collapse(vectors, 0, 2)).reshape(*vectors.shape[:2], -1)
         else:
-            hidden = self._dense_layers(self._convolved(inputs))
+            hidden = self._dense_layers(self._convolved(inputs), set_planes)
         if self.architecture == "gru":
             cell = nn.GRUCell(self.hidden_sizes[-1], dtype=self.dtype, name="gru")
             memory, recalled = _recall(cell, memory, is_first, hidden)
@@ -56,18 +58,19 @@ class Network(nn.Module):
         return inputs | {"planes": image}
 
     @nn.nowrap
-    def _dense_layers(self, inputs: Inputs) -> Float[Array, "T n H"]:
+    def _dense_layers(self, inputs: Inputs, set_planes: Array | None) -> Float[Array, "T n H"]:
         """The first layer is a sum over the inputs. That equals one layer on their concatenation, but
         nothing is copied, and an input that the agents have in common is multiplied once.
         """
         first, *rest = self.hidden_sizes
         init = nn.initializers.variance_scaling(2 / len(inputs), "fan_in", "uniform")
+        products = {} if set_planes is None else {"planes": lambda *both, **_: lookups.product(set_planes, *both[:2])}
         parts = (
-            nn.Dense(first, False, self.dtype, kernel_init=init, name=name)(jax.lax.collapse(part, 2))
+            nn.Dense(first, False, self.dtype, kernel_init=init, dot_general=products.get(name), name=name)(jax.lax.collapse(part, 2))
             for name, part in inputs.items()
         )
         hidden = nn.relu(
-            sum(parts) + self.param("bias", nn.initializers.zeros, first, jnp.float32).astype(self.dtype)
+            sum(jax.lax.optimization_barrier(list(parts))) + self.param("bias", nn.initializers.zeros, first, jnp.float32).astype(self.dtype)
         )
         for layer, size in enumerate(rest):
             hidden = nn.relu(nn.Dense(size, dtype=self.dtype, kernel_init=HE, name=f"hidden_{layer}")(hidden))

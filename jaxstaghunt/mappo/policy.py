@@ -5,17 +5,20 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, as_integers
+from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.dice import Dice, Rolls, as_key, dice_of, uniform
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.tuning import materialised
 from jaxstaghunt.mappo import models
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.groups import group_ids, map_to_agents
+from jaxstaghunt.mappo.groups import Seating, group_ids, map_to_agents, take
 from jaxstaghunt.mappo.inputs import View, World, view_of, world_of
-from jaxstaghunt.mappo.models import Weights
+from jaxstaghunt.mappo.models import FORBIDDEN, Weights
 from jaxstaghunt.mappo.networks import Memory, blank_memory
 
 
@@ -38,8 +41,11 @@ class TrainedPolicy(struct.PyTreeNode):
     def act(
         self, key: PRNGKeyArray, env: Env, state: State, memory: PolicyMemory
     ) -> tuple[Int[Array, "N"], PolicyMemory]:
-        actions, memory, _ = decide(env, self, dice_of(key), state, view_of(env, self.config, state), memory)
-        return actions, memory
+        config, actors = self.config, take(self.weights.actor, seating_in(env, self.config, state).groups)
+        seen = state, view_of(env, config, state), World(state.turn, {}, None), memory.actor
+        actor, log_policy = take(log_policies(env, config, actors, *_with_axis(seen)), 0)
+        actions, partners = choose(env, config, dice_of(key), state, log_policy, memory.partners)
+        return actions, PolicyMemory(actor, partners)
 
     def __call__(self, key: PRNGKeyArray, env: Env, state: State) -> Int[Array, "N"]:
         """The actions of a policy that needs no memory."""
@@ -49,44 +55,52 @@ class TrainedPolicy(struct.PyTreeNode):
         return self.act(key, env, state, memory)[0]
 
 
-def decide(
-    env: Env, policy: TrainedPolicy, dice: Dice, state: State, view: View, memory: PolicyMemory
-) -> tuple[Int[Array, "N"], PolicyMemory, Float[Array, "N 9"]]:
-    """The actions, the next memory, and the log-probabilities from which the learners sampled."""
-    config = policy.config
-
-    def of_group(actor: Any, members: tuple[Memory, View]) -> tuple[Memory, Array]:
-        return _one_turn(models.log_policies, env, config, actor, *members, World(state.turn, {}, None))
-
-    actor, log_policy = map_to_agents(
-        group_ids(env, config), of_group, policy.weights.actor, (memory.actor, view)
-    )
-    own_rolls, *partner_rolls = dice.roll(log_policy.size, *[2] * len(config.partners))
-    actions, partners = _sample(own_rolls, log_policy), {}
-    for seat, rolls in zip(sorted(config.partners), partner_rolls, strict=True):
-        theirs, partners[seat] = config.partners[seat].act(as_key(rolls), env, state, memory.partners[seat])
-        actions = actions.at[seat].set(as_integers("a partner's actions", theirs, actions.shape)[seat])
-    return actions, PolicyMemory(actor, partners), log_policy
+def seating_in(env: Env, config: Config, state: State) -> Seating:
+    return Seating(group_ids(env, config), state.capacity)
 
 
-def appraise(
-    env: Env, policy: TrainedPolicy, view: View, world: World, memory: Memory
-) -> tuple[Memory, Float[Array, "N"]]:
-    """The critic's next memory, and each agent's value in units of the largest prize."""
+def log_policies(
+    env: Env, config: Config, actors: Any, states: State, views: View, worlds: World, memory: Memory
+) -> tuple[Memory, Float[Array, "E N 9"]]:
+    """The actors' next memory, and each action's log-probability. `actors` has a row for each block."""
 
-    def of_group(weights: Weights, members: tuple[Memory, View]) -> tuple[Memory, Array]:
-        memory, outputs = _one_turn(
-            models.critic_outputs, env, policy.config, weights.critic, *members, world
-        )
+    def of_block(actor: Any, agents: tuple[Memory, View], world: World) -> tuple[Memory, Array]:
+        return _one_turn(models.log_policies, env, config, actor, *agents, world)
+
+    only_noop = jnp.where(np.arange(len(Action)) == Action.NOOP, 0, jnp.full_like(views.action_mask, FORBIDDEN, jnp.float32))
+    agents = seating_in(env, config, states).agents(states.spawned)
+    return map_to_agents(agents, of_block, actors, (memory, views), worlds, (memory, only_noop))
+
+
+def values(
+    env: Env, config: Config, weights: Weights, states: State, views: View, worlds: World, memory: Memory
+) -> tuple[Memory, Float[Array, "E N"]]:
+    """The critics' next memory, and values in units of the largest prize. `weights` has a row for each block."""
+
+    def of_block(weights: Weights, agents: tuple[Memory, View], world: World) -> tuple[Memory, Array]:
+        memory, outputs = _one_turn(models.critic_outputs, env, config, weights.critic, *agents, world)
         return memory, weights.normaliser.to_value(outputs)
 
-    return map_to_agents(group_ids(env, policy.config), of_group, policy.weights, (memory, view))
+    agents, nothing = seating_in(env, config, states).agents(states.spawned), jnp.zeros_like(states.last_reward)
+    return map_to_agents(agents, of_block, weights, (memory, views), worlds, (memory, nothing))
+
+
+def choose(
+    env: Env, config: Config, dice: Dice, state: State, log_policy: Float[Array, "N 9"], memories: dict[int, Any]
+) -> tuple[Int[Array, "N"], dict[int, Any]]:
+    """The learners sample and the partners act. Returns the actions, and the partners' next memories."""
+    own_rolls, *partner_rolls = dice.roll(log_policy.size, *[2] * len(config.partners))
+    actions, memories = _sample(own_rolls, log_policy), dict(memories)
+    for seat, rolls in zip(sorted(config.partners), partner_rolls, strict=True):
+        theirs, memories[seat] = config.partners[seat].act(as_key(rolls), env, state, memories[seat])
+        actions = actions.at[seat].set(as_integers("a partner's actions", theirs, actions.shape)[seat])
+    return actions, memories
 
 
 def untrained_weights(env: Env, config: Config, key: PRNGKeyArray) -> Weights:
     def inputs() -> tuple[View, World]:
         state, task = env.reset(jax.random.key(0))[0], {name: each[0] for name, each in config.tasks.items()}
-        return _as_sequence((view_of(env, config, state), world_of(env, config, state, task)))
+        return _with_axis((view_of(env, config, state), world_of(env, config, state, task)))
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(inputs))
     keys = jax.random.split(key, group_ids(env, config).max() + 1)
@@ -95,16 +109,17 @@ def untrained_weights(env: Env, config: Config, key: PRNGKeyArray) -> Weights:
 
 def _sample(rolls: Rolls, log_policy: Float[Array, "N 9"]) -> Int[Array, "N"]:
     """The Gumbel-max trick, as in `jax.random.categorical`."""
-    chances = jnp.maximum(uniform(rolls), jnp.finfo(jnp.float32).tiny).reshape(log_policy.shape)
-    return jnp.argmax(log_policy - jnp.log(-jnp.log(chances)), axis=-1).astype(jnp.int32)
+    chances = jnp.maximum(uniform(rolls), jnp.finfo(jnp.float32).tiny)
+    noise = materialised(-jnp.log(-jnp.log(chances)), rolls[0]).reshape(log_policy.shape)
+    return jnp.argmax(log_policy + noise, axis=-1).astype(jnp.int32)
 
 
 def _one_turn(
     model: Callable, env: Env, config: Config, params: Any, memory: Memory, view: View, world: World
 ) -> tuple[Memory, Array]:
-    memory, outputs = model(env, config, params, memory, *_as_sequence((view, world)))
+    memory, outputs = model(env, config, params, memory, *_with_axis((view, world)))
     return memory, outputs[0]
 
 
-def _as_sequence(tree: Any) -> Any:
+def _with_axis(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], tree)

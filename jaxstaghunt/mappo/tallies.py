@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import chex
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.mappo import sharding
@@ -11,13 +12,21 @@ from jaxstaghunt.mappo.config import Config
 
 
 class Tally(NamedTuple):
-    total: Float[Array, ""]
-    size: Int[Array, ""]
+    total: Float[Array, "*batch"]
+    size: Int[Array, "*batch"]
 
     @property
-    def mean(self) -> Float[Array, ""]:
+    def mean(self) -> Float[Array, "*batch"]:
         """0 if nothing counted."""
         return self.total / jnp.maximum(self.size, 1)
+
+
+class Moments(NamedTuple):
+    """Of each group's samples that count, on all devices."""
+
+    mean: Float[Array, "G"]
+    variance: Float[Array, "G"]
+    size: Int[Array, "G"]
 
 
 def tally(samples: Array, counts: Bool[Array, "*samples"]) -> Tally:
@@ -27,13 +36,19 @@ def tally(samples: Array, counts: Bool[Array, "*samples"]) -> Tally:
     return Tally(jnp.sum(samples, where=counts, dtype=jnp.float32), counts.sum(dtype=jnp.int32))
 
 
-def moments(config: Config, samples: Array, counts: Bool[Array, "*samples"]) -> tuple[Array, Array]:
-    """The mean and the variance of the samples that count, on all devices."""
-    mean = sharding.total(config, tally(samples, counts)).mean
-    return mean, sharding.total(config, tally(jnp.square(samples - mean), counts)).mean
+def moments(config: Config, ids: np.ndarray, samples: Array, counts: Bool[Array, "T E N"]) -> Moments:
+    is_member = ids == np.arange(ids.max() + 1)[:, None]
+
+    def by_group(values: Array) -> Array:
+        of_agents = jnp.sum(values, axis=(0, 1), where=counts)
+        return sharding.total(config, jnp.where(is_member, of_agents, 0).sum(axis=1))
+
+    size = by_group(counts.astype(jnp.int32))
+    mean = Tally(by_group(samples), size).mean
+    return Moments(mean, Tally(by_group(jnp.square(samples - mean[ids])), size).mean, size)
 
 
-def standardised(config: Config, samples: Array, counts: Bool[Array, "*samples"]) -> Array:
-    """Scaled so that the samples that count have mean 0 and variance 1. The others are 0."""
-    mean, variance = moments(config, samples, counts)
-    return jnp.where(counts, (samples - mean) / (jnp.sqrt(variance) + 1e-8), 0)
+def standardised(config: Config, ids: np.ndarray, samples: Array, counts: Bool[Array, "T E N"]) -> Array:
+    """Scaled so that each group's samples that count have mean 0 and variance 1. The others are 0."""
+    mean, variance, _ = moments(config, ids, samples, counts)
+    return jnp.where(counts, (samples - mean[ids]) / (jnp.sqrt(variance[ids]) + 1e-8), 0)

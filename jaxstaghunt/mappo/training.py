@@ -12,8 +12,7 @@ from jaxstaghunt.game.dice import Dice, Seed, as_key, dice_of
 from jaxstaghunt.mappo import sharding
 from jaxstaghunt.mappo.collection import Episode, Rollout, collect, start_episode
 from jaxstaghunt.mappo.config import Config, check_devices, make_config
-from jaxstaghunt.mappo.groups import group_ids, map_to_groups
-from jaxstaghunt.mappo.lessons import advantages_of, deal_minibatches, lessons_of
+from jaxstaghunt.mappo.batches import advantages_of, batch_of, deal_sequences
 from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_weights
 from jaxstaghunt.mappo.schedules import scheduled
 from jaxstaghunt.mappo.sharding import SHARED_OUT, WHOLE
@@ -77,19 +76,10 @@ def _advance(env: Env, config: Config, training: Training) -> tuple[Training, Me
     policy = TrainedPolicy(config, training.learners.weights)
 
     episodes, rollout = collect(env, policy, turn_seeds.reshape(-1, 2), progress, training.episodes)
-    advantages = advantages_of(config, rollout)
-    lessons, world = lessons_of(config, training.episodes, rollout, advantages)
-    teach = partial(
-        update,
-        env,
-        as_scheduled(config, progress),
-        deal_minibatches(config, deal_seed, len(world.turn)),
-        world,
-    )
-    learners, tallies = map_to_groups(group_ids(env, config), teach, training.learners, lessons, axis=2)
-    return Training(training.key, training.updates + 1, learners, episodes), _metrics(
-        config, rollout, learners, tallies
-    )
+    batch = batch_of(training.episodes, rollout, advantages_of(config, rollout))
+    sequences = deal_sequences(config, deal_seed, len(episodes.returns))
+    learners, *outcome = update(env, as_scheduled(config, progress), training.learners, batch, sequences)
+    return Training(training.key, training.updates + 1, learners, episodes), _metrics(config, rollout, *outcome)
 
 
 def as_scheduled(config: Config, progress: Float[Array, ""]) -> Config:
@@ -101,10 +91,10 @@ def as_scheduled(config: Config, progress: Float[Array, ""]) -> Config:
     )
 
 
-def _metrics(config: Config, rollout: Rollout, learners: Learner, of_steps: Tallies) -> Metrics:
+def _metrics(config: Config, rollout: Rollout, of_steps: Tallies, is_finite: Array) -> Metrics:
     """Means over the episodes that ended and the samples that counted. A mean of nothing is NaN."""
     of_episodes = {name: tally(values, rollout.ended) for name, values in rollout.outcome._asdict().items()}
-    tallies = sharding.total(config, of_episodes | jax.tree.map(jnp.sum, of_steps))
-    finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((tallies, learners))]
+    tallies = sharding.total(config, of_episodes | of_steps)
+    is_finite &= jnp.isfinite(jnp.stack([each.total for each in tallies.values()])).all()
     means = {name: total / count for name, (total, count) in tallies.items()}
-    return means | {"episodes": tallies["mean_return"].size, "finite": jnp.stack(finite).all()}
+    return means | {"episodes": tallies["mean_return"].size, "finite": is_finite}

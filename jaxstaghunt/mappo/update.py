@@ -1,4 +1,4 @@
-"""Improve the networks of one group. No group's data touches another's weights."""
+"""Improve every group's networks. No group's data touches another's weights."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,19 +6,21 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Int
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.mappo import losses, models, normaliser, sharding
+from jaxstaghunt.game.tuning import packed_scan
+from jaxstaghunt.mappo import losses, models, normaliser, optimiser, sharding
+from jaxstaghunt.mappo.batches import Batch, Minibatch, block_of, lay_out
 from jaxstaghunt.mappo.collection import chosen
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.inputs import World
-from jaxstaghunt.mappo.lessons import Lessons
+from jaxstaghunt.mappo.groups import Seating, group_ids, sum_by_group, take
 from jaxstaghunt.mappo.models import Weights
+from jaxstaghunt.mappo.optimiser import ADAM, Flat
 from jaxstaghunt.mappo.tallies import Tally, moments, standardised, tally
-
-ADAM = optax.scale_by_adam(eps=1e-5)
 
 Tallies = dict[str, Tally]
 
@@ -35,16 +37,12 @@ def new_learner(weights: Weights) -> Learner:
     return Learner(weights, ADAM.init(weights.actor), ADAM.init(weights.critic))
 
 
-def actor_loss(actor: Any, env: Env, config: Config, lessons: Lessons, world: World) -> tuple[Tally, Tallies]:
-    choices = lessons.choices
-    log_policy = _replay(
-        partial(models.log_policies, env, config, actor), lessons.actor_memory, lessons, world
-    )
+def actor_loss(env: Env, config: Config, actor: Any, block: Batch) -> tuple[Tally, Tallies]:
+    choices, model = block.choices, partial(models.log_policies, env, config, actor)
+    _, log_policy = jax.vmap(model)(block.actor_memory, choices.view, block.world)
     log_ratios = jnp.where(choices.active, chosen(log_policy, choices.action) - choices.log_probability, 0)
     terms = {
-        "actor_loss": losses.clipped_surrogate_loss(
-            jnp.exp(log_ratios), lessons.advantage, config.clip_range
-        ),
+        "actor_loss": losses.clipped_surrogate_loss(jnp.exp(log_ratios), block.advantage, config.clip_range),
         "entropy": losses.entropy(log_policy),
         "approximate_kl": losses.approximate_kl(log_ratios),
         "clipped_fraction": jnp.abs(jnp.expm1(log_ratios)) > config.clip_range,
@@ -53,90 +51,79 @@ def actor_loss(actor: Any, env: Env, config: Config, lessons: Lessons, world: Wo
     return loss, {name: tally(term, choices.active) for name, term in terms.items()}
 
 
-def critic_loss(
-    critic: Any, env: Env, config: Config, lessons: Lessons, world: World
-) -> tuple[Tally, Tallies]:
-    outputs = _replay(
-        partial(models.critic_outputs, env, config, critic), lessons.critic_memory, lessons, world
-    )
-    errors = losses.value_loss(outputs, lessons.choices.value, lessons.target, config.value_clip_range)
-    loss = tally(errors, lessons.choices.spawned)
+def critic_loss(env: Env, config: Config, critic: Any, block: Batch) -> tuple[Tally, Tallies]:
+    choices, model = block.choices, partial(models.critic_outputs, env, config, critic)
+    _, outputs = jax.vmap(model)(block.critic_memory, choices.view, block.world)
+    loss = tally(losses.value_loss(outputs, choices.value, block.target, config.value_clip_range), choices.spawned)
     return loss, {"critic_loss": loss}
 
 
-def mean_gradient(
-    loss: Callable, params: Any, env: Env, config: Config, *batch: Any
-) -> tuple[Any, Array, Tallies]:
-    """The gradient of the mean loss over all devices, whether any sample counted, and this device's tallies.
+def mean_gradients(
+    config: Config, loss: Callable, params: Float[Array, "G P"], batch: Batch, minibatch: Minibatch
+) -> tuple[Float[Array, "G P"], Bool[Array, "G"], Tallies]:
+    """Each group's gradient of its mean loss over all devices, whether any sample counted, and the tallies.
 
-    Devices hold unequal numbers of samples that count, so a mean of their means would be wrong.
+    Blocks and devices hold unequal numbers of samples that count, so a mean of their means would be wrong.
     """
 
-    def summed(params: Any) -> tuple[Array, tuple[Array, Tallies]]:
-        (total, count), tallies = loss(params, env, config, *batch)
+    def summed(params: Any, *rows: Array) -> tuple[Array, tuple[Array, Tallies]]:
+        (total, count), tallies = loss(params, block_of(batch, *rows))
         return total, (count, tallies)
 
-    gradient, (count, tallies) = jax.grad(summed, has_aux=True)(params)
-    gradient, count = sharding.total(config, (gradient, count))
-    return jax.tree.map(lambda leaf: leaf / jnp.maximum(count, 1), gradient), count > 0, tallies
+    groups, *rows = minibatch
+    axes = [0 if len(each) == len(groups) else None for each in rows]  # What blocks share is expanded once.
+    rows = [each if axis == 0 else each[0] for each, axis in zip(rows, axes, strict=True)]
+    gradients, (counts, tallies) = jax.vmap(jax.grad(summed, has_aux=True), (0, *axes))(take(params, groups), *rows)
+    by_group = partial(sum_by_group, groups, len(jax.tree.leaves(params)[0]))
+    gradients = jax.vmap(lambda tree: ravel_pytree(tree)[0])(jax.tree.map(by_group, gradients))
+    gradients, counts = sharding.total(config, (gradients, by_group(counts)))
+    return gradients / jnp.maximum(counts, 1)[:, None], counts > 0, tallies
 
 
 def update(
-    env: Env,
-    config: Config,
-    minibatches: Int[Array, "steps size"],
-    world: World,
-    learner: Learner,
-    lessons: Lessons,
-) -> tuple[Learner, Tallies]:
-    """A gradient step for each network on each minibatch."""
+    env: Env, config: Config, learners: Learner, batch: Batch, sequences: Int[Array, "steps S L"]
+) -> tuple[Learner, Tallies, Bool[Array, ""]]:
+    """A gradient step for each network on each minibatch. Also this device's tallies, and whether all is finite."""
+    ids, weights = group_ids(env, config), learners.weights
     if config.normalise_values:
-        learner = learner._replace(weights=_renormalised(config, learner.weights, lessons))
-    lessons = scaled(config, learner.weights, lessons)
+        weights = _renormalised(config, ids, weights, batch)
+    batch, seating = scaled(config, ids, weights, batch), Seating(ids, env.game.num_agents_to_spawn)
+    one = take(weights, 0)
 
-    def learn_from(learner: Learner, sequences: Array) -> tuple[Learner, Tallies]:
-        weights, batch = learner.weights, jax.tree.map(lambda leaf: leaf[sequences], (lessons, world))
-        actor, actor_adam, of_actor = _descend(
-            actor_loss, weights.actor, learner.actor_adam, env, config, batch
-        )
-        critic, critic_adam, of_critic = _descend(
-            critic_loss, weights.critic, learner.critic_adam, env, config, batch
-        )
-        return Learner(
-            Weights(actor, critic, weights.normaliser), actor_adam, critic_adam
-        ), of_actor | of_critic
+    def step(loss: Callable, like: Any, flat: Flat, minibatch: Minibatch) -> tuple[Flat, Tallies]:
+        params = jax.vmap(ravel_pytree(like)[1])(flat.params)
+        gradients, has_data, tallies = mean_gradients(config, partial(loss, env, config), params, batch, minibatch)
+        return jax.vmap(partial(optimiser.descend, config))(flat, gradients, has_data), tallies
 
-    return jax.lax.scan(learn_from, learner, minibatches)
+    def learn_from(networks: tuple[Flat, Flat], steps: Array) -> tuple[tuple[Flat, Flat], Tallies]:
+        minibatch = lay_out(seating, batch.choices.spawned, steps)
+        actor, of_actor = step(actor_loss, one.actor, networks[0], minibatch)
+        critic, of_critic = step(critic_loss, one.critic, networks[1], minibatch)
+        return (actor, critic), of_actor | of_critic
+
+    flatten, unflatten = jax.vmap(optimiser.flattened), jax.vmap(optimiser.unflattened)
+    networks = flatten(weights.actor, learners.actor_adam), flatten(weights.critic, learners.critic_adam)
+    networks, tallies = packed_scan(learn_from, networks, sequences)
+    (actor, actor_adam), (critic, critic_adam) = map(unflatten, networks, (weights.actor, weights.critic))
+    is_finite = jnp.isfinite(sum(jnp.sum(each.params + each.adam.nu) for each in networks))
+    learners = Learner(Weights(actor, critic, weights.normaliser), actor_adam, critic_adam)
+    return learners, jax.tree.map(jnp.sum, tallies), is_finite
 
 
-def scaled(config: Config, weights: Weights, lessons: Lessons) -> Lessons:
+def scaled(config: Config, ids: np.ndarray, weights: Weights, batch: Batch) -> Batch:
     """With standardised advantages, and values in the units of the critic's output."""
-    choices, to_output = lessons.choices, weights.normaliser.to_output
-    return lessons._replace(
+    choices, to_output = batch.choices, take(weights.normaliser, ids).to_output
+    return batch._replace(
         choices=choices._replace(value=to_output(choices.value)),
-        advantage=standardised(config, lessons.advantage, choices.active),
-        target=to_output(lessons.target),
+        advantage=standardised(config, ids, batch.advantage, choices.active),
+        target=to_output(batch.target),
     )
 
 
-def _replay(model: Callable, memory: Any, lessons: Lessons, world: World) -> Array:
-    return jax.vmap(model)(jax.tree.map(lambda leaf: leaf[:, 0], memory), lessons.choices.view, world)[1]
+def _renormalised(config: Config, ids: np.ndarray, weights: Weights, batch: Batch) -> Weights:
+    def of_group(old: Weights, mean: Array, variance: Array, size: Array) -> Weights:
+        new = normaliser.with_batch(old.normaliser, mean, variance)
+        critic = normaliser.in_new_units(old.critic, old.normaliser, new)
+        return optax.tree.where(size > 0, Weights(old.actor, critic, new), old)
 
-
-def _renormalised(config: Config, weights: Weights, lessons: Lessons) -> Weights:
-    counts, old = lessons.choices.spawned, weights.normaliser
-    new = normaliser.with_batch(old, *moments(config, lessons.target, counts))
-    renormalised = Weights(weights.actor, normaliser.in_new_units(weights.critic, old, new), new)
-    return optax.tree.where(sharding.total(config, counts.sum()) > 0, renormalised, weights)
-
-
-def _descend(
-    loss: Callable, params: Any, adam: Any, env: Env, config: Config, batch: tuple
-) -> tuple[Any, Any, Tallies]:
-    """One step of Adam. Without data there is none, or momentum alone would move the weights."""
-    gradient, has_data, tallies = mean_gradient(loss, params, env, config, *batch)
-    clipped, _ = optax.clip_by_global_norm(config.max_grad_norm).update(gradient, optax.EmptyState())
-    direction, next_adam = ADAM.update(clipped, adam)
-    stepped = optax.tree.add_scale(params, -config.learning_rate, direction)
-    params, adam = optax.tree.where(has_data, (stepped, next_adam), (params, adam))
-    return params, adam, tallies
+    return jax.vmap(of_group)(weights, *moments(config, ids, batch.target, batch.choices.spawned))

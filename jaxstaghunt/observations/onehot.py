@@ -127,6 +127,14 @@ class CompactOneHot(OneHot):
         return vectors.reshape(*field.shape[:-1], -1)
 
 
+def set_planes(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | None:
+    """The plane that each cell sets, or -1. None unless the planes are those of `onehot`."""
+    if not isinstance(encoder, OneHot) or type(encoder).planes is not OneHot.planes:
+        return None
+    entities = percept.things.astype(jnp.int32)
+    return entities - 1 - (0 if encoder.use_wounded_stag else entities > WOUNDED_STAG)
+
+
 def _group_sizes(game: Game) -> dict[str, int]:
     """The channels of each part. The last of an identity group means "not applicable"."""
     num_kinds = len(game.agent_config.kind_names)

@@ -37,9 +37,10 @@ def spec(game: Game) -> dict[str, Spec]:
 
 def features(game: Game, overview: dict[str, Array]) -> Float[Array, "*batch G"]:
     """Categories one-hot, and amounts scaled to about 1."""
-    grid, batch = overview["grid"], overview["grid"].shape[:-2]
+    batch = overview["grid"].shape[:-2]
+    grid, damage = (overview[name].reshape(*batch, -1) for name in ("grid", "damage"))
     health = jnp.where(grid == cells.STAG, game.stag_health, game.hare_health)
-    intact = 1 - overview["damage"] / health
+    intact = 1 - damage / health
     planes = [grid == cells.WALL, (grid == cells.STAG) * intact, (grid == cells.HARE) * intact]
     per_agent = [
         jax.nn.one_hot(overview["position"][..., 0], game.height),

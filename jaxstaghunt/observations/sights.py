@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from jaxstaghunt.game import bitsets
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import windows
 
@@ -32,19 +33,21 @@ def find_agents(
 ) -> tuple[Int[Array, "N S"], dict[str, Int[Array, "N S"]]]:
     """The spots of the agents in each window, and what each of `maps` says there."""
     area = is_agent.shape[-1]
-    nearness = area - np.argsort(windows.outwards(math.isqrt(area) // 2))
-    found, spots = jax.lax.top_k(is_agent * nearness.astype(np.float32), min(game.num_agents, area))
-    read = {name: jnp.take_along_axis(values, spots, axis=-1) for name, values in maps.items()}
-    return jax.tree.map(lambda values: jnp.where(found > 0, values.astype(jnp.int32), -1), (spots, read))
+    outwards, count = windows.outwards(math.isqrt(area) // 2), min(game.num_agents, area)
+    places = jax.vmap(lambda found: bitsets.smallest(found, count, -1))(bitsets.pack(is_agent[:, outwards]))
+    spots = jnp.asarray(outwards, jnp.int32)[places]
+    read = {name: jnp.take_along_axis(values, spots, -1, mode="clip") for name, values in maps.items()}
+    return jax.tree.map(lambda values: jnp.where(places < 0, -1, values.astype(jnp.int32)), (spots, read))
 
 
 def planes(game: Game, sight: Sight, shown: Iterable[int]) -> Float[Array, "*batch C V V"]:
     """A plane for each thing in `shown`, and one for the health of resources if that is seen."""
     side = math.isqrt(sight.things.shape[-1])
-    planes = (sight.things[..., None, :] == np.array(list(shown), np.uint8)[:, None]).astype(jnp.float32)
+    planes = [sight.things == thing for thing in shown]
     if sight.health is not None:
-        planes = jnp.concatenate([planes, sight.health[..., None, :] / toughest(game)], axis=-2)
-    return planes.reshape(*planes.shape[:-1], side, side)
+        planes.append(sight.health / toughest(game))
+    batch = sight.things.shape[:-1]
+    return joined(batch, planes).reshape(*batch, len(planes), side, side)
 
 
 def features(sight: Sight, agents: list[Array]) -> Float[Array, "*batch F"]:

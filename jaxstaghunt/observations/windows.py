@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Int
 from jaxstaghunt.game import cells, geometry
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.tuning import materialised
 
 Offsets = tuple[np.ndarray, np.ndarray]
 """For each spot of a window, in reading order: how far ahead it lies, and how far to the right."""
@@ -31,7 +32,7 @@ def window_cells(game: Game, state: State, offsets: Offsets, up: Any = 0) -> Int
 
     Index a painted scene with them. Past the edge they are `game.outside`, which is painted as wall.
     """
-    return geometry.cell_from(game, state.cell[:, None], jnp.asarray(up)[..., None], *offsets)
+    return materialised(geometry.cell_from(game, state.cell[:, None], jnp.asarray(up)[..., None], *offsets), state.turn)
 
 
 def within(game: Game, state: State, radius: int) -> Bool[Array, "N H W"]:

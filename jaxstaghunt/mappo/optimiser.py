@@ -1,0 +1,34 @@
+"""Adam for one network of one group, on a flat vector: a step is then a few kernels, not a few for each array."""
+
+from typing import Any, NamedTuple
+
+import optax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, Float
+
+from jaxstaghunt.mappo.config import Config
+
+ADAM = optax.scale_by_adam(eps=1e-5)
+
+
+class Flat(NamedTuple):
+    params: Float[Array, "P"]
+    adam: optax.ScaleByAdamState
+
+
+def flattened(params: Any, adam: Any) -> Flat:
+    params, mu, nu = (ravel_pytree(tree)[0] for tree in (params, adam.mu, adam.nu))
+    return Flat(params, adam._replace(mu=mu, nu=nu))
+
+
+def unflattened(flat: Flat, like: Any) -> tuple[Any, Any]:
+    """The parameters and Adam's state, as trees like `like`."""
+    unravel = ravel_pytree(like)[1]
+    return unravel(flat.params), flat.adam._replace(mu=unravel(flat.adam.mu), nu=unravel(flat.adam.nu))
+
+
+def descend(config: Config, flat: Flat, gradient: Float[Array, "P"], has_data: Bool[Array, ""]) -> Flat:
+    """One step. Without data there is none, or momentum alone would move the weights."""
+    clipped, _ = optax.clip_by_global_norm(config.max_grad_norm).update(gradient, optax.EmptyState())
+    direction, adam = ADAM.update(clipped, flat.adam)
+    return optax.tree.where(has_data, Flat(flat.params - config.learning_rate * direction, adam), flat)
