@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
 
-from jaxstaghunt.game.tuning import SHORT, short_sum
+from jaxstaghunt.game.tuning import SHORT, materialised, short_sum
 
 Bitset = UInt32[Array, "*batch words"]
 
@@ -55,7 +55,9 @@ def without(bitset: Bitset, members: Int[Array, "count"]) -> Bitset:
 def draw(bitset: Bitset, roll: UInt32[Array, ""]) -> tuple[Int[Array, ""], Bool[Array, ""]]:
     """A uniformly random member, chosen by the random bits `roll`, and whether there is one."""
     size = _size(bitset)
-    return _nth(bitset, lax.rem(roll, jnp.maximum(size, 1))), size > 0
+    member = jnp.where(size > 0, _nth(bitset, lax.rem(roll, jnp.maximum(size, 1))), -1)
+    (member,) = materialised(member[None], roll)
+    return jnp.maximum(member, 0), member >= 0
 
 
 def smallest(bitset: Bitset, count: int, fill: int) -> Int[Array, "count"]:

@@ -1,6 +1,7 @@
 """Ways to make XLA compile what we mean. None of them changes a result."""
 
 import functools
+import math
 from collections import ChainMap
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Int
 
 Result = TypeVar("Result")
 
@@ -82,6 +83,17 @@ def short_scan(step: Callable, start: Any, inputs: Any) -> tuple[Any, Any]:
 def short_sum(array: Array) -> Array:
     """Over the first axis. If that is short, a CPU adds faster than it reduces."""
     return functools.reduce(jnp.add, jnp.unstack(array)) if len(array) <= SHORT else array.sum(axis=0)
+
+
+def running_totals(counts: Int[Array, "rows n"]) -> Int[Array, "rows n"]:
+    """`cumsum` along short rows, as two sums of shifted copies. A CPU vectorises these, and not its own."""
+    size, unknown = counts.shape[1], counts[0, 0]
+    side = math.isqrt(size - 1) + 1
+    totals = jnp.pad(counts, ((0, 0), (side * side - 1, 0)))
+    for stride, length in (side, size + side - 1), (1, size):
+        totals = materialised(totals, unknown)
+        totals = sum(totals[:, start : start + length] for start in range(0, side * stride, stride))
+    return materialised(totals, unknown)
 
 
 def packed_scan(step: Callable, start: Any, inputs: Any) -> tuple[Any, Any]:

@@ -46,7 +46,7 @@ class Individual(Encoder):
 
     def observe(self, game: Game, state: State) -> dict[str, Array]:
         ahead, right = self._offsets()
-        codes = _scene(game, state)[windows.window_cells(game, state, (ahead, right), state.facing)]
+        codes = windows.cut_out(game, state, _scene(game, state), (ahead, right), state.facing)
         own = jnp.where(state.ready, HARE, FLOOR)  # A ready agent sees what it carries, as a hare.
         codes = jnp.where((ahead == 0) & (right == 0), own[:, None], codes)
         codes = codes.reshape(-1, self.view_size, self.view_size)

@@ -83,7 +83,7 @@ class OneHot(Encoder):
         scene = windows.with_agents(
             state, _code(game, self._entities(game, state)), _code(game, AGENT, **shown)
         )
-        field = scene[windows.window_cells(game, state, windows.centred(self.vision_radius), up)]
+        field = windows.cut_out(game, state, scene, windows.centred(self.vision_radius), up)
         if turned:
             field = _with_facings_from(field, up[:, None])
         own = _code(game, AGENT, **identity, facing=0 * up if self.rotate_view else state.facing)

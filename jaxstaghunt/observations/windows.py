@@ -30,9 +30,15 @@ def outwards(radius: int) -> np.ndarray:
 def window_cells(game: Game, state: State, offsets: Offsets, up: Any = 0) -> Int[Array, "N spots"]:
     """The cells of each agent's window, in which ahead is the facing `up`: one for all, or one each.
 
-    Index a painted scene with them. Past the edge they are `game.outside`, which is painted as wall.
+    Past the edge they are `game.outside`, which is painted as wall.
     """
-    return materialised(geometry.cell_from(game, state.cell[:, None], jnp.asarray(up)[..., None], *offsets), state.turn)
+    return geometry.cell_from(game, state.cell[:, None], jnp.asarray(up)[..., None], *offsets)
+
+
+def cut_out(game: Game, state: State, scene: Array, offsets: Offsets, up: Any = 0) -> Int[Array, "N spots"]:
+    """Each agent's window of a painted scene."""
+    window = materialised(window_cells(game, state, offsets, up), state.turn)
+    return scene.at[window].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def within(game: Game, state: State, radius: int) -> Bool[Array, "N H W"]:
