@@ -7,7 +7,7 @@ from jaxstaghunt.game import bitsets, cells, layout
 from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import while_needed
+from jaxstaghunt.game.tuning import materialised, while_needed
 
 
 def age_cells(game: Game, state: State) -> State:
@@ -67,7 +67,7 @@ def _regrow_elsewhere(game: Game, rolls: Rolls, state: State) -> State:
         soil = jnp.where(returns, options & ~bitsets.only(target, soil), soil)
         return words, due & ~just_site, soil
 
-    due = bitsets.pack(_is_due(game, state.words))
+    due = bitsets.pack(materialised(_is_due(game, state.words).astype(jnp.uint8), state.turn))
     words, *_ = while_needed(
         lambda carry: carry[1].any(), regrow_one, (state.words, due, soil), len(rolls) // 2
     )
