@@ -1,6 +1,7 @@
 """The return after training, beside that of random play. Each run starts cold, in a new process."""
 
 import argparse
+import contextlib
 import itertools
 import time
 from typing import Any
@@ -39,13 +40,28 @@ def first_to_reach(rows: list[Row], target: float) -> Row | None:
     return None
 
 
+def train_until(target: float, seed: int, **options: Any) -> Row | None:
+    """The row at which `StagHunt-Pair-v0` first reaches the target. The run stops there."""
+    rows: list[Row] = []
+
+    def note(row: Row) -> None:
+        rows.append(row)
+        if row["episodes"] and row["mean_return"] >= target and first_to_reach(rows, target):
+            raise StopIteration
+
+    with contextlib.suppress(StopIteration):
+        mappo.train(jsh.make("StagHunt-Pair-v0"), seed=seed, on_update=note, **options)
+    return first_to_reach(rows, target)
+
+
 def random_play(env_id: str) -> str:
     return cells(evaluate(jsh.make(env_id), seed=EVALUATION_SEED))
 
 
 def trained(arguments: argparse.Namespace, observation: str, variant: str, seed: int, started: float) -> str:
     env = jsh.make(arguments.env, observation=observation)
-    run = mappo.train(env, seed=seed, total_steps=arguments.total_steps, **VARIANTS[variant])
+    options = {name: value for name in ("preset", "total_steps") if (value := getattr(arguments, name))}
+    run = mappo.train(env, seed=seed, **options, **VARIANTS[variant])
     row = first_to_reach(run.metrics, arguments.target)
     reached = f"{row['steps']:,} | {row['timestamp'] - started:.0f}" if row else "never | "
     minutes = (run.metrics[-1]["timestamp"] - started) / 60
@@ -58,8 +74,9 @@ def main() -> None:
     parser.add_argument("--observations", nargs="+", choices=ENCODERS, default=list(ENCODERS))
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["default"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    parser.add_argument("--total-steps", type=int, default=3_000_000)
-    parser.add_argument("--target", type=float, default=500, help="report when this return is first reached")
+    parser.add_argument("--preset", choices=("quick", "large", "paper"))
+    parser.add_argument("--total-steps", type=int)
+    parser.add_argument("--target", type=float, default=700, help="report when this return is first reached")
     arguments = parser.parse_args()
 
     print(in_new_process(machine.describe), end="\n\n")

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import NamedTuple
 from unittest import mock
 
 import jax
 
-from benchmarks import machine, trials
+from benchmarks import hlo, machine, trials
 from benchmarks.timing import Trial
 
 TRIALS: dict[str, Callable[[], Trial]] = {
@@ -22,6 +23,7 @@ TRIALS: dict[str, Callable[[], Trial]] = {
     "30 agents": partial(
         trials.game, 256, observation="individual", agent_config=[{}] * 30, height=37, width=37
     ),
+    "tokens": partial(trials.game, 1024, observation="tokens"),
     "training": partial(trials.training, 128),
 }
 # Each part's functions, where they are looked up. A kernel counts for the innermost part that it is in.
@@ -37,9 +39,49 @@ PARTS = {
         "jaxstaghunt.mappo.models._actor_inputs",
         "jaxstaghunt.mappo.models._critic_inputs",
     ],
+    "looking up rows of weights": ["jaxstaghunt.mappo.lookups._sum_of_rows"],
+    "gathering minibatches and weights": ["jaxstaghunt.mappo.minibatches.take"],
+    "Adam": ["jaxstaghunt.mappo.optimiser.step"],
     "the benchmark's random actions": ["jax.random.randint"],
 }
-INSTRUCTION = re.compile(r"^\s*(?:ROOT )?%?([\w.\-]+) = .*? ([\w\-]+)\((.*)$", re.MULTILINE)
+
+
+class Kernel(NamedTuple):
+    name: str
+    writes: str = ""
+    origin: str = ""  # Its operation, and the functions that it was traced in.
+
+
+def kernel_times(trial: Trial) -> Counter[Kernel]:
+    """Nanoseconds in each kernel, over one call after a first."""
+    key = jax.random.key(0)
+    compiled = jax.jit(trial.call).lower(trial.carry, key).compile()
+    kernels = {
+        _plain(name): Kernel(name, re.sub(r"\{.*?\}", "", each.shape), f"{each.opcode} {each.attributes}")
+        for computation in hlo.parse(compiled.as_text() or "").values()
+        for name, each in computation.items()
+    }
+    carry, times = jax.block_until_ready(compiled(trial.carry, key)), Counter[Kernel]()
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder):
+            jax.block_until_ready(compiled(carry, key))
+        trace = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
+    planes = list(trace.planes)
+    on_device = [plane for plane in planes if plane.name.startswith(("/device:GPU", "/device:TPU"))]
+    for line in (line for plane in on_device or planes for line in plane.lines):
+        is_stream = line.name.startswith("Stream")  # All in it is a kernel, though perhaps a library's.
+        for event in line.events:
+            kernel = kernels.get(_plain(event.name), Kernel(event.name) if is_stream else None)
+            if kernel and not kernel.origin.startswith(hlo.CONTROL):  # Their time is that of their contents.
+                times[kernel] += int(event.duration_ns)
+    if not times:
+        raise RuntimeError("the profiler recorded no kernel")
+    return times
+
+
+def _plain(name: str) -> str:
+    """A GPU's kernel is named after its instruction, with underscores for its punctuation."""
+    return re.sub(r"\W", "_", name.partition(" = ")[0].lstrip("%"))
 
 
 def shares(make: Callable[[], Trial]) -> dict[str, float]:
@@ -50,31 +92,20 @@ def shares(make: Callable[[], Trial]) -> dict[str, float]:
                     mock.patch(path, jax.named_call(resolve_name(path), name=f"part{number}_"))
                 )
         jax.clear_caches()
-        trial, key = make(), jax.random.key(0)
-        compiled = jax.jit(trial.call).lower(trial.carry, key).compile()
-    parts = {
-        name: _part_of(name, kind, rest) for name, kind, rest in INSTRUCTION.findall(compiled.as_text() or "")
-    }
-    carry, times = jax.block_until_ready(compiled(trial.carry, key)), Counter[str]()
-    with tempfile.TemporaryDirectory() as folder:
-        with jax.profiler.trace(folder):
-            jax.block_until_ready(compiled(carry, key))
-        trace = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
-    for event in (event for plane in trace.planes for line in plane.lines for event in line.events):
-        if part := parts.get(event.name):
-            times[part] += int(event.duration_ns)
-    return {part: time / times.total() for part, time in times.items()}
+        times, parts = kernel_times(make()), Counter[str]()
+    for kernel, nanoseconds in times.items():
+        parts[_part_of(kernel)] += nanoseconds
+    return {part: nanoseconds / parts.total() for part, nanoseconds in parts.items()}
 
 
-def _part_of(name: str, kind: str, rest: str) -> str | None:
-    if kind in ("while", "call", "conditional"):
-        return None  # Their time is that of their contents.
-    is_library_call = "ynn" in name and "reduce" not in rest  # A CPU hands products and some sums to YNNPACK.
-    if kind == "dot" or "dot_general" in rest or is_library_call:
+def _part_of(kernel: Kernel) -> str:
+    # A CPU hands products and some sums to YNNPACK.
+    is_library_call = "ynn" in kernel.name and "reduce" not in kernel.origin
+    if kernel.origin.startswith("dot ") or is_library_call:
         return "matrix products"
-    if numbers := re.findall(r"part(\d+)_", rest):
+    if numbers := re.findall(r"part(\d+)_", kernel.origin):
         return list(PARTS)[int(numbers[-1])]
-    return "copies that XLA inserts" if "copy" in name else "the rest"
+    return "copies that XLA inserts" if kernel.origin.startswith("copy ") else "the rest"
 
 
 def main() -> None:

@@ -39,9 +39,8 @@ def looped(step: Callable[[Any, PRNGKeyArray], Any], carry: Any, num_envs: int) 
     """
 
     def loop(carry: Any, key: PRNGKeyArray) -> Any:
-        return jax.lax.scan(lambda carry, key: (step(carry, key), None), carry, jax.random.split(key, TURNS))[
-            0
-        ]
+        keys = jax.random.split(key, TURNS)
+        return jax.lax.scan(lambda carry, key: (step(carry, key), None), carry, keys)[0]
 
     return Trial(carry, loop, num_envs * TURNS)
 
@@ -52,7 +51,7 @@ def compare(trials: Mapping[Name, Callable[[], Trial]], repeats: int) -> dict[Na
     for name, make in trials.items():
         print(f"compiling {name}", file=sys.stderr)
         try:
-            stopwatches[name] = _Stopwatch(make())
+            stopwatches[name] = Stopwatch(make())
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
@@ -68,7 +67,7 @@ def compare(trials: Mapping[Name, Callable[[], Trial]], repeats: int) -> dict[Na
     }
 
 
-class _Stopwatch:
+class Stopwatch:
     def __init__(self, trial: Trial) -> None:
         jax.clear_caches()
         started = time.perf_counter()
@@ -89,7 +88,11 @@ class _Stopwatch:
         return self.steps / seconds
 
 
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+def new_process() -> ProcessPoolExecutor:
     """Every compilation is then cold, and the peak memory is that of one measurement."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with new_process() as pool:
         return pool.submit(function, *arguments).result()

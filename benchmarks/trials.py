@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -52,10 +53,12 @@ class Dense(OneHot):
     planes = jsh.Encoder.planes  # type: ignore[assignment]
 
 
-def training(num_envs: int, members: int = 1, **params: Any) -> Trial:
+def training(
+    num_envs: int, members: int = 1, options: Mapping[str, Any] | None = None, **params: Any
+) -> Trial:
     """The program that `train` and `sweep` call, with `num_envs` for each member."""
     env = jsh.make("StagHunt-v0", **params)
-    config = make_config(env, {"num_envs": num_envs, "total_steps": 10**12})
+    config = make_config(env, {**(options or {}), "num_envs": num_envs, "total_steps": 10**12})
     runs = [(env, config, begin(env, config, jax.random.key(seed))) for seed in range(members)]
     envs, configs, trainings = jax.tree.map(lambda *leaves: jnp.stack(leaves), *runs)
     updates = config.updates_in(TRAINING_STEPS // members)

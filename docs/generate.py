@@ -17,6 +17,7 @@ from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.roster import Member, read_roster
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.plans import Saving
+from jaxstaghunt.mappo.presets import PRESETS
 
 NOTICE = "<!-- Written by docs/generate.py. Change that script, not this page. -->"
 
@@ -96,6 +97,19 @@ def options_table(owner: type, **defaults: str) -> str:
     return table(("name", "default", "range", "swept", "meaning"), rows)
 
 
+def presets_table() -> str:
+    names = [name for name in options.options_of(Config) if any(name in each for each in PRESETS.values())]
+    rows = [
+        (
+            f"`{name}`",
+            literal(getattr(Config, name)),
+            *(literal(each[name]) if name in each else "" for each in PRESETS.values()),
+        )
+        for name in names
+    ]
+    return table(("name", "usual", *(f"`{preset}`" for preset in PRESETS)), rows)
+
+
 def encoder_tables() -> Iterable[str]:
     for name in VIEWS:
         yield f"### {name}"
@@ -122,6 +136,9 @@ def parameters_page() -> str:
         "These are keywords of `mappo.learn`, `mappo.train` and `mappo.sweep`, and flags of the commands.\n"
         "[Training](training.md) explains them. Runs that differ only in swept values share a compilation.",
         options_table(Config, num_devices="all", bootstrap_truncation="depends on the encoder"),
+        "## Presets",
+        "A [preset](training.md#presets) changes these defaults. An empty cell keeps the usual one.",
+        presets_table(),
         "## Saving",
         "`mappo.train`, `mappo.sweep` and the commands take these too. See [Runs](runs.md).",
         options_table(Saving),

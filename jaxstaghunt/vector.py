@@ -73,7 +73,9 @@ def restart_ended(start: Callable[[Int[Array, ""]], Batch], batch: Batch, ended:
         def restart_group(carry: tuple[Batch, Array]) -> tuple[Batch, Array]:
             batch, waiting = carry
             group = next_group(waiting)
-            batch = jax.tree.map(lambda old, new: old.at[group].set(new, mode="drop"), batch, jax.vmap(start)(group))
+            batch = jax.tree.map(
+                lambda old, new: old.at[group].set(new, mode="drop"), batch, jax.vmap(start)(group)
+            )
             return batch, waiting & (numbers > group[-1])
 
         # A `cond` under an outer `vmap` would pay for a reset in every step.

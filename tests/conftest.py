@@ -18,3 +18,13 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, default=1, help="repeat each test that learns with so many seeds")
+
+
+def pytest_generate_tests(metafunc):
+    """Rounding differs between machines, and acts like another seed. So such a test must pass with any."""
+    if "training_seed" in metafunc.fixturenames:
+        metafunc.parametrize("training_seed", range(metafunc.config.getoption("seeds")))

@@ -9,14 +9,17 @@ import jax.numpy as jnp
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt import mappo
 from jaxstaghunt.game import tuning
 from jaxstaghunt.mappo import loop
 from jaxstaghunt.mappo.config import make_config
 from jaxstaghunt.mappo.training import begin
 from jaxstaghunt.observations import ENCODERS
+from tests.manual import ROOT
+from tests.mappo.toys import BRIEF, SMALL
 from tests.scenes import KEY
 
-OF_THE_COMPILER = {"Sharding", "mhlo.topk", "stablehlo.dynamic_top_k"}
+OF_THE_COMPILER = {"Sharding"}
 
 
 def exported(function, *arguments, platforms=("cuda", "tpu")):
@@ -67,31 +70,58 @@ def test_only_a_cpu_gets_the_scatter_that_stops_fusion():
     assert ("stablehlo.scatter" in cpu, "stablehlo.scatter" in gpu) == (True, False)
 
 
-def test_the_form_for_accelerators_plays_the_same_game(monkeypatch):
-    def play():
-        env = jsh.make(
-            height=5,
-            width=6,
-            max_turns=15,
-            vision_radius=1,
-            agent_health=1,
-            respawn_lag=2,
-            resource_density=0.6,
-        )
-        batch = jsh.VectorEnv(env, 4)
+def assert_both_forms_agree(monkeypatch, work, **tolerance):
+    usual = work()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    jax.clear_caches()
+    try:
+        chex.assert_trees_all_close(work(), usual, **{"rtol": 0, "atol": 0} | tolerance)
+    finally:
         jax.clear_caches()
 
-        def turn(states, key):
-            return batch.step(key, states, jax.random.choice(key, jnp.array([1, 5, 7, 8]), (4, 3)))
 
+@pytest.mark.parametrize(
+    "params", [{"vision_radius": 1}, {"num_agents": 6, "observation": "tokens"}], ids=["few", "many"]
+)
+def test_the_form_for_accelerators_plays_the_same_game(monkeypatch, params):
+    env = jsh.make(
+        height=5,
+        width=6,
+        max_turns=15,
+        random_max_turns=True,
+        agent_health=1,
+        respawn_lag=2,
+        resource_density=0.6,
+        **params,
+    )
+    batch = jsh.VectorEnv(env, 20)
+
+    def turn(states, key):
+        return batch.step(key, states, jax.random.choice(key, jnp.array([1, 5, 7, 8]), (20, env.num_agents)))
+
+    def play():
         timesteps = jax.lax.scan(turn, batch.reset(KEY)[0], jax.random.split(KEY, 40))[1]
         assert min(timesteps.events.removed.sum(), timesteps.events.hares.sum()) > 5
         return timesteps
 
-    usual = play()
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, default, cpu: default(*arguments))
-    chex.assert_trees_all_equal(play(), usual)
-    jax.clear_caches()
+    assert_both_forms_agree(monkeypatch, play)
+
+
+def test_the_form_for_accelerators_learns_the_same(monkeypatch):
+    env = jsh.make(**SMALL, use_wounded_stag=True, heal_delay=3)
+
+    def learn():
+        policy, metrics = mappo.learn(env, KEY, **BRIEF | {"rollout_length": 6})
+        return policy.weights, metrics
+
+    assert_both_forms_agree(monkeypatch, learn, atol=1e-5)
+
+
+def test_one_module_asks_for_the_platform():
+    asking = [
+        path.name for path in (ROOT / "jaxstaghunt").rglob("*.py") if "platform_dependent" in path.read_text()
+    ]
+    assert asking == ["tuning.py"]
 
 
 def test_needless_work_is_skipped_under_nested_vmaps():

@@ -10,7 +10,7 @@ from jaxstaghunt.cli.output import print_rows, say, training_progress
 from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.mappo import hosts, runs
-from jaxstaghunt.mappo.plans import Plan, make_plan
+from jaxstaghunt.mappo.plans import Plan, advise_on_size, make_plan
 from jaxstaghunt.options import Boolean, option, take
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.registry import DEFAULT_ID, make
@@ -41,6 +41,7 @@ def run(settings: Settings) -> None:
 def _started(settings: Settings) -> tuple[Plan, Path]:
     env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
     plan = make_plan(env, settings.get("seed", 0), settings.get("init_from"), training.options(settings))
+    advise_on_size(settings)
     folder = training.out_folder(settings, f"{env.id}-seed{plan.seed}")
     runs.claim(folder, plan)
     return plan, folder

@@ -14,6 +14,7 @@ from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.plans import SETTINGS, Saving
+from jaxstaghunt.mappo.presets import PRESET
 from jaxstaghunt.options import Boolean, Integer, mapping, option, options_of, take, text
 
 PROCESSES: flags.Flags = {
@@ -28,6 +29,7 @@ FLAGS: flags.Flags = {
     "resume": option(None, text, "go on with the work in this folder"),
     "init_from": option(None, text, "start from the weights of the run in this folder"),
     "partners": option(None, mapping, "built-in players that hold seats, as in '{1: hare_hunter}'"),
+    "preset": PRESET,
     **options_of(Saving),
     **options_of(Config),
     **PROCESSES,

@@ -38,7 +38,7 @@ def _plan(game: Game) -> np.ndarray:
     return cells.padded(layout.plan(game), "W")
 
 
-def _fixed_terrain(game: Game) -> cells.Cells:
+def fixed_terrain(game: Game) -> cells.Cells:
     plan = _plan(game)
     terrain = np.select([plan == "W", plan == "1", plan == "2"], [cells.WALL, cells.STAG, cells.HARE])
     return jnp.asarray(terrain, jnp.int32)
@@ -46,12 +46,12 @@ def _fixed_terrain(game: Game) -> cells.Cells:
 
 def _map_terrain(game: Game, rolls: Rolls) -> cells.Cells:
     species = jnp.where(uniform(rolls) < game.stag_probability, cells.STAG, cells.HARE)
-    return jnp.where(_plan(game) == "a", species, _fixed_terrain(game))
+    return jnp.where(_plan(game) == "a", species, fixed_terrain(game))
 
 
 def _walls(game: Game, rolls: Rolls) -> cells.Cells:
     is_wall = uniform(rolls) < game.wall_density
-    return _fixed_terrain(game).at[layout.pillars(game)].set(jnp.where(is_wall, cells.WALL, cells.FLOOR))
+    return fixed_terrain(game).at[layout.pillars(game)].set(jnp.where(is_wall, cells.WALL, cells.FLOOR))
 
 
 def _scatter_resources(game: Game, rolls: Rolls, state: State) -> State:

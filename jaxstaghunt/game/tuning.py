@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import jax
@@ -42,6 +42,15 @@ def unless_needless(is_needed: Bool[Array, ""], work: Callable[[], Result], noth
     return lax.cond(_any_in_batch(is_needed), work, lambda: nothing)
 
 
+def unless_needless_or_cheap(
+    is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result, rounds: int
+) -> Result:
+    """The same, but an accelerator does a few `rounds` of work anyway, sooner than wait for the host."""
+    work = jax.jit(work)
+    skipping = functools.partial(unless_needless, is_needed, work, nothing)
+    return by_platform(cpu=skipping, accelerator=work) if rounds <= FEW_ROUNDS else skipping()
+
+
 @jax.custom_batching.custom_vmap
 def _any_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
     return flag
@@ -64,10 +73,12 @@ def while_needed(
     def goes_on(carry: tuple[Array, Result]) -> Array:
         return (carry[0] < at_most) & _any_in_batch(is_needed(carry[1]))
 
+    def stop_early() -> Result:
+        return lax.while_loop(goes_on, lambda carry: (carry[0] + 1, step(*carry)), (jnp.int32(0), start))[1]
+
     step = jax.jit(step)  # Both forms then share one trace.
     return by_platform(
-        cpu=lambda: lax.while_loop(goes_on, lambda carry: (carry[0] + 1, step(*carry)), (jnp.int32(0), start))[1],
-        accelerator=lambda: lax.fori_loop(0, at_most, step, start, unroll=at_most <= FEW_ROUNDS),
+        stop_early, lambda: lax.fori_loop(0, at_most, step, start, unroll=at_most <= FEW_ROUNDS)
     )
 
 
@@ -76,13 +87,18 @@ def short_scan(step: Callable, start: Any, inputs: Any) -> tuple[Any, Any]:
     if len(jax.tree.leaves(inputs)[0]) > FEW_ROUNDS:
         return lax.scan(step, start, inputs)
     return by_platform(
-        cpu=lambda: lax.scan(step, start, inputs), accelerator=lambda: lax.scan(step, start, inputs, unroll=True)
+        cpu=lambda: lax.scan(step, start, inputs),
+        accelerator=lambda: lax.scan(step, start, inputs, unroll=True),
     )
 
 
 def short_sum(array: Array) -> Array:
     """Over the first axis. If that is short, a CPU adds faster than it reduces."""
-    return functools.reduce(jnp.add, jnp.unstack(array)) if len(array) <= SHORT else array.sum(axis=0)
+    return _added(jnp.unstack(array)) if len(array) <= SHORT else array.sum(axis=0)
+
+
+def _added(terms: Iterable[Array]) -> Array:
+    return functools.reduce(jnp.add, terms)
 
 
 def running_totals(counts: Int[Array, "rows n"]) -> Int[Array, "rows n"]:
@@ -92,7 +108,7 @@ def running_totals(counts: Int[Array, "rows n"]) -> Int[Array, "rows n"]:
     totals = jnp.pad(counts, ((0, 0), (side * side - 1, 0)))
     for stride, length in (side, size + side - 1), (1, size):
         totals = materialised(totals, unknown)
-        totals = sum(totals[:, start : start + length] for start in range(0, side * stride, stride))
+        totals = _added(totals[:, start : start + length] for start in range(0, side * stride, stride))
     return materialised(totals, unknown)
 
 
@@ -120,10 +136,12 @@ def _packed(tree: Any) -> tuple[list[Array], Callable[[list[Array]], Any]]:
     """A vector for each dtype, and the way back."""
     leaves, structure = jax.tree.flatten(tree)
     dtypes = dict.fromkeys(leaf.dtype for leaf in leaves)
-    parts = [ravel_pytree({at: leaf for at, leaf in enumerate(leaves) if leaf.dtype == dtype}) for dtype in dtypes]
+    parts = [
+        ravel_pytree({at: leaf for at, leaf in enumerate(leaves) if leaf.dtype == dtype}) for dtype in dtypes
+    ]
 
     def unpack(vectors: list[Array]) -> Any:
         found = ChainMap(*(unravel(vector) for (_, unravel), vector in zip(parts, vectors, strict=True)))
-        return structure.unflatten(found[at] for at in range(len(leaves)))
+        return jax.tree.unflatten(structure, [found[at] for at in range(len(leaves))])
 
     return [vector for vector, _ in parts], unpack

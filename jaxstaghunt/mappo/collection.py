@@ -16,7 +16,7 @@ from jaxstaghunt.game.tuning import packed_scan, unless_needless
 from jaxstaghunt.game.turn import play_turn
 from jaxstaghunt.mappo import sharding
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.groups import take
+from jaxstaghunt.mappo.indexing import take
 from jaxstaghunt.mappo.inputs import View, World, view_of, world_of
 from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.networks import Memory, blank_memory
@@ -61,6 +61,7 @@ class Rollout(NamedTuple):
     outcome: Outcome  # Meaningful where the episode ended.
 
 
+@jax.jit
 def start_episode(env: Env, policy: TrainedPolicy, seed: Seed, progress: Array, number: Array) -> Episode:
     """In the environment with that number in the whole batch."""
     task = draw_task(policy.config.tasks, _dice(seed, number, TASK), number, progress)
@@ -106,19 +107,30 @@ def _play_turns(
 ) -> tuple[Episode, Rollout]:
     """One turn in each environment."""
     before, views, worlds = _look(env, config, episodes)
-    actor_memory, log_policy = log_policies(env, config, weights.actor, before, views, worlds, episodes.memory.actor)
+    actor_memory, log_policy = log_policies(
+        env, config, weights.actor, before, views, worlds, episodes.memory.actor
+    )
     critic_memory, value = values(env, config, weights, before, views, worlds, episodes.critic_memory)
     played, actions, reward = jax.vmap(partial(_play_turn, env, config, seed))(numbers, episodes, log_policy)
     learns = ~np.isin(np.arange(env.num_agents), list(config.partners))[None]
     turn = Rollout(
-        choices=Choices(views, actions, chosen(log_policy, actions), value, before.active & learns, before.spawned & learns),
+        choices=Choices(
+            views,
+            actions,
+            chosen(log_policy, actions),
+            value,
+            before.active & learns,
+            before.spawned & learns,
+        ),
         world=worlds,
         reward=reward / largest_prize(env, config.tasks),
         value_after=jnp.zeros_like(value),
         ended=played.state.is_over,
         outcome=outcome(played.state, played.returns),
     )
-    return played._replace(memory=played.memory._replace(actor=actor_memory), critic_memory=critic_memory), turn
+    return played._replace(
+        memory=played.memory._replace(actor=actor_memory), critic_memory=critic_memory
+    ), turn
 
 
 def _play_turn(
@@ -130,9 +142,14 @@ def _play_turn(
     state, events = play_turn(env.game, _dice(seed, number, TURN), episode.state, actions)
     returns = episode.returns + state.last_reward
     reward = learning_reward(config.reward, Turn(env, state, events, state.last_reward, returns))
-    return episode._replace(state=state, returns=returns, memory=PolicyMemory(actor, partners)), actions, reward
+    return (
+        episode._replace(state=state, returns=returns, memory=PolicyMemory(actor, partners)),
+        actions,
+        reward,
+    )
 
 
+@jax.jit
 def _look(env: Env, config: Config, episodes: Episode) -> tuple[State, View, World]:
     def look(state: State, task: Task) -> tuple[State, View, World]:
         own = with_task(env, task)

@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array
 
 from jaxstaghunt.env import Env
+from jaxstaghunt.mappo.presets import PRESET, PRESETS
 from jaxstaghunt.mappo.rewards import REWARDS
 from jaxstaghunt.mappo.schedules import SCHEDULES
 from jaxstaghunt.mappo.tasks import Tasks, read_tasks
@@ -23,7 +24,9 @@ from jaxstaghunt.options import (
     is_traced,
     mapping,
     option,
+    options_of,
     swept,
+    take,
     with_leaves,
 )
 from jaxstaghunt.policies.interface import Policy, as_policy
@@ -118,8 +121,8 @@ class Config(struct.PyTreeNode):
 def make_config(env: Env, hyperparameters: Mapping[str, Any]) -> Config:
     given = dict(hyperparameters)
     partners = _read_partners(env, given.pop("partners", None) or {})
-    config = Config(**checked(Config, given), partners=partners)
-    _refuse_idle_options(config)
+    given = checked({**options_of(Config), "preset": PRESET}, given)
+    config = _with_preset(PRESETS.get(given.pop("preset", None), {}), given).replace(partners=partners)
     _check_minibatches(config, num_devices=1)
     for name in ("net_hidden_sizes", "net_channels"):
         if not getattr(config, name):
@@ -160,8 +163,17 @@ def _read_partners(env: Env, partners: Any) -> dict[int, Policy]:
     return seated
 
 
-def _refuse_idle_options(config: Config) -> None:
-    """An option that another makes pointless is more likely a mistake than a wish."""
+def _with_preset(preset: Mapping[str, Any], given: Mapping[str, Any]) -> Config:
+    """An option that another makes pointless is more likely a mistake than a wish. A preset's is dropped."""
+    idle = _idle_options(Config(**{**preset, **given}))
+    for name in take(idle, given):
+        if not is_traced(given[name]) and given[name] != getattr(Config, name):
+            raise ValueError(f"{name} has no effect with {idle[name]}")
+    return Config(**{name: preset[name] for name in preset if name not in idle} | dict(given))
+
+
+def _idle_options(config: Config) -> dict[str, str]:
+    """Each with what makes it pointless."""
     is_own = isinstance(config.net_architecture, nn.Module)
     idle = {
         "final_learning_rate": config.learning_rate_schedule == "constant"
@@ -173,7 +185,4 @@ def _refuse_idle_options(config: Config) -> None:
         and "a net_architecture that is not convolutional",
         "net_critic_view": config.critic == "local" and "a local critic",
     }
-    for name, cause in idle.items():
-        value = getattr(config, name)
-        if cause and not is_traced(value) and value != getattr(Config, name):
-            raise ValueError(f"{name} has no effect with {cause}")
+    return {name: cause for name, cause in idle.items() if cause}

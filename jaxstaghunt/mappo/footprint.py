@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxstaghunt.env import Env
+from jaxstaghunt.mappo.batches import batch_of
 from jaxstaghunt.mappo.collection import collect
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.batches import batch_of, block_of, deal_sequences
+from jaxstaghunt.mappo.minibatches import block_of, deal_sequences
 from jaxstaghunt.mappo.policy import TrainedPolicy
 from jaxstaghunt.mappo.training import begin
 from jaxstaghunt.mappo.update import actor_loss, critic_loss
@@ -64,10 +65,14 @@ def _contents(env: Env, config: Config) -> tuple:
     weights = training.learners.weights
     _, rollout = collect(env, TrainedPolicy(config, weights), seeds, jnp.float32(0), training.episodes)
     steps, everyone = deal_sequences(config, seeds[0], config.num_envs)[0], jnp.arange(env.num_agents)
-    block = block_of(batch_of(training.episodes, rollout, rollout.reward), steps, everyone, jnp.zeros(1, bool))
+    block = block_of(
+        batch_of(training.episodes, rollout, rollout.reward), steps, everyone, jnp.zeros(1, bool)
+    )
 
     def loss(actor: Any, critic: Any) -> jax.Array:
-        return actor_loss(env, config, actor, block)[0].total + critic_loss(env, config, critic, block)[0].total
+        return (
+            actor_loss(env, config, actor, block)[0].total + critic_loss(env, config, critic, block)[0].total
+        )
 
     one_group = jax.tree.map(lambda leaf: leaf[0], weights)  # As if it held every agent.
     kept_for_gradients = jax.tree.leaves(jax.vjp(loss, one_group.actor, one_group.critic)[1])

@@ -16,7 +16,7 @@ from jaxstaghunt.observations.onehot import set_planes
 Inputs = dict[str, Array]
 """Vectors `[n, F]`, or `[1, F]` where all `n` agents get the same, and perhaps `planes`, `[n, C, H, W]`."""
 
-SET_PLANES = "set_planes"  # Not an input of its own: one-hot `planes` again, as the plane that each cell sets.
+SET_PLANES = "set_planes"  # No input of its own, but one-hot `planes` again: the plane that each cell sets.
 
 
 class View(NamedTuple):

@@ -1,17 +1,26 @@
 """A dense layer on one-hot planes, as a sum of rows of its kernel. Each cell sets at most one plane."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxstaghunt.game.tuning import by_platform
 
-ROWS_A_PASS = 9
+ROWS_A_PASS = 9  # More are no faster, and take longer to compile.
+
+
+def dot_general(set_planes: Array) -> Callable[..., Array]:
+    """For the argument of that name of `nn.Dense`."""
+    return lambda planes, kernel, *_, **__: product(set_planes, planes, kernel)
 
 
 @jax.custom_jvp
 def product(
-    set_planes: Int[Array, "*batch cells"], planes: Float[Array, "*batch C*cells"], kernel: Float[Array, "C*cells H"]
+    set_planes: Int[Array, "*batch cells"],
+    planes: Float[Array, "*batch C*cells"],
+    kernel: Float[Array, "C*cells H"],
 ) -> Float[Array, "*batch H"]:
     """`planes @ kernel`. `set_planes` has the plane that each cell sets, or -1."""
     return by_platform(cpu=lambda: _sum_of_rows(set_planes, kernel), accelerator=lambda: planes @ kernel)

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,9 @@ from jaxstaghunt.mappo import hosts, signals
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.jobs import Job
 from jaxstaghunt.mappo.models import Weights
+from jaxstaghunt.mappo.plans import Plan
 from jaxstaghunt.mappo.sharding import WHOLE
-from jaxstaghunt.mappo.starts import find_start
+from jaxstaghunt.mappo.starts import begin_once, find_start
 from jaxstaghunt.mappo.training import LAYOUT, Metrics, Training, advance
 
 CHECKPOINT_SECONDS = 60
@@ -39,6 +41,7 @@ def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resu
     """
     with contextlib.ExitStack() as stack:
         caught = stack.enter_context(signals.deferred(enabled=jobs[0].folder is not None))
+        _prepare(jobs[0].plan, width)
         places = _open(jobs, stack)
         places += places[-1:] * (width - len(jobs))
         envs, configs, trainings = hosts.to_devices(jobs[0].plan.config, (WHOLE, WHOLE, LAYOUT), places)
@@ -56,6 +59,20 @@ def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resu
                 break
     if caught:  # Even one that came too late to stop this work must stop whatever is next.
         raise signals.exception(caught[0], f"stopped and saved; {how_to_resume}")
+
+
+def _prepare(plan: Plan, width: int) -> None:
+    """Fill JAX's caches. Tracing the update takes one core, so another compiles the start meanwhile."""
+    if plan.config.device_count > 1:  # Shapes alone would not give the trace that sharded arrays do.
+        return
+    start = begin_once.lower(plan.env, plan.config, jax.random.key(plan.seed))
+    shapes = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct((width, *leaf.shape), leaf.dtype),
+        (plan.env, plan.config, start.out_info),
+    )
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(start.compile)
+        advance_all.lower(*shapes)
 
 
 def _open(jobs: Sequence[Job], stack: contextlib.ExitStack) -> list[tuple[Env, Config, Training]]:

@@ -64,14 +64,16 @@ class Network(nn.Module):
         """
         first, *rest = self.hidden_sizes
         init = nn.initializers.variance_scaling(2 / len(inputs), "fan_in", "uniform")
-        products = {} if set_planes is None else {"planes": lambda *both, **_: lookups.product(set_planes, *both[:2])}
-        parts = (
-            nn.Dense(first, False, self.dtype, kernel_init=init, dot_general=products.get(name), name=name)(jax.lax.collapse(part, 2))
-            for name, part in inputs.items()
-        )
-        hidden = nn.relu(
-            sum(jax.lax.optimization_barrier(list(parts))) + self.param("bias", nn.initializers.zeros, first, jnp.float32).astype(self.dtype)
-        )
+
+        def term(name: str) -> Array:
+            product = lookups.dot_general(set_planes) if name == "planes" and set_planes is not None else None
+            layer = nn.Dense(first, False, self.dtype, kernel_init=init, dot_general=product, name=name)
+            return layer(jax.lax.collapse(inputs[name], 2))
+
+        # Without the barrier, a GPU concatenates the inputs after all, to work out the gradient.
+        terms = jax.lax.optimization_barrier([term(name) for name in inputs])
+        bias = self.param("bias", nn.initializers.zeros, first, jnp.float32)
+        hidden = nn.relu(sum(terms) + bias.astype(self.dtype))
         for layer, size in enumerate(rest):
             hidden = nn.relu(nn.Dense(size, dtype=self.dtype, kernel_init=HE, name=f"hidden_{layer}")(hidden))
         return hidden

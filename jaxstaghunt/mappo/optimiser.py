@@ -1,4 +1,4 @@
-"""Adam for one network of one group, on a flat vector: a step is then a few kernels, not a few for each array."""
+"""Adam on one network as a flat vector, so that a step is a few kernels, and not a few for each array."""
 
 from typing import Any, NamedTuple
 
@@ -16,9 +16,12 @@ class Flat(NamedTuple):
     adam: optax.ScaleByAdamState
 
 
+def as_vector(tree: Any) -> Float[Array, "P"]:
+    return ravel_pytree(tree)[0]
+
+
 def flattened(params: Any, adam: Any) -> Flat:
-    params, mu, nu = (ravel_pytree(tree)[0] for tree in (params, adam.mu, adam.nu))
-    return Flat(params, adam._replace(mu=mu, nu=nu))
+    return Flat(as_vector(params), adam._replace(mu=as_vector(adam.mu), nu=as_vector(adam.nu)))
 
 
 def unflattened(flat: Flat, like: Any) -> tuple[Any, Any]:
@@ -27,7 +30,7 @@ def unflattened(flat: Flat, like: Any) -> tuple[Any, Any]:
     return unravel(flat.params), flat.adam._replace(mu=unravel(flat.adam.mu), nu=unravel(flat.adam.nu))
 
 
-def descend(config: Config, flat: Flat, gradient: Float[Array, "P"], has_data: Bool[Array, ""]) -> Flat:
+def step(config: Config, flat: Flat, gradient: Float[Array, "P"], has_data: Bool[Array, ""]) -> Flat:
     """One step. Without data there is none, or momentum alone would move the weights."""
     clipped, _ = optax.clip_by_global_norm(config.max_grad_norm).update(gradient, optax.EmptyState())
     direction, adam = ADAM.update(clipped, flat.adam)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ class Plan:
     init_from: str | None
 
 
-SETTINGS = [*options_of(Config), "partners", *options_of(Saving)]
+SETTINGS = [*options_of(Config), "partners", *options_of(Saving), "preset"]
 
 
 def make_plan(env: Env, seed: int, init_from: str | os.PathLike | None, settings: Mapping[str, Any]) -> Plan:
@@ -48,6 +49,14 @@ def make_plan(env: Env, seed: int, init_from: str | os.PathLike | None, settings
     refuse_too_big(env, config, outline(env, config))  # Networks that cannot be built are refused here too.
     source = None if init_from is None else str(Path(init_from).absolute())
     return Plan(env, config, SEED("seed", seed), saving, source)
+
+
+def advise_on_size(settings: Mapping[str, Any]) -> None:
+    """For a run on its own: a sweep fills a device with its members."""
+    is_small = "num_envs" not in settings and str(settings.get("preset")).lower() in ("none", "quick")
+    if is_small and (device := jax.default_backend()) != "cpu":
+        message = f"these defaults are for a small CPU; the preset large suits this {device.upper()}"
+        warnings.warn(message, stacklevel=3)
 
 
 def outline(env: Env, config: Config) -> Weights:

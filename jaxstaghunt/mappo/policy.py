@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, as_integers
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.dice import Dice, Rolls, as_key, dice_of, uniform
-from jaxstaghunt.game.state import State
+from jaxstaghunt.game.reset import fixed_terrain
+from jaxstaghunt.game.state import State, empty_state
 from jaxstaghunt.game.tuning import materialised
 from jaxstaghunt.mappo import models
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.groups import Seating, group_ids, map_to_agents, take
+from jaxstaghunt.mappo.groups import Seating, group_ids, map_to_agents
+from jaxstaghunt.mappo.indexing import take
 from jaxstaghunt.mappo.inputs import View, World, view_of, world_of
 from jaxstaghunt.mappo.models import FORBIDDEN, Weights
 from jaxstaghunt.mappo.networks import Memory, blank_memory
@@ -41,11 +42,15 @@ class TrainedPolicy(struct.PyTreeNode):
     def act(
         self, key: PRNGKeyArray, env: Env, state: State, memory: PolicyMemory
     ) -> tuple[Int[Array, "N"], PolicyMemory]:
-        config, actors = self.config, take(self.weights.actor, seating_in(env, self.config, state).groups)
-        seen = state, view_of(env, config, state), World(state.turn, {}, None), memory.actor
-        actor, log_policy = take(log_policies(env, config, actors, *_with_axis(seen)), 0)
-        actions, partners = choose(env, config, dice_of(key), state, log_policy, memory.partners)
+        actor, log_policy = self._log_policy(env, state, memory.actor)
+        actions, partners = choose(env, self.config, dice_of(key), state, log_policy, memory.partners)
         return actions, PolicyMemory(actor, partners)
+
+    def _log_policy(self, env: Env, state: State, memory: Memory) -> tuple[Memory, Float[Array, "N 9"]]:
+        """The actors' next memory, and each action's log-probability."""
+        actors = take(self.weights.actor, seating_in(env, self.config, state).groups)
+        seen = state, view_of(env, self.config, state), World(state.turn, {}, None), memory
+        return take(log_policies(env, self.config, actors, *_with_axis(seen)), 0)
 
     def __call__(self, key: PRNGKeyArray, env: Env, state: State) -> Int[Array, "N"]:
         """The actions of a policy that needs no memory."""
@@ -67,26 +72,34 @@ def log_policies(
     def of_block(actor: Any, agents: tuple[Memory, View], world: World) -> tuple[Memory, Array]:
         return _one_turn(models.log_policies, env, config, actor, *agents, world)
 
-    only_noop = jnp.where(np.arange(len(Action)) == Action.NOOP, 0, jnp.full_like(views.action_mask, FORBIDDEN, jnp.float32))
-    agents = seating_in(env, config, states).agents(states.spawned)
-    return map_to_agents(agents, of_block, actors, (memory, views), worlds, (memory, only_noop))
+    only_noop = jnp.full(views.action_mask.shape, FORBIDDEN, jnp.float32).at[..., Action.NOOP].set(0)
+    seating, parts = seating_in(env, config, states), (actors, (memory, views), worlds)
+    return map_to_agents(seating, states.spawned, of_block, parts, (memory, only_noop))
 
 
+@jax.jit
 def values(
     env: Env, config: Config, weights: Weights, states: State, views: View, worlds: World, memory: Memory
 ) -> tuple[Memory, Float[Array, "E N"]]:
-    """The critics' next memory, and values in units of the largest prize. `weights` has a row for each block."""
+    """The critics' next memory, and values in units of the largest prize. `weights` is by block too."""
 
     def of_block(weights: Weights, agents: tuple[Memory, View], world: World) -> tuple[Memory, Array]:
         memory, outputs = _one_turn(models.critic_outputs, env, config, weights.critic, *agents, world)
         return memory, weights.normaliser.to_value(outputs)
 
-    agents, nothing = seating_in(env, config, states).agents(states.spawned), jnp.zeros_like(states.last_reward)
-    return map_to_agents(agents, of_block, weights, (memory, views), worlds, (memory, nothing))
+    seating, parts = seating_in(env, config, states), (weights, (memory, views), worlds)
+    return map_to_agents(
+        seating, states.spawned, of_block, parts, (memory, jnp.zeros_like(states.last_reward))
+    )
 
 
 def choose(
-    env: Env, config: Config, dice: Dice, state: State, log_policy: Float[Array, "N 9"], memories: dict[int, Any]
+    env: Env,
+    config: Config,
+    dice: Dice,
+    state: State,
+    log_policy: Float[Array, "N 9"],
+    memories: dict[int, Any],
 ) -> tuple[Int[Array, "N"], dict[int, Any]]:
     """The learners sample and the partners act. Returns the actions, and the partners' next memories."""
     own_rolls, *partner_rolls = dice.roll(log_policy.size, *[2] * len(config.partners))
@@ -97,9 +110,11 @@ def choose(
     return actions, memories
 
 
+@jax.jit
 def untrained_weights(env: Env, config: Config, key: PRNGKeyArray) -> Weights:
     def inputs() -> tuple[View, World]:
-        state, task = env.reset(jax.random.key(0))[0], {name: each[0] for name, each in config.tasks.items()}
+        state = empty_state(env.game, fixed_terrain(env.game))
+        task = {name: each[0] for name, each in config.tasks.items()}
         return _with_axis((view_of(env, config, state), world_of(env, config, state, task)))
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(inputs))

@@ -14,7 +14,7 @@ from jaxstaghunt.mappo.jobs import Job, create_folder
 from jaxstaghunt.mappo.loading import Run
 from jaxstaghunt.mappo.loop import work_through
 from jaxstaghunt.mappo.models import Weights
-from jaxstaghunt.mappo.plans import Plan, Saving, make_plan
+from jaxstaghunt.mappo.plans import Plan, Saving, advise_on_size, make_plan
 from jaxstaghunt.mappo.storage import records
 from jaxstaghunt.mappo.storage.metrics import Row
 from jaxstaghunt.observations.encoder import Encoder
@@ -41,6 +41,7 @@ def train(
     metrics, and `watch` the `Run` so far.
     """
     plan = make_plan(env, seed, init_from, options)
+    advise_on_size(options)
     if out is None:
         for name in options_of(Saving):
             if getattr(plan.saving, name):

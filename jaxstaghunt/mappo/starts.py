@@ -15,7 +15,7 @@ from jaxstaghunt.mappo.storage.naming import Arrays, filled, named
 from jaxstaghunt.mappo.training import Training, begin
 
 # It runs once, so compiling it well would cost more than that saves.
-_begin = jax.jit(begin, compiler_options={"xla_backend_optimization_level": 0})
+begin_once = jax.jit(begin, compiler_options={"xla_backend_optimization_level": 0})
 
 
 class Start(NamedTuple):
@@ -26,7 +26,7 @@ class Start(NamedTuple):
 
 def find_start(plan: Plan, folder: Path | None) -> Start:
     """It changes no file."""
-    fresh = jax.device_get(_begin(plan.env, plan.config, jax.random.key(plan.seed)))
+    fresh = jax.device_get(begin_once(plan.env, plan.config, jax.random.key(plan.seed)))
     if folder is None:
         return _beginning(fresh, inheritance(plan), plan.init_from)
     if final := _final_weights(folder):

@@ -10,9 +10,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.dice import Dice, Seed, as_key, dice_of
 from jaxstaghunt.mappo import sharding
+from jaxstaghunt.mappo.batches import advantages_of, batch_of
 from jaxstaghunt.mappo.collection import Episode, Rollout, collect, start_episode
 from jaxstaghunt.mappo.config import Config, check_devices, make_config
-from jaxstaghunt.mappo.batches import advantages_of, batch_of, deal_sequences
+from jaxstaghunt.mappo.minibatches import deal_sequences
 from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_weights
 from jaxstaghunt.mappo.schedules import scheduled
 from jaxstaghunt.mappo.sharding import SHARED_OUT, WHOLE
@@ -78,8 +79,10 @@ def _advance(env: Env, config: Config, training: Training) -> tuple[Training, Me
     episodes, rollout = collect(env, policy, turn_seeds.reshape(-1, 2), progress, training.episodes)
     batch = batch_of(training.episodes, rollout, advantages_of(config, rollout))
     sequences = deal_sequences(config, deal_seed, len(episodes.returns))
-    learners, *outcome = update(env, as_scheduled(config, progress), training.learners, batch, sequences)
-    return Training(training.key, training.updates + 1, learners, episodes), _metrics(config, rollout, *outcome)
+    now = as_scheduled(config, progress)
+    learners, tallies, is_finite = update(env, now, training.learners, batch, sequences)
+    metrics = _metrics(config, rollout, tallies, is_finite)
+    return Training(training.key, training.updates + 1, learners, episodes), metrics
 
 
 def as_scheduled(config: Config, progress: Float[Array, ""]) -> Config:

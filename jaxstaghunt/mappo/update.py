@@ -8,16 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.tuning import packed_scan
 from jaxstaghunt.mappo import losses, models, normaliser, optimiser, sharding
-from jaxstaghunt.mappo.batches import Batch, Minibatch, block_of, lay_out
+from jaxstaghunt.mappo.batches import Batch
 from jaxstaghunt.mappo.collection import chosen
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.groups import Seating, group_ids, sum_by_group, take
+from jaxstaghunt.mappo.groups import Seating, group_ids
+from jaxstaghunt.mappo.indexing import segment_sum, take
+from jaxstaghunt.mappo.minibatches import Minibatch, lay_out, map_to_blocks
 from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.optimiser import ADAM, Flat
 from jaxstaghunt.mappo.tallies import Tally, moments, standardised, tally
@@ -54,59 +55,57 @@ def actor_loss(env: Env, config: Config, actor: Any, block: Batch) -> tuple[Tall
 def critic_loss(env: Env, config: Config, critic: Any, block: Batch) -> tuple[Tally, Tallies]:
     choices, model = block.choices, partial(models.critic_outputs, env, config, critic)
     _, outputs = jax.vmap(model)(block.critic_memory, choices.view, block.world)
-    loss = tally(losses.value_loss(outputs, choices.value, block.target, config.value_clip_range), choices.spawned)
+    errors = losses.value_loss(outputs, choices.value, block.target, config.value_clip_range)
+    loss = tally(errors, choices.spawned)
     return loss, {"critic_loss": loss}
 
 
 def mean_gradients(
-    config: Config, loss: Callable, params: Float[Array, "G P"], batch: Batch, minibatch: Minibatch
+    env: Env, config: Config, loss: Callable, params: Any, batch: Batch, minibatch: Minibatch
 ) -> tuple[Float[Array, "G P"], Bool[Array, "G"], Tallies]:
-    """Each group's gradient of its mean loss over all devices, whether any sample counted, and the tallies.
+    """Each group's flat gradient of its mean loss over all devices, whether any sample counted, and tallies.
 
     Blocks and devices hold unequal numbers of samples that count, so a mean of their means would be wrong.
     """
 
-    def summed(params: Any, *rows: Array) -> tuple[Array, tuple[Array, Tallies]]:
-        (total, count), tallies = loss(params, block_of(batch, *rows))
+    def summed(params: Any, block: Batch) -> tuple[Array, tuple[Array, Tallies]]:
+        (total, count), tallies = loss(env, config, params, block)
         return total, (count, tallies)
 
-    groups, *rows = minibatch
-    axes = [0 if len(each) == len(groups) else None for each in rows]  # What blocks share is expanded once.
-    rows = [each if axis == 0 else each[0] for each, axis in zip(rows, axes, strict=True)]
-    gradients, (counts, tallies) = jax.vmap(jax.grad(summed, has_aux=True), (0, *axes))(take(params, groups), *rows)
-    by_group = partial(sum_by_group, groups, len(jax.tree.leaves(params)[0]))
-    gradients = jax.vmap(lambda tree: ravel_pytree(tree)[0])(jax.tree.map(by_group, gradients))
-    gradients, counts = sharding.total(config, (gradients, by_group(counts)))
+    gradients, (counts, tallies) = map_to_blocks(jax.grad(summed, has_aux=True), params, batch, minibatch)
+    by_group = partial(segment_sum, minibatch.groups, len(jax.tree.leaves(params)[0]))
+    gradients, counts = jax.tree.map(by_group, (gradients, counts))
+    gradients, counts = sharding.total(config, (jax.vmap(optimiser.as_vector)(gradients), counts))
     return gradients / jnp.maximum(counts, 1)[:, None], counts > 0, tallies
 
 
 def update(
     env: Env, config: Config, learners: Learner, batch: Batch, sequences: Int[Array, "steps S L"]
 ) -> tuple[Learner, Tallies, Bool[Array, ""]]:
-    """A gradient step for each network on each minibatch. Also this device's tallies, and whether all is finite."""
+    """A gradient step on each minibatch. Also gives this device's tallies, and whether all stayed finite."""
     ids, weights = group_ids(env, config), learners.weights
     if config.normalise_values:
         weights = _renormalised(config, ids, weights, batch)
     batch, seating = scaled(config, ids, weights, batch), Seating(ids, env.game.num_agents_to_spawn)
-    one = take(weights, 0)
 
-    def step(loss: Callable, like: Any, flat: Flat, minibatch: Minibatch) -> tuple[Flat, Tallies]:
-        params = jax.vmap(ravel_pytree(like)[1])(flat.params)
-        gradients, has_data, tallies = mean_gradients(config, partial(loss, env, config), params, batch, minibatch)
-        return jax.vmap(partial(optimiser.descend, config))(flat, gradients, has_data), tallies
+    def descend(loss: Callable, like: Any, network: Flat, minibatch: Minibatch) -> tuple[Flat, Tallies]:
+        params, _ = jax.vmap(optimiser.unflattened)(network, like)
+        gradients, has_data, tallies = mean_gradients(env, config, loss, params, batch, minibatch)
+        return jax.vmap(partial(optimiser.step, config))(network, gradients, has_data), tallies
 
     def learn_from(networks: tuple[Flat, Flat], steps: Array) -> tuple[tuple[Flat, Flat], Tallies]:
         minibatch = lay_out(seating, batch.choices.spawned, steps)
-        actor, of_actor = step(actor_loss, one.actor, networks[0], minibatch)
-        critic, of_critic = step(critic_loss, one.critic, networks[1], minibatch)
+        actor, of_actor = descend(actor_loss, weights.actor, networks[0], minibatch)
+        critic, of_critic = descend(critic_loss, weights.critic, networks[1], minibatch)
         return (actor, critic), of_actor | of_critic
 
     flatten, unflatten = jax.vmap(optimiser.flattened), jax.vmap(optimiser.unflattened)
     networks = flatten(weights.actor, learners.actor_adam), flatten(weights.critic, learners.critic_adam)
     networks, tallies = packed_scan(learn_from, networks, sequences)
     (actor, actor_adam), (critic, critic_adam) = map(unflatten, networks, (weights.actor, weights.critic))
-    is_finite = jnp.isfinite(sum(jnp.sum(each.params + each.adam.nu) for each in networks))
     learners = Learner(Weights(actor, critic, weights.normaliser), actor_adam, critic_adam)
+    # One term that is not finite spoils a sum. The normaliser shows in the critic, and `mu` in the params.
+    is_finite = jnp.isfinite(sum(jnp.sum(network.params + network.adam.nu) for network in networks))
     return learners, jax.tree.map(jnp.sum, tallies), is_finite
 
 

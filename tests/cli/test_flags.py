@@ -14,7 +14,7 @@ from tests.test_every_option import RULES, VIEWS
 
 OTHERS = {
     "observation": "team", "num_devices": 1, "partners": {"1": "still"}, "checkpoint_every": 5,
-    "keep_weights_every": 5, "tensorboard": True, "map": "P1P",
+    "keep_weights_every": 5, "tensorboard": True, "map": "P1P", "preset": "quick",
 }  # fmt: skip
 
 

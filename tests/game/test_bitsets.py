@@ -1,22 +1,27 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxstaghunt.game import bitsets
 
 draw_each = jax.jit(jax.vmap(bitsets.draw, (None, 0)))
+smallest = jax.jit(bitsets.smallest, static_argnums=(1, 2))
 
 
-@given(st.sets(st.integers(0, 95)))
-def test_consecutive_rolls_draw_each_member_in_turn(members):
-    mask = np.isin(np.arange(96), list(members))
+@pytest.mark.parametrize("size", [20, 96, 600])  # One word, a few, and more than are written out.
+@given(data=st.data())
+def test_consecutive_rolls_draw_each_member_in_turn(size, data):
+    members = data.draw(st.sets(st.integers(0, size - 1)))
+    mask = np.isin(np.arange(size), list(members))
     bitset = bitsets.pack(jnp.asarray(mask))
-    drawn, found = draw_each(bitset, jnp.arange(96, dtype=jnp.uint32))
-    assert bitsets.unpack(bitset, 96).tolist() == mask.tolist()
-    assert found.tolist() == [bool(members)] * 96
+    drawn, found = draw_each(bitset, jnp.arange(size, dtype=jnp.uint32))
+    assert bitsets.unpack(bitset, size).tolist() == mask.tolist()
+    assert found.tolist() == [bool(members)] * size
     assert drawn[: len(members)].tolist() == sorted(members)
+    assert smallest(bitset, 5, -1).tolist() == [*sorted(members), *[-1] * 5][:5]
 
 
 def test_without_removes_members_across_words():

@@ -6,15 +6,20 @@ import chex
 import jax
 import jax.export
 import jax.numpy as jnp
+import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
+from jax.sharding import PartitionSpec
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.mappo import sharding
-from jaxstaghunt.mappo.lessons import lessons_of
-from jaxstaghunt.mappo.sharding import SHARED_OUT, WHOLE
+from jaxstaghunt.mappo.batches import batch_of
+from jaxstaghunt.mappo.groups import Seating
+from jaxstaghunt.mappo.minibatches import block_of, seated_blocks
+from jaxstaghunt.mappo.sharding import AXIS, WHOLE
 from jaxstaghunt.mappo.training import advance, begin
-from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradient, scaled
+from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradients, scaled
 from tests.mappo.toys import FULL, FULL_GAME, episodes_at, policy_for, rollout_of
 from tests.scenes import KEY, Scene, pick
 
@@ -24,31 +29,36 @@ def gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents():
     env, policy = scene.env, policy_for(scene.env, num_envs=8, num_devices=1)
     start, (_, rollout) = episodes_at(env, policy, scene.state), rollout_of(scene, policy)
     advantages = jax.random.normal(KEY, (4, 8, 3)) + jnp.arange(8)[:, None]  # Their mean differs by device.
-    lessons, world = lessons_of(policy.config, start, rollout, advantages)
-    counts = (jnp.arange(24) < jnp.array([0, 1, 7, 24])[:, None]).reshape(32, 1, 3)
-    lessons = lessons._replace(choices=lessons.choices._replace(active=counts, spawned=counts[::-1]))
-    weights = pick(policy.weights, 0)
+    batch, weights, ids = batch_of(start, rollout, advantages), policy.weights, np.zeros(3, int)
+    counts = (jnp.arange(24) < jnp.array([0, 1, 7, 24])[:, None]).reshape(8, 4, 3).swapaxes(0, 1)
+    batch = batch._replace(choices=batch.choices._replace(active=counts, spawned=counts[:, ::-1]))
 
     def gradients(num_devices):
         config = policy.config.replace(num_devices=num_devices)
 
-        def both(lessons, world):
-            batch = env, config, scaled(config, weights, lessons), world
-            return mean_gradient(actor_loss, weights.actor, *batch)[0], mean_gradient(
-                critic_loss, weights.critic, *batch
-            )[0]
+        def both(batch):
+            steps = jnp.arange(32 // num_devices)[:, None]
+            everything = (
+                scaled(config, ids, weights, batch),
+                seated_blocks(Seating(ids, 3), batch.choices.spawned.reshape(-1, 1, 3), steps),
+            )
+            return [
+                mean_gradients(env, config, loss, params, *everything)[0][0]
+                for loss, params in ((actor_loss, weights.actor), (critic_loss, weights.critic))
+            ]
 
         return jax.device_get(
-            jax.jit(sharding.on_each_device(config, both, SHARED_OUT, WHOLE))(lessons, world)
+            jax.jit(sharding.on_each_device(config, both, PartitionSpec(None, AXIS), WHOLE))(batch)
         )
 
     def plain_mean(critic):
-        return critic_loss(critic, env, policy.config, lessons, world)[0].mean
+        block = block_of(batch, jnp.arange(32)[:, None], jnp.arange(3), jnp.zeros(1, bool))
+        return critic_loss(env, policy.config, critic, block)[0].mean
 
-    one = gradients(1)
-    assert min(abs(part["output"]["bias"]).max() for part in one) > 0.01
+    one, plain = gradients(1), jax.jit(jax.grad(plain_mean))(pick(weights.critic, 0))
+    assert min(abs(part).max() for part in one) > 0.01
     chex.assert_trees_all_close(gradients(4), one, rtol=1e-4, atol=1e-6)
-    chex.assert_trees_all_close(one[1], jax.jit(jax.grad(plain_mean))(weights.critic), rtol=1e-4, atol=1e-6)
+    chex.assert_trees_all_close(one[1], ravel_pytree(plain)[0], rtol=1e-4, atol=1e-6)
 
 
 def the_sharded_update_lowers_for_cuda_and_tpu():

@@ -7,29 +7,24 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt.game.dice import dice_of
-from jaxstaghunt.mappo import collection
-from jaxstaghunt.mappo.inputs import view_of
-from jaxstaghunt.mappo.lessons import advantages_of
-from jaxstaghunt.mappo.policy import decide
+from jaxstaghunt.mappo.batches import advantages_of
 from jaxstaghunt.mappo.rewards import Turn, learning_reward
 from tests.manual import ROOT, execute, python_blocks
-from tests.mappo.toys import episodes_at, policy_for, rollout_of
+from tests.mappo import toys
+from tests.mappo.toys import policy_for, rollout_of
 from tests.scenes import KEY, TURN_LEFT, Scene, pick
 
 MOVES = ["FORWARD", "BACKWARD", "STEP_LEFT", "STEP_RIGHT", "TURN_LEFT", "TURN_RIGHT"]
 AWAY = {"row": None, "col": None, "pending_reward": 50}
 
-values_of = jax.jit(collection.values_of)
-
 
 def values_in(scene, policy, **changes):
-    return values_of(scene.env, policy, episodes_at(scene.env, policy, scene.state.replace(**changes)))[0]
+    return toys.values_in(scene.env, policy, scene.state.replace(**changes))
 
 
 @jax.jit
 def log_policy(env, policy, state, memory):
-    return decide(env, policy, dice_of(KEY), state, view_of(env, policy.config, state), memory)[2]
+    return policy._log_policy(env, state, memory.actor)[1]
 
 
 def still_scene(**params):

@@ -10,20 +10,21 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.mappo.collection import values_of
-from tests.mappo.toys import BRIEF, episodes_at
+from tests.mappo.toys import BRIEF, values_in
 from tests.scenes import KEY, NOOP, PUNISH, TURN_LEFT
 
 LONGER = BRIEF | {"total_steps": 30_000, "num_envs": 32, "learning_rate": 0.01}
 
 
 def first_value(env, policy):
-    return jax.jit(values_of)(env, policy, episodes_at(env, policy, env.reset(KEY)[0]))[0, 0]
+    return values_in(env, policy, env.reset(KEY)[0])[0]
 
 
-def test_two_hunters_learn_to_take_stags_together():
+def test_two_hunters_learn_to_take_stags_together(training_seed):
     env = jsh.make("StagHunt-Pair-v0", height=6, width=7, vision_radius=2, max_turns=20, stag_probability=1)
-    run = mappo.train(env, total_steps=60_000, num_envs=64, rollout_length=16, net_hidden_sizes=[32])
+    run = mappo.train(
+        env, seed=training_seed, total_steps=60_000, num_envs=64, rollout_length=16, net_hidden_sizes=[32]
+    )
     assert evaluate(env, run.policy)["stags"] > 10 * evaluate(env)["stags"] > 0
 
 
@@ -39,7 +40,7 @@ class Blind(jsh.Encoder):
 
 
 @pytest.mark.parametrize(("bootstrap", "normalise", "expected"), [(True, True, 2), (False, False, 1)])
-def test_the_value_under_truncation(bootstrap, normalise, expected):
+def test_the_value_under_truncation(bootstrap, normalise, expected, training_seed):
     # A hare a turn, for ever, is worth 1 / (1 - 0.5) hares. If the one-turn episode is final, it is worth 1.
     game = {"map": ["2", "P"], "num_agents": 1, "random_agent_spawning": False, "stag_reward": 0}
     env = jsh.make(max_turns=1, observation=Blind(), **game)
@@ -49,7 +50,7 @@ def test_the_value_under_truncation(bootstrap, normalise, expected):
         "bootstrap_truncation": bootstrap,
         "normalise_values": normalise,
     }
-    policy, metrics = mappo.learn(env, KEY, **LONGER, **options)
+    policy, metrics = mappo.learn(env, jax.random.key(training_seed), **LONGER, **options)
     assert metrics["mean_return"][-1] == pytest.approx(3, abs=0.1)
     assert first_value(env, policy) == pytest.approx(expected, abs=0.05)
 
@@ -85,11 +86,15 @@ def is_right(state):
 
 
 @pytest.mark.parametrize(("architecture", "expected"), [("gru", 1), ("feedforward", 0.5)])
-def test_only_a_gru_remembers_a_cue_and_it_does_so_through_a_removal(architecture, expected):
+def test_only_a_gru_remembers_a_cue_and_it_does_so_through_a_removal(architecture, expected, training_seed):
     # The cue comes before turn 1, the removal in turn 2, the return in turn 3, and the question in turn 4.
     env, options = corridor(respawn_lag=1), {"net_architecture": architecture, "rollout_length": 6}
     options |= {"partners": {1: punish_in_turn_2}, "reward": lambda turn: is_right(turn.state)}
-    policy, _ = mappo.learn(env, KEY, **LONGER | options | {"total_steps": 60_000})
+    # One answer is as good as the other until the cue is remembered. A policy that settled on one before
+    # that would never try the other, so a large bonus for entropy keeps both in play, and then fades.
+    options |= {"entropy_weight": 0.3, "entropy_weight_schedule": "linear"}
+    options |= {"net_hidden_sizes": (16,), "total_steps": 60_000}
+    policy, _ = mappo.learn(env, jax.random.key(training_seed), **LONGER | options)
 
     def episode(key):
         def turn(carry, keys):
@@ -118,13 +123,13 @@ def paid_for_being_away(turn):
     )
 
 
-def test_a_removed_agent_gets_the_credit_for_what_it_is_paid_while_away():
+def test_a_removed_agent_gets_the_credit_for_what_it_is_paid_while_away(training_seed):
     # Turning left in turn 1 costs 0.5, and gets it removed for good. Turn 4 then pays 8, worth 8 * 0.5**3.
     env, options = (
         corridor(respawn_lag=10),
         {"partners": {1: punish_a_turn_left}, "reward": paid_for_being_away},
     )
-    policy, _ = mappo.learn(env, KEY, **LONGER, **options, discount=0.5)
+    policy, _ = mappo.learn(env, jax.random.key(training_seed), **LONGER, **options, discount=0.5)
     first_actions = jax.vmap(policy, (0, None, None))(jax.random.split(KEY, 500), env, env.reset(KEY)[0])
     assert (first_actions[:, 0] == TURN_LEFT).mean() > 0.95
     assert first_value(env, policy) == pytest.approx(0.5, abs=0.05)

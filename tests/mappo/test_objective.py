@@ -1,5 +1,6 @@
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from jaxstaghunt.mappo import losses, normaliser
@@ -44,8 +45,16 @@ def test_the_other_terms():
 def test_samples_that_do_not_count_have_no_effect():
     samples, counts = jnp.array([1, jnp.nan, 5]), jnp.array([True, False, True])
     assert tally(samples, counts).mean == 3
-    assert standardised(Config(num_devices=1), samples, counts).tolist() == [-1, 0, 1]
+    assert standardised(
+        Config(num_devices=1), np.zeros(3, int), samples[None, None], counts[None, None]
+    ).tolist() == [[[-1, 0, 1]]]
     assert tally(samples, counts & False).mean == 0
+
+
+def test_each_group_is_standardised_on_its_own():
+    samples = jnp.array([[[1.0, 100, 5, 300]]])
+    scaled = standardised(Config(num_devices=1), np.array([1, 0, 1, 0]), samples, samples > 0)
+    assert scaled.ravel().tolist() == pytest.approx([-1, -1, 1, 1])
 
 
 @pytest.mark.parametrize(

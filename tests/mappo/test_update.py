@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt.mappo.batches import batch_of
 from jaxstaghunt.mappo.collection import chosen, collect, start_episode
-from jaxstaghunt.mappo.groups import group_ids, map_to_groups
-from jaxstaghunt.mappo.lessons import deal_minibatches, lessons_of
+from jaxstaghunt.mappo.groups import group_ids
+from jaxstaghunt.mappo.minibatches import block_of, deal_sequences
 from jaxstaghunt.mappo.update import actor_loss, critic_loss, new_learner, scaled, update
 from tests.mappo.toys import FULL_GAME, SEED, episodes_at, policy_for, rollout_of, seeds
 from tests.scenes import KEY, PUNISH, Scene, pick
@@ -24,15 +25,15 @@ def setting(**hyperparameters):
     scene = Scene("^2. .1^", agents=[{}, {"row": None, "col": None}])
     policy = policy_for(scene.env, normalise_values=True, **hyperparameters)
     start, (_, rollout) = episodes_at(scene.env, policy, scene.state), rollout_of(scene, policy)
-    return scene.env, policy, *lessons_of(policy.config, start, rollout, jax.random.normal(KEY, (4, 2, 3)))
+    return scene.env, policy, batch_of(start, rollout, jax.random.normal(KEY, (4, 2, 3)))
 
 
 @jax.jit
-def updated(env, policy, lessons, world):
+def updated(env, policy, batch):
     config = policy.config
     learners = jax.tree.map(jnp.ones_like, jax.vmap(new_learner)(policy.weights))  # With momentum.
-    teach = functools.partial(update, env, config, deal_minibatches(config, SEED, len(world.turn)), world)
-    return map_to_groups(group_ids(env, config), teach, learners._replace(weights=policy.weights), lessons, 2)
+    sequences = deal_sequences(config, SEED, config.num_envs)
+    return update(env, config, learners._replace(weights=policy.weights), batch, sequences)
 
 
 def punisher(key, env, state):
@@ -64,13 +65,17 @@ def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
     def second_rollout(policy):
         def one(episodes, seeds):
             ended, rollout = collect(env, policy, seeds, 0.0, episodes)
-            return ended, lessons_of(policy.config, episodes, rollout, jnp.zeros_like(rollout.reward))
+            return ended, batch_of(episodes, rollout, jnp.zeros_like(rollout.reward))
 
         episodes = jax.vmap(functools.partial(start_episode, env, policy, SEED, 0.0))(jnp.arange(16))
-        lessons, world = pick(jax.lax.scan(one, episodes, seeds(2, 4))[1], 1)
-        weights = pick(policy.weights, 0)
-        batch = env, policy.config, scaled(policy.config, weights, lessons), world
-        return lessons.choices, actor_loss(weights.actor, *batch)[1] | critic_loss(weights.critic, *batch)[1]
+        batch = pick(jax.lax.scan(one, episodes, seeds(2, 4))[1], 1)
+        batch = scaled(policy.config, group_ids(env, policy.config), policy.weights, batch)
+        steps = jax.lax.collapse(deal_sequences(policy.config.replace(epochs=1), SEED, 16), 0, 2)
+        block, weights = block_of(batch, steps, jnp.arange(3), jnp.zeros(1, bool)), pick(policy.weights, 0)
+        return batch.choices, (
+            actor_loss(env, policy.config, weights.actor, block)[1]
+            | critic_loss(env, policy.config, weights.critic, block)[1]
+        )
 
     choices, tallies = second_rollout(policy)
     assert 0 < choices.active.sum() == tallies["approximate_kl"].size < tallies["critic_loss"].size
@@ -81,39 +86,41 @@ def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
 
 
 def test_absent_agents_move_no_weight_and_no_statistic():
-    env, policy, lessons, world = setting()
-    changed = lessons._replace(
-        choices=lessons.choices._replace(log_probability=lessons.choices.log_probability.at[..., 1:].set(-3)),
-        advantage=lessons.advantage.at[..., 1:].mul(99),
-        target=lessons.target.at[..., 2].mul(99),
+    env, policy, batch = setting()
+    changed = batch._replace(
+        choices=batch.choices._replace(log_probability=batch.choices.log_probability.at[..., 1:].set(-3)),
+        advantage=batch.advantage.at[..., 1:].mul(99),
+        target=batch.target.at[..., 2].mul(99),
     )
-    chex.assert_trees_all_equal(*(updated(env, policy, each, world) for each in (lessons, changed)))
+    chex.assert_trees_all_equal(*(updated(env, policy, each) for each in (batch, changed)))
 
 
 def test_a_removed_agent_teaches_only_the_critic():
-    env, policy, lessons, world = setting()
-    changed = lessons._replace(target=lessons.target.at[..., 1].mul(-1))
-    one, other = (updated(env, policy, each, world)[0].weights for each in (lessons, changed))
+    env, policy, batch = setting()
+    changed = batch._replace(target=batch.target.at[..., 1].mul(-1))
+    one, other = (updated(env, policy, each)[0].weights for each in (batch, changed))
     chex.assert_trees_all_equal(one.actor, other.actor)
     assert differ(one.critic, other.critic)
 
 
 @pytest.mark.parametrize("architecture", ["feedforward", "gru"])
 def test_with_no_sharing_an_agents_data_moves_only_its_own_weights(architecture):
-    env, policy, lessons, world = setting(parameter_sharing="none", net_architecture=architecture)
-    everyone = jnp.ones_like(lessons.choices.active)
-    lessons = lessons._replace(choices=lessons.choices._replace(active=everyone, spawned=everyone))
-    changed = jax.tree.map(lambda leaf: leaf.at[:, :, 0].set(jnp.roll(leaf[:, :, 1], 1, axis=0)), lessons)
+    env, policy, batch = setting(parameter_sharing="none", net_architecture=architecture)
+    everyone = jnp.ones_like(batch.choices.active)
+    batch = batch._replace(choices=batch.choices._replace(active=everyone, spawned=everyone))
+    of_turns = jax.tree.map(lambda leaf: leaf.at[:, :, 0].set(jnp.roll(leaf[:, :, 1], 1, axis=0)), batch[:3])
+    memories = jax.tree.map(lambda leaf: leaf.at[:, 0].add(1), batch[4:])
+    changed = type(batch)(*of_turns, batch.world, *memories)
     changed = changed._replace(
         advantage=changed.advantage.at[..., 0].mul(99), target=changed.target.at[..., 0].mul(99)
     )
-    one, other = (updated(env, policy, each, world)[0] for each in (lessons, changed))
+    one, other = (updated(env, policy, each)[0] for each in (batch, changed))
     assert [differ(pick(one, agent), pick(other, agent)) for agent in range(3)] == [True, False, False]
 
 
 def test_with_no_sharing_an_agents_absence_does_not_move_its_own_weights():
-    env, policy, lessons, world = setting(parameter_sharing="none", net_architecture="feedforward")
-    learners = updated(env, policy, lessons, world)[0]
+    env, policy, batch = setting(parameter_sharing="none", net_architecture="feedforward")
+    learners = updated(env, policy, batch)[0]
     for part, moved in {"actor": [1, 0, 0], "critic": [1, 1, 0], "normaliser": [1, 1, 0]}.items():
         before, after = getattr(policy.weights, part), getattr(learners.weights, part)
         assert [differ(pick(before, agent), pick(after, agent)) for agent in range(3)] == moved
@@ -122,6 +129,6 @@ def test_with_no_sharing_an_agents_absence_does_not_move_its_own_weights():
 
 def test_each_epoch_deals_out_every_sequence_once():
     config = policy_for(setting()[0], epochs=2, minibatches=4).config
-    first, second = np.reshape(deal_minibatches(config, SEED, 24), (2, 4, 6))
+    first, second = np.reshape(deal_sequences(config, SEED, 6), (2, 4, 6))
     assert sorted(first.ravel()) == sorted(second.ravel()) == list(range(24))
     assert (first != second).any()

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.mappo.collection import collect, start_episode
+from jaxstaghunt.mappo.collection import collect, start_episode, values_of
 from jaxstaghunt.mappo.config import make_config
-from jaxstaghunt.mappo.policy import TrainedPolicy, untrained_weights
+from jaxstaghunt.mappo.indexing import take
+from jaxstaghunt.mappo.policy import TrainedPolicy, seating_in, untrained_weights
 from tests.manual import ROOT
 from tests.scenes import KEY
 
@@ -48,6 +49,12 @@ def episodes_at(env, policy, state):
         return start_episode(env, policy, SEED, 0.0, number)._replace(state=state)
 
     return jax.vmap(episode)(jnp.arange(policy.config.num_envs))
+
+
+@jax.jit
+def values_in(env, policy, state):
+    weights = take(policy.weights, seating_in(env, policy.config, state).groups)
+    return values_of(env, policy.config, weights, episodes_at(env, policy, state))[0]
 
 
 def rollout_of(scene, policy):

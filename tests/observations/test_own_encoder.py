@@ -39,12 +39,14 @@ def test_the_compass_shows_nothing_beyond_its_reach_or_off_the_grid():
     ]
 
 
-def test_a_policy_trained_on_the_compass_beats_random_play():
+def test_a_policy_trained_on_the_compass_beats_random_play(training_seed):
     # Attacks cost something, so flailing does not pay: the gain has to come from what the compass shows.
     game = {"map": ["2.....", "......", "....2."], "num_agents": 1, "resource_respawn": "elsewhere"}
     game |= {"max_turns": 20, "site_cooldown": 0, "stag_reward": 0, "attack_cost": 1}
     env = jsh.make(**game, observation=Compass(reach=8))
-    run = mappo.train(env, total_steps=60_000, num_envs=64, rollout_length=16, net_hidden_sizes=[32])
+    run = mappo.train(
+        env, seed=training_seed, total_steps=60_000, num_envs=64, rollout_length=16, net_hidden_sizes=[32]
+    )
     assert analysis.evaluate(env, run.policy)["hares"] > 3 * analysis.evaluate(env)["hares"] > 0
 
 

@@ -1,0 +1,118 @@
+"""This code beside an earlier commit's. The two take turns, so that a slow spell hits both alike."""
+
+import argparse
+import contextlib
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jaxstaghunt as jsh
+from benchmarks import costs, learning, machine, speed, trials
+from benchmarks.timing import Stopwatch, Trial, new_process
+
+ROOT = Path(__file__).parents[1]
+SIZES = {"rules": 4096, "onehot": 256, "onehot_random_lengths": 256, "training": 128, "training_dense": 128}
+SPEEDS: dict[str, Callable[[], Trial]] = {
+    f"`{row}`": partial(make, SIZES.get(row, 1024))
+    for row, (make, _) in speed.ROWS.items()
+    if row not in (*speed.PEERS, "writing")
+} | {
+    "`training`, 6 agents of which 2 spawn": partial(
+        trials.training, 128, num_agents=6, num_agents_to_spawn=2
+    )
+}
+PARTS = "speed", "compile", "learning"
+
+_stopwatches: dict[str, Stopwatch] = {}  # In each worker.
+
+
+def lap(row: str, number: int) -> float:
+    if row not in _stopwatches:
+        _stopwatches.clear()
+        _stopwatches[row] = Stopwatch(SPEEDS[row]())
+    return _stopwatches[row].lap(number)
+
+
+def package_root() -> Path:
+    return Path(jsh.__file__).parents[1]
+
+
+@contextlib.contextmanager
+def worker_in(tree: Path) -> Iterator[Executor]:
+    """A new process with that tree's package, and these benchmarks."""
+    with new_process() as worker:
+        sys.path.insert(0, str(tree))  # A process inherits this as it starts.
+        try:
+            found = worker.submit(package_root).result()
+        finally:
+            sys.path.pop(0)
+        if not found.samefile(tree):
+            raise ImportError(f"the package came from {found}, not from {tree}")
+        yield worker
+
+
+def cold(tree: Path, function: Callable[..., float], *arguments: Any) -> float:
+    with worker_in(tree) as worker:
+        return worker.submit(function, *arguments).result()
+
+
+def seconds_to_700(seed: int, options: dict[str, Any], started: float) -> float:
+    row = learning.train_until(700, seed, **options)
+    print(f"seed {seed}, {options}: {row['steps'] if row else 'never'}", file=sys.stderr)
+    return row["timestamp"] - started if row else float("inf")
+
+
+def print_row(name: str, pairs: list[list[float]], digits: int = 0) -> None:
+    before, after = map(statistics.median, zip(*pairs, strict=True))
+    print(f"| {name} | {before:,.{digits}f} | {after:,.{digits}f} | {after / before:.2f} |", flush=True)
+
+
+def compare(trees: tuple[Path, Path], parts: list[str], repeats: int) -> None:
+    if "speed" in parts:
+        with worker_in(trees[0]) as earlier, worker_in(trees[1]) as present:
+            for row in SPEEDS:
+                laps = [
+                    [side.submit(lap, row, number).result() for side in (earlier, present)]
+                    for number in range(repeats)
+                ]
+                print_row(f"{row}, steps a second", laps)
+    if "compile" in parts:
+        times = [[cold(tree, costs.first_update, 3, "kind") for tree in trees] for _ in range(3)]
+        print_row("cold compile of training, s", times, 1)
+    if "learning" in parts:
+        sides: list[tuple[Path, dict]] = [(trees[0], {}), (trees[1], {"preset": "quick"})]
+        times = [
+            [cold(tree, seconds_to_700, seed, options, time.time()) for tree, options in sides]
+            for seed in range(5)
+        ]
+        print(f"seconds for each seed: {times}", file=sys.stderr)
+        print_row("cold start to a return of 700, s: its defaults, and `quick`", times, 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("commit")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--repeats", type=int, default=7)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        archive, tree = Path(folder, "earlier.zip"), Path(folder, "earlier")
+        command = ["git", "archive", "--output", str(archive), "--", arguments.commit, "jaxstaghunt"]
+        if subprocess.run(command, cwd=ROOT).returncode:
+            parser.error(f"git cannot give the package at {arguments.commit!r}")
+        shutil.unpack_archive(archive, tree)
+        print(machine.describe(), end="\n\n")
+        print(f"| what | {arguments.commit} | now | ratio |\n|---|--:|--:|--:|")
+        compare((tree, ROOT), arguments.parts, arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""Deal a batch into minibatches, and lay each out in blocks for the networks."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from jaxstaghunt.game.dice import Dice, Seed
+from jaxstaghunt.mappo import sharding
+from jaxstaghunt.mappo.batches import Batch
+from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.groups import Seating
+from jaxstaghunt.mappo.indexing import merged, segment_sum, take
+
+BLOCKS_PER_GROUP = 4  # On average, in a sorted minibatch. With more, less is padding.
+BLOCK_COST = 16  # Copying a block's weights and gradient takes about as long as this many samples.
+
+
+class Minibatch(NamedTuple):
+    """`B` blocks, each of one group, with `n` seats in each of `S` sequences of `L` turns."""
+
+    groups: Int[Any, "B"]
+    steps: Int[Array, "#B S L"]  # Turn x E + environment.
+    agents: Int[Any, "B #S #L n"]
+    is_padding: Bool[Any, "#B #S"]
+
+
+def deal_sequences(config: Config, seed: Seed, num_envs: int) -> Int[Array, "steps S L"]:
+    """For each gradient step, the turns that it takes from this device's `num_envs` environments.
+
+    Sequences are numbered one environment after another. In each epoch, every run of `minibatches`
+    of them is shuffled and dealt, one to each minibatch. No run crosses devices, so their number
+    does not change the minibatches.
+    """
+    length, per_env = config.sequence_length, config.rollout_length // config.sequence_length
+    runs, steps = num_envs * per_env // config.minibatches, config.epochs * config.minibatches
+    streams = sharding.numbers(config, runs).astype(jnp.uint32)
+    (rolls,) = jax.vmap(lambda stream: Dice(seed, stream).roll(steps))(streams)
+    dealt = jnp.argsort(rolls.reshape(runs, config.epochs, config.minibatches)).reshape(runs, steps)
+    env, part = jnp.divmod(dealt.T + config.minibatches * jnp.arange(runs), per_env)
+    return (part[..., None] * length + jnp.arange(length)) * num_envs + env[..., None]
+
+
+def lay_out(seating: Seating, spawned: Bool[Array, "T E N"], steps: Int[Array, "S L"]) -> Minibatch:
+    """The agents that spawned in these steps, in whichever form of blocks is less work."""
+    spawned = take(merged(spawned, 2), steps)
+    (count, length), num_groups = steps.shape, len(seating.seats)
+    size = -(-count * seating.capacity // (BLOCKS_PER_GROUP * num_groups))
+    num_blocks = (count * seating.capacity + num_groups * (size - 1)) // size
+    seated_cost = count * seating.seats.sum() + BLOCK_COST * len(seating.groups)
+    if length == 1 and num_blocks * (size + BLOCK_COST) < seated_cost:
+        return sorted_blocks(seating.ids, spawned[:, 0], steps[:, 0], num_blocks, size)
+    return seated_blocks(seating, spawned, steps)
+
+
+def seated_blocks(seating: Seating, spawned: Bool[Array, "S L N"], steps: Int[Array, "S L"]) -> Minibatch:
+    """As in play. A seat changes hands only as an episode starts, when its memory is wiped anyway."""
+    agents = seating.agents(spawned)
+    agents = agents[:, None, None] if agents.ndim == 2 else jnp.moveaxis(agents, 2, 0)
+    return Minibatch(seating.groups, steps[None], agents, np.zeros((1, 1), bool))
+
+
+def sorted_blocks(
+    ids: np.ndarray, spawned: Bool[Array, "S N"], steps: Int[Array, "S"], num_blocks: int, size: int
+) -> Minibatch:
+    """Only the agents that spawned, sorted by group. Each group is padded to a whole number of blocks."""
+    num_groups, num_agents = ids.max() + 1, len(ids)
+    so_far = jnp.cumsum(spawned, axis=0, dtype=jnp.int32)
+    blocks = -(-segment_sum(ids, num_groups, so_far[-1]) // size)
+    ends = jnp.cumsum(blocks)
+    is_earlier_member = np.tril(ids == ids[:, None], -1)
+    firsts = size * (ends - blocks)[ids] + jnp.sum(is_earlier_member * so_far[-1], axis=1)
+    places = jnp.where(spawned, firsts + so_far - 1, num_blocks * size)
+    samples = steps[:, None] * num_agents + jnp.arange(num_agents)
+    samples = jnp.full(num_blocks * size, -1).at[places].set(samples, mode="drop").reshape(num_blocks, size)
+    step, agent = jnp.divmod(jnp.maximum(samples, 0), num_agents)
+    groups = jnp.sum(jnp.arange(num_blocks)[:, None] >= ends[:-1], axis=1)
+    return Minibatch(groups, step[..., None], agent[..., None, None], samples < 0)
+
+
+def map_to_blocks(function: Callable, params: Any, batch: Batch, minibatch: Minibatch) -> Any:
+    """`function(its group's params, its part of the batch)` for each block, stacked."""
+    groups, *rows = minibatch
+    axes = [0 if len(each) > 1 else None for each in rows]  # What all blocks share is worked on once.
+    rows = [each if len(each) > 1 else each[0] for each in rows]
+    of_block = jax.vmap(lambda params, *rows: function(params, block_of(batch, *rows)), (0, *axes))
+    return of_block(take(params, groups), *rows)
+
+
+def block_of(
+    batch: Batch, steps: Int[Array, "S L"], agents: Int[Array, "#S #L n"], is_padding: Array
+) -> Batch:
+    """One block's part of a batch."""
+    _, num_envs, num_agents = batch.target.shape
+    samples, counts = steps[..., None] * num_agents + agents, ~is_padding[:, None, None]
+    choices, advantage, target = take(merged((batch.choices, batch.advantage, batch.target), 3), samples)
+    choices = choices._replace(active=choices.active & counts, spawned=choices.spawned & counts)
+    memories = merged((batch.actor_memory, batch.critic_memory), 2)
+    memories = take(memories, samples[:, 0] % (num_envs * num_agents))
+    return Batch(choices, advantage, target, take(merged(batch.world, 2), steps), *memories)

@@ -1,0 +1,124 @@
+"""However agents are laid out for the networks, each meets its own group's, once."""
+
+from functools import partial
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxstaghunt as jsh
+from jaxstaghunt.mappo import lookups
+from jaxstaghunt.mappo.batches import batch_of
+from jaxstaghunt.mappo.collection import collect, start_episode
+from jaxstaghunt.mappo.groups import Seating, group_ids
+from jaxstaghunt.mappo.minibatches import lay_out, seated_blocks
+from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradients
+from jaxstaghunt.observations.onehot import set_planes
+from tests.mappo.toys import FULL_GAME, SEED, policy_for, seeds
+from tests.scenes import KEY, Scene, random_play
+
+
+@pytest.mark.parametrize(
+    ("ids", "spawned", "capacity", "groups", "agents"),
+    [
+        ([0, 0, 1], [1, 0, 1], 2, [0, 0, 1], [[0], [1], [2]]),
+        ([1, 0, 1, 0], [1, 1, 1, 1], 4, [0, 1], [[1, 3], [0, 2]]),
+        ([0] * 6, [0, 0, 0, 1, 0, 1], 2, [0], [[3, 5]]),
+        ([1, 0, 0, 0, 1], [0, 0, 0, 1, 1], 2, [0, 1], [[3, 1], [4, 0]]),
+    ],
+)
+def test_those_who_spawned_get_the_seats(ids, spawned, capacity, groups, agents):
+    seating = Seating(np.array(ids), capacity)
+    assert (seating.groups.tolist(), seating.agents(jnp.array(spawned, bool)).tolist()) == (groups, agents)
+
+
+ROSTERS = {"AAB": [0, 0, 1], "no sharing": [0, 1, 2, 3, 4], "mixed": [2, 0, 1, 2, 0, 2]}
+LAY_OUT = {name: jax.jit(partial(lay_out, Seating(np.array(ids), 2))) for name, ids in ROSTERS.items()}
+
+
+@pytest.mark.parametrize("roster", ROSTERS)
+@given(seed=st.integers(0, 2**32), bias=st.floats(0, 3))
+def test_sorted_blocks_hold_each_spawned_agent_once_however_uneven_the_groups(roster, seed, bias):
+    ids, rng = np.array(ROSTERS[roster]), np.random.default_rng(seed)
+    spawned = (rng.random((4, 256, len(ids))) + bias * rng.random(len(ids))).argsort().argsort() < 2
+    steps = rng.permutation(1024)[:512]
+    groups, in_steps, agents, is_padding = map(
+        np.squeeze, jax.device_get(LAY_OUT[roster](spawned, steps[:, None]))
+    )
+    wanted = [(step, agent) for step in steps for agent in np.flatnonzero(spawned.reshape(1024, -1)[step])]
+    assert sorted(zip(in_steps[~is_padding], agents[~is_padding], strict=True)) == sorted(wanted)
+    assert (ids[agents] == groups[:, None])[~is_padding].all()
+    assert is_padding.size <= 1.25 * 1024
+
+
+@pytest.mark.parametrize(
+    ("kinds", "architecture", "shape"),
+    [("AAB", "feedforward", (9, 128, 1, 1)), ("ABAAB", "gru", (2, 128, 4, 2))],
+)
+def test_leaving_out_those_who_did_not_spawn_changes_no_gradient(kinds, architecture, shape):
+    roster = {"agent_config": [{"kind": kind} for kind in kinds], "num_agents_to_spawn": 2}
+    env = jsh.make(**FULL_GAME, **roster, random_max_turns=True)
+    policy = policy_for(env, num_envs=128, net_architecture=architecture)
+    config, weights, ids = policy.config, policy.weights, group_ids(env, policy.config)
+
+    @jax.jit
+    def both():
+        start = jax.vmap(partial(start_episode, env, policy, SEED, 0.0))(jnp.arange(128))
+        rollout = collect(env, policy, seeds(4), 0.0, start)[1]
+        batch = batch_of(start, rollout, jax.random.normal(KEY, rollout.reward.shape))
+        steps = jnp.arange(512).reshape(config.sequence_length, -1).T
+        spawned = batch.choices.spawned.reshape(512, -1)[steps]
+        lean, everyone = (
+            lay_out(Seating(ids, 2), batch.choices.spawned, steps),
+            seated_blocks(Seating(ids, len(ids)), spawned, steps),
+        )
+        assert lean.agents.shape == shape
+        return [
+            [
+                mean_gradients(env, config, loss, params, batch, minibatch)[0]
+                for loss, params in ((actor_loss, weights.actor), (critic_loss, weights.critic))
+            ]
+            for minibatch in (lean, everyone)
+        ]
+
+    lean, everyone = both()
+    assert min(abs(gradient).max(axis=1).min() for gradient in everyone) > 0.001
+    chex.assert_trees_all_close(lean, everyone, atol=1e-6)
+
+
+def test_a_state_with_more_agents_than_the_game_spawns_seats_them_all():
+    scene = Scene("^^^", num_agents_to_spawn=2)
+    policy = policy_for(scene.env, parameter_sharing="all")
+    policy.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(jsh.Action.TURN_LEFT, 9)
+    assert policy(KEY, scene.env, scene.state).tolist() == [5, 5, 5]
+    assert sorted(policy(KEY, scene.env, scene.env.reset(KEY)[0]).tolist()) == [0, 5, 5]
+
+
+@pytest.mark.parametrize("use_wounded_stag", [False, True])
+def test_looking_up_rows_gives_the_matrix_product_and_its_gradient(use_wounded_stag):
+    env = jsh.make(
+        map=["P1aP", ".aa.", "W21P"],
+        heal_delay=3,
+        agent_health=1,
+        vision_radius=2,
+        use_wounded_stag=use_wounded_stag,
+    )
+    states = random_play(env, KEY, 200)[0]
+    percepts = jax.vmap(lambda state: env.encoder.perceive(env.game, state, True))(states)
+    planes = env.encoder.planes(env.game, percepts)
+    assert planes.any(axis=(0, 1, 3, 4)).all()
+    planes = jax.lax.collapse(planes, 2)
+    kernel, product = (
+        jax.random.normal(KEY, (planes.shape[-1], 3)),
+        partial(lookups.product, set_planes(env.encoder, percepts)),
+    )
+    ours, plain = (
+        jax.value_and_grad(lambda kernel, times=times: jnp.sin(times(planes, kernel)).mean())(kernel)
+        for times in (product, jnp.matmul)
+    )
+    chex.assert_trees_all_close(product(planes, kernel), planes @ kernel, atol=1e-5)
+    chex.assert_trees_all_close(ours, plain, atol=1e-6)

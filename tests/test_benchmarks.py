@@ -1,0 +1,80 @@
+"""The benchmarks' own counting and checking. No speed is tested."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks import accelerator, hlo
+from benchmarks.accelerator_parts import SMALL, compared
+
+PROGRAM = """HloModule example
+
+%store (old: f32[100,8], new: f32[1,8]) -> f32[100,8] {
+  %old = f32[100,8]{1,0} parameter(0)
+  %new = f32[1,8]{1,0} parameter(1)
+  ROOT %stored = f32[100,8]{1,0} dynamic-update-slice(%old, %new), metadata={op_name="a = b(c)"}
+}
+
+%light (x: s32[]) -> s32[] {
+  %x = s32[] parameter(0)
+  ROOT %copied = s32[] copy(%x)
+}
+
+%heavy (y: s32[]) -> s32[] {
+  %y = s32[] parameter(0)
+  %twice = s32[] add(%y, %y)
+  ROOT %thrice = s32[] add(%twice, %y)
+}
+
+%round (carry: (f32[100,8], s32[])) -> (f32[100,8], s32[]) {
+  %carry = (f32[100,8]{1,0}, /*index=1*/s32[]) parameter(0)
+  %kept = f32[100,8]{1,0} fusion(%carry), kind=kLoop, calls=%store
+  %either = s32[] conditional(%carry), branch_computations={%heavy, %light}
+  %again = s32[] while(%either), condition=%light, body=%heavy
+  ROOT %next = (f32[100,8]{1,0}, s32[]) tuple(%kept, %again)
+}
+
+ENTRY %main (start: f32[100,8]) -> f32[100,8] {
+  %start = f32[100,8]{1,0} parameter(0)
+  %product = (bf16[5,2]{1,0}, s8[4096]{0}) custom-call(%start)
+  %flags = pred[3]{0} compare(%start, %start)
+  ROOT %loop = f32[100,8]{1,0} while(%start), body=%round, backend_config={"known_trip_count":{"n":"10"}}
+}
+"""
+
+
+def test_the_census_of_a_small_program():
+    # Each of 10 rounds stores 32 bytes, copies 4, and waits twice. Before them come 20 bytes and 3.
+    assert hlo.census(hlo.parse(PROGRAM)) == {"kernels": 22, "waits": 20, "bytes": 383}
+
+
+@pytest.mark.parametrize(("other", "differ"), [(1, 0), (np.nextafter(np.float32(1), 2), 1), (np.nan, 1)])
+def test_one_bit_fails_a_comparison(other, differ):
+    row = compared("x", *({"a": np.uint8([0, 9]), "b": np.float32([value])} for value in (1, other)))
+    assert (row["numbers"], row["that differ"], row["passed"]) == (3, differ, not differ)
+    json.dumps(row, allow_nan=False)
+
+
+def test_a_part_is_stopped_when_its_time_is_up():
+    assert accelerator.run_part("sweep", SMALL, 0)["status"] == "out of time"
+
+
+def test_each_part_is_saved_before_the_next_and_a_failure_shows(tmp_path, monkeypatch):
+    saved = []
+
+    def run_part(name, *_):
+        saved.append(sorted(path.name for path in tmp_path.iterdir()))
+        rows = [{"what": "rules", "numbers": 1200, "gap": 0.12345, "passed": False, "speed": None}]
+        return {"status": "failed" if name == "agreement" else "done", "seconds": 3, "rows": rows}
+
+    monkeypatch.setattr(accelerator, "run_part", run_part)
+    monkeypatch.setattr(accelerator, "in_new_process", lambda _: "a card")
+    monkeypatch.setattr(sys, "argv", ["accelerator", "--out", str(tmp_path), "--parts", "agreement", "games"])
+    assert accelerator.main() == 1
+    assert saved == [[], ["report.json", "report.md"]]
+    assert list(json.loads((tmp_path / "report.json").read_text())["parts"]) == ["agreement", "games"]
+    assert "| rules | 1,200 | 0.123 | no |  |" in (tmp_path / "report.md").read_text()
+    with pytest.raises(SystemExit):
+        accelerator.main()
