@@ -7,7 +7,7 @@ from jaxstaghunt.options import Choice, option
 PRESETS: dict[str, dict[str, Any]] = {
     # Hunters settle too soon on habits, so both of these start with a large bonus for entropy, which fades.
     "quick": {
-        "total_steps": 1_400_000,
+        "total_steps": 1_600_000,
         "learning_rate": 6e-3,
         "entropy_weight": 0.05,
         "entropy_weight_schedule": "linear",

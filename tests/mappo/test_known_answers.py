@@ -85,11 +85,15 @@ def is_right(state):
     return state.is_over & ((state.last_action == TURN_LEFT) == (state.grid[0, 0] == 2))
 
 
+def paid_if_right(turn):
+    return is_right(turn.state)
+
+
 @pytest.mark.parametrize(("architecture", "expected"), [("gru", 1), ("feedforward", 0.5)])
 def test_only_a_gru_remembers_a_cue_and_it_does_so_through_a_removal(architecture, expected, training_seed):
     # The cue comes before turn 1, the removal in turn 2, the return in turn 3, and the question in turn 4.
     env, options = corridor(respawn_lag=1), {"net_architecture": architecture, "rollout_length": 6}
-    options |= {"partners": {1: punish_in_turn_2}, "reward": lambda turn: is_right(turn.state)}
+    options |= {"partners": {1: punish_in_turn_2}, "reward": paid_if_right}
     # One answer is as good as the other until the cue is remembered. A policy that settled on one before
     # that would never try the other, so a large bonus for entropy keeps both in play, and then fades.
     options |= {"entropy_weight": 0.3, "entropy_weight_schedule": "linear"}
