@@ -24,6 +24,11 @@ def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="repeat each test that learns with so many seeds")
 
 
+def pytest_sessionfinish():
+    """pytest now collects garbage five times. If that takes 5 s, xdist sends its worker a Ctrl-C."""
+    gc.freeze()
+
+
 def pytest_generate_tests(metafunc):
     """Rounding differs between machines, and acts like another seed. So such a test must pass with any."""
     if "training_seed" in metafunc.fixturenames:

@@ -3,9 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
@@ -15,23 +13,15 @@ from jaxstaghunt.mappo import hosts, signals
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.jobs import Job
 from jaxstaghunt.mappo.models import Weights
-from jaxstaghunt.mappo.plans import Plan
+from jaxstaghunt.mappo.programs import advance_all, pick, warm_up
 from jaxstaghunt.mappo.sharding import WHOLE
-from jaxstaghunt.mappo.starts import begin_once, find_start
-from jaxstaghunt.mappo.training import LAYOUT, Metrics, Training, advance
+from jaxstaghunt.mappo.starts import find_start
+from jaxstaghunt.mappo.training import LAYOUT, Metrics, Training
 
 CHECKPOINT_SECONDS = 60
 
 Report = Callable[[Job, Callable[[], Weights]], None]
 """Takes a job that has made an update, and a function that fetches its weights in case they are wanted."""
-
-
-@partial(jax.jit, donate_argnames="trainings")
-def advance_all(envs: Env, configs: Config, trainings: Training) -> tuple[Training, Metrics]:
-    """One update of each run on the leading axis. A lone run is spared the selects that `vmap` adds."""
-    if len(trainings.updates) > 1:
-        return jax.vmap(advance)(envs, configs, trainings)
-    return jax.tree.map(lambda leaf: leaf[None], advance(*_pick((envs, configs, trainings), 0)))
 
 
 def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resume: str) -> None:
@@ -41,7 +31,7 @@ def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resu
     """
     with contextlib.ExitStack() as stack:
         caught = stack.enter_context(signals.deferred(enabled=jobs[0].folder is not None))
-        _prepare(jobs[0].plan, width)
+        warm_up(jobs[0].plan.env, jobs[0].plan.config, width)
         places = _open(jobs, stack)
         places += places[-1:] * (width - len(jobs))
         envs, configs, trainings = hosts.to_devices(jobs[0].plan.config, (WHOLE, WHOLE, LAYOUT), places)
@@ -61,20 +51,6 @@ def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resu
         raise signals.exception(caught[0], f"stopped and saved; {how_to_resume}")
 
 
-def _prepare(plan: Plan, width: int) -> None:
-    """Fill JAX's caches. Tracing the update takes one core, so another compiles the start meanwhile."""
-    if plan.config.device_count > 1:  # Shapes alone would not give the trace that sharded arrays do.
-        return
-    start = begin_once.lower(plan.env, plan.config, jax.random.key(plan.seed))
-    shapes = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct((width, *leaf.shape), leaf.dtype),
-        (plan.env, plan.config, start.out_info),
-    )
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(start.compile)
-        advance_all.lower(*shapes)
-
-
 def _open(jobs: Sequence[Job], stack: contextlib.ExitStack) -> list[tuple[Env, Config, Training]]:
     """Every process has read the folders before the first changes them."""
     with hosts.failing_together():
@@ -91,24 +67,20 @@ def _open(jobs: Sequence[Job], stack: contextlib.ExitStack) -> list[tuple[Env, C
 def _record(jobs: dict[int, Job], measured: Metrics, trainings: Training, *occasion: bool) -> None:
     with hosts.failing_together():
         for place, job in jobs.items():
-            job.record(_pick(measured, place))
+            job.record(pick(measured, place))
     if saving := {place: job for place, job in jobs.items() if job.wants_training(*occasion)}:
         whole = hosts.to_host(trainings)
         with hosts.failing_together():
             for place, job in saving.items():
-                job.save(_pick(whole, place), *occasion)
+                job.save(pick(whole, place), *occasion)
 
 
 def _report(jobs: dict[int, Job], trainings: Training, on_update: Report) -> None:
     def weights(place: int) -> Weights:
         """A copy, since the next update overwrites their buffers."""
-        return jax.tree.map(np.array, _pick(hosts.to_host(trainings.learners.weights), place))
+        return jax.tree.map(np.array, pick(hosts.to_host(trainings.learners.weights), place))
 
     with hosts.failing_together():
         for place, job in jobs.items():
             if not job.failure:
                 on_update(job, partial(weights, place))
-
-
-def _pick(tree: Any, place: int) -> Any:
-    return jax.tree.map(lambda leaf: leaf[place, ...], tree)

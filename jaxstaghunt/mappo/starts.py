@@ -9,13 +9,11 @@ import jax
 from jaxstaghunt.mappo.inheritance import inheritance
 from jaxstaghunt.mappo.loading import newest_checkpoint
 from jaxstaghunt.mappo.plans import Plan
+from jaxstaghunt.mappo.programs import begin_once
 from jaxstaghunt.mappo.storage import checkpoints, metrics, weights
 from jaxstaghunt.mappo.storage.metrics import Row
 from jaxstaghunt.mappo.storage.naming import Arrays, filled, named
-from jaxstaghunt.mappo.training import Training, begin
-
-# It runs once, so compiling it well would cost more than that saves.
-begin_once = jax.jit(begin, compiler_options={"xla_backend_optimization_level": 0})
+from jaxstaghunt.mappo.training import Training
 
 
 class Start(NamedTuple):

@@ -37,7 +37,8 @@ def listed(
     locations = jnp.asarray((radius - ahead) << 4 | radius + right)
     # A word before the list lets every token look back, and one after it takes what has no place.
     words = jnp.full((game.num_agents, 1 + max(size, len(GLOBAL_FEATURES)) + 1), PADDING_WORD, jnp.int32)
-    words = lax.dynamic_update_slice(words, _word(locations[0], np.array(GLOBAL_FEATURES), opening), (0, 1))
+    opening = _word(locations[0], np.array(GLOBAL_FEATURES, np.int32), opening)
+    words = lax.dynamic_update_slice(words, opening, (0, 1))
 
     cells = _cells_in_view(game, state, radius, show_health)
     counts = cells & 255

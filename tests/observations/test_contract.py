@@ -27,8 +27,10 @@ OPTIONS = [
     {"observation": "board", "vision_radius": 1},
     {"observation": "board", "vision_radius": None},
 ]
+# Ids that differ only in their encoder or their rewards are one case.
+GEOMETRIES = {jax.tree.structure(jsh.make(id).game): id for id in reversed(jsh.registered_ids())}
 CASES = [("StagHunt-v0", CROWDED | options) for options in OPTIONS] + [
-    (id, {"observation": name}) for id in jsh.registered_ids() for name in ENCODERS
+    (id, {"observation": name}) for id in GEOMETRIES.values() for name in ENCODERS
 ]
 GLOBAL_KEYS = ("alive", "teammate", "enemies", "game_type", "can_hunt", "step_count")
 
