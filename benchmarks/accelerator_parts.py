@@ -199,11 +199,11 @@ class Part(NamedTuple):
 
 
 PARTS = {
-    "agreement": Part("The same states and views as on a CPU", agreement, 5),
-    "learning": Part("`large` on `StagHunt-Pair-v0`", to_700, 7),
-    "resume": Part("An exact resume", resume, 7),
-    "games": Part("Rules and encoders", games, 7),
+    "agreement": Part("The same states and views as on a CPU", agreement, 4),
+    "learning": Part("`large` on `StagHunt-Pair-v0`", to_700, 6),
+    "resume": Part("An exact resume", resume, 6),
+    "games": Part("Rules and encoders", games, 9),
     "training": Part("Training with `large`", training, 7),
-    "sweep": Part("A sweep of seeds with `quick`", sweep, 9),
-    "kernels": Part("The costliest kernels", kernels, 5),
+    "sweep": Part("A sweep of seeds with `quick`", sweep, 8),
+    "kernels": Part("The costliest kernels", kernels, 6),
 }
