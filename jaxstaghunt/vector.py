@@ -9,7 +9,6 @@ from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, TimeStep, as_integers, fitting, make_timestep
-from jaxstaghunt.game import bitsets
 from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
@@ -83,6 +82,6 @@ def restart_ended(start: Callable[[Int[Array, ""]], Batch], batch: Batch, ended:
 
     size = -(-num_envs // RESET_GROUPS)
     return by_platform(
-        cpu=lambda: restart(lambda waiting: bitsets.smallest(bitsets.pack(waiting), size, fill=num_envs)),
+        cpu=lambda: restart(lambda waiting: jnp.nonzero(waiting, size=size, fill_value=num_envs)[0]),
         accelerator=lambda: restart(lambda waiting: jnp.where(waiting, numbers, num_envs)),
     )

@@ -60,10 +60,10 @@ def draw(bitset: Bitset, roll: UInt32[Array, ""]) -> tuple[Int[Array, ""], Bool[
     return jnp.maximum(member, 0), member >= 0
 
 
-def smallest(bitset: Bitset, count: int, fill: int) -> Int[Array, "count"]:
-    """The first `count` members in order, padded with `fill`."""
+def smallest(bitset: Bitset, count: int) -> Int[Array, "count"]:
+    """The first `count` members in order, padded with -1."""
     ranks = jnp.arange(count, dtype=jnp.uint32)
-    return jnp.where(ranks < _size(bitset), jax.vmap(_nth, (None, 0))(bitset, ranks), fill)
+    return jnp.where(ranks < _size(bitset), jax.vmap(_nth, (None, 0))(bitset, ranks), -1)
 
 
 def _size(bitset: Bitset) -> UInt32[Array, ""]:

@@ -1,4 +1,4 @@
-"""Ways to make XLA compile what we mean. None of them changes a result."""
+"""Ways to make XLA compile what we mean. None of them changes a result by more than its rounding."""
 
 import functools
 import math

@@ -95,6 +95,7 @@ def collect(
 
 
 def values_of(env: Env, config: Config, weights: Weights, episodes: Episode) -> Float[Array, "E N"]:
+    """Here and below, `weights` has a row for each block of the seating."""
     return values(env, config, weights, *_look(env, config, episodes), episodes.critic_memory)[1]
 
 
@@ -113,24 +114,17 @@ def _play_turns(
     critic_memory, value = values(env, config, weights, before, views, worlds, episodes.critic_memory)
     played, actions, reward = jax.vmap(partial(_play_turn, env, config, seed))(numbers, episodes, log_policy)
     learns = ~np.isin(np.arange(env.num_agents), list(config.partners))[None]
+    counts = before.active & learns, before.spawned & learns
     turn = Rollout(
-        choices=Choices(
-            views,
-            actions,
-            chosen(log_policy, actions),
-            value,
-            before.active & learns,
-            before.spawned & learns,
-        ),
+        choices=Choices(views, actions, chosen(log_policy, actions), value, *counts),
         world=worlds,
         reward=reward / largest_prize(env, config.tasks),
         value_after=jnp.zeros_like(value),
         ended=played.state.is_over,
         outcome=outcome(played.state, played.returns),
     )
-    return played._replace(
-        memory=played.memory._replace(actor=actor_memory), critic_memory=critic_memory
-    ), turn
+    memory = played.memory._replace(actor=actor_memory)
+    return played._replace(memory=memory, critic_memory=critic_memory), turn
 
 
 def _play_turn(
@@ -142,11 +136,8 @@ def _play_turn(
     state, events = play_turn(env.game, _dice(seed, number, TURN), episode.state, actions)
     returns = episode.returns + state.last_reward
     reward = learning_reward(config.reward, Turn(env, state, events, state.last_reward, returns))
-    return (
-        episode._replace(state=state, returns=returns, memory=PolicyMemory(actor, partners)),
-        actions,
-        reward,
-    )
+    played = episode._replace(state=state, returns=returns, memory=PolicyMemory(actor, partners))
+    return played, actions, reward
 
 
 @jax.jit

@@ -33,7 +33,7 @@ def find_agents(
     """The spots of the agents in each window, and what each of `maps` says there."""
     area = is_agent.shape[-1]
     outwards, count = windows.outwards(math.isqrt(area) // 2), min(game.num_agents, area)
-    places = jax.vmap(lambda found: bitsets.smallest(found, count, -1))(bitsets.pack(is_agent[:, outwards]))
+    places = jax.vmap(bitsets.smallest, (0, None))(bitsets.pack(is_agent[:, outwards]), count)
     spots = jnp.asarray(outwards, jnp.int32)[places]
     read = {name: jnp.take_along_axis(values, spots, -1, mode="clip") for name, values in maps.items()}
     return jax.tree.map(lambda values: jnp.where(places < 0, -1, values.astype(jnp.int32)), (spots, read))

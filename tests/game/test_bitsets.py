@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jaxstaghunt.game import bitsets
 
 draw_each = jax.jit(jax.vmap(bitsets.draw, (None, 0)))
-smallest = jax.jit(bitsets.smallest, static_argnums=(1, 2))
+smallest = jax.jit(bitsets.smallest, static_argnums=1)
 
 
 @pytest.mark.parametrize("size", [20, 96, 600])  # One word, a few, and more than are written out.
@@ -21,7 +21,7 @@ def test_consecutive_rolls_draw_each_member_in_turn(size, data):
     assert bitsets.unpack(bitset, size).tolist() == mask.tolist()
     assert found.tolist() == [bool(members)] * size
     assert drawn[: len(members)].tolist() == sorted(members)
-    assert smallest(bitset, 5, -1).tolist() == [*sorted(members), *[-1] * 5][:5]
+    assert smallest(bitset, 5).tolist() == [*sorted(members), *[-1] * 5][:5]
 
 
 def test_without_removes_members_across_words():
