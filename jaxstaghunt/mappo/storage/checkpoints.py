@@ -35,6 +35,7 @@ def save(folder: Path, steps: int, training: Training) -> None:
     draft = _path(folder, f"{steps}-tmp")
     try:
         checkpointer = _orbax()
+        _clear_drafts(folder)  # The writes of a save that failed may have landed since it cleared up.
         with _quiet_if_it_fails():
             checkpointer.save(draft, named(_unpacked(training)))
         files = (path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
