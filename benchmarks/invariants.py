@@ -3,10 +3,11 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxstaghunt.game import cells
 from jaxstaghunt.game.actions import action_mask
+from jaxstaghunt.game.constants import HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import Events, State
+from jaxstaghunt.game.terrain import Terrain
 
 
 def invariants(game: Game, before: State, after: State, events: Events) -> dict[str, Bool[Array, ""]]:
@@ -20,19 +21,15 @@ def invariants(game: Game, before: State, after: State, events: Events) -> dict[
 
 def _of_world(game: Game, before: State, after: State, events: Events) -> dict[str, Array]:
     def census(state: State, species: int) -> Array:
-        return jnp.sum(cells.species(state.words) == species)  # On the grid, or waiting to return.
+        return jnp.sum(Terrain(state).holds(species) | Terrain(state).awaits(species))
 
-    is_final, content = game.resource_respawn == "off", cells.content(after.words)
-    health = jnp.select(
-        [content == cells.STAG, content == cells.HARE], [game.stag_health, game.hare_health], 1
-    )
+    is_final, terrain = game.resource_respawn == "off", Terrain(after)
+    health = jnp.select([terrain.holds(STAG), terrain.holds(HARE)], [game.stag_health, game.hare_health], 1)
     return {
-        "walls stay": jnp.all((content == cells.WALL) == (cells.content(before.words) == cells.WALL)),
-        "stags are conserved": census(after, cells.STAG)
-        == census(before, cells.STAG) - is_final * events.stags.sum(),
-        "hares are conserved": census(after, cells.HARE)
-        == census(before, cells.HARE) - is_final * events.hares.sum(),
-        "only living prey is wounded": jnp.all(cells.damage(after.words) < health),
+        "walls stay": jnp.all(terrain.holds(WALL) == Terrain(before).holds(WALL)),
+        "stags are conserved": census(after, STAG) == census(before, STAG) - is_final * events.stags.sum(),
+        "hares are conserved": census(after, HARE) == census(before, HARE) - is_final * events.hares.sum(),
+        "only living prey is wounded": jnp.all(terrain.damage < health),
         "the clock runs to the end": (after.turn == before.turn + 1)
         & (after.turn <= after.length)
         & (after.length <= game.max_turns),
@@ -48,7 +45,7 @@ def _of_agents(game: Game, before: State, after: State, events: Events) -> dict[
         "no two share a cell": jnp.all(
             ~after.active | (jnp.sum(after.cell == after.cell[:, None], axis=1) == 1)
         ),
-        "agents stand on floor": jnp.all(after.active == cells.is_open(after.words[after.cell])),
+        "agents stand on floor": jnp.all(after.active == Terrain(after).is_open[after.cell]),
         "a step is one cell": jnp.all(~stayed | (moved <= 1)),
         "only punishment takes health": jnp.all(
             ~before.active | (after.health == before.health - events.punished.sum(axis=0))

@@ -66,9 +66,9 @@ def allowed(check: options.Check) -> str:
         case options.Boolean():
             return "boolean"
         case options.ChoiceOrOwn():
-            return f"{allowed(options.Choice(*check.words))}, or {check.noun}"
+            return f"{allowed(options.Choice(*check.choices))}, or {check.noun}"
         case options.Choice():
-            return ", ".join(f"`{word}`" for word in check.words)
+            return ", ".join(f"`{word}`" for word in check.choices)
         case options.ListOf():
             return f"list of: {allowed(check.item)}"
         case options.OrNone():

@@ -74,12 +74,17 @@ class Env(struct.PyTreeNode):
     @jax.jit
     def observe(self, state: State) -> Any:
         """What each agent sees of a state."""
-        return self.encoder.observe(self.game, fitting(self.game, state))
+        return self.encoder.observe(self.game, check_state(self.game, state))
 
     @jax.jit
     def global_state(self, state: State) -> Any:
         """What a central critic sees of a state."""
-        return self.encoder.global_state(self.game, fitting(self.game, state))
+        return self.encoder.global_state(self.game, check_state(self.game, state))
+
+    @jax.jit
+    def action_mask(self, state: State) -> Bool[Array, "N 9"]:
+        """The actions that each agent may take in a state."""
+        return action_mask(self.game, check_state(self.game, state))
 
     def flatten(self, observation: Any) -> Float[Array, "*batch D"]:
         """Observations as float32 vectors, under any leading axes."""
@@ -91,7 +96,7 @@ class Env(struct.PyTreeNode):
 
     def to_dict(self, state: State) -> dict[str, Any]:
         """A state as plain JSON values."""
-        return snapshots.to_dict(self.game, fitting(self.game, state))
+        return snapshots.to_dict(check_state(self.game, state))
 
     def from_dict(self, snapshot: Mapping[str, Any]) -> State:
         """The state that a snapshot describes. Only `grid` and the agents' places are required."""
@@ -113,7 +118,7 @@ Env.replace = _replace  # type: ignore[method-assign, assignment]
 def _step(
     env: Env, key: PRNGKeyArray, state: State, actions: Array, order: Array | None
 ) -> tuple[State, TimeStep]:
-    state, events = play_turn(env.game, dice_of(key), fitting(env.game, state), actions, order)
+    state, events = play_turn(env.game, dice_of(key), check_state(env.game, state), actions, order)
     return state, make_timestep(env, state, state, events)
 
 
@@ -130,7 +135,7 @@ def make_timestep(env: Env, played: State, shown: State, events: Events) -> Time
     )
 
 
-def fitting(game: Game, state: State, batch: tuple[int, ...] = ()) -> State:
+def check_state(game: Game, state: State, batch: tuple[int, ...] = ()) -> State:
     """Refuse a state of another game or batch size, which JAX would index in silence."""
     if state.turn.shape != batch:
         raise ValueError(

@@ -186,28 +186,28 @@ class Choice:
     """One of some words, in any letter case."""
 
     def __init__(self, *words: str) -> None:
-        self.words = words
+        self.choices = words
 
     def __call__(self, name: str, value: Any) -> str:
         means_off = value is False or (isinstance(value, Word) and value.truth is False)
         text = "off" if means_off else value  # Most YAML readers take a bare `off` for false.
-        for word in self.words:
+        for word in self.choices:
             if isinstance(text, str) and text.lower() == word.lower():
                 return word
-        raise ValueError(complaint(name, f"one of {', '.join(self.words)}", value))
+        raise ValueError(complaint(name, f"one of {', '.join(self.choices)}", value))
 
 
 class ChoiceOrOwn(Choice):
     """One of some words, or an object of the user's own. It is static under `jit`, so it must hash."""
 
     def __init__(self, words: Iterable[str], noun: str, is_own: Callable[[Any], bool]) -> None:
-        self.words, self.noun, self.is_own = tuple(words), noun, is_own
+        self.choices, self.noun, self.is_own = tuple(words), noun, is_own
 
     def __call__(self, name: str, value: Any) -> Any:
         if isinstance(value, str):
             return super().__call__(name, value)
         if not self.is_own(value):
-            raise TypeError(complaint(name, f"{self.noun} or one of {', '.join(self.words)}", value))
+            raise TypeError(complaint(name, f"{self.noun} or one of {', '.join(self.choices)}", value))
         return hashable(name, value)
 
 

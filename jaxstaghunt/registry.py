@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.arena import ARENA
-from jaxstaghunt.game.build import ROSTER_PARAMS, make_game
+from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS, encoder_params, make_encoder
 from jaxstaghunt.options import options_of, refuse_unknown, take, text
@@ -61,7 +61,8 @@ def rebuild(id: str, params: Mapping[str, Any]) -> Env:
 def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
     """`env` with any keywords changed. An `id` brings its own rules, but the encoder stays."""
     if id is None:
-        return _build(env.id, env.params, params)
+        of_id = REGISTRY.get(env.id, {})
+        return _build(env.id, take(of_id, ("height", "width")) | chosen_params(env.params, of_id), params)
     return _build(id, _registered(id) | encoder_params(env.encoder), params)
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env, TimeStep, as_integers, fitting, make_timestep
+from jaxstaghunt.env import Env, TimeStep, as_integers, check_state, make_timestep
 from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
@@ -47,7 +47,7 @@ class VectorEnv(struct.PyTreeNode):
         self, key: PRNGKeyArray, states: State, actions: Int[Array, "E N"]
     ) -> tuple[State, VectorTimeStep]:
         actions = as_integers("actions", actions, (self.num_envs, self.env.num_agents))
-        states = fitting(self.env.game, states, (self.num_envs,))
+        states = check_state(self.env.game, states, (self.num_envs,))
         game, streams = self.env.game, 2 * jnp.arange(self.num_envs)  # The odd ones are for resets.
         dice = jax.vmap(dice_of, (None, 0))(key, streams)
         played, events = jax.vmap(play_turn, (None, 0, 0, 0))(game, dice, states, actions)

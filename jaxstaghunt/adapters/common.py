@@ -14,7 +14,7 @@ from jaxstaghunt.registry import make
 from jaxstaghunt.render import as_text, frame
 
 RENDER_MODE = Choice("rgb_array", "ansi", "human")
-METADATA = {"render_modes": list(RENDER_MODE.words), "render_fps": 6}
+METADATA = {"render_modes": list(RENDER_MODE.choices), "render_fps": 6}
 
 
 def env_of(env: Env | str, params: dict[str, Any]) -> Env:

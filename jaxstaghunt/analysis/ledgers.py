@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.game import cells, geometry
-from jaxstaghunt.game.beams import trace_beams
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game import geometry
+from jaxstaghunt.game.constants import STAG
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import Events, State, no_events
-from jaxstaghunt.game.world import age_cells
+from jaxstaghunt.game.terrain import Terrain, after_healing, attacked_cells
 from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.policies.rollouts import Outcome, in_batches, outcome, play_out, start
+from jaxstaghunt.sums import Sum
 
 Hunts = Bool[Array, "N cells"]
 """Who has struck at the stag on each cell since it was last unhurt."""
@@ -48,18 +48,18 @@ def keep_ledgers(env: Env, policy: Policy, keys: PRNGKeyArray) -> tuple[Outcome,
 
     def episode(key: PRNGKeyArray) -> tuple[Outcome, Array, Ledger]:
         first, play_key = start(env, key)
-        hunts = jnp.zeros((env.num_agents, len(first.words)), bool)
+        hunts = jnp.zeros((env.num_agents, len(Terrain(first))), bool)
         _, entry = jax.eval_shape(_entry, env.game, hunts, first, first, no_events(env.game))
-        blank = hunts, jax.tree.map(jnp.zeros_like, entry)
-        last, (_, ledger) = play_out(env, policy, first, play_key, partial(_note, env.game), blank)
+        blank = hunts, Sum.of_nothing(entry)
+        last, (_, (ledger, _)) = play_out(env, policy, first, play_key, partial(_note, env.game), blank)
         return outcome(last, ledger.returns), last.spawned, ledger
 
     return in_batches(env, episode, keys)
 
 
-def _note(game: Game, notes: tuple[Hunts, Ledger], before: State, after: State, events: Events) -> tuple:
+def _note(game: Game, notes: tuple[Hunts, Sum], before: State, after: State, events: Events) -> tuple:
     hunts, entry = _entry(game, notes[0], before, after, events)
-    return hunts, jax.tree.map(jnp.add, notes[1], entry)
+    return hunts, notes[1].plus(entry)
 
 
 def _entry(game: Game, hunts: Hunts, before: State, after: State, events: Events) -> tuple[Hunts, Ledger]:
@@ -89,19 +89,11 @@ def _entry(game: Game, hunts: Hunts, before: State, after: State, events: Events
 
 def _follow_hunts(game: Game, hunts: Hunts, before: State, after: State) -> tuple[Hunts, Hunts, Hunts]:
     """The hunts that go on, those that two or more have just won, and those whose stag has healed."""
-    has_healed = cells.damage(age_cells(game, before).words) == 0
-    is_wounded = (cells.content(after.words) == cells.STAG) & (cells.damage(after.words) > 0)
-    has_fallen = cells.is_sand(after.words) & (cells.age(after.words) == 0)
+    has_healed, now = after_healing(game, before).damage == 0, Terrain(after)
+    is_wounded = now.holds(STAG) & (now.damage > 0)
     # Sand names its species only if that will return. If none returns, the stag stood there before.
-    has_fallen &= cells.species((before if game.resource_respawn == "off" else after).words) == cells.STAG
+    was_stag = Terrain(before).holds(STAG) if game.resource_respawn == "off" else now.awaits(STAG)
+    has_fallen = now.has_just_fallen & was_stag
     strikes = attacked_cells(game, before, after) & game.agent_config.can_hunt[:, None]
     failed, hunts = hunts & has_healed, (hunts & ~has_healed) | strikes
     return hunts & is_wounded, hunts & has_fallen & (hunts.sum(axis=0) > 1), failed
-
-
-def attacked_cells(game: Game, before: State, after: State) -> Bool[Array, "N cells"]:
-    """What each agent's ATTACK covered in this turn. Nobody moves another, so it stood as before."""
-    attacks = jnp.where(after.last_action == Action.ATTACK, after.last_action, Action.NOOP.value)
-    beams = trace_beams(game, before.words, before.cell, before.facing, attacks)
-    blank = jnp.zeros((game.num_agents, len(before.words)), bool)
-    return blank.at[jnp.arange(game.num_agents)[:, None], beams].set(True)

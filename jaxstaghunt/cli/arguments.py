@@ -93,7 +93,7 @@ def _metavar(name: str, check: Any) -> str:
     if check in (variations, mapping):
         return "NAME=JSON_LIST" if check is variations else "JSON"
     if isinstance(check, Choice):
-        return "{" + ",".join(check.words) + "}"
+        return "{" + ",".join(check.choices) + "}"
     by_check = {Boolean: "[true|false]", Integer: "N", Real: "X", ListOf: "[ITEM ...]"}
     return by_check.get(type(check), name.split("_")[-1].upper())
 

@@ -47,7 +47,7 @@ def run(settings: Settings) -> None:
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
     if out:
         film(env, states).save(results.in_folder(out))
-    turns, returns = len(played) - 1, states.last_reward.sum(axis=0).tolist()
+    turns, returns = len(played) - 1, states.last_reward.sum(axis=0, dtype=float).tolist()
     report = {"seat": guest.seat, "turns": turns, "return": returns[guest.seat], "returns": returns}
     results.announce(
         settings, report, lambda: print(f"Your return in {turns} turns: {report['return']:,.1f}")

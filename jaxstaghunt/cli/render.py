@@ -31,6 +31,6 @@ def run(settings: Settings) -> None:
     if (viewer := settings.get("viewer")) in range(env.num_agents) and not states.spawned[0, viewer]:
         raise ValueError(f"viewer {viewer} did not spawn in this episode; choose another, or another seed")
     film(env, states, **take(settings, OF_FILM)).save(results.in_folder(out))
-    turns, returns = int(states.turn[-1]), states.last_reward.sum(axis=0).tolist()
+    turns, returns = int(states.turn[-1]), states.last_reward.sum(axis=0, dtype=float).tolist()
     report = {"out": str(out), "turns": turns, "returns": returns}
     results.announce(settings, report, lambda: say(f"Filmed {turns} turns in {out}."))

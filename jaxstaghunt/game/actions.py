@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game import bitsets, cells, geometry
 from jaxstaghunt.game.beams import attack_shape, trace_beams
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.constants import STAG, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 
@@ -90,7 +90,7 @@ def move(game: Game, state: State, intent: Intent, word: cells.Cells) -> State:
 def fire(game: Game, state: State, intent: Intent, words: cells.Cells) -> tuple[State, Strike]:
     """Light the cells of a beam. An attack also takes 1 health from each resource that it can harm."""
     agent, action, beam = intent.agent, intent.action, intent.reach
-    is_stag = cells.content(words) == cells.STAG
+    is_stag = cells.content(words) == STAG
     can_harm = cells.is_resource(words) & (game.agent_config.can_hunt[agent] | ~is_stag)
     hit = can_harm & (action == Action.ATTACK)
     defeated = hit & (cells.damage(words) + 1 >= jnp.where(is_stag, game.stag_health, game.hare_health))

@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxstaghunt.game import bitsets, cells, geometry
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.constants import WALL, Action
 from jaxstaghunt.game.parameters import Game
 
 Shape = set[tuple[int, int]]
@@ -37,7 +37,7 @@ def trace_beams(
     spots = sorted(attack) + sorted(punish - attack)
     lane, distance = np.array(spots, np.int32).T
     beam = geometry.cell_from(game, cell[:, None], facing[:, None], distance, lane)
-    is_wall = cells.content(words[beam]) == cells.WALL
+    is_wall = cells.content(words[beam]) == WALL
     is_shaded = bitsets.overlaps(bitsets.pack(is_wall)[:, None], bitsets.pack(_shadows(lane, distance)))
     in_attack = (actions[:, None] == Action.ATTACK) & np.array([spot in attack for spot in spots])
     in_punish = (actions[:, None] == Action.PUNISH) & np.array([spot in punish for spot in spots])

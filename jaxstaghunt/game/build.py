@@ -18,7 +18,7 @@ def make_game(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Game:
     if rows := params.get("map"):
         params |= _size_of_map(rows, given)
     if params.get("resource_respawn") is None:
-        params["resource_respawn"] = "in_place" if rows else "elsewhere"
+        params["resource_respawn"] = _usual_respawn(rows)
     game = Game(**params)
     _check_room(game, game.wall_density)
     return with_leaves(game)
@@ -41,6 +41,18 @@ def change_game(game: Game, changes: Mapping[str, Any]) -> Game:
 def game_params(game: Game) -> dict[str, Any]:
     """Every parameter as a plain JSON value."""
     return plain_options(game) | {"agent_config": game.agent_config.to_list()}
+
+
+def chosen_params(params: Mapping[str, Any], of_id: Mapping[str, Any]) -> dict[str, Any]:
+    """`params` without the values that only followed from the map, so that they follow a new one."""
+    derived = {"height", "width"} if params["map"] else set()
+    if params["resource_respawn"] == _usual_respawn(params["map"]) and "resource_respawn" not in of_id:
+        derived.add("resource_respawn")
+    return {name: value for name, value in params.items() if name not in derived}
+
+
+def _usual_respawn(rows: Any) -> str:
+    return "in_place" if rows else "elsewhere"
 
 
 def _settle_roster(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

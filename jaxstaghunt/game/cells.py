@@ -15,11 +15,11 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxstaghunt.game import bitsets
+from jaxstaghunt.game.constants import FLOOR, STAG
 
 Cells = Int[Array, "*cells"]
 Words = TypeVar("Words", Array, np.ndarray)
 
-FLOOR, WALL, STAG, HARE = 0, 1, 2, 3
 SAND = 4
 """Content of the cell of a defeat. While the resource waits to return, it is `SAND | species`."""
 

@@ -12,6 +12,9 @@ MAX_BEAM = 32
 FACINGS = ("north", "east", "south", "west")
 
 
+FLOOR, WALL, STAG, HARE = 0, 1, 2, 3  # The codes of `State.grid`.
+
+
 class Action(enum.IntEnum):
     NOOP = 0
     FORWARD = 1

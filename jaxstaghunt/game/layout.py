@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxstaghunt.game import maps
+from jaxstaghunt.game import cells, maps
 from jaxstaghunt.game.parameters import Game
 
 
@@ -37,6 +37,11 @@ def fixed_cells(game: Game) -> np.ndarray:
     """The cell of the k-th spawned agent under fixed spawning."""
     cells, count = spawn_cells(game), game.num_agents_to_spawn
     return cells if "P" in plan(game) else _spread(game, cells, count)
+
+
+def padded_plan(game: Game) -> np.ndarray:
+    """Flat, with an entry for each cell of a `Terrain`."""
+    return cells.padded(plan(game), "W")
 
 
 def pillars(game: Game) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from jaxstaghunt.game import cells, layout
+from jaxstaghunt.game.constants import FLOOR, HARE, STAG, WALL
 from jaxstaghunt.game.dice import Dice, Rolls, as_key, permutation, uniform
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.spawning import place_agents
@@ -17,7 +18,7 @@ def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None)
 
     `spawned` replaces the draw of who takes part. It may mark no more than `num_agents_to_spawn`.
     """
-    size, pillars = len(_plan(game)), layout.pillars(game)
+    size, pillars = len(layout.padded_plan(game)), layout.pillars(game)
     resource_rolls, wall_rolls, roster_rolls, cell_rolls, length_rolls = dice.roll(
         size, len(pillars), game.num_agents, game.num_agents, 2
     )
@@ -34,29 +35,25 @@ def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None)
     return state
 
 
-def _plan(game: Game) -> np.ndarray:
-    return cells.padded(layout.plan(game), "W")
-
-
 def fixed_terrain(game: Game) -> cells.Cells:
-    plan = _plan(game)
-    terrain = np.select([plan == "W", plan == "1", plan == "2"], [cells.WALL, cells.STAG, cells.HARE])
+    plan = layout.padded_plan(game)
+    terrain = np.select([plan == "W", plan == "1", plan == "2"], [WALL, STAG, HARE])
     return jnp.asarray(terrain, jnp.int32)
 
 
 def _map_terrain(game: Game, rolls: Rolls) -> cells.Cells:
-    species = jnp.where(uniform(rolls) < game.stag_probability, cells.STAG, cells.HARE)
-    return jnp.where(_plan(game) == "a", species, fixed_terrain(game))
+    species = jnp.where(uniform(rolls) < game.stag_probability, STAG, HARE)
+    return jnp.where(layout.padded_plan(game) == "a", species, fixed_terrain(game))
 
 
 def _walls(game: Game, rolls: Rolls) -> cells.Cells:
     is_wall = uniform(rolls) < game.wall_density
-    return fixed_terrain(game).at[layout.pillars(game)].set(jnp.where(is_wall, cells.WALL, cells.FLOOR))
+    return fixed_terrain(game).at[layout.pillars(game)].set(jnp.where(is_wall, WALL, FLOOR))
 
 
 def _scatter_resources(game: Game, rolls: Rolls, state: State) -> State:
     """One roll decides both whether a cell gets a resource, and which."""
     chance, density = uniform(rolls), game.resource_density
-    is_free = ((state.words == cells.FLOOR) & (_plan(game) != "P")).at[state.cell].set(False)
-    species = jnp.where(chance < density * game.stag_probability, cells.STAG, cells.HARE)
+    is_free = ((state.words == FLOOR) & (layout.padded_plan(game) != "P")).at[state.cell].set(False)
+    species = jnp.where(chance < density * game.stag_probability, STAG, HARE)
     return state.replace(words=jnp.where(is_free & (chance < density), species, state.words))

@@ -56,10 +56,19 @@ def _sharers(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Bool[Ar
 
 def pay(state: State, events: Events) -> State:
     """Pay last turn's shares and the attackers' own. The last turn leaves nothing pending."""
-    is_own = jnp.eye(len(events.shares), dtype=bool)
-    own, owed = jnp.diagonal(events.shares), jnp.where(is_own, 0, events.shares).sum(axis=0)
+    own, owed = jnp.diagonal(events.shares), _owed(events)
     return state.replace(
         interacted=state.pending_reward > 0,
         last_reward=state.pending_reward + own - events.costs + jnp.where(state.is_over, owed, 0),
         pending_reward=jnp.where(state.is_over, 0, owed),
     )
+
+
+def as_if_play_went_on(state: State, events: Events) -> State:
+    """With the shares that the last turn paid early still pending, as after any other turn."""
+    early = jnp.where(state.is_over, _owed(events), 0)
+    return state.replace(last_reward=state.last_reward - early, pending_reward=state.pending_reward + early)
+
+
+def _owed(events: Events) -> Float[Array, "N"]:
+    return jnp.where(jnp.eye(len(events.shares), dtype=bool), 0, events.shares).sum(axis=0)

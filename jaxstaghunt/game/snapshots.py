@@ -9,7 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxstaghunt.game import bitsets, cells, maps
-from jaxstaghunt.game.constants import FACINGS, MAX_HEALTH, MAX_TIMER, MAX_TURNS, Action
+from jaxstaghunt.game.arrays import BEAMS, to_arrays
+from jaxstaghunt.game.constants import (
+    FACINGS,
+    FLOOR,
+    HARE,
+    MAX_HEALTH,
+    MAX_TIMER,
+    MAX_TURNS,
+    STAG,
+    WALL,
+    Action,
+)
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.state import State, empty_state
 from jaxstaghunt.options import (
@@ -25,8 +36,7 @@ from jaxstaghunt.options import (
 )
 
 CHARACTERS = " W12"  # Indexed by a cell's content.
-SPECIES = {"stag": cells.STAG, "hare": cells.HARE}
-BEAMS = {"attack_beams": cells.ATTACK_BEAM, "punish_beams": cells.PUNISH_BEAM}
+SPECIES = {"stag": STAG, "hare": HARE}
 
 COUNT = Integer(0, 2**31 - 1)
 AGE = Integer(0, cells.MAX_AGE)
@@ -46,18 +56,17 @@ AGENT_FIELDS: dict[str, Check] = {
 """The keys of an agent that are fields of `State` under the same name."""
 
 
-def to_dict(game: Game, state: State) -> dict[str, Any]:
-    state = jax.device_get(state)
-    words = np.asarray(state.words)[: game.outside].reshape(state.shape)
-    characters = np.array(list(CHARACTERS))[np.where(cells.is_sand(words), 0, cells.content(words))]
+def to_dict(state: State) -> dict[str, Any]:
+    batch_of_one = jax.tree.map(lambda leaf: np.asarray(leaf)[None], state)
+    arrays = jax.tree.map(lambda leaf: leaf[0], to_arrays(batch_of_one))
     return {
         "turn": int(state.turn),
         "length": int(state.length),
-        "grid": ["".join(row) for row in characters],
-        "agents": [_agent_entry(game, state, agent) for agent in range(game.num_agents)],
-        "wounds": [_wound_entry(game, state, *point) for point in _points(cells.damage(words) > 0)],
-        "sand": [_sand_entry(words, *point) for point in _points(cells.is_sand(words))],
-        **{name: _points(words & bit != 0) for name, bit in BEAMS.items()},
+        "grid": ["".join(row) for row in np.array(list(CHARACTERS))[arrays["grid"]]],
+        "agents": [_agent_entry(arrays, agent) for agent in range(len(state.spawned))],
+        "wounds": [_wound_entry(arrays, *point) for point in _points(arrays["damage"])],
+        "sand": [_sand_entry(arrays, *point) for point in _points(arrays["sand"])],
+        **{name: _points(arrays[name]) for name in BEAMS},
     }
 
 
@@ -65,26 +74,23 @@ def _points(mask: np.ndarray) -> list[list[int]]:
     return np.argwhere(mask).tolist()
 
 
-def _agent_entry(game: Game, state: State, agent: int) -> dict[str, Any] | None:
-    if not state.spawned[agent]:
+def _agent_entry(arrays: Mapping[str, np.ndarray], agent: int) -> dict[str, Any] | None:
+    if not arrays["spawned"][agent]:
         return None
-    row, col = divmod(int(state.cell[agent]), game.width) if state.active[agent] else (None, None)
-    fields = {name: plain(getattr(state, name)[agent]) for name in AGENT_FIELDS}
-    return {"row": row, "col": col, "facing": FACINGS[state.facing[agent]], **fields}
+    row, col = plain(arrays["position"][agent]) if arrays["health"][agent] else (None, None)
+    fields = {name: plain(arrays[name][agent]) for name in AGENT_FIELDS}
+    return {"row": row, "col": col, "facing": FACINGS[arrays["facing"][agent]], **fields}
 
 
-def _wound_entry(game: Game, state: State, row: int, col: int) -> dict[str, Any]:
-    cell = row * game.width + col
-    word = state.words[cell]
-    listed: Any = [] if state.attackers is None else bitsets.unpack(state.attackers[cell], game.num_agents)
-    damage, age, attackers = int(cells.damage(word)), int(cells.age(word)), np.flatnonzero(listed).tolist()
-    return {"row": row, "col": col, "damage": damage, "turns_ago": age, "attackers": attackers}
+def _wound_entry(arrays: Mapping[str, np.ndarray], row: int, col: int) -> dict[str, Any]:
+    attackers = np.flatnonzero(arrays["attackers"][row, col]).tolist() if "attackers" in arrays else []
+    numbers = {name: int(arrays[name][row, col]) for name in ("damage", "turns_ago")}
+    return {"row": row, "col": col, **numbers, "attackers": attackers}
 
 
-def _sand_entry(words: np.ndarray, row: int, col: int) -> dict[str, Any]:
-    word = words[row, col]
-    waiting = next((name for name, code in SPECIES.items() if cells.species(word) == code), None)
-    return {"row": row, "col": col, "turns_ago": int(cells.age(word)), "waiting": waiting}
+def _sand_entry(arrays: Mapping[str, np.ndarray], row: int, col: int) -> dict[str, Any]:
+    waiting = next((name for name, code in SPECIES.items() if arrays["waiting"][row, col] == code), None)
+    return {"row": row, "col": col, "turns_ago": int(arrays["turns_ago"][row, col]), "waiting": waiting}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,7 +144,7 @@ def _read_grid(game: Game, rows: tuple[str, ...]) -> np.ndarray:
             f"but the game has height {game.height} and width {game.width}"
         )
     content = [CHARACTERS.index(character) for character in "".join(rows).replace(".", " ")]
-    return cells.padded(np.array(content, np.int32), cells.WALL)
+    return cells.padded(np.array(content, np.int32), WALL)
 
 
 def _read_wound(game: Game, draft: Any, wound: _Entry) -> None:
@@ -146,7 +152,7 @@ def _read_wound(game: Game, draft: Any, wound: _Entry) -> None:
     content = draft.words[cell]
     if content not in SPECIES.values():
         raise ValueError(f"{wound.path} must be on a resource, and be its only wound")
-    health = int(game.stag_health if content == cells.STAG else game.hare_health)
+    health = int(game.stag_health if content == STAG else game.hare_health)
     damage, age = wound.get("damage", Integer(1, health - 1)), wound.get("turns_ago", AGE, 0)
     draft.words[cell] = cells.pack(content, damage, age)
     for agent in wound.get("attackers", ListOf(Integer(0, game.num_agents - 1)), ()):
@@ -156,7 +162,7 @@ def _read_wound(game: Game, draft: Any, wound: _Entry) -> None:
 
 def _read_sand(game: Game, draft: Any, sand: _Entry) -> None:
     cell, waiting = sand.cell(game), sand.get("waiting", Choice(*SPECIES), None)
-    if draft.words[cell] != cells.FLOOR:
+    if draft.words[cell] != FLOOR:
         raise ValueError(f"{sand.path} must be on floor, and be listed once")
     if waiting and game.resource_respawn == "off":
         raise ValueError(f"{sand.path} has a {waiting} waiting, but resource_respawn is off")

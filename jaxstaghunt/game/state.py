@@ -5,6 +5,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.game import bitsets, cells, geometry
+from jaxstaghunt.game.constants import FLOOR
 from jaxstaghunt.game.parameters import Game
 
 
@@ -12,7 +13,7 @@ class State(struct.PyTreeNode):
     """Everything about an episode. Its layout is private; `docs/interface.md` lists the accessors."""
 
     shape: tuple[int, int] = struct.field(pytree_node=False)
-    capacity: int = struct.field(pytree_node=False)  # At most this many have spawned: so many get to act.
+    capacity: int = struct.field(pytree_node=False)  # Upper bound on spawned agents.
     turn: Int[Array, ""]
     length: Int[Array, ""]
     words: cells.Cells
@@ -54,7 +55,7 @@ class State(struct.PyTreeNode):
     @property
     def grid(self) -> Int[Array, "H W"]:
         """0 floor, 1 wall, 2 stag, 3 hare."""
-        return jnp.where(self.sand, cells.FLOOR, cells.content(self._planes))
+        return jnp.where(self.sand, FLOOR, cells.content(self._planes))
 
     @property
     def damage(self) -> Int[Array, "H W"]:

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from jaxstaghunt.game import bitsets, cells, layout
+from jaxstaghunt.game.constants import FLOOR, STAG
 from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
@@ -15,7 +16,7 @@ def age_cells(game: Game, state: State) -> State:
     content, damage = cells.content(state.words), cells.damage(state.words)
     age = jnp.minimum(cells.age(state.words) + 1, cells.MAX_AGE)
     gain = jnp.where(age >= game.heal_delay, jnp.minimum(game.health_regeneration_rate, damage), 0)
-    content = jnp.where((content == cells.SAND) & (age > game.site_cooldown), cells.FLOOR, content)
+    content = jnp.where((content == cells.SAND) & (age > game.site_cooldown), FLOOR, content)
     is_timed = (damage > gain) | cells.is_sand(content)
     return state.replace(
         words=cells.pack(content, damage - gain, jnp.where(is_timed, age, 0)),
@@ -33,7 +34,7 @@ def regrow_resources(game: Game, rolls: Rolls, state: State) -> State:
 
 
 def _is_due(game: Game, words: cells.Cells) -> Bool[Array, "*cells"]:
-    is_stag = cells.species(words) == cells.STAG
+    is_stag = cells.species(words) == STAG
     cooldown = jnp.where(is_stag, game.stag_regeneration_cooldown, game.hare_regeneration_cooldown)
     return cells.is_waiting(words) & (cells.age(words) > cooldown)
 
@@ -50,7 +51,7 @@ def _regrow_in_place(game: Game, state: State) -> State:
 
 def _regrow_elsewhere(game: Game, rolls: Rolls, state: State) -> State:
     """Two rolls return one resource: the first picks it among those due, so none starves."""
-    is_soil = (state.words == cells.FLOOR) & cells.padded(layout.plan(game) != "P", False)
+    is_soil = (state.words == FLOOR) & cells.padded(layout.plan(game) != "P", False)
     soil = bitsets.without(bitsets.pack(is_soil), state.cell)
 
     def regrow_one(count: Array, carry: tuple) -> tuple:
@@ -61,7 +62,7 @@ def _regrow_elsewhere(game: Game, rolls: Rolls, state: State) -> State:
         options = jnp.where(has_rested & jnp.all(state.cell != site), soil | just_site, soil)
         target, any_room = bitsets.draw(options, rolls[2 * count + 1])
         returns = any_due & any_room
-        left_behind = jnp.where(has_rested, cells.FLOOR, cells.pack(cells.SAND, age=cells.age(word)))
+        left_behind = jnp.where(has_rested, FLOOR, cells.pack(cells.SAND, age=cells.age(word)))
         words = words.at[jnp.where(returns, site, len(words))].set(left_behind, mode="drop")
         words = words.at[jnp.where(returns, target, len(words))].set(cells.species(word), mode="drop")
         soil = jnp.where(returns, options & ~bitsets.only(target, soil), soil)

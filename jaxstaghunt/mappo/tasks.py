@@ -81,7 +81,7 @@ def task_features(tasks: Tasks, task: Task) -> Float[Array, "F"]:
 def _read_variation(env: Env, name: str, entry: Any, num_envs: int) -> Variation:
     where = f"tasks[{name!r}]"
     if len(mapping(where, entry)) != 1:
-        raise ValueError(complaint(where, f"one of {', '.join(HOW.words)} with its values", entry))
+        raise ValueError(complaint(where, f"one of {', '.join(HOW.choices)} with its values", entry))
     ((how, values),) = entry.items()
     how, values = HOW(where, how), list(values) if hasattr(values, "ndim") and values.ndim else values
     if not isinstance(values, list | tuple) or not values:

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt.game import beams, cells
+from jaxstaghunt.game import beams, constants
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import MAX_BEAM, MAX_HEALTH, MAX_SIDE, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.sights import Sight
@@ -101,7 +102,7 @@ class Board(Encoder):
         board = windows.with_agents(
             state, windows.paint(state, looks, FLOOR), FIRST_AGENT + np.arange(game.num_agents)
         )
-        content, (stag, hare) = cells.content(state.words), game.values.T[..., None]
+        terrain, (stag, hare) = Terrain(state), game.values.T[..., None]
         is_clear = self.field_of_view(game, state).reshape(game.num_agents, -1)
 
         def fogged(scene: Array, dtype: Any, fog: int = 0) -> Array:
@@ -112,7 +113,7 @@ class Board(Encoder):
             "board": fogged(board, jnp.uint8, FOG),
             "resource_health": fogged(windows.resource_health(game, state), jnp.uint8),
             "resource_value": fogged(
-                (content == cells.STAG) * stag + (content == cells.HARE) * hare, jnp.float32
+                terrain.holds(constants.STAG) * stag + terrain.holds(constants.HARE) * hare, jnp.float32
             ),
             "facing": fogged(windows.with_agents(state, jnp.zeros_like(board), state.facing + 1), jnp.uint8),
         }

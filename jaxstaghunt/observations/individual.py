@@ -12,6 +12,7 @@ from jaxstaghunt.game import cells
 from jaxstaghunt.game.constants import MAX_HEALTH
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.specs import Spec
@@ -121,7 +122,7 @@ def directions(state: State) -> Int[Array, "N"]:
 
 
 def _scene(game: Game, state: State) -> Int[Array, "cells"]:
-    damage = _code(0, state=cells.damage(state.words))
+    damage = _code(0, state=Terrain(state).damage)
     looks = {"wall": WALL, "stag": STAG | damage, "hare": HARE | damage}
     scene = windows.paint(state, looks | {"punish_beam": PUNISH_BEAM, "attack_beam": ATTACK_BEAM}, FLOOR)
     colors = (game.agent_config.kind_ids + 1) % NUM_COLORS

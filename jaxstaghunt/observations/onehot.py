@@ -94,7 +94,7 @@ class OneHot(Encoder):
         wounds = {"wounded_stag": WOUNDED_STAG} if self.use_wounded_stag else {}
         things = {"wall": WALL, **wounds, "stag": STAG, "hare": HARE}
         traces = {"punish_beam": PUNISH_BEAM, "attack_beam": ATTACK_BEAM, "sand": SAND}
-        floor = cells.padded(np.where(layout.plan(game) == "P", SPAWN, EMPTY), EMPTY)
+        floor = np.where(layout.padded_plan(game) == "P", SPAWN, EMPTY)
         return windows.paint(state, things | traces, floor)
 
     def _status(self, game: Game, state: State) -> Float[Array, "N status"]:

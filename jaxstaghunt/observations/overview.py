@@ -5,8 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxstaghunt.game import cells
-from jaxstaghunt.game.constants import MAX_HEALTH, MAX_TIMER
+from jaxstaghunt.game.constants import HARE, MAX_HEALTH, MAX_TIMER, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import sights
@@ -24,7 +23,7 @@ def observe(state: State) -> dict[str, Array]:
 def spec(game: Game) -> dict[str, Spec]:
     grid, agents = (game.height, game.width), (game.num_agents,)
     return {
-        "grid": Spec(grid, np.uint8, 0, cells.HARE),
+        "grid": Spec(grid, np.uint8, 0, HARE),
         "damage": Spec(grid, np.uint8, 0, MAX_HEALTH - 1),
         "position": Spec((*agents, 2), np.int32, -1, np.array(grid) - 1),
         "facing": Spec(agents, np.int32, 0, 3),
@@ -39,9 +38,9 @@ def features(game: Game, overview: dict[str, Array]) -> Float[Array, "*batch G"]
     """Categories one-hot, and amounts scaled to about 1."""
     batch = overview["grid"].shape[:-2]
     grid, damage = (overview[name].reshape(*batch, -1) for name in ("grid", "damage"))
-    health = jnp.where(grid == cells.STAG, game.stag_health, game.hare_health)
+    health = jnp.where(grid == STAG, game.stag_health, game.hare_health)
     intact = 1 - damage / health
-    planes = [grid == cells.WALL, (grid == cells.STAG) * intact, (grid == cells.HARE) * intact]
+    planes = [grid == WALL, (grid == STAG) * intact, (grid == HARE) * intact]
     per_agent = [
         jax.nn.one_hot(overview["position"][..., 0], game.height),
         jax.nn.one_hot(overview["position"][..., 1], game.width),

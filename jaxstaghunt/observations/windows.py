@@ -9,8 +9,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game import cells, geometry
+from jaxstaghunt.game.constants import HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.game.tuning import materialised
 
 Offsets = tuple[np.ndarray, np.ndarray]
@@ -49,15 +51,15 @@ def within(game: Game, state: State, radius: int) -> Bool[Array, "N H W"]:
 
 def paint(state: State, looks: Mapping[str, Any], floor: Any) -> Int[Array, "cells"]:
     """A flat scene. Each cell gets the first of `looks` that applies to it, or else `floor`."""
-    words, content = state.words, cells.content(state.words)
+    terrain = Terrain(state)
     applies = {
-        "wall": content == cells.WALL,
-        "wounded_stag": (content == cells.STAG) & (cells.damage(words) > 0),
-        "stag": content == cells.STAG,
-        "hare": content == cells.HARE,
-        "punish_beam": words & cells.PUNISH_BEAM != 0,
-        "attack_beam": words & cells.ATTACK_BEAM != 0,
-        "sand": cells.is_sand(words),
+        "wall": terrain.holds(WALL),
+        "wounded_stag": terrain.holds(STAG) & (terrain.damage > 0),
+        "stag": terrain.holds(STAG),
+        "hare": terrain.holds(HARE),
+        "punish_beam": terrain.in_punish_beam,
+        "attack_beam": terrain.in_attack_beam,
+        "sand": terrain.is_sand,
     }
     scene = floor
     for name, look in reversed(list(looks.items())):
@@ -68,7 +70,7 @@ def paint(state: State, looks: Mapping[str, Any], floor: Any) -> Int[Array, "cel
 def resource_health(game: Game, state: State) -> Int[Array, "cells"]:
     """The health of the resource on each cell, or 0."""
     full = paint(state, {"stag": game.stag_health, "hare": game.hare_health}, 0)
-    return jnp.maximum(full - cells.damage(state.words), 0)
+    return jnp.maximum(full - Terrain(state).damage, 0)
 
 
 def with_agents(state: State, scene: Array, looks: Any) -> Array:

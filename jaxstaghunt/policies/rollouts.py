@@ -13,6 +13,7 @@ from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.options import SEED, Integer
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.policies.scripted import random_policy
+from jaxstaghunt.sums import Sum
 
 EPISODES = Integer(2, 10_000_000)
 DEFAULT_EPISODES = 1024
@@ -53,8 +54,11 @@ def rollout(env: Env, policy: PolicyLike = random_policy, *, seed: int = 0) -> T
 
 
 def episode_keys(seed: int, count: int) -> PRNGKeyArray:
-    """More episodes add to the same first ones, as long as JAX's default generator is in use."""
-    return jax.random.split(jax.random.key(SEED("seed", seed)), count)
+    """More episodes add to the same first ones.
+
+    The generator is fixed, because under `vmap` the others draw the whole batch from its first key.
+    """
+    return jax.random.split(jax.random.key(SEED("seed", seed), impl="threefry2x32"), count)
 
 
 def turns_to_record(env: Env) -> int:
@@ -100,9 +104,11 @@ def play_out(
 def play_for_returns(
     env: Env, policy: Policy, state: State, key: PRNGKeyArray
 ) -> tuple[State, Float[Array, "N"]]:
-    return play_out(
-        env, policy, state, key, lambda total, _, after, __: total + after.last_reward, state.last_reward
-    )
+    def note(returns: Sum, _: State, after: State, __: Events) -> Sum:
+        return returns.plus(after.last_reward)
+
+    last, returns = play_out(env, policy, state, key, note, Sum.of_nothing(state.last_reward))
+    return last, returns.total
 
 
 @partial(jax.jit, static_argnames="turns")

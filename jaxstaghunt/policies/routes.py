@@ -16,9 +16,10 @@ from jaxtyping import Array, Bool, Int
 from jaxstaghunt.game import cells
 from jaxstaghunt.game.actions import QUARTER_TURNS
 from jaxstaghunt.game.beams import Shape
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.constants import WALL, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.terrain import Terrain
 
 TURN, NO_WAY = 8, 2**30
 MOVES = list(Action)[Action.FORWARD : Action.ATTACK]
@@ -31,7 +32,7 @@ Poses = list[Ways]
 def ways_to_stand(game: Game, state: State) -> Poses:
     """A breadth-first search from every agent at once. The others are taken to stay where they are."""
     is_here = state.cell[:, None] == np.arange(game.outside)
-    is_free = cells.is_open(state.words[: game.outside]) & ~is_here.any(axis=0)
+    is_free = Terrain(state).is_open[: game.outside] & ~is_here.any(axis=0)
     here = [jnp.where(is_here & (state.facing[:, None] == facing), 0, NO_WAY) for facing in range(4)]
 
     def widen(search: tuple[Poses, Array]) -> tuple[Poses, Array]:
@@ -46,7 +47,7 @@ def ways_to_stand(game: Game, state: State) -> Poses:
 
 def ways_to_aim(game: Game, state: State, poses: Poses, shape: Shape) -> Ways:
     """Each agent's way to have each cell in a beam of this shape. It is 0 where the beam would go now."""
-    lets_through = cells.content(state.words[: game.outside]) != cells.WALL
+    lets_through = ~Terrain(state).holds(WALL)[: game.outside]
 
     @functools.cache
     def along_beam(facing: int, lane: int, distance: int) -> Ways:

@@ -8,9 +8,9 @@ from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.game import beams, cells
+from jaxstaghunt.game import beams
 from jaxstaghunt.game.actions import action_mask, allowed_or_noop
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.policies import tactics
 from jaxstaghunt.policies.routes import ways_to_aim, ways_to_stand
@@ -65,8 +65,8 @@ def _hunts_hares(state: State, memory: Reputations) -> Flags:
 
 def _reputations(survey: Survey) -> Reputations:
     """A hare that falls in a proper strike at a stag is an accident."""
-    is_for_hare = survey.is_aiming_at(survey.holds(cells.HARE)) & ~survey.is_aiming_at(survey.cornered_stags)
-    could_strike = survey.ready_hunters & survey.is_aiming_at(survey.holds(cells.STAG))
+    is_for_hare = survey.is_aiming_at(survey.holds(HARE)) & ~survey.is_aiming_at(survey.cornered_stags)
+    could_strike = survey.ready_hunters & survey.is_aiming_at(survey.holds(STAG))
     return Reputations(survey.hunts_hares, is_for_hare, could_strike)
 
 

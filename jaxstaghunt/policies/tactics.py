@@ -7,9 +7,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game import beams, cells, geometry
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.policies.routes import NO_WAY, TURN, Poses, Ways, first_step, least, ways_to_aim
 
 Actions = Int[Array, "N"]
@@ -26,7 +27,7 @@ class Survey(NamedTuple):
     hunts_hares: Flags  # The reputation of each agent.
 
     def holds(self, species: int) -> Bool[Array, "cells"]:
-        return cells.content(self.state.words[: self.game.outside]) == species
+        return Terrain(self.state).holds(species)[: self.game.outside]
 
     def is_aiming_at(self, is_target: Bool[Array, "cells"]) -> Flags:
         return jnp.any((self.aims == 0) & is_target, axis=1)
@@ -50,12 +51,12 @@ class Survey(NamedTuple):
     def cornered_stags(self) -> Bool[Array, "cells"]:
         """Those at which enough hunters are ready to strike."""
         strikers = jnp.sum((self.aims == 0) & self.ready_hunters[:, None], axis=0)
-        return self.holds(cells.STAG) & (strikers >= self.party_size)
+        return self.holds(STAG) & (strikers >= self.party_size)
 
 
 def hunt_hares(survey: Survey) -> Actions:
     """Go for the nearest hare."""
-    hares = survey.holds(cells.HARE)
+    hares = survey.holds(HARE)
     return jnp.where(survey.is_aiming_at(hares), Action.ATTACK.value, first_step(survey.aims, hares))
 
 
@@ -63,7 +64,7 @@ def hunt_stags(survey: Survey) -> Actions:
     """Go for the stag that the whole party can reach soonest, and wait there until enough can strike."""
     in_party = _parties(survey)[:, :, None]
     slowest = jnp.max(jnp.where(in_party, survey.aims // TURN, 0), axis=1)
-    is_possible = survey.holds(cells.STAG) & (slowest < NO_WAY // TURN)
+    is_possible = survey.holds(STAG) & (slowest < NO_WAY // TURN)
     target = jnp.argmin(jnp.where(is_possible, slowest, NO_WAY), axis=1)
     step = first_step(survey.aims, is_possible & (target[:, None] == np.arange(survey.game.outside)))
     strikes = survey.ready_hunters & survey.is_aiming_at(survey.cornered_stags)

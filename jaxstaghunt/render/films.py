@@ -58,7 +58,9 @@ def film(
             f"film takes states with one leading axis of turns, not the batch shape {states.turn.shape}"
         )
     states, duration = jax.device_get(states), round(1000 / FPS("fps", fps))
-    scores = np.cumsum(states.last_reward, axis=0) if Boolean()("caption", caption) else None
+    scores = (
+        np.cumsum(np.asarray(states.last_reward, float), axis=0) if Boolean()("caption", caption) else None
+    )
 
     def picture_of(turn: int) -> Image.Image:
         state, score = jax.tree.map(lambda leaf: leaf[turn], (states, scores))

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from jaxstaghunt.env import Env, fitting
+from jaxstaghunt.env import Env, check_state
 from jaxstaghunt.game import cells
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.observations import windows
 from jaxstaghunt.options import Integer, OrNone
 from jaxstaghunt.render import sprites
@@ -41,7 +42,7 @@ def frame(
     if scores is not None and (scores := jnp.asarray(scores, jnp.float32)).shape != state.health.shape:
         raise ValueError(f"scores must have shape {state.health.shape}, not {scores.shape}")
     viewer = None if viewer is None else seat(env, "viewer", viewer)
-    return _frames(env, fitting(env.game, state, state.turn.shape), viewer, scores, tile)
+    return _frames(env, check_state(env.game, state, state.turn.shape), viewer, scores, tile)
 
 
 @partial(jax.jit, static_argnames="tile")
@@ -59,10 +60,10 @@ def _frames(env: Env, state: State, viewer: Any, scores: Any, tile: int) -> Arra
 
 
 def _blended(game: Game, state: State, tile: int) -> Tiles:
-    kinds, words = tuple(game.agent_config.kind_ids.tolist()), state.words
-    beams = (words & cells.ATTACK_BEAM != 0) + 2 * (words & cells.PUNISH_BEAM != 0)
+    kinds, terrain = tuple(game.agent_config.kind_ids.tolist()), Terrain(state)
+    beams = terrain.in_attack_beam + 2 * terrain.in_punish_beam
     ground = jnp.where(beams > 0, 2 + beams, windows.paint(state, {"wall": 1, "sand": 2}, 0))
-    prey = windows.paint(state, {"stag": 1, "hare": 2}, 0) + 2 * (cells.damage(words) > 0)
+    prey = windows.paint(state, {"stag": 1, "hare": 2}, 0) + 2 * (terrain.damage > 0)
     figure = windows.with_agents(state, prey, FIRST_AGENT + 4 * np.arange(game.num_agents) + state.facing)
     below = jnp.asarray(sprites.grounds(tile))[ground[: game.outside], ..., :3]
     above = jnp.asarray(sprites.figures(tile, agent_labels(game), kinds))[figure[: game.outside]]
@@ -72,7 +73,7 @@ def _blended(game: Game, state: State, tile: int) -> Tiles:
 
 def _health(game: Game, state: State) -> Float[Array, "cells"]:
     """The share that is left, of agents and of wounded resources. It is below 0 on other cells."""
-    left, lost = windows.resource_health(game, state), cells.damage(state.words)
+    left, lost = windows.resource_health(game, state), Terrain(state).damage
     of_prey = jnp.where(lost > 0, left / jnp.maximum(left + lost, 1), -1)
     return windows.with_agents(state, of_prey, state.health / game.agent_health)
 

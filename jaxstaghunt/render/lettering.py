@@ -5,8 +5,8 @@ import string
 import jax
 import numpy as np
 
-from jaxstaghunt.env import Env, fitting
-from jaxstaghunt.game import cells
+from jaxstaghunt.env import Env, check_state
+from jaxstaghunt.game.constants import HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Integer
@@ -18,14 +18,14 @@ LEGEND = "St stag  Ha hare  S! H! wounded  ** attack  xx punishment  :: sand  ##
 def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = True) -> str:
     """The grid, then a line for each agent. A `viewer` is `@`, and `fog` blanks what it cannot see."""
     viewer = None if viewer is None else seat(env, "viewer", viewer)
-    state = jax.device_get(fitting(env.game, state))
+    state = jax.device_get(check_state(env.game, state))
     grid, is_wounded = np.asarray(state.grid), np.asarray(state.damage) > 0
     looks = {
-        "##": grid == cells.WALL,
-        "S!": (grid == cells.STAG) & is_wounded,
-        "H!": (grid == cells.HARE) & is_wounded,
-        "St": grid == cells.STAG,
-        "Ha": grid == cells.HARE,
+        "##": grid == WALL,
+        "S!": (grid == STAG) & is_wounded,
+        "H!": (grid == HARE) & is_wounded,
+        "St": grid == STAG,
+        "Ha": grid == HARE,
         "xx": state.punish_beams,
         "**": state.attack_beams,
         "::": state.sand,

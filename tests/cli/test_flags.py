@@ -101,7 +101,7 @@ def test_a_bad_config_is_named(tmp_path, text, message):
     "name", [name for name, field in train.FLAGS.items() if isinstance(field.metadata["check"], Choice)]
 )
 def test_every_word_of_a_choice_is_read_as_that_word(name):
-    for word in train.FLAGS[name].metadata["check"].words:
+    for word in train.FLAGS[name].metadata["check"].choices:
         assert parse(f"--{name} {word}") == {name: word}
 
 

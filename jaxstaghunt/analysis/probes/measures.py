@@ -6,10 +6,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt.analysis.ledgers import attacked_cells
 from jaxstaghunt.game import cells, geometry
+from jaxstaghunt.game.constants import HARE, STAG
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import Events, State
+from jaxstaghunt.game.terrain import Terrain, attacked_cells
 
 NEAR = 2  # The reach of the default attack, and of shares.
 
@@ -37,7 +38,7 @@ class Measure(NamedTuple):
 
 def _approaches(moment: Moment) -> Bool[Array, "2"]:
     game, me, after = moment.game, moment.me, moment.after
-    distances = geometry.distance(game, after.cell[me], jnp.arange(len(after.words)))
+    distances = geometry.distance(game, after.cell[me], jnp.arange(len(Terrain(after))))
     return _species_on(moment.scene, (distances <= NEAR) & after.active[me])
 
 
@@ -50,9 +51,7 @@ def _punishes_or_attacks(moment: Moment) -> Bool[Array, "2"]:
 
 
 def _species_on(scene: State, is_marked: Bool[Array, "cells"]) -> Bool[Array, "2"]:
-    return jnp.stack(
-        [jnp.any(is_marked & (cells.content(scene.words) == each)) for each in (cells.STAG, cells.HARE)]
-    )
+    return jnp.stack([jnp.any(is_marked & Terrain(scene).holds(each)) for each in (STAG, HARE)])
 
 
 MEASURES = {
