@@ -11,7 +11,6 @@ from benchmarks import machine
 from benchmarks.timing import in_new_process
 from jaxstaghunt import mappo
 from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.mappo.storage.metrics import Row
 from jaxstaghunt.observations import ENCODERS
 
 EVALUATION_SEED = 1000  # Apart from the seeds of training.
@@ -31,7 +30,7 @@ def cells(report: dict[str, Any]) -> str:
     return f"{report['mean_return']:.1f} ± {margin:.1f} | {report['stags']:.2f} | {report['hares']:.2f}"
 
 
-def first_to_reach(rows: list[Row], target: float) -> Row | None:
+def first_to_reach(rows: list[dict[str, Any]], target: float) -> dict[str, Any] | None:
     recent: list[float] = []
     for row in rows:
         recent = (recent + [row["mean_return"]] * row["episodes"])[-WINDOW:]
@@ -40,11 +39,11 @@ def first_to_reach(rows: list[Row], target: float) -> Row | None:
     return None
 
 
-def train_until(target: float, seed: int, **options: Any) -> Row | None:
+def train_until(target: float, seed: int, **options: Any) -> dict[str, Any] | None:
     """The row at which `StagHunt-Pair-v0` first reaches the target. The run stops there."""
-    rows: list[Row] = []
+    rows: list[dict[str, Any]] = []
 
-    def note(row: Row) -> None:
+    def note(row: dict[str, Any]) -> None:
         rows.append(row)
         if row["episodes"] and row["mean_return"] >= target and first_to_reach(rows, target):
             raise StopIteration

@@ -33,8 +33,8 @@ PARTS = {
     "ageing": ["jaxstaghunt.game.turn.age_cells"],
     "regrowth": ["jaxstaghunt.game.turn.regrow_resources"],
     "returning agents": ["jaxstaghunt.game.turn.return_agents"],
-    "resets": ["jaxstaghunt.vector.restart_ended", "jaxstaghunt.mappo.collection.restart_ended"],
-    "observations": ["jaxstaghunt.vector.make_timestep", "jaxstaghunt.mappo.collection._look"],
+    "resets": ["jaxstaghunt.vector.restart_ended", "jaxstaghunt.mappo.rollout.restart_ended"],
+    "observations": ["jaxstaghunt.vector.make_timestep", "jaxstaghunt.mappo.rollout.observe"],
     "expanding percepts": [
         "jaxstaghunt.mappo.models._actor_inputs",
         "jaxstaghunt.mappo.models._critic_inputs",

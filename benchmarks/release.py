@@ -29,6 +29,7 @@ SPEEDS: dict[str, Callable[[], Trial]] = {
         trials.training, 128, num_agents=6, num_agents_to_spawn=2
     )
 }
+OF_EACH_COMMIT = "jaxstaghunt", "benchmarks/trials.py"  # The trials use private names.
 PARTS = "speed", "compile", "learning"
 
 _stopwatches: dict[str, Stopwatch] = {}  # In each worker.
@@ -47,7 +48,7 @@ def package_root() -> Path:
 
 @contextlib.contextmanager
 def worker_in(tree: Path) -> Iterator[Executor]:
-    """A new process with that tree's package, and these benchmarks."""
+    """A new process with that tree's package and trials, and the rest of these benchmarks."""
     with new_process() as worker:
         sys.path.insert(0, str(tree))  # A process inherits this as it starts.
         try:
@@ -105,9 +106,10 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         archive, tree = Path(folder, "earlier.zip"), Path(folder, "earlier")
-        command = ["git", "archive", "--output", str(archive), "--", arguments.commit, "jaxstaghunt"]
+        command = ["git", "archive", "--output", str(archive), "--", arguments.commit, *OF_EACH_COMMIT]
         if subprocess.run(command, cwd=ROOT).returncode:
             parser.error(f"git cannot give the package at {arguments.commit!r}")
+        shutil.copytree(ROOT / "benchmarks", tree / "benchmarks", ignore=shutil.ignore_patterns("*.pyc"))
         shutil.unpack_archive(archive, tree)
         print(machine.describe(), end="\n\n")
         print(f"| what | {arguments.commit} | now | ratio |\n|---|--:|--:|--:|")

@@ -1,4 +1,4 @@
-"""What is timed: our game and trainer, and the peers."""
+"""What is timed: our game and trainer, and the peers. `release.py` gives each commit its own copy."""
 
 import contextlib
 import dataclasses
@@ -8,14 +8,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jaxstaghunt.mappo.training import Training, begin
 from jaxtyping import PRNGKeyArray
 
 import jaxstaghunt as jsh
 from benchmarks.timing import Trial, looped
-from jaxstaghunt.mappo.config import make_config
-from jaxstaghunt.mappo.loop import advance_all
-from jaxstaghunt.mappo.training import Training, begin
+from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot
+from jaxstaghunt.runs.programs import advance_all
+from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.updates import Training, begin
 
 TRAINING_STEPS = 65_536  # At least, in each timed call.
 
@@ -58,20 +60,20 @@ def training(
 ) -> Trial:
     """The program that `train` and `sweep` call, with `num_envs` for each member."""
     env = jsh.make("StagHunt-v0", **params)
-    config = make_config(env, {**(options or {}), "num_envs": num_envs, "total_steps": 10**12})
-    runs = [(env, config, begin(env, config, jax.random.key(seed))) for seed in range(members)]
-    envs, configs, trainings = jax.tree.map(lambda *leaves: jnp.stack(leaves), *runs)
-    updates = config.updates_in(TRAINING_STEPS // members)
+    experiment = make_experiment(MAPPO, env, {**(options or {}), "num_envs": num_envs, "total_steps": 10**12})
+    runs = [(experiment, begin(experiment, jax.random.key(seed))) for seed in range(members)]
+    experiments, trainings = jax.tree.map(lambda *leaves: jnp.stack(leaves), *runs)
+    updates = experiment.setup.updates_in(TRAINING_STEPS // members)
 
     def call(carry: tuple, _: PRNGKeyArray) -> tuple:
         def update(trainings: Training, _: None) -> tuple[Training, Any]:
-            return advance_all(*carry[:2], trainings)
+            return advance_all(carry[0], trainings)
 
-        trainings, metrics = jax.lax.scan(update, carry[2], length=updates)
-        return *carry[:2], trainings, sum(map(jnp.nansum, metrics.values()))
+        trainings, metrics = jax.lax.scan(update, carry[1], length=updates)
+        return carry[0], trainings, sum(map(jnp.nansum, metrics.values()))
 
     return Trial(
-        (envs, configs, trainings, jnp.float32(0)), call, members * updates * config.steps_per_update
+        (experiments, trainings, jnp.float32(0)), call, members * updates * experiment.setup.steps_per_update
     )
 
 

@@ -15,9 +15,9 @@ from jaxstaghunt import options
 from jaxstaghunt.game.maps import read_map
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.roster import Member, read_roster
-from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.plans import Saving
-from jaxstaghunt.mappo.presets import PRESETS
+from jaxstaghunt.mappo.config import PRESETS, Config
+from jaxstaghunt.runs.formats import Saving
+from jaxstaghunt.training.setup import Setup
 
 NOTICE = "<!-- Written by docs/generate.py. Change that script, not this page. -->"
 
@@ -98,11 +98,12 @@ def options_table(owner: type, **defaults: str) -> str:
 
 
 def presets_table() -> str:
-    names = [name for name in options.options_of(Config) if any(name in each for each in PRESETS.values())]
+    fields = options.options_of(Setup) | options.options_of(Config)
+    names = [name for name in fields if any(name in each for each in PRESETS.values())]
     rows = [
         (
             f"`{name}`",
-            literal(getattr(Config, name)),
+            literal(fields[name].default),
             *(literal(each[name]) if name in each else "" for each in PRESETS.values()),
         )
         for name in names
@@ -135,7 +136,10 @@ def parameters_page() -> str:
         "## Training",
         "These are keywords of `mappo.learn`, `mappo.train` and `mappo.sweep`, and flags of the commands.\n"
         "[Training](training.md) explains them. Runs that differ only in swept values share a compilation.",
-        options_table(Config, num_devices="all", bootstrap_truncation="depends on the encoder"),
+        options_table(Setup, num_devices="all"),
+        "## MAPPO",
+        "These are given in the same way.",
+        options_table(Config, bootstrap_truncation="depends on the encoder"),
         "## Presets",
         "A [preset](training.md#presets) changes these defaults. An empty cell keeps the usual one.",
         presets_table(),

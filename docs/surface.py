@@ -9,8 +9,8 @@ from typing import Any
 import jaxstaghunt as jsh
 from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import POSITIONAL, spelled
+from jaxstaghunt.cli.training import SETTINGS
 from jaxstaghunt.game.roster import Member
-from jaxstaghunt.mappo.plans import SETTINGS
 from jaxstaghunt.options import options_of
 from jaxstaghunt.policies.scripted import PLAYERS
 
@@ -39,7 +39,7 @@ def surface() -> dict[str, list[str]]:
         ] + shared
     return names | {
         "GAME": list(flags.ENVIRONMENT),
-        "TRAINING": SETTINGS,
+        "TRAINING": list(SETTINGS),
         "roster keys": list(options_of(Member)),
         "ids": [id for id in jsh.registered_ids() if id.startswith("StagHunt-")],
         "players": list(PLAYERS),

@@ -3,6 +3,7 @@
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import Events, State
+from jaxstaghunt.learners import load
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.specs import Spec
 from jaxstaghunt.observations.token_codes import pack_rewards
@@ -19,6 +20,7 @@ __all__ = [
     "TimeStep",
     "VectorEnv",
     "VectorTimeStep",
+    "load",
     "make",
     "pack_rewards",
     "register",

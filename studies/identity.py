@@ -25,8 +25,8 @@ def print_choices(rows: list[Row]) -> None:
         for a, b in zip(*beside.values(), strict=True)
     ]
     tables = (
-        analysis.summarise(each, "probability", by=["hidden_identity", "probe"])
-        for each in (*beside.values(), gaps)
+        analysis.summarise(each, "probability", by=["hidden_identity", "probe"], bounds=[least, 1])
+        for each, least in ((beside["A"], 0), (beside["B"], 0), (gaps, -1))
     )
     print_table(
         ["hidden", "probe", "stag, beside A", "stag, beside B", "difference", "its seeds"],

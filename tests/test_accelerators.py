@@ -11,13 +11,14 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.game import tuning
-from jaxstaghunt.mappo import loop
-from jaxstaghunt.mappo.config import make_config
-from jaxstaghunt.mappo.training import begin
+from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations import ENCODERS
+from jaxstaghunt.runs import loop
+from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.updates import begin
 from tests.manual import ROOT
-from tests.mappo.toys import BRIEF, SMALL
 from tests.scenes import KEY
+from tests.toys import BRIEF, SMALL
 
 OF_THE_COMPILER = {"Sharding"}
 
@@ -53,13 +54,12 @@ def test_the_program_of_a_step_does_not_grow_with_the_agents():
 
 
 def test_an_update_stays_on_the_device_and_its_buffers_are_donated():
-    env = jsh.make()
-    config = make_config(env, {"num_devices": 1})
+    experiment = make_experiment(MAPPO, jsh.make(), {"num_devices": 1})
     shapes = jax.eval_shape(
-        lambda: jax.tree.map(lambda leaf: leaf[None], (env, config, begin(env, config, KEY)))
+        lambda: jax.tree.map(lambda leaf: leaf[None], (experiment, begin(experiment, KEY)))
     )
     assert_stays_on_the_device_in_32_bits(exported(loop.advance_all, *shapes))
-    trainings = loop.advance_all.trace(*shapes).args_info[0][2]
+    trainings = loop.advance_all.trace(*shapes).args_info[0][1]
     assert all(leaf.donated for leaf in jax.tree.leaves(trainings))
 
 

@@ -1,6 +1,7 @@
-"""Imports run downwards only."""
+"""Imports run downwards only, and each layer keeps to its job."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,16 @@ import jaxstaghunt
 
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
-    "extras", "options", "files", "game", "observations", "env", "vector", "registry", "__init__",
-    "render", "policies", "mappo", "adapters", "analysis", "cli", "__main__",
+    "extras", "options", "sums", "files", "game", "observations", "env", "vector", "registry", "render",
+    "policies", "training", "runs", "mappo", "learners", "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
+MODULES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path for path in sorted(ROOT.rglob("*.py"))
+}
+
+
+def in_layers(*layers):
+    return [path for name, path in MODULES.items() if name.split(".")[1] in layers]
 
 
 def imports(path):
@@ -30,3 +38,34 @@ def test_a_module_imports_only_from_its_own_layer_and_below(path):
     for package, *rest in (name.split(".") for name in imports(path)):
         assert package != "jaxstaghunt" or rest[0] in allowed
         assert package != "tyro" or layer == "cli"
+
+
+def test_no_import_runs_in_a_circle_within_a_package():
+    def modules_imported(path):
+        return {
+            found for name in imports(path) for found in (name, name.rpartition(".")[0]) if found in MODULES
+        }
+
+    graph = {name: modules_imported(path) for name, path in MODULES.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_only_the_table_of_learners_names_one():
+    for path in in_layers("training", "runs", "adapters", "analysis", "cli"):
+        assert not [name for name in imports(path) if name.startswith("jaxstaghunt.mappo")], path
+
+
+def test_an_algorithm_touches_no_file_signal_or_host():
+    for path in set(in_layers("training", "mappo")) - {ROOT / "mappo" / "__init__.py"}:
+        for name in imports(path):
+            assert not name.startswith(
+                ("os", "pathlib", "signal", "jaxstaghunt.runs", "jaxstaghunt.files")
+            ), path
+
+
+def test_nothing_outside_the_game_reads_its_packed_words():
+    for path in set(MODULES.values()) - set(in_layers("game")):
+        assert not [name for name in imports(path) if name.startswith("jaxstaghunt.game.cells")], path
+        assert "words" not in {
+            getattr(node, "attr", None) for node in ast.walk(ast.parse(path.read_text()))
+        }, path

@@ -1,15 +1,16 @@
 """From a policy to numbers that can be published. Every function returns plain dicts and lists."""
 
+from jaxstaghunt.analysis.comparisons import compare, learning_curves
 from jaxstaghunt.analysis.crossplays import crossplay
 from jaxstaghunt.analysis.dilemmas import dilemma, dilemma_sweep
 from jaxstaghunt.analysis.evaluation import evaluate
 from jaxstaghunt.analysis.logs import events, occupancy
 from jaxstaghunt.analysis.probes.trials import ProbeLog, probe
 from jaxstaghunt.analysis.statistics import summarise
-from jaxstaghunt.analysis.studies import learning_curves
 
 __all__ = [
     "ProbeLog",
+    "compare",
     "crossplay",
     "dilemma",
     "dilemma_sweep",

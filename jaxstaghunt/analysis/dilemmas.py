@@ -10,8 +10,8 @@ from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.statistics import Row, mean_with_interval, means
 from jaxstaghunt.env import Env
-from jaxstaghunt.mappo.members import combinations
 from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys
+from jaxstaghunt.runs.members import combinations
 
 Payoffs = Float[np.ndarray, "players E"]
 """A player's return in each episode, by how many of the others hunt stags."""

@@ -1,49 +1,65 @@
-"""Who may be asked to play: any policy, or a run, which is first checked against the game."""
+"""Who may be asked to play: any policy, or a run. A trained one is first checked against the game."""
 
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.mappo.loading import Run, check_fit
-from jaxstaghunt.observations import encoder_params
-from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
+from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, without_partners
+from jaxstaghunt.registry import remake
+from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.training.policy import TrainedPolicy
 
 Player = PolicyLike | Run
 
 
-def policy_of(env: Env, player: Player) -> Policy:
-    if not isinstance(player, Run):
-        return as_policy(player)
-    check_fit(player, env)
-    return player.policy
+def policy_of(env: Env, player: Player, others: Sequence[Player] = ()) -> Policy:
+    """The player whole, with any partners that it was trained with. `others` are those that it meets."""
+    policy = _policy(player)
+    if not isinstance(policy, TrainedPolicy) or policy.keeps_encoder:
+        return policy
+    if isinstance(player, Run):
+        _check_kinds(player, env)
+    return policy.seeing_through(env, _encoder_for(env, policy, others))
 
 
 def policies_of(env: Env, players: Mapping[str, Player]) -> dict[str, Policy]:
-    """For players that meet. One encoder serves the whole table, so their runs must agree on it."""
-    refuse_differences({name: encoder_params(run.env.encoder) for name, run in runs_among(players).items()})
+    """For players that meet. Each plays the seats that it is given, and leaves its partners behind."""
     policies = {}
     for name, player in players.items():
         try:
-            policies[name] = policy_of(env, player)
+            policies[name] = without_partners(policy_of(env, player, list(players.values())))
         except ValueError as error:
             raise ValueError(f"{name} cannot play this game: {error}") from None
     return policies
 
 
-def runs_among(players: Mapping[str, Player]) -> dict[str, Run]:
-    return {name: player for name, player in players.items() if isinstance(player, Run)}
+def changed(run: Run, id: str | None, params: Mapping[str, Any]) -> Run:
+    """The run in another game, or with other options of its encoder, which it must be able to read."""
+    env = remake(run.env, id, params)
+    _check_kinds(run, env)
+    return Run(env, run.policy.seeing_through(env, env.encoder), run.metrics)
 
 
-def refuse_differences(settings: Mapping[str, Mapping[str, Any]], advice: str = "") -> None:
-    """`settings` holds those of each run, by the run's name."""
-    for setting in differing(settings.values()):
-        (first, ours), *rest = ((name, each.get(setting)) for name, each in settings.items())
-        other, theirs = next((name, value) for name, value in rest if value != ours)
-        raise ValueError(f"{first} was trained with {setting} {ours}, but {other} with {theirs}{advice}")
+def _check_kinds(run: Run, env: Env) -> None:
+    if (trained := run.policy.kinds) != (kinds := env.game.agent_config.kinds):
+        raise ValueError(f"the run's agents are of the kinds {list(trained)}, not {list(kinds)}")
 
 
-def differing(settings: Iterable[Mapping[str, Any]]) -> list[str]:
-    """The names whose value is not the same in all."""
-    settings = list(settings)
-    names = dict.fromkeys(name for each in settings for name in each)
-    return [name for name in names if any(each.get(name) != settings[0].get(name) for each in settings)]
+def _policy(player: Player) -> Policy:
+    return player.policy if isinstance(player, Run) else as_policy(player)
+
+
+def _encoder_for(env: Env, policy: TrainedPolicy, others: Sequence[Player]) -> Encoder:
+    """Its own, unless the game's is a change of options to the one that all like it were trained with."""
+    trained = (each for each in (policy, *map(_policy, others)) if isinstance(each, TrainedPolicy))
+    alike = {each.encoder for each in trained if isinstance(env.encoder, type(each.encoder))}
+    if policy.encoder not in alike or env.encoder in alike:
+        return policy.encoder
+    if len(alike) == 1 and policy.can_read(env):
+        return env.encoder
+    warnings.warn(
+        f"a trained player keeps its encoder {policy.encoder}, not the game's {env.encoder}", stacklevel=2
+    )
+    return policy.encoder

@@ -1,6 +1,7 @@
 """Estimates with their 95 % intervals. Across training runs, the unit is the seed."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,11 +9,38 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
-from jaxstaghunt.options import ListOf, OrNone, Real, refuse_unknown, text
+from jaxstaghunt.options import ListOf, OrNone, Real, complaint, refuse_unknown, text
 
 Row = dict[str, Any]
 Estimate = tuple[float | None, list[float] | None]
 """A value and its interval. Either is None if there are too few samples for it."""
+Bounds = tuple[float, float]
+
+SAMPLE = Real(-1e38, 1e38)
+UNBOUNDED = -np.inf, np.inf
+BOUNDS: dict[str, Bounds] = {
+    **dict.fromkeys(("probability", "share", "equality", "peace", "clipped_fraction"), (0, 1)),
+    **dict.fromkeys(
+        (
+            "stags", "hares", "joint_hunts", "failed_hunts", "shares_given", "shares_received", "costs",
+            "punishments_given", "punishments_received", "turns_removed", "distance", "sustainability",
+            "episodes", "entropy", "approximate_kl", "critic_loss",
+        ),
+        (0, np.inf),
+    ),
+}  # fmt: skip
+
+
+def bounds_of(metric: str, samples: ArrayLike) -> Bounds:
+    """What the metric can be. Samples outside that, such as negative costs, show that it has no bounds."""
+    (low, high), values = BOUNDS.get(metric, UNBOUNDED), np.asarray(samples, np.float64)
+    return UNBOUNDED if np.any((values < low) | (values > high)) else (low, high)
+
+
+def within(bounds: Bounds, estimate: Estimate) -> Estimate:
+    """The true value is within the bounds, so cutting an interval to them costs no coverage."""
+    value, interval = estimate
+    return value, interval and np.clip(interval, *bounds).tolist()
 
 
 def mean_with_interval(samples: ArrayLike) -> Estimate:
@@ -39,6 +67,30 @@ def _trimmed_mean(samples: ArrayLike, share: float) -> Estimate:
     return mean, [mean - margin, mean + margin]
 
 
+def difference_with_interval(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """Welch's interval for the first mean less the second. It does not take their variances to be equal."""
+    one, other = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    difference = float(one.mean() - other.mean()) if one.size and other.size else None
+    if difference is None or min(one.size, other.size) < 2:
+        return difference, None
+    sizes = np.array([one.size, other.size])
+    variances = np.array([one.var(ddof=1), other.var(ddof=1)]) / sizes
+    if not variances.any():
+        return difference, [difference, difference]
+    freedom = variances.sum() ** 2 / np.sum(variances**2 / (sizes - 1))
+    margin = float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
+    return difference, [difference - margin, difference + margin]
+
+
+def share_difference_with_interval(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """Newcombe's interval for the first share less the second, from Wilson's for each."""
+    (one, ours), (other, theirs) = share_with_interval(first), share_with_interval(second)
+    if one is None or other is None or not ours or not theirs:
+        return None, None
+    down, up = math.hypot(one - ours[0], theirs[1] - other), math.hypot(ours[1] - one, other - theirs[0])
+    return one - other, [one - other - down, one - other + up]
+
+
 def share_with_interval(successes: ArrayLike) -> Estimate:
     """Wilson's interval, which stays sensible when all succeed or none do."""
     flags = np.asarray(successes, bool)
@@ -56,7 +108,10 @@ def columns(name: str, estimate: Estimate) -> Row:
 
 def means(samples: Mapping[str, ArrayLike]) -> Row:
     """Each name's mean, and its `<name>_interval`."""
-    rows = (columns(name, mean_with_interval(values)) for name, values in samples.items())
+    rows = (
+        columns(name, within(bounds_of(name, values), mean_with_interval(values)))
+        for name, values in samples.items()
+    )
     return {name: value for row in rows for name, value in row.items()}
 
 
@@ -66,25 +121,38 @@ def summarise(
     *,
     by: Sequence[str] | str = (),
     threshold: float | None = None,
+    bounds: Sequence[float] | None = None,
 ) -> list[Row]:
     """From a row for each seed to a row for each condition, which is a combination of the columns `by`.
 
     With a `threshold`, it adds the `share` of seeds whose `metric` reaches it. Fix that beforehand.
+    Intervals keep within `bounds`, the least and the greatest that is possible. Our own metrics need none.
     """
     by, threshold = ListOf(text)("by", by), OrNone(Real())("threshold", threshold)
     for row in rows:
         refuse_unknown([metric, *by], row, "column")
+    possible = _possible(bounds, metric, [row[metric] for row in rows if row[metric] is not None])
     table = []
     for condition, members in grouped(rows, by):
-        values = [Real(-1e38, 1e38)(metric, row[metric]) for row in members if row[metric] is not None]
+        values = [SAMPLE(metric, row[metric]) for row in members if row[metric] is not None]
         summary = condition | {"metric": metric, "seeds": len(values)}
-        summary |= columns("mean", mean_with_interval(values))
-        summary |= columns("interquartile_mean", interquartile_mean_with_interval(values))
+        summary |= columns("mean", within(possible, mean_with_interval(values)))
+        summary |= columns("interquartile_mean", within(possible, interquartile_mean_with_interval(values)))
         if threshold is not None:
             summary |= {"threshold": threshold}
             summary |= columns("share", share_with_interval(np.greater_equal(values, threshold)))
         table.append(summary | {"values": values})
     return table
+
+
+def _possible(bounds: Any, metric: str, samples: list) -> Bounds:
+    values = [SAMPLE(metric, sample) for sample in samples]
+    if bounds is None:
+        return bounds_of(metric, values)
+    given = ListOf(Real(*UNBOUNDED))("bounds", bounds)
+    if len(given) != 2 or not all(given[0] <= value <= given[1] for value in values):
+        raise ValueError(complaint("bounds", f"[low, high], with every {metric} between them", bounds))
+    return given
 
 
 def grouped(rows: Iterable[Mapping[str, Any]], by: Sequence[str]) -> list[tuple[Row, list]]:

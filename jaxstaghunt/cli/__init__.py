@@ -9,15 +9,27 @@ from pathlib import Path
 
 import jax
 
-from jaxstaghunt.cli import arguments
+from jaxstaghunt.cli import arguments, training
 from jaxstaghunt.cli.output import say
+from jaxstaghunt.cli.plugins import with_plugins
 from jaxstaghunt.cli.settings import settled
-from jaxstaghunt.mappo.signals import Terminated
 from jaxstaghunt.options import refuse_unknown
+from jaxstaghunt.runs.signals import Terminated
 
 COMMANDS = {
     name: importlib.import_module(f"{__name__}.{name}")
-    for name in ("train", "evaluate", "sweep", "dilemma", "probe", "crossplay", "plot", "render", "play")
+    for name in (
+        "train",
+        "evaluate",
+        "sweep",
+        "compare",
+        "dilemma",
+        "probe",
+        "crossplay",
+        "plot",
+        "render",
+        "play",
+    )
 }
 REFUSALS = ValueError, TypeError, OSError, FloatingPointError, ModuleNotFoundError
 
@@ -52,7 +64,8 @@ def _run(name: str, words: Sequence[str]) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"jaxstaghunt: warning: {message}")
         with settled(command.FLAGS, given) as settings:
-            command.run(settings)
+            training.join_processes(settings)  # Before a plugin can touch a device.
+            command.run(with_plugins(command.FLAGS, settings))
 
 
 def _cache_compilations() -> None:

@@ -1,5 +1,6 @@
 """From the words of a command line to the values of the flags that were given."""
 
+import argparse
 import contextlib
 import dataclasses
 import io
@@ -26,7 +27,7 @@ from jaxstaghunt.options import (
 )
 
 Flags = Mapping[str, dataclasses.Field]
-POSITIONAL = ("players", "sources")
+POSITIONAL = ("players", "sources", "folders")
 
 
 def variations(name: str, value: Any) -> Mapping[str, Any]:
@@ -36,6 +37,7 @@ def variations(name: str, value: Any) -> Mapping[str, Any]:
 
 def parse(command: str, description: str | None, flags: Flags, arguments: Sequence[str]) -> dict[str, Any]:
     """A flag that is not given is not in the result. Values are checked later, by the library."""
+    plugins, arguments = _plugins_apart(arguments)
     arguments = list(_with_switches_spelled_out(_with_vary_once(arguments), flags))
     named = [
         argument.partition("=")[0].replace("_", "-") for argument in arguments if argument.startswith("--")
@@ -52,7 +54,8 @@ def parse(command: str, description: str | None, flags: Flags, arguments: Sequen
             args=arguments,
         )
     given = {name: words for name, words in vars(parsed).items() if words is not None}
-    return {name: _value(name, flags[name].metadata["check"], words) for name, words in given.items()}
+    values = {name: _value(name, flags[name].metadata["check"], words) for name, words in given.items()}
+    return values | ({"plugin": plugins} if plugins else {})
 
 
 def spelled(name: str) -> str:
@@ -141,6 +144,17 @@ def _with_switches_spelled_out(arguments: Sequence[str], flags: Flags) -> Iterat
             yield f"--{name[3:]}=false"
         else:
             yield argument
+
+
+def _plugins_apart(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """`--plugin` takes one word, and may be repeated."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--plugin", action="append", default=[])
+    try:
+        found, rest = parser.parse_known_args(arguments)
+    except argparse.ArgumentError:
+        raise ValueError("--plugin needs a .py file or the name of a module") from None
+    return found.plugin, rest
 
 
 def _with_vary_once(arguments: Sequence[str]) -> list[str]:

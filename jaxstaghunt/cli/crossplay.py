@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from jaxstaghunt import analysis
-from jaxstaghunt.analysis import studies
+from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.statistics import Row, columns, grouped
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import print_sideways
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import ListOf, option, text
+from jaxstaghunt.runs.formats import is_sweep
 
 FLAGS = {
     **players.SEATS,
@@ -23,17 +24,17 @@ def run(settings: Settings) -> None:
     if not settings.get("players"):
         raise ValueError(f"name who meets: each is {players.WHO}")
     words = [each for word in settings["players"] for each in _expanded(word)]
-    found = players.find(words, settings.get("steps"))
-    rows = analysis.crossplay(players.game_of(found, settings), found, **flags.sampling(settings))
+    env, found = players.meeting(words, settings)
+    rows = analysis.crossplay(env, found, **flags.sampling(settings))
     matrix = [[row["mean_return"] for row in own] for _, own in grouped(rows, ["player"])]
     report = {"players": list(found), "matrix": matrix, "crossplay": rows}
     results.deliver(settings, report, rows, lambda: _show(rows, list(found)))
 
 
 def _expanded(word: str) -> list[str]:
-    if not studies.is_sweep(Path(word)):
+    if not is_sweep(Path(word)):
         return [word]
-    return [str(member.folder) for member in studies.trained_members(word)]
+    return [str(member.folder) for member in conditions.trained_members(word)]
 
 
 def _show(rows: list[Row], names: list[str]) -> None:

@@ -5,7 +5,8 @@ from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.arguments import variations
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import option, text
+from jaxstaghunt.options import option, take, text
+from jaxstaghunt.runs.members import combinations
 
 FLAGS = {
     "cooperator": option("stag_hunter", text, players.WHO),
@@ -20,12 +21,9 @@ CAPTION = "R: stag with stag, S: stag with hare, T: hare with stag, P: hare with
 def run(settings: Settings) -> None:
     results.optional_file(settings)
     words = {side: settings.get(side, FLAGS[side].default) for side in ("cooperator", "defector")}
-    found, vary = players.find(list(words.values())), settings.get("vary") or {}
-    for name in vary.keys() & settings.keys():
-        raise ValueError(f"{name} is both varied and given one value")
-    # Runs may differ in what is varied.
-    firsts = {name: values[0] for name, values in vary.items() if isinstance(values, list) and values}
-    env = players.game_of(found, {**settings, **firsts})
+    vary = settings.get("vary") or {}
+    first = combinations(vary, fixed=settings)[0]  # Runs may differ in what is varied.
+    env, found = players.meeting(list(words.values()), {**settings, **take(first, flags.ENVIRONMENT)})
     sides = {side: found[word] for side, word in words.items()}
     rows = analysis.dilemma_sweep(env, vary, **sides, **flags.sampling(settings))
 

@@ -3,22 +3,18 @@
 from functools import partial
 
 from jaxstaghunt import analysis
-from jaxstaghunt.analysis import metrics, studies
+from jaxstaghunt.analysis import metrics
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.cli import flags, players, results
-from jaxstaghunt.cli.output import print_rows, print_sideways, say
+from jaxstaghunt.cli import compare, flags, players, results
+from jaxstaghunt.cli.output import print_sideways
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import Choice, Real, option, take, text
+from jaxstaghunt.options import option, take, text
 
-FOR_SWEEPS: flags.Flags = {
-    "metric": option("mean_return", Choice(*metrics.NAMES), "for a sweep: what to compare across seeds"),
-    "threshold": option(None, Real(), "for a sweep: also give the share of seeds whose metric reaches this"),
-}
 FLAGS = {
     **players.SEATS,
     **flags.ANALYSIS,
     "events": option(None, text, "also write every turn's events to this new CSV file"),
-    **FOR_SWEEPS,
+    **compare.OF_SEEDS,
     **flags.ENVIRONMENT,
 }
 TABLES = ("agents", "rosters")
@@ -34,7 +30,7 @@ def run(settings: Settings) -> None:
 
 
 def _evaluate_table(settings: Settings) -> None:
-    for name in take(settings, FOR_SWEEPS):
+    for name in take(settings, compare.OF_SEEDS):
         raise ValueError(f"{name} compares seeds, so it needs a sweep folder")
     env, policy, name = players.at_table(settings)
     if path := results.optional_file(settings, "events"):
@@ -51,22 +47,10 @@ def _evaluate_table(settings: Settings) -> None:
 def _evaluate_study(settings: Settings) -> None:
     if settings.get("events"):
         raise ValueError("events needs one run, not a sweep")
-    report = by_condition(settings)
-    conditions = report["conditions"]
-    shown = [name for name in conditions[0] if name not in ("metric", "threshold", "values")]
-    caption = f"{conditions[0]['metric']}, with 95 % intervals across seeds"
-    results.deliver(settings, report, report["runs"], partial(print_rows, conditions, shown, caption))
-
-
-def by_condition(settings: Settings) -> dict[str, list[Row]]:
-    metric = FOR_SWEEPS["metric"].metadata["check"]("metric", settings.get("metric", "mean_return"))
-    members, rows = studies.trained_members(settings["players"]), []
-    for member in members:
-        say(f"Evaluating {member.folder}")
-        env, policy, _ = players.at_table({**settings, "players": [str(member.folder)]})
-        rows.append(member.labels | _overall(analysis.evaluate(env, policy, **flags.sampling(settings))))
-    by, threshold = list(members[0].condition), settings.get("threshold")
-    return {"conditions": analysis.summarise(rows, metric, by=by, threshold=threshold), "runs": rows}
+    report = compare.by_condition(settings["players"], settings)
+    first = list(report["conditions"][0])
+    show = partial(compare.show_conditions, report["conditions"], first[1 : first.index("metric")])
+    results.deliver(settings, report, report["runs"], show)
 
 
 def _overall(report: Row) -> Row:

@@ -9,8 +9,8 @@ from typing import Any
 
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.observations import ENCODERS, OWNERS
-from jaxstaghunt.options import SEED, Boolean, Choice, option, options_of, plain, take, text
+from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder
+from jaxstaghunt.options import SEED, Boolean, ChoiceOrOwn, option, options_of, plain, take, text
 from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
 
@@ -23,9 +23,11 @@ def _encoder_flag(name: str) -> dataclasses.Field:
     return option(None, first["check"], f"{first['help']} ({defaults})")
 
 
+OBSERVATION = ChoiceOrOwn(ENCODERS, "an Encoder", lambda own: isinstance(own, Encoder))
 COMMON: Flags = {
     "env": option(DEFAULT_ID, text, f"one of {', '.join(REGISTRY)}"),
     "config": option(None, text, "YAML or JSON file of these flags; a flag beats the file"),
+    "plugin": option(None, text, "a .py file or a module with your own objects; may be repeated"),
     "seed": option(0, SEED, "seed of all randomness"),
     "json": option(False, Boolean(), "print one JSON object on standard output"),
 }
@@ -36,7 +38,7 @@ ANALYSIS: Flags = {
 }
 ENVIRONMENT: Flags = {
     **options_of(Game),
-    "observation": option("onehot", Choice(*ENCODERS), "what agents see"),
+    "observation": option("onehot", OBSERVATION, "what agents see"),
     **{name: _encoder_flag(name) for name in OWNERS},
 }
 

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
-from jaxstaghunt.mappo.storage.metrics import Row
+from jaxstaghunt.runs.metrics import Row
+from jaxstaghunt.runs.objects import brief, is_own
 
 
 def printable(text: str) -> str:
@@ -43,6 +44,8 @@ def print_sideways(corner: str, columns: Mapping[str, Mapping[str, Any]], names:
 
 def _cell(row: Mapping[str, Any], name: str) -> str:
     value, interval = row.get(name), row.get(f"{name}_interval")
+    if is_own(value):
+        return brief(value)
     if isinstance(value, list | dict | bool):
         return json.dumps(value)
     if not isinstance(value, float):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from jaxstaghunt.cli import plot
 from jaxstaghunt.cli.output import say
-from jaxstaghunt.mappo import Run
 from jaxstaghunt.policies import rollout
 from jaxstaghunt.render import film
+from jaxstaghunt.runs.loading import Run
 
 FILM, CURVE = "episode.gif", "learning_curve.png"
 MAX_TURNS = 1000

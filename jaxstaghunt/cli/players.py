@@ -4,65 +4,94 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jaxstaghunt.analysis import studies
-from jaxstaghunt.analysis.players import Player, policies_of, refuse_differences, runs_among
+from jaxstaghunt.analysis.conditions import differing
+from jaxstaghunt.analysis.players import Player, changed, policy_of
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env
-from jaxstaghunt.mappo.config import STEPS
-from jaxstaghunt.mappo.loading import Run, load
-from jaxstaghunt.options import ListOf, option, take, text
+from jaxstaghunt.game.build import game_params
+from jaxstaghunt.learners import LEARNERS
+from jaxstaghunt.observations import OWNERS
+from jaxstaghunt.options import ListOf, option, options_of, take, text
 from jaxstaghunt.policies import Policy, seated
 from jaxstaghunt.policies.scripted import PLAYERS
-from jaxstaghunt.registry import DEFAULT_ID, make, remake
+from jaxstaghunt.registry import DEFAULT_ID, make
+from jaxstaghunt.runs.formats import is_sweep
+from jaxstaghunt.runs.loading import Run, load
+from jaxstaghunt.training.setup import STEPS
 
-WHO = f"a run folder, or one of {', '.join(PLAYERS)}"
+WHO = f"a run folder, a plugin's player, or one of {', '.join(PLAYERS)}"
 SEATS: flags.Flags = {
     "players": option(None, ListOf(text), f"{WHO}; one for all seats, or one for each"),
     "steps": option(None, STEPS, "play the weights that a run kept at this many steps"),
 }
 
 
-def find(words: Sequence[str], steps: int | None = None) -> dict[str, Player]:
-    """A folder goes before a built-in player of the same name."""
-    players: dict[str, Player] = {}
-    for word in dict.fromkeys(words):
-        if not os.path.lexists(word) and word not in PLAYERS:
-            raise FileNotFoundError(f"{word} is not a run folder, nor one of {', '.join(PLAYERS)}")
-        if studies.is_sweep(Path(word)):
-            raise ValueError(f"{word} is a sweep; name one of its runs, such as {Path(word, 'run-000')}")
-        players[word] = load(word, steps=steps) if Path(word).is_dir() or word not in PLAYERS else word
-    if steps and not runs_among(players):
+def meeting(words: Sequence[str], settings: Settings) -> tuple[Env, dict[str, Player]]:
+    """The game is that of the runs, changed by the flags. Where the runs' games differ, flags must decide."""
+    players = {word: _find(word, settings) for word in dict.fromkeys(words)}
+    runs = {word: player for word, player in players.items() if isinstance(player, Run)}
+    if settings.get("steps") and not runs:
         raise ValueError("steps needs a run folder")
-    return players
-
-
-def game_of(players: Mapping[str, Player], settings: Settings) -> Env:
-    """That of the runs, changed by the flags. Where the runs' games differ, flags must decide."""
-    changes, runs = take(settings, flags.ENVIRONMENT), runs_among(players)
     if not runs:
-        return make(settings.get("env", DEFAULT_ID), **changes)
-    envs = {name: remake(run.env, settings.get("env"), changes) for name, run in runs.items()}
-    policies_of(next(iter(envs.values())), runs)  # No flag can mend these, so they are reported first.
-    refuse_differences(
-        {name: env.params for name, env in envs.items()}, "; choose one with its flag, or give --env"
-    )
-    return next(iter(envs.values()))
+        return make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT)), players
+    runs = _with_flags(runs, settings)
+    _refuse_different_games(runs)
+    return next(iter(runs.values())).env, players | runs
 
 
 def at_table(settings: Settings, default: str = "random") -> tuple[Env, Policy, str]:
     """The game, the one policy that `players` make together, and a name for it."""
     words = settings.get("players") or [default]
-    players = find(words, settings.get("steps"))
-    env = game_of(players, settings)
+    env, players = meeting(words, settings)
     if len(words) not in (1, env.num_agents):
         raise ValueError(
             f"players must be one for all seats, or {env.num_agents}, one for each; not {len(words)}"
         )
-    policies = policies_of(env, players)
+    policies = {word: policy_of(env, player) for word, player in players.items()}
     name = ", ".join("trained" if isinstance(players[word], Run) else word for word in words)
-    return env, policies[words[0]] if len(policies) == 1 else seated([policies[word] for word in words]), name
+    return env, policies[words[0]] if len(words) == 1 else seated([policies[word] for word in words]), name
 
 
 def is_study(settings: Settings) -> bool:
-    return any(studies.is_sweep(Path(word)) for word in settings.get("players") or ())
+    return any(is_sweep(Path(word)) for word in settings.get("players") or ())
+
+
+def _find(word: str, settings: Settings) -> Player:
+    """A folder goes before a built-in player of the same name, and that before a plugin's."""
+    if is_sweep(Path(word)):
+        raise ValueError(f"{word} is a sweep; name one of its runs, such as {Path(word, 'run-000')}")
+    if not Path(word).is_dir():
+        if word in PLAYERS:
+            return word
+        if settings["plugin"].defines(word):
+            return settings["plugin"].get(word)
+        if not os.path.lexists(word):
+            raise FileNotFoundError(f"{word} is not {WHO}")
+    return load(Path(word), LEARNERS, settings.get("steps"), {}, settings["plugin"])
+
+
+def _with_flags(runs: Mapping[str, Run], settings: Settings) -> dict[str, Run]:
+    """An encoder's option goes to the runs whose encoder has it. If none has, they refuse it."""
+    known = {name for run in runs.values() for name in options_of(run.env.encoder)}
+    results = {}
+    for word, run in runs.items():
+        of_others = known.intersection(OWNERS) - options_of(run.env.encoder).keys()
+        try:
+            results[word] = changed(
+                run, settings.get("env"), take(settings, flags.ENVIRONMENT.keys() - of_others)
+            )
+        except ValueError as error:
+            raise ValueError(f"{word} cannot play this game: {error}") from None
+    return results
+
+
+def _refuse_different_games(runs: Mapping[str, Run]) -> None:
+    games = {word: game_params(run.env.game) for word, run in runs.items()}
+    for name in differing(games.values()):
+        (first, ours), *rest = ((word, game[name]) for word, game in games.items())
+        other, theirs = next((word, value) for word, value in rest if value != ours)
+        raise ValueError(
+            f"{first} was trained with {name} {ours}, but {other} with {theirs}; "
+            "choose one with its flag, or give --env"
+        )

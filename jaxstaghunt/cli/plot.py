@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt import analysis
-from jaxstaghunt.cli import evaluate, flags, players, probe, results
+from jaxstaghunt.cli import compare, flags, players, probe, results
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.settings import Settings
@@ -15,7 +15,7 @@ from jaxstaghunt.files.writing import write_atomically
 from jaxstaghunt.options import Choice, ListOf, Real, option, take, text
 
 FORMATS = (".png", ".pdf", ".svg")
-ALWAYS = ("sources", "what", "out", "json")
+ALWAYS = ("sources", "what", "out", "json", "plugin")
 PLAYING = ("seed", "episodes", "steps", "env", *flags.ENVIRONMENT)
 
 
@@ -25,7 +25,7 @@ def _curves(settings: Settings) -> tuple:
 
 
 def _conditions(settings: Settings) -> tuple:
-    return (evaluate.by_condition(settings)["conditions"],)
+    return (compare.by_condition(settings["players"], settings)["conditions"],)
 
 
 def _of_play(measure: Callable) -> Callable[[Settings], tuple]:
@@ -95,7 +95,7 @@ def _report(path: Path) -> tuple[str, Any]:
         if isinstance(report, dict) and key in report:
             return what, report if is_whole else report[key]
     raise ValueError(
-        f"{path} is not the JSON of evaluate, dilemma, probe or crossplay; write one with their --out"
+        f"{path} is not the JSON of evaluate, compare, dilemma, probe or crossplay; write one with --out"
     )
 
 

@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from jaxstaghunt import analysis
-from jaxstaghunt.analysis import studies
+from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN
-from jaxstaghunt.analysis.probes.trials import read_scripts
+from jaxstaghunt.analysis.probes.trials import probe_scripts, read_scripts
 from jaxstaghunt.analysis.statistics import Row, grouped
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.mappo.storage.weights import kept_steps
 from jaxstaghunt.options import Boolean, ListOf, option, take, text
+from jaxstaghunt.runs.weights import kept_steps
 
 FLAGS = {
     **players.SEATS,
@@ -32,12 +31,11 @@ def run(settings: Settings) -> None:
 
 
 def table(settings: Settings) -> list[Row]:
-    probes, rows = settings.get("probes"), []
-    read_scripts(probes)  # A bad file is refused before any run is loaded.
+    scripts, rows = read_scripts(settings.get("probes")), []
     for labels, word in _subjects(settings):
         for moment in _moments(settings, Path(word)):
             env, policy, _ = players.at_table({**settings, "players": [word], **moment})
-            found = analysis.probe(env, policy, probes, **flags.sampling(settings))
+            found = probe_scripts(env, policy, scripts, **flags.sampling(settings))
             rows += [labels | moment | row for row in found]
     return rows
 
@@ -56,7 +54,7 @@ def _subjects(settings: Settings) -> list[tuple[Row, str]]:
     """Several runs are told apart by their labels."""
     if len(words := settings["players"]) == 1 and not players.is_study(settings):
         return [({}, words[0])]
-    return [(member.labels, str(member.folder)) for member in studies.trained_members(words)]
+    return [(member.labels, str(member.folder)) for member in conditions.trained_members(words)]
 
 
 def _moments(settings: Settings, folder: Path) -> list[Row]:

@@ -1,6 +1,7 @@
 """What a command was told, by flag or in a config file. What was not given overrides nothing."""
 
 import contextlib
+import dataclasses
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ from jaxstaghunt.cli.arguments import Flags, is_verbatim
 from jaxstaghunt.cli.flags import ENVIRONMENT
 from jaxstaghunt.files.documents import Section, read_mapping
 from jaxstaghunt.game.maps import beside
-from jaxstaghunt.options import Word, checked, refuse_unknown, take
+from jaxstaghunt.options import ChoiceOrOwn, Word, checked, refuse_unknown, take
 
 Settings = Mapping[str, Any]
 SYNONYMS = {"folder": "players"}  # Keys that released configs may have.
@@ -25,7 +26,7 @@ def settled(flags: Flags, given: Settings) -> Iterator[Settings]:
     """
     config = _read_config(Path(given["config"]), flags) if "config" in given else Section()
     settings = {name: value for name, value in (config | dict(given)).items() if name != "config"}
-    own = {name: field for name, field in flags.items() if name not in ENVIRONMENT}  # `make` checks the rest.
+    own = {name: field for name, field in flags.items() if not _is_checked_later(name, field)}
     try:
         yield settings | checked(own, take(settings, own))
     except (ValueError, TypeError) as error:
@@ -33,6 +34,11 @@ def settled(flags: Flags, given: Settings) -> Iterator[Settings]:
         name = "env" if name == "environment" else name
         with config.at(name) if name in config and name not in given else contextlib.nullcontext():
             raise
+
+
+def _is_checked_later(name: str, field: dataclasses.Field) -> bool:
+    """By `make`, or once the plugins have been imported."""
+    return name in (*ENVIRONMENT, "plugin") or isinstance(field.metadata["check"], ChoiceOrOwn)
 
 
 def _read_config(path: Path, flags: Flags) -> Section:
@@ -44,6 +50,8 @@ def _read_config(path: Path, flags: Flags) -> Section:
             config[name], config.places[name] = config.pop(old), config.places[old]
     for name, value in config.items():
         with config.at(name):
+            if name == "plugin":
+                raise ValueError("a config never imports code; give --plugin on the command line")
             refuse_unknown([name], [name for name in flags if name != "config"], "key")
         if (
             isinstance(value, Word)

@@ -7,11 +7,11 @@ from jaxstaghunt.cli import flags, training
 from jaxstaghunt.cli.arguments import variations
 from jaxstaghunt.cli.output import print_rows, say, training_progress
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.mappo import hosts, sweeps
-from jaxstaghunt.mappo.members import plan_members
-from jaxstaghunt.mappo.storage import metrics
+from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import SEED, ListOf, option, take
 from jaxstaghunt.registry import DEFAULT_ID
+from jaxstaghunt.runs import hosts, sweeps
+from jaxstaghunt.runs.members import plan_members
 
 FLAGS = {
     "vary": option(None, variations, "a parameter or hyperparameter, and its values; may be repeated"),
@@ -26,13 +26,11 @@ FLAGS = {
 
 
 def run(settings: Settings) -> None:
-    training.join_processes(settings)
-    sweep, go = (
-        (_stored(settings), sweeps.resume) if settings.get("resume") else (_planned(settings), sweeps.start)
-    )
-    done = [metrics.count(sweep.folder_of(member)) for member in range(len(sweep.plans))]
-    with training_progress([plan.config.num_updates for plan in sweep.plans], done) as show:
-        rows = go(sweep, show)
+    sweep = _stored(settings) if settings.get("resume") else _planned(settings)
+    with training_progress(
+        [plan.setup.num_updates for plan in sweep.plans], sweeps.updates_made(sweep)
+    ) as show:
+        rows = sweeps.start(sweep, show)
     if not hosts.is_writer():
         return
     say(f"Saved the runs and {sweeps.RESULTS} in {sweep.folder}.")
@@ -52,11 +50,12 @@ def _planned(settings: Settings) -> sweeps.Sweep:
         settings.get("env", DEFAULT_ID),
         take(settings, flags.ENVIRONMENT) | training.options(settings),
     )
-    plans = plan_members(env, vary, seeds, settings.get("init_from"), options)
+    plans = plan_members(training.learner(settings), env, vary, seeds, options, settings["plugin"])
     folder = training.out_folder(settings, f"{env}-sweep")
     return sweeps.Sweep(folder, list(vary), plans, settings.get("memory_budget"))
 
 
 def _stored(settings: Settings) -> sweeps.Sweep:
     training.refuse_changes(settings, ["memory_budget"])
-    return sweeps.stored(Path(settings["resume"]), settings.get("num_devices"), settings.get("memory_budget"))
+    limits = settings.get("num_devices"), settings.get("memory_budget")
+    return sweeps.stored(Path(settings["resume"]), LEARNERS, *limits, settings["plugin"])

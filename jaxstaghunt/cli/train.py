@@ -1,4 +1,4 @@
-"""Train agents with MAPPO, and compare them with random play."""
+"""Train agents, and compare them with random play."""
 
 import json
 from functools import partial
@@ -9,28 +9,31 @@ from jaxstaghunt.cli import flags, training
 from jaxstaghunt.cli.output import print_rows, say, training_progress
 from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.mappo import hosts, runs
-from jaxstaghunt.mappo.plans import Plan, advise_on_size, make_plan
+from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import Boolean, option, take
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.registry import DEFAULT_ID, make
+from jaxstaghunt.runs import formats, hosts, trainer
+from jaxstaghunt.runs.metrics import Row
+from jaxstaghunt.runs.plans import Plan, advise_on_size, make_plan, stored_plan
 
 FLAGS = {"pictures": option(True, Boolean(), f"leave {FILM} and {CURVE} in the folder"), **training.FLAGS}
 
 
 def run(settings: Settings) -> None:
-    training.join_processes(settings)
     plan, folder = _resumed(settings) if settings.get("resume") else _started(settings)
-    with training_progress([plan.config.num_updates], [0]) as show:
-        trained = runs.finish(plan, folder, partial(show, 0))
+    with training_progress([plan.setup.num_updates], [0]) as show:
+        trained = trainer.finish(plan, folder, partial(show, 0))
     if not hosts.is_writer():
         return
     say(f"Saved the run in {folder}. Evaluating it beside random play.")
-    report, random = (score(plan.env, policy, seed=plan.seed) for policy in (trained.policy, random_policy))
+    report, random = (
+        score(trained.env, policy, seed=plan.seed) for policy in (trained.policy, random_policy)
+    )
     if settings.get("pictures", True):
         leave_pictures(trained, folder, plan.seed)
     if settings.get("json"):
-        totals = {name: trained.metrics[-1][name] for name in ("steps", "seconds")}
+        totals = _totals(plan, trained.metrics)
         print(json.dumps({**report, "random": random, "out": str(folder), **totals}))
     else:
         rows = [{"policy": "trained", **report}, {"policy": "random", **random}]
@@ -40,14 +43,23 @@ def run(settings: Settings) -> None:
 
 def _started(settings: Settings) -> tuple[Plan, Path]:
     env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
-    plan = make_plan(env, settings.get("seed", 0), settings.get("init_from"), training.options(settings))
-    advise_on_size(settings)
+    learner, options = training.learner(settings), training.options(settings)
+    plan = make_plan(learner, env, settings.get("seed", 0), options, settings["plugin"])
+    advise_on_size(learner, options)
     folder = training.out_folder(settings, f"{env.id}-seed{plan.seed}")
-    runs.claim(folder, plan)
+    trainer.claim(folder, plan)
     return plan, folder
 
 
 def _resumed(settings: Settings) -> tuple[Plan, Path]:
     training.refuse_changes(settings, ["pictures"])
     folder = Path(settings["resume"])
-    return runs.stored_plan(folder, settings.get("num_devices"), {}), folder
+    record = formats.read_run(folder, LEARNERS)
+    return stored_plan(record, folder, LEARNERS, settings.get("num_devices"), {}, settings["plugin"]), folder
+
+
+def _totals(plan: Plan, rows: list[Row]) -> Row:
+    """The time is lost if the last row is."""
+    updates = plan.setup.num_updates
+    seconds = rows[-1]["seconds"] if len(rows) == updates else None
+    return {"steps": updates * plan.setup.steps_per_update, "seconds": seconds}

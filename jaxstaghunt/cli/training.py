@@ -12,11 +12,17 @@ import jax
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.plans import SETTINGS, Saving
-from jaxstaghunt.mappo.presets import PRESET
-from jaxstaghunt.options import Boolean, Integer, mapping, option, options_of, take, text
+from jaxstaghunt.learners import DEFAULT_LEARNER, LEARNERS
+from jaxstaghunt.options import Boolean, Choice, Integer, option, options_of, take, text
+from jaxstaghunt.runs.formats import Saving
+from jaxstaghunt.runs.plans import OF_RUN
+from jaxstaghunt.training.learner import PRESET, Learner
 
+SETTINGS: flags.Flags = {
+    "preset": PRESET,
+    **options_of(Saving),
+    **{name: field for learner in LEARNERS.values() for name, field in learner.options.items()},
+}
 PROCESSES: flags.Flags = {
     "coordinator": option(None, text, "HOST:PORT of process 0, to train over several processes"),
     "num_processes": option(None, Integer(1, 100_000), "how many processes take part"),
@@ -27,11 +33,9 @@ FLAGS: flags.Flags = {
     **flags.COMMON,
     "out": option(None, text, "folder to create (default: a new one under runs/)"),
     "resume": option(None, text, "go on with the work in this folder"),
-    "init_from": option(None, text, "start from the weights of the run in this folder"),
-    "partners": option(None, mapping, "built-in players that hold seats, as in '{1: hare_hunter}'"),
-    "preset": PRESET,
-    **options_of(Saving),
-    **options_of(Config),
+    "learner": option(DEFAULT_LEARNER, Choice(*LEARNERS), "the algorithm"),
+    **OF_RUN,
+    **SETTINGS,
     **PROCESSES,
     **flags.ENVIRONMENT,
 }
@@ -62,12 +66,16 @@ def _keep_stdout_for_results() -> None:
 
 def refuse_changes(settings: Settings, allowed: Iterable[str] = ()) -> None:
     """A resumed run is the run that was planned."""
-    for name in settings.keys() - {"resume", "json", "num_devices", *PROCESSES, *allowed}:
+    for name in settings.keys() - {"resume", "json", "plugin", "num_devices", *PROCESSES, *allowed}:
         raise ValueError(f"{spelled(name)} cannot be given with --resume, which takes it from the folder")
 
 
 def options(settings: Settings) -> dict[str, Any]:
-    return take(settings, SETTINGS)
+    return take(settings, {*SETTINGS, *OF_RUN})
+
+
+def learner(settings: Settings) -> Learner:
+    return LEARNERS[settings.get("learner", DEFAULT_LEARNER)]
 
 
 def out_folder(settings: Settings, name: str) -> Path:

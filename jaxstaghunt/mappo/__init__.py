@@ -1,9 +1,12 @@
-"""MAPPO and its relatives: one trainer, for a single run or a whole study."""
+"""MAPPO and its relatives. The algorithm starts in `learner.py`; what runs it is shared by all learners."""
 
-from jaxstaghunt.mappo.loading import Run, load
-from jaxstaghunt.mappo.rewards import Turn
-from jaxstaghunt.mappo.runs import resume, train
-from jaxstaghunt.mappo.sweeps import sweep
-from jaxstaghunt.mappo.training import learn
+from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.runs.trainer import Trainer
+from jaxstaghunt.training.rewards import Turn
 
 __all__ = ["Run", "Turn", "learn", "load", "resume", "sweep", "train"]
+
+_trainer = Trainer(MAPPO)
+learn, train, resume, sweep = _trainer.learn, _trainer.train, _trainer.resume, _trainer.sweep
+load = _trainer.load

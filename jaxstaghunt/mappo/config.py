@@ -1,65 +1,29 @@
-"""Every hyperparameter, with its default, its range and its meaning."""
+"""PPO's hyperparameters, each with its default, its range and its meaning, and the presets."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
-import jax
 from flax import struct
 from jaxtyping import Array
 
-from jaxstaghunt.env import Env
-from jaxstaghunt.mappo.presets import PRESET, PRESETS
-from jaxstaghunt.mappo.rewards import REWARDS
-from jaxstaghunt.mappo.schedules import SCHEDULES
-from jaxstaghunt.mappo.tasks import Tasks, read_tasks
-from jaxstaghunt.options import (
-    Boolean,
-    Choice,
-    ChoiceOrOwn,
-    Integer,
-    ListOf,
-    Real,
-    checked,
-    is_traced,
-    mapping,
-    option,
-    options_of,
-    swept,
-    take,
-    with_leaves,
-)
-from jaxstaghunt.policies.interface import Policy, as_policy
-from jaxstaghunt.vector import NUM_ENVS
+from jaxstaghunt.options import Boolean, Choice, ChoiceOrOwn, Integer, ListOf, Real, option, swept
+from jaxstaghunt.training.schedules import SCHEDULES
 
-STEPS = Integer(1, 10**13)
 FRACTION = Real(0, 1)
 SIZES = ListOf(Integer(1, 16_384))
 ARCHITECTURE = ChoiceOrOwn(
     ("feedforward", "convolutional", "gru"), "a flax module", lambda own: isinstance(own, nn.Module)
 )
-REWARD = ChoiceOrOwn(tuple(REWARDS), "a function", callable)
 
 
 class Config(struct.PyTreeNode):
     """Continuous hyperparameters are leaves, so they can be traced. The rest are static."""
 
-    total_steps: int = option(3_000_000, STEPS, "environment steps, rounded up to whole updates")
-    num_envs: int = option(128, NUM_ENVS, "environments played at once, over all devices")
-    rollout_length: int = option(32, Integer(1, 100_000), "turns collected for each update")
     epochs: int = option(2, Integer(1, 1000), "passes over each rollout")
     minibatches: int = option(8, Integer(1, 100_000), "gradient steps in each pass")
-    num_devices: int | None = option(
-        None, Integer(1, 100_000), "devices that share the environments; without it, all"
-    )
-
-    parameter_sharing: str = option("kind", Choice("all", "kind", "none"), "which agents share networks")
-    reward: Any = option("own", REWARD, "learn from one's own reward, its kind's mean, or the mean of all")
     critic: str = option(
         "central", Choice("central", "local"), "sees the whole game (MAPPO) or one view (IPPO)"
     )
-    tasks: Tasks = swept(None, mapping, "swept parameters that vary in training, and how")
-    partners: dict[int, Policy] = struct.field(default_factory=dict)  # Fixed policies, by the seat they hold.
 
     learning_rate: Array = swept(2e-3, FRACTION, "Adam's step size at the start")
     learning_rate_schedule: str = option("linear", Choice(*SCHEDULES), "its path to final_learning_rate")
@@ -94,86 +58,15 @@ class Config(struct.PyTreeNode):
     )
 
     @property
-    def steps_per_update(self) -> int:
-        return self.num_envs * self.rollout_length
-
-    @property
-    def num_updates(self) -> int:
-        return self.updates_in(self.total_steps)
-
-    def updates_in(self, steps: int) -> int:
-        return -(-steps // self.steps_per_update)
-
-    @property
-    def device_count(self) -> int:
-        return self.num_devices or jax.device_count()
-
-    @property
     def is_recurrent(self) -> bool:
         return self.net_architecture == "gru" or isinstance(self.net_architecture, nn.RNNCellBase)
 
-    @property
-    def sequence_length(self) -> int:
+    def sequence_length(self, rollout_length: int) -> int:
         """A recurrent network learns from whole rollouts, and any other from single turns."""
-        return self.rollout_length if self.is_recurrent else 1
+        return rollout_length if self.is_recurrent else 1
 
 
-def make_config(env: Env, hyperparameters: Mapping[str, Any]) -> Config:
-    given = dict(hyperparameters)
-    partners = _read_partners(env, given.pop("partners", None) or {})
-    given = checked({**options_of(Config), "preset": PRESET}, given)
-    config = _with_preset(PRESETS.get(given.pop("preset", None), {}), given).replace(partners=partners)
-    _check_minibatches(config, num_devices=1)
-    for name in ("net_hidden_sizes", "net_channels"):
-        if not getattr(config, name):
-            raise ValueError(f"{name} must list at least one layer")
-    if config.bootstrap_truncation is None:
-        config = config.replace(bootstrap_truncation=not env.encoder.shows_turn)
-    return with_leaves(config.replace(tasks=read_tasks(env, config.tasks or {}, config.num_envs)))
-
-
-def check_devices(config: Config) -> None:
-    """Only training needs this: a policy plays on any machine."""
-    wanted, present = config.device_count, jax.device_count()
-    if wanted > present or (wanted < present and jax.process_count() > 1):
-        raise ValueError(f"num_devices is {wanted}, but JAX finds {present}")
-    if config.num_envs % wanted:
-        raise ValueError(
-            f"num_envs is {config.num_envs}, which does not divide among {wanted} devices; "
-            "change it or num_devices"
-        )
-    _check_minibatches(config, wanted)
-
-
-def _check_minibatches(config: Config, num_devices: int) -> None:
-    count = config.steps_per_update // config.sequence_length // num_devices
-    if count % config.minibatches:
-        what = "num_envs" if config.is_recurrent else "num_envs x rollout_length"
-        what += f" / {num_devices} devices" if num_devices > 1 else ""
-        raise ValueError(f"minibatches is {config.minibatches}, which does not divide {what} = {count}")
-
-
-def _read_partners(env: Env, partners: Any) -> dict[int, Policy]:
-    seat = Integer(0, env.num_agents - 1)
-    seated = {
-        seat("a seat in partners", at): as_policy(own) for at, own in mapping("partners", partners).items()
-    }
-    if len(seated) == env.num_agents:
-        raise ValueError("partners hold every seat, so nobody would learn")
-    return seated
-
-
-def _with_preset(preset: Mapping[str, Any], given: Mapping[str, Any]) -> Config:
-    """An option that another makes pointless is more likely a mistake than a wish. A preset's is dropped."""
-    idle = _idle_options(Config(**{**preset, **given}))
-    for name in take(idle, given):
-        if not is_traced(given[name]) and given[name] != getattr(Config, name):
-            raise ValueError(f"{name} has no effect with {idle[name]}")
-    return Config(**{name: preset[name] for name in preset if name not in idle} | dict(given))
-
-
-def _idle_options(config: Config) -> dict[str, str]:
-    """Each with what makes it pointless."""
+def idle_options(config: Config) -> dict[str, str]:
     is_own = isinstance(config.net_architecture, nn.Module)
     idle = {
         "final_learning_rate": config.learning_rate_schedule == "constant"
@@ -186,3 +79,44 @@ def _idle_options(config: Config) -> dict[str, str]:
         "net_critic_view": config.critic == "local" and "a local critic",
     }
     return {name: cause for name, cause in idle.items() if cause}
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    # Hunters settle too soon on habits, so both of these start with a large bonus for entropy, which fades.
+    "quick": {
+        "total_steps": 1_600_000,
+        "learning_rate": 6e-3,
+        "entropy_weight": 0.05,
+        "entropy_weight_schedule": "linear",
+        "gae_lambda": 0.5,
+    },
+    "large": {
+        "total_steps": 10_000_000,
+        "num_envs": 4096,
+        "minibatches": 16,
+        "learning_rate": 8e-3,
+        "entropy_weight": 0.04,
+        "entropy_weight_schedule": "linear",
+        "discount": 0.96,
+        "gae_lambda": 0.5,
+        "clip_range": 0.3,
+        "net_dtype": "bfloat16",
+    },
+    # The defaults of the code that Yu and others (2022) published with their paper.
+    "paper": {
+        "total_steps": 10_000_000,
+        "num_envs": 32,
+        "rollout_length": 200,
+        "epochs": 15,
+        "minibatches": 1,
+        "parameter_sharing": "all",
+        "learning_rate": 5e-4,
+        "learning_rate_schedule": "constant",
+        "discount": 0.99,
+        "gae_lambda": 0.95,
+        "value_clip_range": 0.2,
+        "max_grad_norm": 10.0,
+        "normalise_values": True,
+        "net_architecture": "gru",
+    },
+}

@@ -10,8 +10,9 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.state import State
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.tasks import Task, task_features
 from jaxstaghunt.observations.onehot import set_planes
+from jaxstaghunt.training.learner import Experiment
+from jaxstaghunt.training.tasks import Task, task_features, with_task
 
 Inputs = dict[str, Array]
 """Vectors `[n, F]`, or `[1, F]` where all `n` agents get the same, and perhaps `planes`, `[n, C, H, W]`."""
@@ -27,12 +28,12 @@ class View(NamedTuple):
     action_mask: Bool[Array, "*batch n 9"]
 
 
-class World(NamedTuple):
-    """What the agents of an environment have in common. None of it is an input of the actor."""
+class CriticInputs(NamedTuple):
+    """What the agents of an environment have in common. An actor's network is shown none of it."""
 
     turn: Int[Array, "*batch"]
     task: Task
-    global_state: Any
+    central: dict[str, Any]  # For a central critic: the `global_state`, and perhaps `task_features`.
 
 
 def view_of(env: Env, config: Config, state: State) -> View:
@@ -40,10 +41,13 @@ def view_of(env: Env, config: Config, state: State) -> View:
     return View(percept, jnp.arange(env.num_agents), action_mask(env.game, state))
 
 
-def world_of(env: Env, config: Config, state: State, task: Task) -> World:
-    return World(
-        state.turn, task, env.encoder.global_state(env.game, state) if config.critic == "central" else None
-    )
+def look(experiment: Experiment, state: State, task: Task) -> tuple[View, CriticInputs]:
+    env, config, central = with_task(experiment.env, task), experiment.config, {}
+    if config.critic == "central":
+        central["global_state"] = env.encoder.global_state(env.game, state)
+        if task:
+            central["task_features"] = task_features(experiment.setup.tasks, task)
+    return view_of(env, config, state), CriticInputs(state.turn, task, central)
 
 
 def actor_inputs(env: Env, config: Config, view: View) -> Inputs:
@@ -51,15 +55,15 @@ def actor_inputs(env: Env, config: Config, view: View) -> Inputs:
     return inputs | {"identity": _identity(env, view)} if config.net_identity else inputs
 
 
-def critic_inputs(env: Env, config: Config, view: View, world: World) -> Inputs:
+def critic_inputs(env: Env, config: Config, view: View, shared: CriticInputs) -> Inputs:
     inputs = _seen(env, config, view) if config.net_critic_view else {}
     inputs["identity"] = _identity(env, view)
     if config.critic == "central":
-        inputs["global"] = env.encoder.global_features(env.game, world.global_state)[None]
-        if config.tasks:
-            inputs["task"] = task_features(config.tasks, world.task)[None]
-    if not config.bootstrap_truncation:  # Value now falls as the end nears.
-        inputs["turn"] = jnp.reshape(world.turn / env.game.max_turns, (1, 1))
+        inputs["global"] = env.encoder.global_features(env.game, shared.central["global_state"])[None]
+        if shared.task:
+            inputs["task"] = shared.central["task_features"][None]
+    if not config.bootstrap_truncation:  # The end is final, so the value falls as it nears.
+        inputs["turn"] = jnp.reshape(shared.turn / env.game.max_turns, (1, 1))
     return inputs
 
 

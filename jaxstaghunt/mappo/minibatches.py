@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game.dice import Dice, Seed
-from jaxstaghunt.mappo import sharding
 from jaxstaghunt.mappo.batches import Batch
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.groups import Seating
-from jaxstaghunt.mappo.indexing import merged, segment_sum, take
+from jaxstaghunt.training import sharding
+from jaxstaghunt.training.groups import Seating
+from jaxstaghunt.training.indexing import merged, segment_sum, take
 
 BLOCKS_PER_GROUP = 4  # On average, in a sorted minibatch. With more, less is padding.
 BLOCK_COST = 16  # Copying a block's weights and gradient takes about as long as this many samples.
@@ -28,16 +28,17 @@ class Minibatch(NamedTuple):
     is_padding: Bool[Any, "#B #S"]
 
 
-def deal_sequences(config: Config, seed: Seed, num_envs: int) -> Int[Array, "steps S L"]:
+def deal_sequences(config: Config, seed: Seed, num_turns: int, num_envs: int) -> Int[Array, "steps S L"]:
     """For each gradient step, the turns that it takes from this device's `num_envs` environments.
 
     Sequences are numbered one environment after another. In each epoch, every run of `minibatches`
     of them is shuffled and dealt, one to each minibatch. No run crosses devices, so their number
     does not change the minibatches.
     """
-    length, per_env = config.sequence_length, config.rollout_length // config.sequence_length
+    length = config.sequence_length(num_turns)
+    per_env = num_turns // length
     runs, steps = num_envs * per_env // config.minibatches, config.epochs * config.minibatches
-    streams = sharding.numbers(config, runs).astype(jnp.uint32)
+    streams = sharding.numbers(runs).astype(jnp.uint32)
     (rolls,) = jax.vmap(lambda stream: Dice(seed, stream).roll(steps))(streams)
     dealt = jnp.argsort(rolls.reshape(runs, config.epochs, config.minibatches)).reshape(runs, steps)
     env, part = jnp.divmod(dealt.T + config.minibatches * jnp.arange(runs), per_env)
@@ -100,4 +101,4 @@ def block_of(
     choices = choices._replace(active=choices.active & counts, spawned=choices.spawned & counts)
     memories = merged((batch.actor_memory, batch.critic_memory), 2)
     memories = take(memories, samples[:, 0] % (num_envs * num_agents))
-    return Batch(choices, advantage, target, take(merged(batch.world, 2), steps), *memories)
+    return Batch(choices, advantage, target, take(merged(batch.shared, 2), steps), *memories)

@@ -12,21 +12,21 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.tuning import packed_scan
-from jaxstaghunt.mappo import losses, models, normaliser, optimiser, sharding
+from jaxstaghunt.mappo import losses, models, normaliser, optimiser
 from jaxstaghunt.mappo.batches import Batch
-from jaxstaghunt.mappo.collection import chosen
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.groups import Seating, group_ids
-from jaxstaghunt.mappo.indexing import segment_sum, take
 from jaxstaghunt.mappo.minibatches import Minibatch, lay_out, map_to_blocks
 from jaxstaghunt.mappo.models import Weights
 from jaxstaghunt.mappo.optimiser import ADAM, Flat
-from jaxstaghunt.mappo.tallies import Tally, moments, standardised, tally
+from jaxstaghunt.mappo.rollout import chosen
+from jaxstaghunt.training import sharding
+from jaxstaghunt.training.groups import Seating
+from jaxstaghunt.training.indexing import segment_sum, take
+from jaxstaghunt.training.learner import Experiment
+from jaxstaghunt.training.tallies import Tallies, Tally, moments, standardised, tally
 
-Tallies = dict[str, Tally]
 
-
-class Learner(NamedTuple):
+class LearnerState(NamedTuple):
     """A group's weights, and the optimiser's state for each of its networks."""
 
     weights: Weights
@@ -34,13 +34,13 @@ class Learner(NamedTuple):
     critic_adam: optax.OptState
 
 
-def new_learner(weights: Weights) -> Learner:
-    return Learner(weights, ADAM.init(weights.actor), ADAM.init(weights.critic))
+def new_learner(weights: Weights) -> LearnerState:
+    return LearnerState(weights, ADAM.init(weights.actor), ADAM.init(weights.critic))
 
 
 def actor_loss(env: Env, config: Config, actor: Any, block: Batch) -> tuple[Tally, Tallies]:
-    choices, model = block.choices, partial(models.log_policies, env, config, actor)
-    _, log_policy = jax.vmap(model)(block.actor_memory, choices.view, block.world)
+    choices, model = block.choices, partial(models.actor_outputs, env, config, actor)
+    _, log_policy = jax.vmap(model)(block.actor_memory, choices.view, block.shared)
     log_ratios = jnp.where(choices.active, chosen(log_policy, choices.action) - choices.log_probability, 0)
     terms = {
         "actor_loss": losses.clipped_surrogate_loss(jnp.exp(log_ratios), block.advantage, config.clip_range),
@@ -54,7 +54,7 @@ def actor_loss(env: Env, config: Config, actor: Any, block: Batch) -> tuple[Tall
 
 def critic_loss(env: Env, config: Config, critic: Any, block: Batch) -> tuple[Tally, Tallies]:
     choices, model = block.choices, partial(models.critic_outputs, env, config, critic)
-    _, outputs = jax.vmap(model)(block.critic_memory, choices.view, block.world)
+    _, outputs = jax.vmap(model)(block.critic_memory, choices.view, block.shared)
     errors = losses.value_loss(outputs, choices.value, block.target, config.value_clip_range)
     loss = tally(errors, choices.spawned)
     return loss, {"critic_loss": loss}
@@ -75,18 +75,18 @@ def mean_gradients(
     gradients, (counts, tallies) = map_to_blocks(jax.grad(summed, has_aux=True), params, batch, minibatch)
     by_group = partial(segment_sum, minibatch.groups, len(jax.tree.leaves(params)[0]))
     gradients, counts = jax.tree.map(by_group, (gradients, counts))
-    gradients, counts = sharding.total(config, (jax.vmap(optimiser.as_vector)(gradients), counts))
+    gradients, counts = sharding.total((jax.vmap(optimiser.as_vector)(gradients), counts))
     return gradients / jnp.maximum(counts, 1)[:, None], counts > 0, tallies
 
 
 def update(
-    env: Env, config: Config, learners: Learner, batch: Batch, sequences: Int[Array, "steps S L"]
-) -> tuple[Learner, Tallies, Bool[Array, ""]]:
+    experiment: Experiment, learners: LearnerState, batch: Batch, sequences: Int[Array, "steps S L"]
+) -> tuple[LearnerState, Tallies, Bool[Array, ""]]:
     """A gradient step on each minibatch. Also gives this device's tallies, and whether all stayed finite."""
-    ids, weights = group_ids(env, config), learners.weights
+    env, config, ids, weights = experiment.env, experiment.config, experiment.groups, learners.weights
     if config.normalise_values:
-        weights = _renormalised(config, ids, weights, batch)
-    batch, seating = scaled(config, ids, weights, batch), Seating(ids, env.game.num_agents_to_spawn)
+        weights = _renormalised(ids, weights, batch)
+    batch, seating = scaled(ids, weights, batch), Seating(ids, env.game.num_agents_to_spawn)
 
     def descend(loss: Callable, like: Any, network: Flat, minibatch: Minibatch) -> tuple[Flat, Tallies]:
         params, _ = jax.vmap(optimiser.unflattened)(network, like)
@@ -103,26 +103,26 @@ def update(
     networks = flatten(weights.actor, learners.actor_adam), flatten(weights.critic, learners.critic_adam)
     networks, tallies = packed_scan(learn_from, networks, sequences)
     (actor, actor_adam), (critic, critic_adam) = map(unflatten, networks, (weights.actor, weights.critic))
-    learners = Learner(Weights(actor, critic, weights.normaliser), actor_adam, critic_adam)
-    # One term that is not finite spoils a sum. The normaliser shows in the critic, and `mu` in the params.
+    learners = LearnerState(Weights(actor, critic, weights.normaliser), actor_adam, critic_adam)
+    # A sum is finite only if all its terms are. A bad normaliser or `mu` shows in the params.
     is_finite = jnp.isfinite(sum(jnp.sum(network.params + network.adam.nu) for network in networks))
     return learners, jax.tree.map(jnp.sum, tallies), is_finite
 
 
-def scaled(config: Config, ids: np.ndarray, weights: Weights, batch: Batch) -> Batch:
+def scaled(ids: np.ndarray, weights: Weights, batch: Batch) -> Batch:
     """With standardised advantages, and values in the units of the critic's output."""
     choices, to_output = batch.choices, take(weights.normaliser, ids).to_output
     return batch._replace(
         choices=choices._replace(value=to_output(choices.value)),
-        advantage=standardised(config, ids, batch.advantage, choices.active),
+        advantage=standardised(ids, batch.advantage, choices.active),
         target=to_output(batch.target),
     )
 
 
-def _renormalised(config: Config, ids: np.ndarray, weights: Weights, batch: Batch) -> Weights:
+def _renormalised(ids: np.ndarray, weights: Weights, batch: Batch) -> Weights:
     def of_group(old: Weights, mean: Array, variance: Array, size: Array) -> Weights:
         new = normaliser.with_batch(old.normaliser, mean, variance)
         critic = normaliser.in_new_units(old.critic, old.normaliser, new)
         return optax.tree.where(size > 0, Weights(old.actor, critic, new), old)
 
-    return jax.vmap(of_group)(weights, *moments(config, ids, batch.target, batch.choices.spawned))
+    return jax.vmap(of_group)(weights, *moments(ids, batch.target, batch.choices.spawned))

@@ -12,7 +12,7 @@ from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.options import Integer
-from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
+from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, without_partners
 from jaxstaghunt.policies.seating import drawn
 
 
@@ -33,7 +33,7 @@ class Guest(struct.PyTreeNode):
 
     @classmethod
     def seated(cls, env: Env, partners: PolicyLike, seat: int) -> "Guest":
-        return cls(env, as_policy(partners), Integer(0, env.num_agents - 1)("seat", seat))
+        return cls(env, without_partners(as_policy(partners)), Integer(0, env.num_agents - 1)("seat", seat))
 
     @jax.jit
     def reset(self, key: PRNGKeyArray) -> tuple[Sitting, TimeStep]:

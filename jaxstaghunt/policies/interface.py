@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
 import jax
+import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Int, PRNGKeyArray
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import State
+from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.options import complaint, refuse_unknown
 from jaxstaghunt.policies.scripted import PLAYERS
 
@@ -31,7 +34,6 @@ PolicyLike = Policy | Callable[[PRNGKeyArray, Env, State], Int[Array, "N"]] | st
 class Adapted(struct.PyTreeNode):
     """A function, or an object that is no pytree, as a `Policy` that can be an argument of `jit`."""
 
-    name: str = struct.field(pytree_node=False)
     start: Callable[[Env], Any] | None
     choose: Callable[..., Any]
 
@@ -44,6 +46,37 @@ class Adapted(struct.PyTreeNode):
         return self.choose(key, env, state, memory)
 
 
+class FromObservations(struct.PyTreeNode):
+    """A function of what agents see, as a `Policy`."""
+
+    choose: Callable[..., Any]
+    start: Any  # The first memory, or a function that makes it.
+    encoder: Encoder | None = struct.field(pytree_node=False)
+
+    def initial_memory(self, env: Env) -> Any:
+        return jax.tree.map(jnp.asarray, self.start(env) if callable(self.start) else self.start)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
+        seeing = Env(env.id, self.encoder or env.encoder, env.game)
+        result = self.choose(key, seeing.observe(state), env.action_mask(state), memory)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise TypeError("act must return (actions, memory), even if the memory is None")
+        return result
+
+
+def from_observations(act: Callable, initial_memory: Any = None, *, encoder: Encoder | None = None) -> Policy:
+    """A policy of the function `act(key, observation, action_mask, memory) -> (actions, memory)`.
+
+    Its arrays have a leading axis of agents. `initial_memory` is a pytree, or a function of the `Env`.
+    It sees through `encoder`, or else through the game's.
+    """
+    if not callable(act):
+        raise TypeError(complaint("act", "a function of key, observation, action_mask and memory", act))
+    if not isinstance(encoder, Encoder | None):
+        raise TypeError(complaint("encoder", "an Encoder, such as env.encoder", encoder))
+    return FromObservations(_as_pytree(act), _as_pytree(initial_memory), encoder)
+
+
 def player(name: str) -> Policy:
     """The built-in player of that name, such as `stag_hunter`."""
     refuse_unknown([name], PLAYERS, "player")
@@ -54,22 +87,25 @@ def as_policy(policy: PolicyLike) -> Policy:
     """A `Policy` that is a pytree, so that new weights need no new compilation."""
     if isinstance(policy, str):
         return player(policy)
-    static, is_pytree = jax.tree_util.Partial, not jax.tree_util.all_leaves([policy])
     if isinstance(policy, Policy):
-        return (
-            policy
-            if is_pytree
-            else Adapted(name_of(policy), static(policy.initial_memory), static(policy.act))
-        )
+        is_pytree = not jax.tree_util.all_leaves([policy])
+        return policy if is_pytree else Adapted(Partial(policy.initial_memory), Partial(policy.act))
     if not callable(policy):
-        raise TypeError(
-            complaint(
-                "a policy", "a player's name, a function, or an object with initial_memory and act", policy
-            )
-        )
-    return Adapted(name_of(policy), None, policy if is_pytree else static(policy))
+        allowed = "a player's name, a function, or an object with initial_memory and act"
+        raise TypeError(complaint("a policy", allowed, policy))
+    return Adapted(None, _as_pytree(policy))
 
 
-def name_of(own: Any) -> str:
-    """The name of a user's function, or of the class of a user's object."""
-    return own.name if isinstance(own, Adapted) else getattr(own, "__name__", type(own).__name__)
+def without_partners(policy: Any) -> Policy:
+    """As it plays the seats that it is given: a trained policy leaves its training partners behind."""
+    return policy.without_partners() if hasattr(policy, "without_partners") else policy
+
+
+def log_probabilities_of(policy: Any, env: Env, state: State, memory: Any) -> tuple[Float[Array, "N 9"], Any]:
+    if not hasattr(policy, "log_probabilities"):
+        raise TypeError("a policy that holds a seat has no method log_probabilities: it only acts")
+    return policy.log_probabilities(env, state, memory)
+
+
+def _as_pytree(value: Any) -> Any:
+    return Partial(value) if callable(value) and jax.tree_util.all_leaves([value]) else value

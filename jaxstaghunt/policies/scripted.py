@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game import beams
@@ -15,6 +15,8 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.policies import tactics
 from jaxstaghunt.policies.routes import ways_to_aim, ways_to_stand
 from jaxstaghunt.policies.tactics import Flags, Survey
+
+FORBIDDEN = -1e9  # A logit whose probability is exactly 0, yet whose entropy term is not NaN.
 
 TACTICS = {
     "stag_hunter": tactics.hunt_stags,
@@ -55,6 +57,12 @@ class Scripted(struct.PyTreeNode):
         actions = jax.lax.switch(self.tactic, list(TACTICS.values()), survey)
         return allowed_or_noop(env.game, state, actions).astype(jnp.int32), _reputations(survey)
 
+    def log_probabilities(
+        self, env: Env, state: State, memory: Reputations
+    ) -> tuple[Float[Array, "N 9"], Reputations]:
+        actions, memory = self.act(jax.random.key(0), env, state, memory)  # It leaves nothing to chance.
+        return _uniform_over(actions[:, None] == jnp.arange(len(Action))), memory
+
 
 def _hunts_hares(state: State, memory: Reputations) -> Flags:
     """An attack on a hare earns the name. Striking at a stag, or waiting ready by one, clears it."""
@@ -89,6 +97,14 @@ class Plain(struct.PyTreeNode):
 
     def act(self, key: PRNGKeyArray, env: Env, state: State, memory: None) -> tuple[Int[Array, "N"], None]:
         return random_policy(key, env, state) if self.name == "random" else jnp.zeros_like(state.facing), None
+
+    def log_probabilities(self, env: Env, state: State, memory: None) -> tuple[Float[Array, "N 9"], None]:
+        is_chosen = (self.name == "random") | (jnp.arange(len(Action)) == Action.NOOP)
+        return _uniform_over(action_mask(env.game, state) & is_chosen), None
+
+
+def _uniform_over(is_chosen: Array) -> Float[Array, "N 9"]:
+    return jax.nn.log_softmax(jnp.where(is_chosen, jnp.float32(0), FORBIDDEN))
 
 
 PLAYERS: dict[str, Scripted | Plain] = {

@@ -7,13 +7,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, as_integers
 from jaxstaghunt.game.dice import permutation
 from jaxstaghunt.game.state import State
 from jaxstaghunt.options import complaint
-from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
+from jaxstaghunt.policies.interface import (
+    Policy,
+    PolicyLike,
+    as_policy,
+    log_probabilities_of,
+    without_partners,
+)
 
 
 class Seating(struct.PyTreeNode):
@@ -35,6 +41,13 @@ class Seating(struct.PyTreeNode):
         choices = [as_integers("a policy's actions", chosen, (env.num_agents,)) for chosen in choices]
         return jnp.choose(self.holders, choices, mode="clip"), memory
 
+    def log_probabilities(self, env: Env, state: State, memory: tuple) -> tuple[Float[Array, "N 9"], tuple]:
+        each = zip(self.policies, memory, strict=True)
+        tables, memory = zip(
+            *(log_probabilities_of(policy, env, state, own) for policy, own in each), strict=True
+        )
+        return jnp.choose(self.holders[:, None], tables, mode="clip"), memory
+
 
 def seated(policies: Sequence[PolicyLike]) -> Policy:
     """One policy made of several: agent `i` is played by `policies[i]`."""
@@ -43,7 +56,7 @@ def seated(policies: Sequence[PolicyLike]) -> Policy:
     labels = [policy if isinstance(policy, str) else id(policy) for policy in policies]
     distinct = dict(zip(labels, policies, strict=True))
     holders = np.array([list(distinct).index(label) for label in labels], np.int32)
-    return Seating(tuple(map(as_policy, distinct.values())), holders)
+    return Seating(tuple(without_partners(as_policy(policy)) for policy in distinct.values()), holders)
 
 
 def drawn(key: PRNGKeyArray, candidates: Bool[Array, "N"], count: Any) -> Bool[Array, "N"]:

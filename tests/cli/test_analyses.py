@@ -16,7 +16,7 @@ import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
 from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import spelled
-from jaxstaghunt.mappo.storage import weights
+from jaxstaghunt.runs import weights
 
 ENV = jsh.make("StagHunt-Pair-v0", height=7, width=9, vision_radius=1, max_turns=8, resource_density=0.4)
 BRIEF = {"total_steps": 64, "num_envs": 4, "rollout_length": 8, "net_hidden_sizes": [8], "critic": "local"}
@@ -134,10 +134,7 @@ def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_r
     brief = "--total-steps 32 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --no-pictures"
     ask(f"train {FLAGS} {brief} --partners '{{1: hare_hunter}}' --out run")
     assert json.loads(Path("run/run.json").read_text())["hyperparameters"]["partners"] == {"1": "hare_hunter"}
-    assert (
-        mappo.load("run").policy.config.partners
-        == mappo.load("run", partners={1: "hare_hunter"}).policy.config.partners
-    )
+    assert mappo.load("run").policy.partners == mappo.load("run", partners={1: "hare_hunter"}).policy.partners
     learner, partner = ask("evaluate run --episodes 8")["agents"]
     assert (learner["costs"] > 0, partner["costs"], partner["hares"] > learner["hares"]) == (True, 0, True)
 

@@ -6,7 +6,7 @@ import pytest
 
 from jaxstaghunt.cli import arguments, evaluate, flags, sweep, train, training
 from jaxstaghunt.cli.settings import settled
-from jaxstaghunt.mappo.plans import SETTINGS
+from jaxstaghunt.cli.training import SETTINGS
 from jaxstaghunt.options import Choice, plain, take
 from jaxstaghunt.registry import make
 from tests.mappo.test_training import CHANGES
@@ -122,9 +122,9 @@ def test_every_parameter_and_hyperparameter_reaches_the_library_from_its_flag(na
     settings = parse(f"--{name} {shlex.quote(value if isinstance(value, str) else json.dumps(value))}")
     monkeypatch.setattr(train, "make" if name in flags.ENVIRONMENT else "make_plan", intercept)
     with pytest.raises(LookupError) as call:
-        train.run(settings)
+        train.run(settings | {"plugin": None})
     arguments, keywords = call.value.args
-    assert plain((keywords or arguments[-1])[name]) == plain(value)
+    assert plain((keywords or arguments[-2])[name]) == plain(value)
 
 
 def test_detect_cluster_leaves_the_rest_to_jax(monkeypatch):

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 import jaxstaghunt as jsh
 from jaxstaghunt.mappo import lookups
 from jaxstaghunt.mappo.batches import batch_of
-from jaxstaghunt.mappo.collection import collect, start_episode
-from jaxstaghunt.mappo.groups import Seating, group_ids
 from jaxstaghunt.mappo.minibatches import lay_out, seated_blocks
+from jaxstaghunt.mappo.rollout import collect, start
 from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradients
 from jaxstaghunt.observations.onehot import set_planes
-from tests.mappo.toys import FULL_GAME, SEED, policy_for, seeds
+from jaxstaghunt.training.groups import Seating
 from tests.scenes import KEY, Scene, random_play
+from tests.toys import FULL_GAME, SEED, seeds, untrained
 
 
 @pytest.mark.parametrize(
@@ -62,15 +62,15 @@ def test_sorted_blocks_hold_each_spawned_agent_once_however_uneven_the_groups(ro
 def test_leaving_out_those_who_did_not_spawn_changes_no_gradient(kinds, architecture, shape):
     roster = {"agent_config": [{"kind": kind} for kind in kinds], "num_agents_to_spawn": 2}
     env = jsh.make(**FULL_GAME, **roster, random_max_turns=True)
-    policy = policy_for(env, num_envs=128, net_architecture=architecture)
-    config, weights, ids = policy.config, policy.weights, group_ids(env, policy.config)
+    learner = untrained(env, num_envs=128, net_architecture=architecture)
+    config, weights, ids = learner.config, learner.weights, learner.experiment.groups
 
     @jax.jit
     def both():
-        start = jax.vmap(partial(start_episode, env, policy, SEED, 0.0))(jnp.arange(128))
-        rollout = collect(env, policy, seeds(4), 0.0, start)[1]
-        batch = batch_of(start, rollout, jax.random.normal(KEY, rollout.reward.shape))
-        steps = jnp.arange(512).reshape(config.sequence_length, -1).T
+        first = jax.vmap(partial(start, learner.experiment, SEED, 0.0))(jnp.arange(128))
+        rollout = collect(*learner, seeds(4), 0.0, first)[1]
+        batch = batch_of(first, rollout, jax.random.normal(KEY, rollout.reward.shape))
+        steps = jnp.arange(512).reshape(config.sequence_length(4), -1).T
         spawned = batch.choices.spawned.reshape(512, -1)[steps]
         lean, everyone = (
             lay_out(Seating(ids, 2), batch.choices.spawned, steps),
@@ -92,10 +92,10 @@ def test_leaving_out_those_who_did_not_spawn_changes_no_gradient(kinds, architec
 
 def test_a_state_with_more_agents_than_the_game_spawns_seats_them_all():
     scene = Scene("^^^", num_agents_to_spawn=2)
-    policy = policy_for(scene.env, parameter_sharing="all")
-    policy.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(jsh.Action.TURN_LEFT, 9)
-    assert policy(KEY, scene.env, scene.state).tolist() == [5, 5, 5]
-    assert sorted(policy(KEY, scene.env, scene.env.reset(KEY)[0]).tolist()) == [0, 5, 5]
+    learner = untrained(scene.env, parameter_sharing="all")
+    learner.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(jsh.Action.TURN_LEFT, 9)
+    assert learner.policy(KEY, scene.env, scene.state).tolist() == [5, 5, 5]
+    assert sorted(learner.policy(KEY, scene.env, scene.env.reset(KEY)[0]).tolist()) == [0, 5, 5]
 
 
 @pytest.mark.parametrize("use_wounded_stag", [False, True])

@@ -10,14 +10,16 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.analysis import evaluate
-from tests.mappo.toys import BRIEF, values_in
+from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.training.learner import make_experiment
 from tests.scenes import KEY, NOOP, PUNISH, TURN_LEFT
+from tests.toys import BRIEF, values_in
 
 LONGER = BRIEF | {"total_steps": 30_000, "num_envs": 32, "learning_rate": 0.01}
 
 
-def first_value(env, policy):
-    return values_in(env, policy, env.reset(KEY)[0])[0]
+def first_value(env, policy, **options):
+    return values_in(make_experiment(MAPPO, env, LONGER | options), policy.weights, env.reset(KEY)[0])[0]
 
 
 def test_two_hunters_learn_to_take_stags_together(training_seed):
@@ -52,7 +54,7 @@ def test_the_value_under_truncation(bootstrap, normalise, expected, training_see
     }
     policy, metrics = mappo.learn(env, jax.random.key(training_seed), **LONGER, **options)
     assert metrics["mean_return"][-1] == pytest.approx(3, abs=0.1)
-    assert first_value(env, policy) == pytest.approx(expected, abs=0.05)
+    assert first_value(env, policy, **options) == pytest.approx(expected, abs=0.05)
 
 
 @dataclasses.dataclass(frozen=True)

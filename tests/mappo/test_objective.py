@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from jaxstaghunt.mappo import losses, normaliser
-from jaxstaghunt.mappo.advantages import generalised_advantages
+from jaxstaghunt.mappo.batches import generalised_advantages
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.tallies import standardised, tally
-from jaxstaghunt.mappo.training import as_scheduled
+from jaxstaghunt.mappo.learner import as_scheduled
+from jaxstaghunt.training.tallies import standardised, tally
 
 REWARDS, VALUES, NEXT_VALUES = jnp.array([[1.0, 0, 2], [2, 4, 1], [4, 6, 8]])  # Surprises of 1, -1 and 5.
 
@@ -45,15 +45,13 @@ def test_the_other_terms():
 def test_samples_that_do_not_count_have_no_effect():
     samples, counts = jnp.array([1, jnp.nan, 5]), jnp.array([True, False, True])
     assert tally(samples, counts).mean == 3
-    assert standardised(
-        Config(num_devices=1), np.zeros(3, int), samples[None, None], counts[None, None]
-    ).tolist() == [[[-1, 0, 1]]]
+    assert standardised(np.zeros(3, int), samples[None, None], counts[None, None]).tolist() == [[[-1, 0, 1]]]
     assert tally(samples, counts & False).mean == 0
 
 
 def test_each_group_is_standardised_on_its_own():
     samples = jnp.array([[[1.0, 100, 5, 300]]])
-    scaled = standardised(Config(num_devices=1), np.array([1, 0, 1, 0]), samples, samples > 0)
+    scaled = standardised(np.array([1, 0, 1, 0]), samples, samples > 0)
     assert scaled.ravel().tolist() == pytest.approx([-1, -1, 1, 1])
 
 

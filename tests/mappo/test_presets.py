@@ -10,19 +10,24 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.cli import main
-from jaxstaghunt.mappo.config import Config, make_config
-from jaxstaghunt.mappo.plans import advise_on_size, make_plan
-from jaxstaghunt.mappo.presets import PRESETS
-from jaxstaghunt.mappo.storage import records
+from jaxstaghunt.mappo.config import PRESETS, Config
+from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.options import plain_options
-from tests.mappo.toys import BRIEF, SMALL
+from jaxstaghunt.runs.plans import advise_on_size, make_plan
+from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.training.learner import make_experiment
 from tests.scenes import KEY
+from tests.toys import BRIEF, SMALL
 
 ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
 
 
+def make_config(env, options):
+    return make_experiment(MAPPO, env, options).config
+
+
 def stored(**options):
-    return records.to_record(make_plan(ENV, 0, None, options))
+    return make_plan(MAPPO, ENV, 0, options, Plugins()).record
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -33,8 +38,8 @@ def test_a_preset_is_its_values_and_a_keyword_beats_it(preset):
 
 
 def test_large_has_thousands_of_environments_and_no_smaller_network():
-    config = make_config(ENV, {"preset": "large"})
-    assert (config.num_envs, config.net_hidden_sizes) == (4096, (64, 64))
+    large = make_experiment(MAPPO, ENV, {"preset": "large"})
+    assert (large.setup.num_envs, large.config.net_hidden_sizes) == (4096, (64, 64))
 
 
 def test_what_a_keyword_makes_pointless_is_dropped_from_a_preset_but_refused_from_the_user(monkeypatch):
@@ -76,7 +81,7 @@ def test_train_learn_sweep_and_the_command_take_it_and_the_folder_needs_it_no_mo
 def test_small_defaults_on_an_accelerator_get_one_line_of_advice(monkeypatch, device, options, count):
     monkeypatch.setattr(jax, "default_backend", lambda: device)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        advise_on_size(options)
+        advise_on_size(MAPPO, options)
     advice = f"these defaults are for a small CPU; the preset large suits this {device.upper()}"
     assert [str(warning.message) for warning in caught] == [advice] * count
 

@@ -10,13 +10,13 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.mappo.config import Config, make_config
-from jaxstaghunt.mappo.training import advance, begin
+from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot
-from jaxstaghunt.options import options_of
 from jaxstaghunt.policies import random_policy
-from tests.mappo.toys import BRIEF, FULL, FULL_GAME, SMALL, brief_run
+from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.updates import advance, begin
 from tests.scenes import KEY, pick
+from tests.toys import BRIEF, FULL, FULL_GAME, SMALL, brief_run
 
 
 def test_train_is_learn_with_a_host_loop_and_learn_works_under_vmap():
@@ -58,11 +58,11 @@ def test_training_is_one_program_with_no_callback_and_no_key_used_twice():
 def test_the_choices_combine(sharing, reward, critic, architecture, observation, dtype):
     env = jsh.make(height=5, width=6, observation=observation)
     options = {"parameter_sharing": sharing, "reward": reward, "critic": critic, "net_dtype": dtype}
-    config = make_config(
-        env, FULL | options | {"net_architecture": architecture, "net_hidden_sizes": (64, 64)}
+    experiment = make_experiment(
+        MAPPO, env, FULL | options | {"net_architecture": architecture, "net_hidden_sizes": (64, 64)}
     )
-    training = jax.eval_shape(begin, env, config, KEY)
-    assert jax.eval_shape(advance, env, config, training)[0] == training
+    training = jax.eval_shape(begin, experiment, KEY)
+    assert jax.eval_shape(advance, experiment, training)[0] == training
     weights = jax.tree.leaves(training.learners.weights)
     assert {(len(leaf), leaf.dtype.name) for leaf in weights} == {
         ({"all": 1, "kind": 2, "none": 3}[sharing], "float32")
@@ -81,6 +81,7 @@ CHANGES = {
     "reward": "all",
     "critic": "local",
     "tasks": {"hare_reward": {"choice": [-50, 50]}},
+    "partners": {1: "still"},
     "learning_rate": 0.01,
     "learning_rate_schedule": "constant",
     "final_learning_rate": 0.01,
@@ -104,7 +105,7 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", ["seed", *(name for name in options_of(Config) if name != "num_devices")])
+@pytest.mark.parametrize("name", ["seed", *(name for name in MAPPO.options if name != "num_devices")])
 def test_every_hyperparameter_changes_what_is_learnt(name):
     base = {"net_channels": CONVOLUTIONAL, "final_entropy_weight": LINEAR}.get(name, {})
     usual = brief_run(**base)

@@ -7,7 +7,7 @@ from matplotlib.ticker import EngFormatter
 
 from jaxstaghunt.analysis.plots import style
 from jaxstaghunt.analysis.plots.style import Table
-from jaxstaghunt.analysis.statistics import grouped, mean_with_interval
+from jaxstaghunt.analysis.statistics import bounds_of, grouped, mean_with_interval, within
 
 POINTS = 100  # A curve is averaged in this many bins of steps at most.
 OF_RUN = ("run", "seed")
@@ -31,8 +31,10 @@ def draw_curves(axes: Any, rows: Table, metric: str, series: int, label: str) ->
     look = style.look(series)
     curves = [_binned(own, metric) for _, own in grouped(rows, [name for name in OF_RUN if name in rows[0]])]
     steps = min((steps for steps, _ in curves), key=max)
+    bounds = bounds_of(metric, [row[metric] for row in rows])
     estimates = [
-        mean_with_interval(each) for each in np.transpose([np.interp(steps, *curve) for curve in curves])
+        within(bounds, mean_with_interval(each))
+        for each in np.transpose([np.interp(steps, *curve) for curve in curves])
     ]
     if len(curves) > 1:
         for curve in curves:

@@ -15,17 +15,23 @@ OF_PROBE = (*OF_RUN, "steps", "probe", "subject", "partners", "outcome", "probab
 
 
 def learning_curves(rows: Table, metric: str = "mean_return") -> Figure:
-    """From `analysis.learning_curves`, or from one run's `metrics`."""
-    by = style.other_columns(rows, *OF_RUN, "steps", metric) if not rows or "run" in rows[0] else []
-    refuse_unknown([metric], rows[0], "metric")
-    if not (rows := [row for row in rows if row[metric] is not None]):
+    """From `analysis.learning_curves`, or from one run's `metrics`. Any task is drawn below."""
+    logged = dict.fromkeys(name for row in rows for name in row)
+    tasks = [name for name in logged if name.startswith("task_") and name != metric]
+    by = style.other_columns(rows, *OF_RUN, "steps", metric, *tasks) if not rows or "run" in rows[0] else []
+    refuse_unknown([metric], logged, "metric")
+    if not (rows := [row for row in rows if row.get(metric) is not None]):
         raise ValueError(f"{metric} has no value yet, since no episode has ended")
-    figure, (axes,) = style.panels(size=(7.5, 3.8) if by else (6, 3.6))
-    for series, (condition, members) in enumerate(grouped(rows, by)):
-        draw_curves(axes, members, metric, series, style.described(condition, "\n"))
-    axes.set_ylabel(style.axis_label(metric))
+    figure, grid = style.panels(1 + len(tasks), size=(7.5 if by else 6, 2.6 if tasks else 3.7))
+    for axes, name in zip(grid, [metric, *tasks], strict=True):
+        for series, (condition, members) in enumerate(grouped(rows, by)):
+            if shown := [row for row in members if row.get(name) is not None]:
+                draw_curves(axes, shown, name, series, style.described(condition, "\n"))
+        axes.set_ylabel(style.axis_label(name))
+        axes.sharex(grid[0])
     if by:
-        figure.legend(loc="outside right center", frameon=False, handlelength=3.5, labelspacing=0.9)
+        entries = grid[0].get_legend_handles_labels()
+        figure.legend(*entries, loc="outside right center", frameon=False, handlelength=3.5, labelspacing=0.9)
     return figure
 
 

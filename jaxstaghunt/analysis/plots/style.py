@@ -1,12 +1,13 @@
 """What all figures share. Series differ in marker and dash as well as in colour."""
 
 import io
-import json
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
+
+from jaxstaghunt.runs.objects import brief
 
 Table = Sequence[Mapping[str, Any]]
 
@@ -50,15 +51,15 @@ def literal(value: Any, width: int = 60) -> str:
 
 
 def described(condition: Mapping[str, Any], separator: str = ", ") -> str:
+    """A condition's name stands for all its settings."""
+    if condition.get("name"):
+        return literal(condition["name"], 30)
     return separator.join(literal(f"{name} {_brief(value)}", 40) for name, value in condition.items())
 
 
 def _brief(value: Any) -> str:
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return "+".join(value) or "none"
-    return (
-        f"{value:g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
-    )
+    is_words = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return ("+".join(value) or "none") if is_words else brief(value)
 
 
 def axis_label(metric: str) -> str:

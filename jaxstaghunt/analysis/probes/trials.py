@@ -16,12 +16,12 @@ from jaxstaghunt.analysis.probes.scripts import BUILT_IN, Script, read_script
 from jaxstaghunt.analysis.statistics import Row, columns, share_with_interval
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import Events, State, with_agents_as
-from jaxstaghunt.mappo.config import STEPS
-from jaxstaghunt.mappo.loading import Run
 from jaxstaghunt.options import SEED
-from jaxstaghunt.policies.interface import Policy, player
+from jaxstaghunt.policies.interface import Policy, player, without_partners
 from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys, in_batches, take_turn
 from jaxstaghunt.policies.seating import Seating
+from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.training.setup import STEPS
 
 Probes = Sequence[str | os.PathLike] | str | os.PathLike | None
 
@@ -33,11 +33,11 @@ def probe(
 
     `probes` holds names of built-in probes, or paths of files. Without it, all the built-in ones run.
     """
-    return _probe(env, policy, read_scripts(probes), seed, episodes)
+    return probe_scripts(env, policy, read_scripts(probes), seed, episodes)
 
 
 class ProbeLog:
-    """A `watch` for `mappo.train`. It probes the policy after every so many steps, and keeps the `rows`."""
+    """A `watch` for `train`. It probes the policy after every so many steps, and keeps the `rows`."""
 
     def __init__(
         self, every: int, probes: Probes = None, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
@@ -47,9 +47,10 @@ class ProbeLog:
         self._options = read_scripts(probes), SEED("seed", seed), EPISODES("episodes", episodes)
 
     def __call__(self, run: Run) -> None:
-        if len(run.metrics) % run.policy.config.updates_in(self._every) == 0:
+        steps_per_update = run.metrics[0]["steps"]
+        if len(run.metrics) % -(-self._every // steps_per_update) == 0:
             steps = {"steps": run.metrics[-1]["steps"]}
-            self.rows += [steps | row for row in _probe(run.env, run.policy, *self._options)]
+            self.rows += [steps | row for row in probe_scripts(run.env, run.policy, *self._options)]
 
 
 def read_scripts(probes: Probes) -> list[Script]:
@@ -64,9 +65,14 @@ def read_scripts(probes: Probes) -> list[Script]:
     return scripts
 
 
-def _probe(env: Env, policy: Player, scripts: Sequence[Script], seed: int, episodes: int) -> list[Row]:
+def probe_scripts(
+    env: Env, policy: Player, scripts: Sequence[Script], seed: int = 0, episodes: int = DEFAULT_EPISODES
+) -> list[Row]:
     rounds = -(-EPISODES("episodes", episodes) // staging.NUM_ORIENTATIONS)
-    keys, policy = episode_keys(seed, rounds * staging.NUM_ORIENTATIONS), policy_of(env, policy)
+    keys, policy = (
+        episode_keys(seed, rounds * staging.NUM_ORIENTATIONS),
+        without_partners(policy_of(env, policy)),
+    )
     return [row for script in scripts for row in _rows(staging.bare(env), policy, script, seed, keys)]
 
 

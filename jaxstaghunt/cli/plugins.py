@@ -1,0 +1,37 @@
+"""`--plugin`: words that stand for a user's own objects become those objects."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxstaghunt.cli.arguments import Flags
+from jaxstaghunt.cli.settings import Settings
+from jaxstaghunt.options import ChoiceOrOwn
+from jaxstaghunt.policies.scripted import PLAYERS
+from jaxstaghunt.runs.plugins import Plugins
+
+
+def with_plugins(flags: Flags, settings: Settings) -> Settings:
+    """The setting `plugin` becomes the imported `Plugins`. A built-in name goes before a plugin's."""
+    plugins = Plugins(settings.get("plugin", ()))
+
+    def resolved(name: str, value: Any) -> Any:
+        check = flags[name].metadata["check"] if name in flags else None
+        if name == "partners" and isinstance(value, Mapping):
+            return {seat: own(name, each, PLAYERS) for seat, each in value.items()}
+        return own(name, value, check.choices) if isinstance(check, ChoiceOrOwn) else value
+
+    def own(name: str, words: Any, built_in: Any) -> Any:
+        if not plugins or not isinstance(words, str) or words.lower() in built_in:
+            return words
+        try:
+            return plugins.get(words)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{name}: {error}") from None
+
+    result = {name: resolved(name, value) for name, value in settings.items()}
+    if settings.get("vary"):
+        result["vary"] = {
+            name: [resolved(name, each) for each in values] if isinstance(values, list) else values
+            for name, values in settings["vary"].items()
+        }
+    return result | {"plugin": plugins}

@@ -1,0 +1,35 @@
+"""The table of learners, and `load`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.policies.interface import PolicyLike
+from jaxstaghunt.runs import loading
+from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.runs.plugins import Plugins, Source
+from jaxstaghunt.training.learner import Learner
+
+LEARNERS: dict[str, Learner] = {learner.name: learner for learner in (MAPPO,)}
+DEFAULT_LEARNER = MAPPO.name
+
+
+def load(
+    folder: str | os.PathLike,
+    *,
+    steps: int | None = None,
+    observation: Encoder | None = None,
+    net_architecture: Any = None,
+    partners: Mapping[int, PolicyLike] | None = None,
+    plugins: Sequence[Source] = (),
+) -> Run:
+    """Rebuild a run of any learner from its folder: as it ended, or with the weights kept at `steps`.
+
+    A run that was trained with an encoder, a network or partners of your own needs them back: by their
+    keywords, or from `plugins`, the modules or files that define them.
+    """
+    own = {"observation": observation, "net_architecture": net_architecture, "partners": partners}
+    return loading.load(Path(folder), LEARNERS, steps, own, Plugins(plugins))

@@ -1,0 +1,78 @@
+"""MAPPO as a `Learner`. Start at `advance`."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.dice import Dice, Seed
+from jaxstaghunt.mappo import footprint, models, networks
+from jaxstaghunt.mappo.batches import advantages_of, batch_of
+from jaxstaghunt.mappo.config import PRESETS, Config, idle_options
+from jaxstaghunt.mappo.minibatches import deal_sequences
+from jaxstaghunt.mappo.rollout import collect, start
+from jaxstaghunt.mappo.update import LearnerState, new_learner, update
+from jaxstaghunt.training.episodes import Episode
+from jaxstaghunt.training.learner import Experiment, Learner, Metrics
+from jaxstaghunt.training.metrics import metrics_of
+from jaxstaghunt.training.schedules import scheduled
+
+
+class Mappo(Learner):
+    name, config_type, presets = "mappo", Config, PRESETS
+
+    initial_weights = staticmethod(models.initial_weights)
+    log_policy = staticmethod(models.log_policy)
+    blank_memory = staticmethod(networks.blank_memory)
+    idle_options = staticmethod(idle_options)
+    working_bytes = staticmethod(footprint.working_bytes)
+
+    def begin(self, experiment: Experiment, weights: Any, seed: Seed) -> tuple[LearnerState, Episode]:
+        numbers = jnp.arange(experiment.setup.num_envs)
+        episodes = jax.vmap(partial(start, experiment, seed, jnp.float32(0)))(numbers)
+        return jax.vmap(new_learner)(weights), episodes
+
+    def advance(
+        self, experiment: Experiment, dice: Dice, progress: Array, learners: LearnerState, episodes: Episode
+    ) -> tuple[LearnerState, Episode, Metrics]:
+        """Collect one rollout, and let each group learn from its part."""
+        config, num_turns = experiment.config, experiment.setup.rollout_length
+        turn_seeds, deal_seed = dice.roll(2 * num_turns, 2)
+        played, rollout = collect(experiment, learners.weights, turn_seeds.reshape(-1, 2), progress, episodes)
+        batch = batch_of(episodes, rollout, advantages_of(config, rollout))
+        sequences = deal_sequences(config, deal_seed, num_turns, len(episodes.returns))
+        now = experiment.replace(config=as_scheduled(config, progress))
+        learners, tallies, is_finite = update(now, learners, batch, sequences)
+        return learners, played, metrics_of(experiment, rollout.standing, tallies, is_finite)
+
+    def settled(self, env: Env, config: Config) -> Config:
+        for name in ("net_hidden_sizes", "net_channels"):
+            if not getattr(config, name):
+                raise ValueError(f"{name} must list at least one layer")
+        if config.bootstrap_truncation is None:
+            return config.replace(bootstrap_truncation=not env.encoder.shows_turn)
+        return config
+
+    def check(self, experiment: Experiment) -> None:
+        super().check(experiment)
+        setup, config = experiment.setup, experiment.config
+        count = setup.steps_per_update // config.sequence_length(setup.rollout_length) // setup.device_count
+        if count % config.minibatches:
+            what = "num_envs" if config.is_recurrent else "num_envs x rollout_length"
+            what += f" / {setup.device_count} devices" if setup.device_count > 1 else ""
+            raise ValueError(f"minibatches is {config.minibatches}, which does not divide {what} = {count}")
+
+
+MAPPO = Mappo()
+
+
+def as_scheduled(config: Config, progress: Float[Array, ""]) -> Config:
+    """With the learning rate and the entropy weight that hold this far into training."""
+    rate = config.learning_rate_schedule, config.learning_rate, config.final_learning_rate
+    entropy = config.entropy_weight_schedule, config.entropy_weight, config.final_entropy_weight
+    return config.replace(
+        learning_rate=scheduled(*rate, progress), entropy_weight=scheduled(*entropy, progress)
+    )

@@ -1,0 +1,1 @@
+"""Folders, checkpoints, sweeps and hosts, for any `Learner`. `docs/runs.md` gives the formats."""

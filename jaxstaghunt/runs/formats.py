@@ -1,0 +1,139 @@
+"""The format of `run.json` and `sweep.json`, and how it grows.
+
+Whatever is new is off by default, so an option that an older folder lacks takes its default. Only what the
+first release already stored is required.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxstaghunt.files.reading import read_json
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.roster import Member
+from jaxstaghunt.observations import ENCODERS
+from jaxstaghunt.options import Boolean, option, options_of, plain
+from jaxstaghunt.training.learner import Learner
+from jaxstaghunt.training.setup import STEPS, Setup
+
+Record = dict[str, Any]
+Learners = Mapping[str, Learner]
+
+FORMAT_VERSION = 1
+RUN, SWEEP = "run.json", "sweep.json"
+FIELDS = {
+    RUN: {"env": str, "params": dict, "hyperparameters": dict, "seed": int, "saving": dict},
+    SWEEP: {"vary": list, "members": list},
+}
+FORMER_VALUES = {"learner": "mappo", "name": None, "init_from": None}  # Of keys that older records lack.
+
+# Never add to these.
+REQUIRED = frozenset(
+    """height width map wall_density resource_density stag_probability stag_reward hare_reward stag_health
+    hare_health health_regeneration_rate heal_delay stag_regeneration_cooldown hare_regeneration_cooldown
+    site_cooldown resource_respawn num_agents num_agents_to_spawn agent_config agent_health respawn_lag
+    random_agent_spawning spawn_points simplified_movement disabled_actions area_attack single_tile_attack
+    attack_range attack_cooldown attack_cost beam_length beam_radius beam_cooldown punish_cost
+    reward_sharing_radius accurate_reward_allocation max_turns random_max_turns
+    kind can_hunt can_receive_shared_reward exclusive_reward
+    vision_radius embedding_size use_wounded_stag rotate_view hidden_identity view_size view
+    see_through_walls num_tokens show_health resource_names
+    total_steps num_envs rollout_length epochs minibatches num_devices parameter_sharing reward critic tasks
+    learning_rate learning_rate_schedule final_learning_rate entropy_weight entropy_weight_schedule
+    final_entropy_weight discount gae_lambda clip_range value_clip_range max_grad_norm normalise_values
+    bootstrap_truncation net_architecture net_hidden_sizes net_channels net_dtype net_turn_view net_identity
+    net_critic_view partners checkpoint_every keep_weights_every tensorboard""".split()  # noqa: SIM905
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Saving:
+    """What a run writes on its way. None of it changes what is learnt."""
+
+    checkpoint_every: int | None = option(None, STEPS, "steps between checkpoints; without it, one a minute")
+    keep_weights_every: int | None = option(None, STEPS, "also keep the weights after every so many steps")
+    tensorboard: bool = option(False, Boolean(), "also write the metrics for TensorBoard")
+
+
+def read_run(folder: Path, learners: Learners) -> Record:
+    return completed(_read(folder, RUN), folder / RUN, learners)
+
+
+def read_sweep(folder: Path, learners: Learners) -> Record:
+    record, path = _read(folder, SWEEP), folder / SWEEP
+    return record | {
+        "members": [completed(_checked(each, path, RUN), path, learners) for each in record["members"]]
+    }
+
+
+def is_sweep(folder: Path) -> bool:
+    return (folder / SWEEP).is_file()
+
+
+def member_folder(folder: Path, member: int) -> Path:
+    return folder / f"run-{member:03}"
+
+
+def completed(record: Record, path: Path, learners: Learners) -> Record:
+    """The record as this release would have written it."""
+
+    def filled(values: Any, owner: Any) -> Record:
+        if not isinstance(values, dict):
+            raise ValueError(f"{path} is damaged: it has {values!r} in place of settings")
+        lacking = {name: field for name, field in options_of(owner).items() if name not in values}
+        for name in (name for name in lacking if name in REQUIRED):
+            raise ValueError(f"{path} is damaged: it lacks {name!r}")
+        return values | {name: plain(field.default) for name, field in lacking.items()}
+
+    record = FORMER_VALUES | record
+    params = filled(record["params"], Game)
+    if "observation" not in params:
+        raise ValueError(f"{path} is damaged: it lacks 'observation'")
+    params = filled(params, ENCODERS.get(str(params["observation"])))
+    params["agent_config"] = _roster(params["agent_config"], path)
+    config_type = getattr(learners.get(record["learner"]), "config_type", None)
+    hyperparameters = filled(filled(record["hyperparameters"], Setup), config_type)
+    tasks: Any = hyperparameters["tasks"] or {}
+    if "agent_config" in tasks:
+        rosters = {
+            how: [_roster(each, path) for each in listed] for how, listed in tasks["agent_config"].items()
+        }
+        hyperparameters["tasks"] = tasks | {"agent_config": rosters}
+    record |= {
+        "params": params,
+        "hyperparameters": hyperparameters,
+        "saving": filled(record["saving"], Saving),
+    }
+    if record.get("origin"):
+        record["origin"] = completed(record["origin"], path, learners)
+    return record
+
+
+def _roster(entries: Any, path: Path) -> list[Record]:
+    """A key whose value is None is not stored."""
+    usual = {name: field.default for name, field in options_of(Member).items() if field.default is not None}
+    if not isinstance(entries, list) or not all(
+        isinstance(entry, dict) and usual.keys() & REQUIRED <= entry.keys() for entry in entries
+    ):
+        raise ValueError(f"{path} is damaged: its agent_config is not whole")
+    return [usual | entry for entry in entries]
+
+
+def _read(folder: Path, name: str) -> Record:
+    if not (folder / name).is_file():
+        raise FileNotFoundError(f"{folder} is not a {Path(name).stem} folder: it has no {name}")
+    return _checked(read_json(folder / name), folder / name, name)
+
+
+def _checked(record: Any, path: Path, kind: str) -> Record:
+    version = record.get("format_version") if isinstance(record, dict) else None
+    if version != FORMAT_VERSION:
+        advice = ", so upgrade it" if isinstance(version, int) and version > FORMAT_VERSION else ""
+        raise ValueError(
+            f"{path} has format_version {version!r}; this jaxstaghunt reads {FORMAT_VERSION}{advice}"
+        )
+    for key, wanted in FIELDS[kind].items():
+        if not isinstance(record.get(key), wanted):
+            raise ValueError(f"{path} is damaged: it lacks {key!r}")
+    return record

@@ -1,0 +1,100 @@
+"""`init_from`: a new run starts with the weights of an earlier one, and records where they came from."""
+
+import functools
+import hashlib
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxstaghunt.options import take
+from jaxstaghunt.runs import formats, weights
+from jaxstaghunt.runs.formats import Record
+from jaxstaghunt.runs.loading import stored_weights
+from jaxstaghunt.runs.objects import is_own, short_name
+from jaxstaghunt.runs.plans import Plan
+from jaxstaghunt.runs.weights import Arrays, first_misfit, named, of_part
+from jaxstaghunt.training.groups import group_ids
+from jaxstaghunt.training.updates import weight_shapes
+
+OF_PARENT = ("learner", "env", "params", "hyperparameters", "seed", "name", "init_from", "origin", "saving")
+
+
+class Inheritance(NamedTuple):
+    origin: Record | None  # The parent's record, with the `steps` and a `digest` of its weights.
+    arrays: Arrays  # With a row for each of the heir's groups.
+
+
+def inheritances(plans: Sequence[Plan]) -> list[Inheritance]:
+    """Each parent is read once, and fitted once to the seeds of a condition."""
+    learners = {plan.experiment.learner.name: plan.experiment.learner for plan in plans}
+    parent, fitted = functools.cache(lambda folder: read_parent(Path(folder), learners)), {}
+    for plan in plans:
+        if (folder := plan.record["init_from"]) and id(plan.experiment) not in fitted:
+            fitted[id(plan.experiment)] = _fitted(plan, folder, parent(folder))
+    return [fitted.get(id(plan.experiment), Inheritance(None, {})) for plan in plans]
+
+
+def read_parent(folder: Path, learners: formats.Learners) -> Inheritance:
+    record, (arrays, steps) = formats.read_run(folder, learners), stored_weights(folder)
+    digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
+    return Inheritance(take(record, OF_PARENT) | {"steps": steps, "digest": digest}, arrays)
+
+
+def origin_of(folder: Path, record: Record, learners: formats.Learners) -> Record | None:
+    """An older folder has only its parent's path. That counts while the weights there are those it copied."""
+    if record.get("origin") or not record["init_from"]:
+        return record.get("origin")
+    try:
+        origin, arrays = read_parent(Path(record["init_from"]), learners)
+        copied = of_part("actor", weights.read(folder / weights.INITIAL))
+        is_parent = all(
+            array[0].tobytes() in map(np.ndarray.tobytes, arrays[at]) for at, array in copied.items()
+        )
+    except (OSError, ValueError, KeyError):
+        return None
+    return origin if is_parent else None
+
+
+def _fitted(plan: Plan, folder: str, parent: Inheritance) -> Inheritance:
+    """The actor must fit. A critic that does not, as on a grid of another size, is left out."""
+    origin, wanted = parent.origin or {}, named(weight_shapes(plan.experiment))
+    if origin["learner"] != plan.record["learner"]:
+        raise ValueError(
+            f"init_from: {folder} was trained with {origin['learner']}, not {plan.record['learner']}"
+        )
+    theirs, ours = (_encoder_name(each["params"]["observation"]) for each in (origin, plan.record))
+    if theirs != ours:
+        raise ValueError(f"init_from: {folder} was trained on the observation {theirs}, not {ours}")
+    sources = _source_groups(plan, folder, origin)
+    arrays = {name: array[sources] for name, array in parent.arrays.items()}
+    if name := first_misfit(of_part("actor", arrays), of_part("actor", wanted)):
+        raise ValueError(f"init_from: the actor of {folder} does not fit this game and network, at {name}")
+    if name := first_misfit(arrays, wanted):
+        part = name.partition("/")[0]
+        warnings.warn(
+            f"init_from: the {part} of {folder} does not fit, at {name}; it starts afresh", stacklevel=2
+        )
+        arrays = of_part("actor", arrays)
+    return Inheritance(origin, arrays)
+
+
+def _encoder_name(observation: Any) -> str:
+    """Its options may differ, as long as the actor fits."""
+    return short_name(observation) if is_own(observation) else observation
+
+
+def _source_groups(plan: Plan, folder: str, origin: Record) -> np.ndarray:
+    """Each agent gets the networks that it had. One set that served all can serve any roster."""
+    ours, kinds = plan.experiment.groups, [agent["kind"] for agent in origin["params"]["agent_config"]]
+    theirs = group_ids(origin["hyperparameters"]["parameter_sharing"], kinds)
+    if not theirs.any():
+        theirs = np.zeros_like(ours)
+    if len(theirs) != len(ours):
+        raise ValueError(f"init_from: {folder} has {len(theirs)} agents, and this game {len(ours)}")
+    sources = theirs[np.unique(ours, return_index=True)[1]]
+    if np.any(sources[ours] != theirs):
+        raise ValueError(f"init_from: agents that share networks here had separate ones in {folder}")
+    return sources

@@ -1,0 +1,115 @@
+"""The runs of a sweep, and which of them can train side by side."""
+
+import itertools
+import json
+import math
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.observations import OWNERS
+from jaxstaghunt.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, take
+from jaxstaghunt.registry import make, remake
+from jaxstaghunt.runs import footprint
+from jaxstaghunt.runs.plans import Plan, make_plan
+from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.training.learner import Learner
+
+OF_ENV = [*options_of(Game), "observation", *OWNERS]
+MAX_MEMBERS = 100_000
+
+
+class Batch(NamedTuple):
+    """Members that train together, in a program with `width` places."""
+
+    members: list[int]
+    width: int
+
+
+def plan_members(
+    learner: Learner,
+    env: Env | str,
+    vary: Mapping[str, Any],
+    seeds: Any,
+    options: Mapping[str, Any],
+    plugins: Plugins,
+) -> list[Plan]:
+    """Every combination of values, times the seeds. The seed changes fastest, then the last name."""
+    refuse_unknown(mapping("vary", vary), [*OF_ENV, *learner.options, "init_from"], "name to vary")
+    conditions, seeds = combinations(vary, options), ListOf(SEED)("seeds", _listed("seeds", seeds))
+    if len(conditions) * len(seeds) > MAX_MEMBERS:
+        raise ValueError(
+            f"seeds times conditions make {len(conditions) * len(seeds):,} runs; at most {MAX_MEMBERS:,} fit"
+        )
+    plans = []
+    for condition in conditions:
+        given = {**options, **condition}
+        member_env = _member_env(env, take(given, OF_ENV))
+        plan = make_plan(learner, member_env, 0, take(given, given.keys() - OF_ENV), plugins)
+        for name in vary.keys() & plan.setup.tasks.keys():
+            raise ValueError(f"{name} is varied, but tasks would override it")
+        plans += [plan._replace(record=plan.record | {"seed": seed}) for seed in seeds]
+    _refuse_repeats(plans)
+    return plans
+
+
+def batches(plans: Sequence[Plan], memory_budget: int) -> Iterator[Batch]:
+    """Members that differ only in leaves share a program. Its batches have one width, so it compiles once."""
+    programs: dict[Any, list[int]] = {}
+    for member, plan in enumerate(plans):
+        leaves, structure = jax.tree.flatten(plan.experiment)
+        programs.setdefault((structure, tuple(map(jax.numpy.shape, leaves))), []).append(member)
+    for members in programs.values():
+        needed = footprint.bytes_needed(plans[members[0]].experiment)
+        if needed > memory_budget:
+            raise ValueError(
+                f"one run of this sweep needs about {needed / 1e9:.2g} GB, and memory_budget is "
+                f"{memory_budget / 1e9:.2g}; raise that, or lower num_envs"
+            )
+        count = -(-len(members) // (memory_budget // needed))
+        width = -(-len(members) // count)
+        yield from (Batch(members[start : start + width], width) for start in range(0, len(members), width))
+
+
+def _member_env(env: Env | str, changes: Mapping[str, Any]) -> Env:
+    """An `Env` no longer knows which of its values were defaults, so it cannot take what would move those."""
+    if isinstance(env, str):
+        return make(env, **changes)
+    for name in changes.keys() & {"map", "observation", "num_agents"}:
+        raise ValueError(
+            f"{name} changes other defaults, so give sweep an id and keywords in place of an Env"
+        )
+    roster = take(changes, ["agent_config"])
+    return remake(
+        env.replace(**roster), None, {name: changes[name] for name in changes if name not in roster}
+    )
+
+
+def combinations(vary: Mapping[str, Any], fixed: Container[str] = ()) -> list[dict[str, Any]]:
+    """Of one value for each name. The last name changes fastest."""
+    for name in take(mapping("vary", vary), fixed):
+        raise ValueError(f"{name} is both varied and given one value")
+    lists = {name: _listed(f"vary[{name!r}]", values) for name, values in vary.items()}
+    if (count := math.prod(map(len, lists.values()))) > MAX_MEMBERS:
+        raise ValueError(f"vary makes {count:,} combinations; at most {MAX_MEMBERS:,} fit")
+    return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
+
+
+def _listed(name: str, values: Any) -> list:
+    is_array = getattr(values, "ndim", 0) > 0
+    if not (is_array or isinstance(values, list | tuple | range)) or not 0 < len(values) <= MAX_MEMBERS:
+        raise TypeError(complaint(name, f"a list of 1 to {MAX_MEMBERS:,} values", values))
+    return list(values)
+
+
+def _refuse_repeats(plans: Sequence[Plan]) -> None:
+    """The same run twice would pass for two independent results."""
+    seen: dict[str, int] = {}
+    for member, plan in enumerate(plans):
+        if (first := seen.setdefault(json.dumps(plan.record), member)) != member:
+            raise ValueError(
+                f"members {first} and {member} would be recorded alike: list each value and seed once"
+            )

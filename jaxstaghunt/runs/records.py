@@ -1,0 +1,161 @@
+"""An experiment as the plain values of `run.json`, the way back, and where two records differ."""
+
+import importlib.metadata
+import platform
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options, take
+from jaxstaghunt.policies.interface import Adapted
+from jaxstaghunt.policies.scripted import Plain, Scripted
+from jaxstaghunt.registry import rebuild
+from jaxstaghunt.runs import objects
+from jaxstaghunt.runs.formats import FORMAT_VERSION, Learners, Record
+from jaxstaghunt.runs.objects import Match, brief, is_own
+from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.training.learner import Experiment, experiment_of
+from jaxstaghunt.training.tasks import plain_tasks
+
+PACKAGES = ("jaxstaghunt", "jax", "jaxlib", "flax", "optax", "chex", "orbax-checkpoint", "numpy")
+UNVERIFIED = (
+    "its code and settings cannot be compared, since an older jaxstaghunt or another Python recorded it"
+)
+
+
+def to_record(experiment: Experiment, plugins: Plugins) -> Record:
+    learner, env, setup = experiment.learner, experiment.env, experiment.setup
+    values = plain_options(setup) | plain_options(experiment.config)
+    may_be_own = [
+        name for name, field in learner.options.items() if isinstance(field.metadata["check"], ChoiceOrOwn)
+    ]
+    return {
+        "format_version": FORMAT_VERSION,
+        "learner": learner.name,
+        "env": env.id,
+        "params": env.params | {"observation": _recorded(env.params["observation"], plugins)},
+        "hyperparameters": values
+        | {name: _recorded(values[name], plugins) for name in may_be_own}
+        | {
+            "tasks": plain_tasks(setup.tasks),
+            "partners": {
+                str(seat): _recorded(each, plugins) for seat, each in sorted(setup.partners.items())
+            },
+        },
+    }
+
+
+def provenance() -> Record:
+    """Where a run was started. Nothing reads it back."""
+    versions = {"python": platform.python_version()} | {name: _version(name) for name in PACKAGES}
+    return {"versions": versions, "device": jax.devices()[0].device_kind, "devices_found": jax.device_count()}
+
+
+def from_record(
+    record: Record,
+    folder: Path,
+    learners: Learners,
+    own: Mapping[str, Any],
+    plugins: Plugins,
+    *,
+    trains: bool,
+) -> Experiment:
+    """A user's objects come from `own`, by their option's name, or else from `plugins`."""
+    if record["learner"] not in learners:
+        raise ValueError(f"{folder} needs the learner {record['learner']}, not {' or '.join(learners)}")
+
+    def given_back(name: str, stored: Any, given: Any) -> Any:
+        if given is None and is_own(stored) and (given := plugins.recorded_as(stored)) is None:
+            raise ValueError(
+                f"{folder} was trained with your own {name}, {brief(stored)}; give its --plugin "
+                f"or, in Python, pass it as {name.partition('[')[0]}="
+            )
+        if given is not None:
+            _check_given(folder, name, stored, _recorded(given, plugins), trains)
+        return stored if given is None else given
+
+    params, values = dict(record["params"]), dict(record["hyperparameters"])
+    params["observation"] = given_back("observation", params["observation"], own.get("observation"))
+    stored = {int(seat): each for seat, each in mapping("partners", values.pop("partners")).items()}
+    given = mapping("partners", own.get("partners") or {})
+    partners = {
+        at: given_back(f"partners[{at!r}]", stored.get(at), given.get(at)) for at in {*stored, *given}
+    }
+    if not trains:
+        del values["reward"]  # A policy plays without it.
+    values = {name: given_back(name, value, own.get(name)) for name, value in values.items()}
+    try:
+        env = rebuild(record["env"], params)
+        return experiment_of(learners[record["learner"]], env, values | {"partners": partners})
+    except (ValueError, TypeError) as error:
+        advice = " by this jaxstaghunt, and may need a newer one" if str(error).startswith("unknown") else ""
+        raise ValueError(f"{folder} cannot be opened{advice}: {error}") from None
+
+
+def settings_of(record: Record) -> Record:
+    """The learner, the game and the options, flat. With the origin, they are all that a condition is."""
+    return {"learner": record["learner"], **record["params"], **record["hyperparameters"]}
+
+
+def difference(stored: Record, given: Record) -> str | None:
+    """The first setting in which two runs differ, in words. What cannot be compared gets a warning."""
+    theirs, ours = (
+        settings_of(each) | each["saving"] | take(each, ("env", "seed", "name", "init_from"))
+        for each in (stored, given)
+    )
+    for name, before, now in _pairs(theirs, ours):
+        found = objects.match(before, now) if is_own(before) and is_own(now) and before != now else None
+        if found is Match.UNKNOWN:
+            warnings.warn(
+                f"the {name} {brief(now)} is taken to be the same, though {UNVERIFIED}", stacklevel=2
+            )
+        elif found is Match.EDITED:
+            return f"the code of its {name} {brief(before)} has changed"
+        elif found is Match.OTHER or (found is None and before != now):
+            return f"its {name} is {brief(before)}, not {brief(now)}"
+    return None
+
+
+def _pairs(theirs: Record, ours: Record) -> Iterator[tuple[str, Any, Any]]:
+    for name in dict.fromkeys([*theirs, *ours]):
+        before, now = theirs.get(name), ours.get(name)
+        if name == "partners" and isinstance(before, dict) and isinstance(now, dict):
+            yield from ((f"partners[{at}]", before.get(at), now.get(at)) for at in sorted({*before, *now}))
+        else:
+            yield name, before, now
+
+
+def _recorded(value: Any, plugins: Plugins) -> Any:
+    if isinstance(value, Scripted | Plain):
+        return value.__name__
+    if isinstance(value, str):
+        return value
+    call = plugins.call_of(objects.unwrapped(value) if isinstance(value, Adapted) else value)
+    return objects.describe(value) | ({"call": call} if call else {})
+
+
+def _check_given(folder: Path, name: str, stored: Any, given: Any, trains: bool) -> None:
+    """An edit of the code may be harmless, so it only stops training, where it would mix two experiments."""
+    if not is_own(stored):
+        if given != stored:
+            raise ValueError(f"{folder} was trained with no {name} of your own, so it takes none")
+        return
+    found = objects.match(stored, given) if is_own(given) else Match.OTHER
+    complaint = f"{folder} was trained with the {name} {brief(stored)}"
+    if found is Match.OTHER and "settings" in stored:
+        raise ValueError(f"{complaint}, not {brief(given)}")
+    if found is Match.EDITED and trains:
+        raise ValueError(f"{complaint}, whose code has changed since; restore it to resume")
+    if found is not Match.SAME:
+        doubts = {Match.OTHER: f", not {brief(given)}", Match.EDITED: ", whose code has changed since"}
+        warnings.warn(complaint + doubts.get(found, f"; {UNVERIFIED}"), stacklevel=2)
+
+
+def _version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:  # Run from a checkout, without installing.
+        return None

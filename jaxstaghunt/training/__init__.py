@@ -1,0 +1,1 @@
+"""What all learners share. It is pure, and touches no file."""

@@ -1,0 +1,71 @@
+"""An episode in training: it has a task, partners hold some seats, and the rest learn from some reward."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxstaghunt.game import turn
+from jaxstaghunt.game.dice import Dice, Seed
+from jaxstaghunt.game.reset import new_episode
+from jaxstaghunt.game.rewards import as_if_play_went_on
+from jaxstaghunt.game.state import State
+from jaxstaghunt.sums import Sum
+from jaxstaghunt.training.learner import Experiment
+from jaxstaghunt.training.policy import PolicyMemory, blank_memory, choose
+from jaxstaghunt.training.rewards import Turn, learning_reward
+from jaxstaghunt.training.tasks import Task, draw_task, largest_prize, with_task
+
+TASK, RESET, ACTIONS, TURN = PURPOSES = range(4)  # Each environment has a stream of dice for each.
+
+
+class Episode(NamedTuple):
+    """An episode in progress, or a batch of them."""
+
+    state: State
+    task: Task
+    returns: Float[Array, "*batch N"]
+    returns_excess: Float[Array, "*batch N"]  # With `returns`, a `Sum`.
+    memory: PolicyMemory
+    critic_memory: Any = None
+
+
+@jax.jit
+def start_episode(experiment: Experiment, seed: Seed, progress: Array, number: Array) -> Episode:
+    """In the environment with that number in the whole batch."""
+    task = draw_task(experiment.setup.tasks, _dice(seed, number, TASK), number, progress)
+    env = with_task(experiment.env, task)
+    state = new_episode(env.game, _dice(seed, number, RESET))
+    memory = blank_memory(env, experiment.learner, experiment.config, experiment.setup.partners)
+    return Episode(state, task, state.last_reward, state.last_reward, memory)
+
+
+def play_turn(
+    experiment: Experiment,
+    seed: Seed,
+    number: Array,
+    episode: Episode,
+    log_policy: Float[Array, "N 9"],
+    *,
+    bootstraps: bool,
+) -> tuple[Episode, Int[Array, "N"], Float[Array, "N"]]:
+    """The episode a turn later, the actions, and the reward to learn from, in units of the largest prize.
+
+    The last turn pays its shares early. A learner that `bootstraps` past it would count them again in
+    the value of what follows, so for it they stay pending.
+    """
+    setup, env, (actor, partners) = experiment.setup, with_task(experiment.env, episode.task), episode.memory
+    dice = _dice(seed, number, ACTIONS)
+    actions, partners = choose(env, setup.partners, dice, episode.state, log_policy, partners)
+    state, events = turn.play_turn(env.game, _dice(seed, number, TURN), episode.state, actions)
+    returns = Sum(episode.returns, episode.returns_excess).plus(state.last_reward)
+    state = as_if_play_went_on(state, events) if bootstraps else state
+    paid = returns.total - jnp.where(state.is_over, state.pending_reward, 0)
+    reward = learning_reward(setup.reward, Turn(env, state, events, state.last_reward, paid))
+    played = Episode(state, episode.task, *returns, PolicyMemory(actor, partners), episode.critic_memory)
+    return played, actions, reward / largest_prize(experiment.env, setup.tasks)
+
+
+def _dice(seed: Seed, number: Array, purpose: int) -> Dice:
+    return Dice(seed, (len(PURPOSES) * number + purpose).astype(jnp.uint32))

@@ -1,0 +1,119 @@
+"""What an algorithm must supply, and an experiment: an algorithm with all its settings."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.dice import Dice, Seed
+from jaxstaghunt.game.state import State
+from jaxstaghunt.options import Choice, checked, is_traced, option, options_of, take, with_leaves
+from jaxstaghunt.training.groups import group_ids
+from jaxstaghunt.training.setup import Setup, check_devices, make_setup
+
+Metrics = dict[str, Array]
+
+PRESET = option(
+    None,
+    Choice("quick", "large", "paper"),
+    "other defaults: for a small CPU, for an accelerator, or as published",
+)
+
+
+class Experiment(struct.PyTreeNode):
+    """Experiments that differ only in their leaves share a compiled program."""
+
+    learner: "Learner" = struct.field(pytree_node=False)
+    env: Env
+    setup: Setup
+    config: Any
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Each agent's group."""
+        return group_ids(self.setup.parameter_sharing, self.env.game.agent_config.kinds)
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner(abc.ABC):
+    """An algorithm, as pure functions. Four of them earn it run folders, resuming, sweeps and analyses.
+
+    Names in a checkpoint come from the fields of what `begin` returns, so a field must keep its name.
+    """
+
+    name: ClassVar[str]
+    config_type: ClassVar[type]  # A pytree, whose fields are declared with `option` and `swept`.
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    @abc.abstractmethod
+    def initial_weights(self, experiment: Experiment, key: PRNGKeyArray) -> Any:
+        """One group's, as a named tuple. Its field `actor` is all that play needs."""
+
+    @abc.abstractmethod
+    def begin(self, experiment: Experiment, weights: Any, seed: Seed) -> tuple[Any, Any]:
+        """The state of the learners, which has the field `weights`, and that of the episodes.
+
+        Every device gets the first whole. The second has a leading axis of environments, and is sharded.
+        """
+
+    @abc.abstractmethod
+    def advance(
+        self, experiment: Experiment, dice: Dice, progress: Float[Array, ""], learners: Any, episodes: Any
+    ) -> tuple[Any, Any, Metrics]:
+        """One update, on one device's episodes. `progress` is the share of the updates that is done."""
+
+    @abc.abstractmethod
+    def log_policy(
+        self, env: Env, config: Any, groups: np.ndarray, actors: Any, state: State, memory: Any
+    ) -> tuple[Float[Array, "N 9"], Any]:
+        """Each action's log-probability, and the next memory. `actors` has a leading axis of groups."""
+
+    def blank_memory(self, config: Any, num_agents: int) -> Any:
+        return None
+
+    def settled(self, env: Env, config: Any) -> Any:
+        """`config` with the defaults that depend on the game."""
+        return config
+
+    def idle_options(self, config: Any) -> dict[str, str]:
+        """The options that others make pointless, each with the cause."""
+        return {}
+
+    def check(self, experiment: Experiment) -> None:
+        """Refuse what cannot be trained. A policy is loaded without this."""
+        check_devices(experiment.setup)
+
+    def working_bytes(self, experiment: Experiment, learners: Any, episodes: Any) -> int:
+        """Memory that an update needs beside its state, over all devices. It is given shapes alone."""
+        return 0
+
+    @property
+    def options(self) -> dict[str, dataclasses.Field]:
+        return options_of(Setup) | options_of(self.config_type)
+
+
+def experiment_of(learner: Learner, env: Env, values: Mapping[str, Any]) -> Experiment:
+    """An option that is not in `values` takes its default."""
+    values = checked(learner.options, values)
+    config = learner.settled(env, learner.config_type(**take(values, options_of(learner.config_type))))
+    return Experiment(learner, env, make_setup(env, take(values, options_of(Setup))), with_leaves(config))
+
+
+def make_experiment(learner: Learner, env: Env, options: Mapping[str, Any]) -> Experiment:
+    """From a user's options, for training. One that has no effect is refused, and a preset's is dropped."""
+    given = checked({**learner.options, "preset": PRESET}, options)
+    if (name := given.pop("preset", None)) and name not in learner.presets:
+        raise ValueError(f"preset is {name}, which the learner {learner.name} does not have")
+    preset, fields = learner.presets.get(name, {}), options_of(learner.config_type)
+    idle = learner.idle_options(learner.config_type(**take({**preset, **given}, fields)))
+    for name in take(idle, given):
+        if not is_traced(given[name]) and given[name] != fields[name].default:
+            raise ValueError(f"{name} has no effect with {idle[name]}")
+    experiment = experiment_of(learner, env, take(preset, preset.keys() - idle.keys()) | given)
+    learner.check(experiment)
+    return experiment

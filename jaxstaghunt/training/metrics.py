@@ -1,0 +1,63 @@
+"""What an update reports: the episodes that ended in it, their tasks, and the learner's own tallies."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxstaghunt.policies.rollouts import Outcome, outcome
+from jaxstaghunt.training import sharding
+from jaxstaghunt.training.episodes import Episode
+from jaxstaghunt.training.learner import Experiment, Metrics
+from jaxstaghunt.training.tallies import Tallies, Tally
+from jaxstaghunt.training.tasks import Task, task_numbers
+
+
+class Standing(NamedTuple):
+    """An episode after a turn, and before any reset. Leading axes are turns and environments."""
+
+    ended: Bool[Array, "*batch"]
+    outcome: Outcome
+    returns: Float[Array, "*batch N"]
+    spawned: Bool[Array, "*batch N"]
+    task: Task
+
+
+def standing_of(episode: Episode) -> Standing:
+    state, returns = episode.state, episode.returns
+    return Standing(state.is_over, outcome(state, returns), returns, state.spawned, episode.task)
+
+
+def metrics_of(experiment: Experiment, standings: Standing, tallies: Tallies, is_finite: Array) -> Metrics:
+    """Means over all devices. A mean of nothing is NaN, but the task is then that of the turns played."""
+    ended, outcomes, returns, spawned, task = jax.tree.map(
+        lambda leaf: jax.lax.collapse(leaf, 0, 2), standings
+    )
+    learns = spawned & experiment.setup.is_learner(experiment.env)
+    of_learners = Tally(jnp.sum(returns, axis=1, where=learns), learns.sum(axis=1))
+    tasks = task_numbers(experiment.setup.tasks, task)
+    of_episodes = {name: _tally(values, ended) for name, values in (outcomes._asdict() | tasks).items()}
+    of_episodes["learner_return"] = _tally(of_learners.mean, ended & (of_learners.size > 0))
+    of_episodes["return"] = _tally(returns, ended[:, None] & spawned)
+    of_turns = {name: _tally(values, jnp.ones_like(ended)) for name, values in tasks.items()}
+    tallies, of_turns = sharding.total((of_episodes | tallies, of_turns))
+    is_finite &= jnp.isfinite(sum(each.total.sum() for each in tallies.values()))
+    means, episodes = {name: total / size for name, (total, size) in tallies.items()}, tallies["stags"].size
+    means |= {name: jnp.where(episodes > 0, means[name], each.mean) for name, each in of_turns.items()}
+    return means | {"episodes": episodes, "finite": is_finite}
+
+
+def as_scalars(metrics: Metrics, leading_axes: int = 0) -> dict[str, Any]:
+    """A vector, such as `return`, becomes `return_0`, `return_1` and so on."""
+    scalars: dict[str, Any] = {}
+    for name, values in metrics.items():
+        is_vector = values.ndim > leading_axes
+        scalars |= {f"{name}_{at}": each for at, each in enumerate(values.T)} if is_vector else {name: values}
+    return scalars
+
+
+def _tally(samples: Array, counts: Array) -> Tally:
+    """Over the first axis alone."""
+    counts = counts if counts.ndim == samples.ndim else counts[:, None]
+    return Tally(jnp.sum(samples, axis=0, where=counts), counts.sum(axis=0, dtype=jnp.int32))

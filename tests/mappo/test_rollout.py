@@ -1,0 +1,179 @@
+"""What the learner is fed, on scenes whose answer is known."""
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt.mappo.batches import advantages_of
+from jaxstaghunt.training.rewards import Turn, learning_reward
+from tests import toys
+from tests.manual import ROOT, execute, python_blocks
+from tests.scenes import KEY, TURN_LEFT, Scene, pick
+from tests.toys import rollout_of, untrained
+
+MOVES = ["FORWARD", "BACKWARD", "STEP_LEFT", "STEP_RIGHT", "TURN_LEFT", "TURN_RIGHT"]
+AWAY = {"row": None, "col": None, "pending_reward": 50}
+
+
+def values_in(scene, learner, **changes):
+    return toys.values_in(*learner, scene.state.replace(**changes))
+
+
+def still_scene(**params):
+    """Nobody can act. Agent 1 is removed and is owed a share, and agent 2 did not spawn."""
+    return Scene("^1^", agents=[{}, AWAY], disabled_actions=[*MOVES, "ATTACK", "PUNISH"], **params)
+
+
+def test_truncation_bootstraps_from_the_episodes_true_last_state():
+    scene = still_scene(max_turns=2)
+    learner = untrained(scene.env, discount=0.5)
+    _, rollout = rollout_of(scene, learner)
+    last_value, values = values_in(scene.wait(2), learner), rollout.choices.value
+    assert rollout.standing.ended[:, 0].tolist() == [False, True, False, True]
+    np.testing.assert_allclose(rollout.value_after[1, 0], last_value, atol=1e-6)
+    assert not np.allclose(values[2, 0], last_value, atol=1e-4)
+    targets = advantages_of(learner.config, rollout) + values
+    np.testing.assert_allclose(targets[1, 0], 0.5 * last_value, atol=1e-6)
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_the_end_of_a_rollout_is_never_the_end_of_the_game(bootstrap):
+    scene = still_scene()
+    learner = untrained(scene.env, discount=0.5, bootstrap_truncation=bootstrap)
+    _, rollout = rollout_of(scene, learner)
+    targets = advantages_of(learner.config, rollout) + rollout.choices.value
+    np.testing.assert_allclose(targets[3, 0], 0.5 * values_in(scene.wait(4), learner), atol=1e-6)
+
+
+def test_without_bootstrapping_the_end_is_final():
+    scene = still_scene(max_turns=2)
+    learner = untrained(scene.env, bootstrap_truncation=False, gae_lambda=1)
+    _, rollout = rollout_of(scene, learner)
+    targets = advantages_of(learner.config, rollout) + rollout.choices.value
+    np.testing.assert_allclose(targets[:, 0], [[0, 0.5, 0], *[[0, 0, 0]] * 3], atol=1e-6)
+
+
+@pytest.mark.parametrize(("encoder", "bootstraps"), [("onehot", True), ("tokens", False)])
+def test_the_critic_gets_the_turn_where_the_end_is_final(encoder, bootstraps):
+    scene = Scene("^", observation=encoder)
+    learner = untrained(scene.env, net_critic_view=False)
+    early, late = (values_in(scene, learner, turn=jnp.int32(turn)) for turn in (0, 40))
+    assert learner.config.bootstrap_truncation == bootstraps
+    assert np.allclose(early, late, atol=1e-6) == bootstraps
+
+
+def test_a_removed_agent_is_valued_but_not_credited_and_the_outcome_counts_only_the_spawned():
+    scene = still_scene(max_turns=2)
+    _, rollout = rollout_of(scene, untrained(scene.env))
+    assert rollout.choices.active[0, 0].tolist() == [True, False, False]
+    assert rollout.choices.spawned[0, 0].tolist() == [True, True, False]
+    assert rollout.standing.outcome.mean_return[[1, 3], 0].tolist() == [25, 0]
+
+
+def test_rewards_after_a_removal_reach_the_action_before_it():
+    scene = still_scene()
+    learner = untrained(scene.env, discount=0.5, gae_lambda=1)
+    _, rollout = rollout_of(scene, learner)
+    zeros = jnp.zeros_like(rollout.reward)
+    rollout = rollout._replace(reward=zeros.at[3, 0, 1].set(8), choices=rollout.choices._replace(value=zeros))
+    rollout = rollout._replace(value_after=zeros)
+    expected = zeros.at[:, 0, 1].set(jnp.array([1, 2, 4, 8]))
+    np.testing.assert_array_equal(advantages_of(learner.config, rollout), expected)
+
+
+@pytest.mark.parametrize("critic", ["central", "local"])
+def test_only_a_central_critic_knows_what_is_out_of_view(critic):
+    scenes = Scene("^.1.. ....^", vision_radius=2), Scene("^.1.2 ...<.", vision_radius=2)
+    learner = untrained(scenes[0].env, critic=critic)
+    memory = learner.policy.initial_memory(scenes[0].env)
+    np.testing.assert_array_equal(
+        *(learner.policy.log_probabilities(scene.env, scene.state, memory)[0][0] for scene in scenes)
+    )
+    near, far = (values_in(scene, learner)[0] for scene in scenes)
+    assert (near != far) == (critic == "central")
+
+
+def test_the_critic_knows_whom_it_values_without_any_view():
+    scene = Scene("^^^")
+    assert len(set(values_in(scene, untrained(scene.env, net_critic_view=False)).tolist())) == 3
+
+
+@pytest.mark.parametrize(
+    ("sharing", "expected"), [("all", [1] * 6), ("kind", [3, 1, 2, 3, 1, 3]), ("none", [1, 2, 3, 4, 5, 6])]
+)
+def test_each_agent_plays_its_groups_actor_with_kinds_of_unequal_size_in_any_order(sharing, expected):
+    env = jsh.make(height=5, width=6, agent_config=[{"kind": kind} for kind in "CABCAC"], vision_radius=1)
+    learner = untrained(env, parameter_sharing=sharing)
+    learner.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(1 + jnp.arange(max(expected)), 9)
+    assert learner.policy(KEY, env, env.reset(KEY)[0]).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("reward", "expected"), [("own", [6, 0, 3, 0]), ("kind", [3, 3, 3, 0]), ("all", [3, 3, 3, 0])]
+)
+def test_a_mean_reward_counts_the_removed_but_not_the_unspawned(reward, expected):
+    env = jsh.make(map=["P.PP"], agent_config=[{"kind": kind} for kind in "AABB"], num_agents_to_spawn=3)
+    agents = [{"row": 0, "col": 0}, {"row": None, "col": None}, {"row": 0, "col": 2}]
+    state = env.from_dict(
+        {"grid": ["...."], "agents": [*(each | {"facing": "east"} for each in agents), None]}
+    )
+    assert (
+        learning_reward(reward, Turn(env, state, None, jnp.array([6.0, 0, 3, 0]), None)).tolist() == expected
+    )
+    paid = learning_reward(reward, Turn(env, state, None, jnp.array([0.0, 0, 9, 0]), None))
+    assert paid.tolist() == ([3, 3, 3, 0] if reward == "all" else [0, 0, 9, 0])
+
+
+def test_agents_learn_from_the_users_reward_but_reports_give_the_games():
+    scene = still_scene(max_turns=2)
+    _, rollout = rollout_of(scene, untrained(scene.env, reward=lambda turn: 100 + turn.returns))
+    assert rollout.reward[:3, 0].tolist() == [[1, 1.5, 0], [1, 1.5, 0], [1, 1, 1]]  # In units of a stag.
+    assert rollout.standing.outcome.mean_return[1, 0] == 25
+    with pytest.raises(ValueError, match="reward must return a number for each agent"):
+        rollout_of(scene, untrained(scene.env, reward=lambda turn: turn.reward.sum()))
+
+
+def test_the_manuals_inequity_aversion_adds_up_to_the_utility_of_the_returns():
+    page = ROOT / "docs" / "training.md"
+    (block,) = (block for block in python_blocks(page) if "def inequity_averse" in block)
+    averse = execute(page, ["import jax.numpy as jnp", block])["inequity_averse"]
+    state, returns = Scene("^^").state, jnp.array([[50.0, 0, 0], [50, 30, 0]])
+    rewards = jnp.diff(returns, axis=0, prepend=0)
+    paid = [
+        averse(Turn(None, state, None, *turn))[:2].tolist() for turn in zip(rewards, returns, strict=True)
+    ]
+    assert paid == [[37.5, -25], [7.5, 45]]  # In all, 50 - 20 / 4 and 30 - 20 / 2.
+
+
+class EveryOtherTurn:
+    def initial_memory(self, env):
+        return 1
+
+    def act(self, key, env, state, memory):
+        return jnp.full(env.num_agents, TURN_LEFT * memory), 1 - memory
+
+
+def test_a_partner_holds_its_seat_with_its_own_memory_and_teaches_nobody():
+    scene = Scene("^^^", max_turns=3)
+    _, rollout = rollout_of(scene, untrained(scene.env, partners={1: EveryOtherTurn()}))
+    assert rollout.choices.action[:, 0, 1].tolist() == [TURN_LEFT, 0, TURN_LEFT, TURN_LEFT]
+    assert (
+        rollout.choices.active[0, 0].tolist() == rollout.choices.spawned[0, 0].tolist() == [True, False, True]
+    )
+
+
+def test_memory_is_wiped_at_an_episodes_first_observation_and_no_later():
+    scene = Scene("^1^", agents=[{}, AWAY])
+    policy = untrained(scene.env, net_architecture="gru").policy
+    blank = policy.initial_memory(scene.env)
+    full = jax.tree.map(jnp.ones_like, blank)
+    chex.assert_trees_all_equal(*(policy.act(KEY, scene.env, scene.state, each) for each in (blank, full)))
+    later = scene.wait(1).state
+    one, other = (policy.act(KEY, scene.env, later, each)[1].actor for each in (blank, full))
+    assert (pick(one, 0) != pick(other, 0)).all()
+    assert (pick(one, 1) != pick(other, 1)).all()  # It is removed, and still remembers.
+    with pytest.raises(TypeError, match="has a memory"):
+        policy(KEY, scene.env, later)

@@ -1,0 +1,89 @@
+"""Checks that need four devices. `test_devices.py` runs them in a process that simulates those."""
+
+import sys
+
+import chex
+import jax
+import jax.export
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+from jax.sharding import PartitionSpec
+
+import jaxstaghunt as jsh
+from jaxstaghunt import mappo
+from jaxstaghunt.mappo.batches import batch_of
+from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.mappo.minibatches import block_of, seated_blocks
+from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradients, scaled
+from jaxstaghunt.training import sharding
+from jaxstaghunt.training.groups import Seating
+from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.sharding import AXIS, REPLICATED
+from jaxstaghunt.training.updates import advance, begin
+from tests.scenes import KEY, Scene, pick
+from tests.toys import FULL, FULL_GAME, episodes_at, rollout_of, untrained
+
+
+def gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents():
+    scene = Scene("^2^ .1^")
+    env, learner = scene.env, untrained(scene.env, num_envs=8, num_devices=1)
+    first, (_, rollout) = episodes_at(learner.experiment, scene.state), rollout_of(scene, learner)
+    advantages = jax.random.normal(KEY, (4, 8, 3)) + jnp.arange(8)[:, None]  # Their mean differs by device.
+    batch, weights, ids = batch_of(first, rollout, advantages), learner.weights, np.zeros(3, int)
+    counts = (jnp.arange(24) < jnp.array([0, 1, 7, 24])[:, None]).reshape(8, 4, 3).swapaxes(0, 1)
+    batch = batch._replace(choices=batch.choices._replace(active=counts, spawned=counts[:, ::-1]))
+
+    def gradients(num_devices):
+        config = learner.config
+
+        def both(batch):
+            steps = jnp.arange(32 // num_devices)[:, None]
+            everything = (
+                scaled(ids, weights, batch),
+                seated_blocks(Seating(ids, 3), batch.choices.spawned.reshape(-1, 1, 3), steps),
+            )
+            return [
+                mean_gradients(env, config, loss, params, *everything)[0][0]
+                for loss, params in ((actor_loss, weights.actor), (critic_loss, weights.critic))
+            ]
+
+        return jax.device_get(
+            jax.jit(sharding.on_each_device(num_devices, both, PartitionSpec(None, AXIS), REPLICATED))(batch)
+        )
+
+    def plain_mean(critic):
+        block = block_of(batch, jnp.arange(32)[:, None], jnp.arange(3), jnp.zeros(1, bool))
+        return critic_loss(env, learner.config, critic, block)[0].mean
+
+    one, plain = gradients(1), jax.jit(jax.grad(plain_mean))(pick(weights.critic, 0))
+    assert min(abs(part).max() for part in one) > 0.01
+    chex.assert_trees_all_close(gradients(4), one, rtol=1e-4, atol=1e-6)
+    chex.assert_trees_all_close(one[1], ravel_pytree(plain)[0], rtol=1e-4, atol=1e-6)
+
+
+def the_sharded_update_lowers_for_cuda_and_tpu():
+    env = jsh.make(**FULL_GAME)
+    experiment = make_experiment(MAPPO, env, FULL)
+    exported = jax.export.export(jax.jit(advance), platforms=["cuda", "tpu"])(
+        experiment, jax.eval_shape(begin, experiment, KEY)
+    )
+    assert exported.nr_devices == 4
+    assert "all_reduce" in exported.mlir_module()
+
+
+def a_batch_that_does_not_divide_is_refused():
+    for options, message in [
+        ({"num_envs": 6}, "among 4 devices"),
+        ({"num_envs": 4}, "num_envs / 4 devices = 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mappo.train(jsh.make(**FULL_GAME), **FULL | options)
+
+
+if __name__ == "__main__":
+    gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents()
+    the_sharded_update_lowers_for_cuda_and_tpu()
+    a_batch_that_does_not_divide_is_refused()
+    mappo.sweep(jsh.make(**FULL_GAME), {}, seeds=[0, 1], out=sys.argv[1], **FULL)

@@ -1,0 +1,85 @@
+"""Several devices and several processes learn what one does."""
+
+import json
+import shutil
+import socket
+
+import chex
+import jax
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt import mappo
+from jaxstaghunt.runs import checkpoints
+from tests.toys import FULL, FULL_GAME, finished, learning, spawn
+
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the other processes run on the CPU")
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return mappo.train(jsh.make(**FULL_GAME), **FULL)
+
+
+def assert_same_to_rounding(run, alone):
+    chex.assert_trees_all_close(run.policy.weights, alone.policy.weights, atol=1e-4)
+    assert learning(run.metrics) == [pytest.approx(row, abs=1e-3) for row in learning(alone.metrics)]
+
+
+def test_four_devices_and_then_their_policy_on_one(tmp_path, alone):
+    finished(spawn("-m", "tests.runs.four_devices", tmp_path, devices=4))
+    assert json.loads((tmp_path / "run-000" / "run.json").read_text())["devices_found"] == 4
+    assert_same_to_rounding(mappo.load(tmp_path / "run-000"), alone)
+
+
+def two_processes(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    command = (
+        "-m",
+        "jaxstaghunt",
+        "train",
+        "--json",
+        "--no-pictures",
+        "--coordinator",
+        address,
+        "--num-processes",
+        2,
+        *arguments,
+    )
+    return [
+        spawn(*command, "--process-id", index, JAX_COORDINATOR_BIND_ADDRESS=address) for index in range(2)
+    ]
+
+
+def outputs(processes, code=0):
+    try:
+        return [finished(process, code) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def test_two_processes_train_together_checkpoint_and_resume(tmp_path, alone):
+    config, folder = tmp_path / "config.json", tmp_path / "run"
+    config.write_text(json.dumps(FULL_GAME | FULL | {"checkpoint_every": 192, "out": str(folder)}))
+    first, second = outputs(two_processes("--config", config))
+    assert (json.loads(first[0])["steps"], second[0]) == (320, "")
+    assert checkpoints.steps_saved(folder) == [320, 192]
+    together = mappo.load(folder)
+    assert_same_to_rounding(together, alone)
+
+    first, second = outputs(two_processes("--config", config), code=2)
+    assert "never overwritten" in first[1]
+    assert "another process of this run has failed" in second[1]
+
+    (folder / "weights.npz").unlink()
+    shutil.rmtree(folder / "checkpoints" / "320")
+    assert_same_to_rounding(mappo.resume(shutil.copytree(folder, tmp_path / "on one")), alone)
+    outputs(two_processes("--resume", folder))
+    resumed = mappo.load(folder)
+    chex.assert_trees_all_equal(resumed.policy, together.policy)
+    assert (resumed.metrics[:6], learning(resumed.metrics)) == (
+        together.metrics[:6],
+        learning(together.metrics),
+    )

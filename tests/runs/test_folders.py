@@ -1,0 +1,210 @@
+"""Run folders: what they hold, and what can be loaded from them."""
+
+import dataclasses
+import json
+import shutil
+
+import chex
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt import mappo
+from jaxstaghunt.observations.onehot import OneHot
+from jaxstaghunt.policies import random_policy
+from tests.scenes import pick
+from tests.toys import BRIEF, learning
+
+GAME = {"map": ["P.1.", ".2.P"], "vision_radius": 1, "max_turns": 5}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "a run"
+    return folder, mappo.train(
+        jsh.make(**GAME), seed=3, out=folder, keep_weights_every=40, tensorboard=True, **BRIEF
+    )
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained[0], tmp_path / "moved")
+
+
+def test_a_run_comes_back_whole_from_a_moved_folder(trained, folder):
+    run, loaded = trained[1], mappo.load(folder)
+    chex.assert_trees_all_equal((loaded.env, loaded.policy), (run.env, run.policy), strict=True)
+    assert loaded.metrics == run.metrics
+
+
+def test_a_run_opens_where_its_id_is_not_registered(trained, folder):
+    edit("StagHunt-v0", "Theirs-v0")(folder / "run.json")
+    env = mappo.load(folder).env
+    assert (env.id, env.params) == ("Theirs-v0", trained[1].env.params)
+
+
+def test_the_format(folder):
+    record = json.loads((folder / "run.json").read_text())
+    names = sorted(path.name for path in folder.glob("[!.]*"))
+    assert names == [
+        "checkpoints",
+        "earlier_weights",
+        "metrics.jsonl",
+        "run.json",
+        "tensorboard",
+        "weights.npz",
+    ]
+    assert (record["format_version"], record["env"], record["seed"]) == (1, "StagHunt-v0", 3)
+    assert (record["params"]["map"], record["params"]["punish_cost"]) == (GAME["map"], 0.1)
+    assert (record["hyperparameters"]["learning_rate"], record["versions"]["jax"]) == (0.002, jax.__version__)
+    with np.load(folder / "weights.npz") as weights:
+        assert weights["actor/output/kernel"].shape == (2, 8, 9)
+
+
+def test_tensorboard_gets_every_row(trained):
+    from tensorboardX.proto.event_pb2 import Event
+
+    (path,), entropies = (trained[0] / "tensorboard").iterdir(), {}
+    data = path.read_bytes()
+    while data:  # A record is its length, a checksum, the event, and a checksum.
+        end = 12 + int.from_bytes(data[:8], "little")
+        event, data = Event.FromString(data[12:end]), data[end + 4 :]
+        if [value.tag for value in event.summary.value] == ["entropy"]:
+            entropies[event.step] = event.summary.value[0].simple_value
+    assert entropies == pytest.approx({row["steps"]: row["entropy"] for row in trained[1].metrics})
+
+
+def test_earlier_weights_are_kept_at_whole_updates(trained, folder):
+    earlier = mappo.load(folder, steps=64)
+    assert earlier.metrics == trained[1].metrics[:2]
+    assert (earlier.policy.weights.actor["bias"] != trained[1].policy.weights.actor["bias"]).any()
+    with pytest.raises(ValueError, match=r"kept no weights at 40 steps.*\[64\]"):
+        mappo.load(folder, steps=40)
+
+
+def test_an_unfinished_run_loads_from_its_checkpoint_with_a_warning(trained, folder):
+    (folder / "weights.npz").unlink()
+    with pytest.warns(UserWarning, match="has not finished training; these are its weights at 96 steps"):
+        chex.assert_trees_all_equal(mappo.load(folder).policy, trained[1].policy)
+    shutil.rmtree(folder / "checkpoints")
+    with pytest.raises(FileNotFoundError, match="has no weights yet"):
+        mappo.load(folder)
+
+
+def test_a_run_is_never_overwritten(folder):
+    shutil.rmtree(folder / "checkpoints")  # A finished run does not need them.
+    before = {path: path.read_bytes() for path in folder.glob("[!.]*.*")}
+    for out in (folder, folder / "run.json", folder / "earlier_weights"):
+        with pytest.raises(FileExistsError, match="never overwritten"):
+            mappo.train(jsh.make(**GAME), out=out, **BRIEF)
+    mappo.resume(folder)
+    assert {path: path.read_bytes() for path in folder.glob("[!.]*.*")} == before
+
+
+def edit(old, new):
+    return lambda path: path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("run.json", lambda path: path.unlink(), "is not a run folder"),
+        (
+            "run.json",
+            edit('"format_version": 1', '"format_version": 2'),
+            "format_version 2; this jaxstaghunt reads 1",
+        ),
+        ("run.json", edit("{", ""), "run.json is damaged"),
+        ("run.json", edit('"params"', '"x"'), "lacks 'params'"),
+        (
+            "run.json",
+            edit('"vision_radius": 1', '"vision_radius": 2'),
+            "does not fit the run's configuration",
+        ),
+        ("metrics.jsonl", edit("}", ""), "metrics.jsonl, row 1 is damaged"),
+        ("weights.npz", lambda path: path.write_bytes(path.read_bytes()[:500]), "weights.npz is damaged"),
+        ("weights.npz", lambda path: path.write_bytes(b""), "weights.npz is damaged"),
+        (
+            "weights.npz",
+            lambda path: np.savez(path, pickled=np.array([{}])),
+            "not an archive of plain arrays",
+        ),
+    ],
+)
+def test_damage_is_named(folder, name, damage, message):
+    damage(folder / name)
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        mappo.load(folder)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mine(OneHot):
+    pass
+
+
+def thrifty(turn):
+    return turn.reward - turn.events.costs
+
+
+def test_objects_of_the_users_own_are_recorded_by_name_only(tmp_path):
+    own = {"net_architecture": nn.Dense(4), "partners": {1: random_policy}}
+    env = jsh.make(map=GAME["map"], num_agents=2, observation=Mine(vision_radius=1))
+    run = mappo.train(env, out=tmp_path, reward=thrifty, **BRIEF | own | {"net_hidden_sizes": (64, 64)})
+    own["observation"] = env.encoder
+    for missing, name in {
+        "observation": "Mine",
+        "net_architecture": "Dense",
+        "partners": "random_policy",
+    }.items():
+        with pytest.raises(
+            ValueError, match=f"your own {missing}.*, {name}; in Python, pass it as {missing}="
+        ):
+            mappo.load(tmp_path, **own | {missing: None})
+    chex.assert_trees_all_equal(mappo.load(tmp_path, **own).policy.weights, run.policy.weights)
+    with pytest.warns(UserWarning, match="trained with the observation Mine, not OneHot"):
+        mappo.load(tmp_path, **own | {"observation": OneHot(vision_radius=1)})
+    with pytest.raises(ValueError, match=r"no partners\[0\] of your own"):
+        mappo.load(tmp_path, **own | {"partners": dict.fromkeys((0, 1), random_policy)})
+
+    (tmp_path / "weights.npz").unlink()
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(ValueError, match="your own reward, thrifty"):
+        mappo.resume(tmp_path, **own)
+    assert learning(mappo.resume(tmp_path, **own, reward=thrifty).metrics) == learning(run.metrics)
+
+
+class TestInitFrom:
+    FROZEN = BRIEF | {"learning_rate": 0}
+
+    def test_the_new_run_starts_from_the_weights_and_then_needs_no_other_folder(
+        self, trained, folder, tmp_path
+    ):
+        mappo.train(jsh.make(**GAME), init_from=folder, out=tmp_path / "new", **self.FROZEN)
+        for path in (folder, tmp_path / "new" / "checkpoints"):
+            shutil.rmtree(path)
+        (tmp_path / "new" / "weights.npz").unlink()
+        chex.assert_trees_all_equal(mappo.resume(tmp_path / "new").policy.weights, trained[1].policy.weights)
+
+    def test_separate_learners_get_copies_and_a_critic_that_does_not_fit_starts_afresh(self, trained):
+        env = jsh.make(**GAME | {"map": ["P.1.P"]})
+        with pytest.warns(UserWarning, match="the critic .* does not fit, at critic/global/kernel"):
+            run = mappo.train(env, init_from=trained[0], parameter_sharing="none", **self.FROZEN)
+        chex.assert_trees_all_equal(
+            run.policy.weights.actor, pick(trained[1].policy.weights.actor, np.array([0, 0, 1]))
+        )
+
+    @pytest.mark.parametrize(
+        ("params", "options", "message"),
+        [
+            ({"vision_radius": 2}, {}, "the actor .* does not fit"),
+            ({"observation": "tokens"}, {}, "trained on the observation onehot, not tokens"),
+            ({"num_agents": 2}, {}, "has 3 agents, and this game 2"),
+            ({}, {"parameter_sharing": "all"}, "had separate ones"),
+        ],
+    )
+    def test_weights_that_do_not_fit_are_refused(self, trained, tmp_path, params, options, message):
+        with pytest.raises(ValueError, match=message):
+            mappo.train(jsh.make(**GAME | params), init_from=trained[0], out=tmp_path, **BRIEF | options)
+        assert not list(tmp_path.iterdir())

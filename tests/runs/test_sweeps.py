@@ -1,0 +1,195 @@
+import csv
+import json
+import shutil
+import signal
+
+import chex
+import jax
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt import mappo
+from jaxstaghunt.analysis import evaluate
+from jaxstaghunt.files.writing import write_csv
+from jaxstaghunt.learners import LEARNERS
+from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.runs import footprint, loop, sweeps
+from jaxstaghunt.runs.members import batches, plan_members
+from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.updates import advance, begin
+from tests.scenes import KEY
+from tests.toys import BRIEF, SMALL, brief_run, learning
+
+ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
+VARY = {"stag_reward": [6, 100], "learning_rate": [0.01, 0.002]}
+
+
+def sweep(out, vary=VARY, **options):
+    """Eight members in batches of three, so that the last batch has a place to spare."""
+    budget = 3.5 * footprint.bytes_needed(make_experiment(MAPPO, ENV, BRIEF)) / 1e9
+    return mappo.sweep(ENV, vary, out=out, **BRIEF | {"seeds": [1, 0], "memory_budget": budget} | options)
+
+
+def planned(*arguments):
+    return plan_members(MAPPO, *arguments, Plugins())
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    return folder, sweep(folder)
+
+
+def test_a_member_is_an_ordinary_run_and_matches_the_same_run_made_alone(swept):
+    member, alone = mappo.load(swept[0] / "run-007"), brief_run()
+    chex.assert_trees_all_close(member.policy, alone.policy, atol=1e-5)
+    assert learning(member.metrics) == [pytest.approx(row, abs=1e-4) for row in learning(alone.metrics)]
+    assert swept[1][7]["mean_return"] == evaluate(member.env, member.policy, seed=0)["mean_return"]
+    first = mappo.load(swept[0] / "run-000")
+    alone = mappo.train(ENV.replace(stag_reward=6), seed=1, learning_rate=0.01, **BRIEF)
+    chex.assert_trees_all_close((first.env, first.policy), (alone.env, alone.policy), atol=1e-5)
+
+
+def test_the_csv_has_a_row_for_each_member(swept):
+    with (swept[0] / "results.csv").open() as file:
+        header, *rows = csv.reader(file)
+    assert header == [
+        "run",
+        "stag_reward",
+        "learning_rate",
+        "seed",
+        "status",
+        "steps",
+        "mean_return",
+        "stags",
+        "hares",
+    ]
+    assert rows[2][:6] == ["run-002", "6.0", "0.002", "1", "finished", "96"]
+    assert rows == [[str(value) for value in row.values()] for row in swept[1]]
+    assert len({row[6] for row in rows}) == 8
+
+
+def test_with_an_id_a_member_plays_what_make_gives_for_the_same_keywords():
+    vary = {"map": [None, ["P1P", "P.P"]], "num_agents": [3, 4], "observation": ["tokens"]}
+    plans = planned("StagHunt-v0", vary, [0], BRIEF | {"num_agents_to_spawn": 2, "vision_radius": 1})
+    params = [plan.experiment.env.params for plan in plans]
+    assert [each["resource_respawn"] for each in params] == ["elsewhere", "elsewhere", "in_place", "in_place"]
+    assert {(each["num_agents_to_spawn"], each["vision_radius"]) for each in params} == {(2, 1)}
+
+
+def test_with_an_env_a_varied_roster_keeps_its_number_of_spawned_agents():
+    roster = [{}, {"can_hunt": False}, {"kind": "B"}]
+    (plan,) = planned(jsh.make(), {"agent_config": [roster]}, [0], BRIEF)
+    assert (
+        plan.experiment.env.game.num_agents_to_spawn,
+        plan.experiment.env.game.agent_config.can_hunt.tolist(),
+    ) == (
+        2,
+        [True, False, True],
+    )
+
+
+def test_text_in_a_csv_stays_text(tmp_path):
+    write_csv(tmp_path / "table.csv", [{"a": "=1+1", "b": -1, "c": ["x", True], "d": None}])
+    assert (tmp_path / "table.csv").read_text() == 'a,b,c,d\n\'=1+1,-1,"[""x"", true]",\n'
+
+
+def test_swept_values_share_one_compilation_and_static_ones_get_one_each(tmp_path):
+    compiled = []
+
+    def listen(event, seconds, fun_name="", **_):
+        compiled.append(event.endswith("backend_compile_duration") and "advance_all" in fun_name)
+
+    loop.advance_all.clear_cache()
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    rows = sweep(tmp_path, VARY | {"epochs": [2, 1]})
+    assert (len(rows), sum(compiled)) == (16, 2)
+
+
+@pytest.mark.parametrize(("fit", "expected"), [(1, [1] * 8), (3, [3, 3, 2]), (5, [4, 4]), (100, [8])])
+def test_batches_fit_the_budget_and_are_as_even_as_can_be(fit, expected):
+    plans = planned(ENV, {}, range(8), BRIEF)
+    found = list(batches(plans, fit * footprint.bytes_needed(plans[0].experiment)))
+    assert [len(batch.members) for batch in found] == expected
+    assert {batch.width for batch in found} == {expected[0]}
+
+
+@pytest.mark.parametrize("architecture", ["gru", "convolutional"])
+def test_the_estimate_of_memory_covers_what_the_compiler_asks_for(architecture):
+    env = jsh.make("StagHunt-Pair-v0")
+    experiment = make_experiment(MAPPO, env, {"num_envs": 512, "net_architecture": architecture})
+    program = (
+        jax.jit(advance).lower(experiment, jax.eval_shape(begin, experiment, KEY)).compile().memory_analysis()
+    )
+    asked = program.temp_size_in_bytes + program.argument_size_in_bytes + program.output_size_in_bytes
+    assert asked < footprint.bytes_needed(experiment) < 4 * asked
+
+
+@pytest.mark.parametrize("by", ["the same call", "its folder"])
+def test_a_stopped_sweep_resumes_though_its_members_are_not_equally_far_on(swept, tmp_path, by):
+    def stop(member, row):
+        if (member, row["update"]) == (4, 1):
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(SystemExit, match="jaxstaghunt sweep --resume"):
+        sweep(tmp_path, on_update=stop)
+    shutil.rmtree(
+        tmp_path / "run-004" / "checkpoints"
+    )  # As a kill between two members' checkpoints leaves it.
+    shutil.rmtree(tmp_path / "run-007")
+    made = []
+    if by == "the same call":
+        rows = sweep(tmp_path, on_update=lambda member, row: made.append(member))
+    else:
+        rows = sweeps.start(
+            sweeps.stored(tmp_path, LEARNERS, None, None, Plugins()), lambda member, row: made.append(member)
+        )
+    assert [made.count(member) for member in range(8)] == [0, 0, 0, 1, 3, 1, 3, 3]
+    assert rows == swept[1]
+    for name in ("run-003", "run-004"):
+        resumed, straight = mappo.load(tmp_path / name), mappo.load(swept[0] / name)
+        chex.assert_trees_all_equal(resumed.policy, straight.policy)
+        assert learning(resumed.metrics) == learning(straight.metrics)
+
+
+def test_a_member_that_diverges_does_not_stop_the_others(swept, tmp_path, monkeypatch):
+    advance_all = loop.advance_all
+
+    def poisoned(experiments, trainings):
+        config = experiments.config.replace(discount=experiments.config.discount.at[1].set(float("nan")))
+        return advance_all(experiments.replace(config=config), trainings)
+
+    monkeypatch.setattr(loop, "advance_all", poisoned)
+    with pytest.warns(UserWarning, match="training diverged in update 1"):
+        rows = sweep(tmp_path)
+    assert [row["run"] for row in rows if row["status"] == "diverged"] == ["run-001", "run-004", "run-007"]
+    assert (rows[0], rows[1]["mean_return"]) == (swept[1][0], None)
+
+
+def test_another_sweep_in_the_same_folder_is_refused(swept):
+    before = json.loads((swept[0] / "sweep.json").read_text())
+    with pytest.raises(FileExistsError, match="holds a different sweep"):
+        sweep(swept[0], seeds=[1, 2])
+    assert json.loads((swept[0] / "sweep.json").read_text()) == before
+
+
+@pytest.mark.parametrize(
+    ("vary", "options", "message"),
+    [
+        ({"stag_rewrd": [1]}, {}, "did you mean 'stag_reward'"),
+        ({"map": [["P1P"]]}, {}, "give sweep an id and keywords"),
+        ({"stag_reward": 1}, {}, "must be a list"),
+        ({"stag_reward": []}, {}, "must be a list"),
+        ({"stag_health": [1, 0]}, {}, "stag_health must be"),
+        ({"stag_reward": [1, 1.0]}, {}, "members 0 and 2 would be recorded alike"),
+        ({}, {"seeds": [3, 3]}, "recorded alike"),
+        ({"num_envs": [8, 16]}, {}, "both varied and given one value"),
+        ({"stag_reward": [1]}, {"tasks": {"stag_reward": {"choice": [2]}}}, "tasks would override it"),
+        ({}, {"memory_budget": 1e-5}, "needs about .* GB, and memory_budget is 1e-05"),
+    ],
+)
+def test_a_bad_sweep_is_named_before_anything_is_written(tmp_path, vary, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        sweep(tmp_path / "sweep", vary, **options)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,110 @@
+"""Tiny games and settings. Tests that use the same ones share their compilations."""
+
+import functools
+import os
+import subprocess
+import sys
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+import jaxstaghunt as jsh
+from jaxstaghunt import mappo
+from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.mappo.models import values
+from jaxstaghunt.mappo.rollout import collect, observe, start
+from jaxstaghunt.training.groups import Seating
+from jaxstaghunt.training.indexing import take
+from jaxstaghunt.training.learner import Experiment, make_experiment
+from jaxstaghunt.training.policy import trained_policy
+from jaxstaghunt.training.updates import initial_weights
+from tests.manual import ROOT
+from tests.scenes import KEY
+
+SEED = jax.random.key_data(KEY)
+SMALL = {"height": 5, "width": 6, "vision_radius": 1, "max_turns": 5, "resource_density": 0.5}
+BRIEF = {"num_envs": 8, "rollout_length": 4, "minibatches": 2, "total_steps": 90, "net_hidden_sizes": (8,)}
+
+# A run that has every kind of thing to save: memory, a normaliser, tasks, removals and lists of attackers.
+FULL_GAME = SMALL | {"agent_health": 1, "respawn_lag": 2, "accurate_reward_allocation": True, "heal_delay": 3}
+FULL = BRIEF | {"total_steps": 320, "net_architecture": "gru", "normalise_values": True}
+FULL |= {"tasks": {"stag_reward": {"uniform": [5, 50]}}}
+
+
+@functools.cache
+def brief_run(**changes):
+    return mappo.train(jsh.make("StagHunt-Pair-v0", **SMALL), **BRIEF | changes)
+
+
+def seeds(*shape):
+    return jax.random.key_data(jax.random.split(KEY, shape))
+
+
+class Untrained(NamedTuple):
+    experiment: Experiment
+    weights: Any
+
+    @property
+    def config(self):
+        return self.experiment.config
+
+    @property
+    def policy(self):
+        return trained_policy(*self)
+
+
+def untrained(env, **options):
+    experiment = make_experiment(MAPPO, env, BRIEF | {"num_envs": 2} | options)
+    return Untrained(experiment, initial_weights(experiment, KEY))
+
+
+@jax.jit
+def episodes_at(experiment, state):
+    """Every environment in one state."""
+
+    def episode(number):
+        return start(experiment, SEED, 0.0, number)._replace(state=state)
+
+    return jax.vmap(episode)(jnp.arange(experiment.setup.num_envs))
+
+
+@jax.jit
+def values_in(experiment, weights, state):
+    episodes, blocks = episodes_at(experiment, state), Seating(experiment.groups, state.capacity).groups
+    return values(experiment, take(weights, blocks), observe(experiment, episodes), episodes.critic_memory)[
+        1
+    ][0]
+
+
+def rollout_of(scene, learner):
+    turn_seeds = seeds(learner.experiment.setup.rollout_length)
+    return jax.jit(collect)(*learner, turn_seeds, 0.0, episodes_at(learner.experiment, scene.state))
+
+
+def learning(rows):
+    """Rows of metrics without their times."""
+    return [{name: row[name] for name in row.keys() - {"seconds", "timestamp"}} for row in rows]
+
+
+def spawn(*arguments, devices=1, **variables):
+    """A real Python process on simulated CPU devices, with the suite's compilation cache."""
+    variables |= {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": str(devices),
+        "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
+    }
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)], cwd=ROOT, env=os.environ | variables, **pipes
+    )
+
+
+def finished(process, code=0):
+    """Its output, once it has ended as expected."""
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == code, out + err
+    return out, err
