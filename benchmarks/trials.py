@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxstaghunt.mappo.training import Training, begin
 from jaxtyping import PRNGKeyArray
 
 import jaxstaghunt as jsh

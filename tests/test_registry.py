@@ -223,3 +223,23 @@ def test_the_largest_roster_plays():
     state, timestep = env.step(KEY, env.reset(KEY)[0], [1] * 256)
     assert len(set(map(tuple, state.position.tolist()))) == 256
     assert timestep.observation[255, :524].nonzero()[0].tolist() == [9, 10 + 255, 10 + 257 + 255]
+
+
+@pytest.mark.parametrize(
+    ("id", "trained", "changes", "respawn"),
+    [
+        ("StagHunt-Pair-v0", {}, {"map": ["P1P"]}, "in_place"),
+        ("StagHunt-Teams-IndObs-v0", {"map": ["PP1PP"]}, {"map": None}, "elsewhere"),
+        ("StagHunt-Pair-v0", {"resource_respawn": "off"}, {"map": ["P1P"]}, "off"),
+        (
+            "StagHunt-Pair-v0",
+            {"map": ["P1P"], "resource_respawn": "elsewhere"},
+            {"map": ["P2.P"]},
+            "elsewhere",
+        ),
+        ("StagHunt-v0", {}, {"num_agents": 4}, "elsewhere"),
+    ],
+)
+def test_a_runs_game_with_changes_is_what_make_gives_for_the_same_keywords(id, trained, changes, respawn):
+    params = remake(jsh.make(id, **trained), None, changes).params
+    assert (params, params["resource_respawn"]) == (jsh.make(id, **trained | changes).params, respawn)

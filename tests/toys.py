@@ -1,6 +1,7 @@
 """Tiny games and settings. Tests that use the same ones share their compilations."""
 
 import functools
+import json
 import os
 import subprocess
 import sys
@@ -25,6 +26,9 @@ from tests.scenes import KEY
 SEED = jax.random.key_data(KEY)
 SMALL = {"height": 5, "width": 6, "vision_radius": 1, "max_turns": 5, "resource_density": 0.5}
 BRIEF = {"num_envs": 8, "rollout_length": 4, "minibatches": 2, "total_steps": 90, "net_hidden_sizes": (8,)}
+BRIEF_FLAGS = "--env StagHunt-Pair-v0 " + " ".join(
+    f"--{name} {json.dumps(value)}" for name, value in (SMALL | BRIEF).items()
+)
 
 # A run that has every kind of thing to save: memory, a normaliser, tasks, removals and lists of attackers.
 FULL_GAME = SMALL | {"agent_health": 1, "respawn_lag": 2, "accurate_reward_allocation": True, "heal_delay": 3}

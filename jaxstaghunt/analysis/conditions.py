@@ -132,7 +132,8 @@ def _names(found: Mapping[Path, Record], conditions: list[Row], is_one_sweep: bo
     distinct, folders = _distinct(keys), list(found)
 
     def label(name: str | None, condition: Row) -> str:
-        telling = differing(each for other, each in distinct if name in (other, None))
+        namesakes = [each for other, each in distinct if other == name]
+        telling = differing(namesakes if name or len(namesakes) > 1 else conditions)
         words = ", ".join(f"{setting} {brief(condition[setting])}" for setting in telling)
         if name and words and not is_one_sweep:
             warnings.warn(

@@ -19,9 +19,9 @@ from jaxstaghunt.runs.plans import OF_RUN
 from jaxstaghunt.training.learner import PRESET, Learner
 
 SETTINGS: flags.Flags = {
-    "preset": PRESET,
-    **options_of(Saving),
     **{name: field for learner in LEARNERS.values() for name, field in learner.options.items()},
+    **options_of(Saving),
+    "preset": PRESET,
 }
 PROCESSES: flags.Flags = {
     "coordinator": option(None, text, "HOST:PORT of process 0, to train over several processes"),

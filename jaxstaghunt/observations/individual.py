@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt.game import cells
 from jaxstaghunt.game.constants import MAX_HEALTH
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State

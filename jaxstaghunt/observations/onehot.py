@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt.game import cells, layout
+from jaxstaghunt.game import layout
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.tuning import materialised

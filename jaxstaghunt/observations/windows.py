@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt.game import cells, geometry
+from jaxstaghunt.game import geometry
 from jaxstaghunt.game.constants import HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State

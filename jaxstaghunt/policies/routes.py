@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt.game import cells
 from jaxstaghunt.game.actions import QUARTER_TURNS
 from jaxstaghunt.game.beams import Shape
 from jaxstaghunt.game.constants import WALL, Action

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt.game import beams, cells, geometry
+from jaxstaghunt.game import beams, geometry
 from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State

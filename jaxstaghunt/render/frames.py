@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from jaxstaghunt.env import Env, check_state
-from jaxstaghunt.game import cells
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain

@@ -221,7 +221,8 @@ def unwrapped(own: Any) -> Any:
         return getattr(own, "__self__", own) if getattr(own, "__name__", "") == "act" else own
     if isinstance(own, functools.partial) and not own.args and not own.keywords:
         return unwrapped(own.func)
-    return unwrapped(own.__wrapped__) if _is_library(own) and hasattr(own, "__wrapped__") else own
+    inner = getattr(own, "__wrapped__", None) or getattr(own, "fun", None) if _is_library(own) else None
+    return unwrapped(inner) if callable(inner) else own
 
 
 def _qualified_name(own: Any) -> str:

@@ -131,6 +131,8 @@ def _arguments(words: str) -> tuple[list, dict[str, Any]]:
     """Only literals are read, and nothing is run."""
     try:
         call: Any = ast.parse("f(" + words.partition("(")[2], mode="eval").body
+        if not isinstance(call.func, ast.Name):
+            raise SyntaxError
         keywords = {each.arg: _frozen(ast.literal_eval(each.value)) for each in call.keywords}
         return [_frozen(ast.literal_eval(each)) for each in call.args], keywords
     except (SyntaxError, ValueError, AttributeError, RecursionError):

@@ -8,6 +8,7 @@ from jaxstaghunt.options import take
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.policies.rollouts import episode_keys, play_episodes
+from jaxstaghunt.sums import Sum
 from tests.scenes import ATTACK, KEY, Scene, assert_uniform
 
 
@@ -56,3 +57,19 @@ def test_the_random_policy_is_uniform_over_the_allowed_actions():
 def test_one_episode_has_no_interval():
     with pytest.raises(ValueError, match="episodes must be a whole number from 2"):
         evaluate(jsh.make(), episodes=1)
+
+
+def test_a_million_small_costs_add_up():
+    env = jsh.make(map=["P"], num_agents=1, attack_cost=0.1, attack_cooldown=0, max_turns=20_000)
+    returns = Sum.of_nothing(0.0)
+    assert jax.lax.fori_loop(0, 10**6, lambda _, total: total.plus(-0.1), returns).total == -100_000
+    report = evaluate(env, always_attack, episodes=2)
+    outcome = play_episodes(env, as_policy(always_attack), episode_keys(0, 2))
+    assert (report["mean_return"], report["costs"], outcome.mean_return[0]) == (-2000, 2000, -2000)
+
+
+def test_a_seed_gives_the_same_episodes_under_any_default_generator():
+    env = jsh.make(map=["P"], num_agents=1, attack_cost=1, max_turns=9, random_max_turns=True)
+    usual = evaluate(env, episodes=8)
+    with jax.default_prng_impl("rbg"):
+        assert evaluate(env, episodes=8) == usual

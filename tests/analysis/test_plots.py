@@ -107,3 +107,11 @@ def test_probes_over_training_follow_the_stag():
 def test_an_empty_table_is_refused():
     with pytest.raises(ValueError, match="nothing to plot"):
         plots.learning_curves([])
+
+
+def test_the_band_of_a_count_stays_above_zero():
+    rows = [
+        {"run": seed, "seed": seed, "steps": steps, "stags": 12 * seed} for seed in (0, 1) for steps in (1, 2)
+    ]
+    (band,) = plots.learning_curves(rows, "stags").axes[0].collections
+    assert band.get_paths()[0].vertices[:, 1].min() == 0

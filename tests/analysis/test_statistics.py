@@ -7,8 +7,11 @@ from scipy import stats
 from jaxstaghunt.analysis import summarise
 from jaxstaghunt.analysis.metrics import equality
 from jaxstaghunt.analysis.statistics import (
+    difference_with_interval,
     interquartile_mean_with_interval,
     mean_with_interval,
+    means,
+    share_difference_with_interval,
     share_with_interval,
 )
 
@@ -78,3 +81,36 @@ def test_equality_is_the_formula_in_the_manual(returns):
     expected = 1 - gaps / (2 * len(returns) * sum(map(abs, returns)))
     assert equality(np.array([returns])) == pytest.approx([expected])
     assert 0 < expected <= 1
+
+
+def test_an_interval_keeps_within_what_is_possible():
+    rows = [dict.fromkeys(("stags", "probability", "mean_return", "gap"), value) for value in (0.05, 0.95)]
+    intervals = {name: summarise(rows, name)[0]["mean_interval"] for name in rows[0]}
+    wide = pytest.approx(6.2178, abs=1e-4)
+    assert (intervals["stags"], intervals["probability"]) == ([0, wide], [0, 1])
+    assert intervals["mean_return"] == intervals["gap"] == [pytest.approx(-5.2178, abs=1e-4), wide]
+    assert summarise(rows, "gap", bounds=[-1, 1])[0]["interquartile_mean_interval"] == [-1, 1]
+    assert means({"hares": [0, 0, 3]})["hares_interval"][0] == 0
+    assert means({"costs": [0, 0, -3]})["costs_interval"][0] < -3  # A cost may be set below 0.
+    with pytest.raises(ValueError, match=r"bounds must be \[low, high\], with every gap between"):
+        summarise(rows, "gap", bounds=[0, 0.5])
+
+
+def test_a_difference_has_welchs_interval():
+    first, second = [1, 2, 3, 4.5], [0, 10, 3]
+    expected = stats.ttest_ind(first, second, equal_var=False).confidence_interval()
+    assert difference_with_interval(first, second) == (
+        pytest.approx(-1.70833, abs=1e-5),
+        pytest.approx(list(expected)),
+    )
+    assert [difference_with_interval([3, 3], other) for other in ([1, 1], [1], [])] == [
+        (2, [2, 2]),
+        (2, None),
+        (None, None),
+    ]
+
+
+def test_a_difference_of_shares_has_newcombes_interval():
+    # 56 of 70 against 48 of 80 is the first example of Newcombe (1998).
+    difference, interval = share_difference_with_interval(np.arange(70) < 56, np.arange(80) < 48)
+    assert [difference, *interval] == pytest.approx([0.2, 0.0524, 0.3339], abs=1e-4)

@@ -106,7 +106,8 @@ def test_crossplay_refuses_runs_of_different_games_until_a_flag_decides(ask, com
     record = json.loads(Path("s/run-001/run.json").read_text())
     record["params"]["hidden_identity"] = ["id"]
     Path("s/run-001/run.json").write_text(json.dumps(record))
-    assert "hidden_identity [], but s/run-001 with ['id']" in command("crossplay s/run-000 s/run-001")[2]
+    assert len(ask("crossplay s/run-000 s/run-001 --episodes 8")["crossplay"]) == 4  # Each keeps its encoder.
+    assert "run-001 is not the run that sweep.json lists" in command("crossplay s")[2]
     assert (
         "s/run-000 cannot play this game: the run's agents are"
         in command("crossplay s/run-000 --env StagHunt-v0")[2]
@@ -180,6 +181,7 @@ LINES = {
     "dilemma": f"--cooperator s/run-000 --defector still {FEW}",
     "probe": f"s/run-000 --probes first_attack {FEW}",
     "crossplay": f"s/run-000 {FEW}",
+    "compare": f"s/run-000 s/run-001 {FEW}",
     "plot": f"s/run-000 --what occupancy {FEW}",
     "render": "s/run-000",
 }
@@ -188,6 +190,7 @@ VALUES = {
     "cooperator": "still", "defector": "s/run-000", "probes": "choice", "vary": "hare_reward=[9]",
     "over_training": "", "what": "punishment", "viewer": "0", "caption": "false", "tile": "8", "fps": "2",
     "env": "StagHunt-Pair-v0 --height 7 --width 9 --max-turns 8", "steps": "32",
+    "metric": "hares", "threshold": "1",
 }  # fmt: skip
 SPECIAL = {
     ("evaluate", "metric"): (f"s {FEW}", "hares"),
@@ -217,6 +220,6 @@ def test_every_flag_changes_the_result(ask, command, name):
     Path("c.yaml").write_text("seed: 5")
     kept = weights.read(path := Path("s/run-000/earlier_weights/32.npz"))
     weights.write(path, kept | {"actor/output/bias": kept["actor/output/bias"] + 9 * np.eye(9, dtype="f")[7]})
-    for flag in COMMANDS[name].FLAGS.keys() - {"players", "sources", *flags.ENVIRONMENT}:
+    for flag in COMMANDS[name].FLAGS.keys() - {"players", "sources", "folders", "plugin", *flags.ENVIRONMENT}:
         line, value = SPECIAL.get((name, flag)) or (LINES[name], VALUES[flag])
         assert result(line) != result(f"{line} {spelled(flag)} {value}"), flag

@@ -98,6 +98,9 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         rows[0]["mean_return"] == json.loads(command("evaluate s/run-000 --seed 2 --json")[1])["mean_return"]
     )
     assert len((Path("s") / "results.csv").read_text().splitlines()) == 5
+    Path("s/run-000/metrics.jsonl").unlink()
+    code, out, err = command("train --resume s/run-000 --json")
+    assert (code, json.loads(out)["steps"], "has only 0 of its 4 rows" in err) == (0, 128, True)
 
 
 @pytest.mark.parametrize(

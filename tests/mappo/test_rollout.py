@@ -8,10 +8,11 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt.mappo.batches import advantages_of
+from jaxstaghunt.mappo.rollout import collect
 from jaxstaghunt.training.rewards import Turn, learning_reward
 from tests import toys
 from tests.manual import ROOT, execute, python_blocks
-from tests.scenes import KEY, TURN_LEFT, Scene, pick
+from tests.scenes import ATTACK, KEY, TURN_LEFT, Scene, pick
 from tests.toys import rollout_of, untrained
 
 MOVES = ["FORWARD", "BACKWARD", "STEP_LEFT", "STEP_RIGHT", "TURN_LEFT", "TURN_RIGHT"]
@@ -20,6 +21,10 @@ AWAY = {"row": None, "col": None, "pending_reward": 50}
 
 def values_in(scene, learner, **changes):
     return toys.values_in(*learner, scene.state.replace(**changes))
+
+
+def first_attacks(key, env, state):
+    return jnp.full(env.num_agents, ATTACK)
 
 
 def still_scene(**params):
@@ -177,3 +182,27 @@ def test_memory_is_wiped_at_an_episodes_first_observation_and_no_later():
     assert (pick(one, 1) != pick(other, 1)).all()  # It is removed, and still remembers.
     with pytest.raises(TypeError, match="has a memory"):
         policy(KEY, scene.env, later)
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_a_share_of_the_last_turn_counts_once(bootstrap):
+    scene = Scene("2. ^^", max_turns=1, hare_reward=100, attack_cooldown=0)
+    learner = untrained(scene.env, partners={0: first_attacks}, bootstrap_truncation=bootstrap)
+    learner.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(0, 9)
+    _, rollout = rollout_of(scene, learner)
+    assert rollout.standing.returns[0, 0].tolist() == [50, 50, 0]
+    assert rollout.reward[0, 0].tolist() == [0.5, 0 if bootstrap else 0.5, 0]
+    if bootstrap:  # From the state that a longer episode would have reached, with the share pending.
+        going_on = scene.env.step(KEY, scene.state.replace(length=jnp.int32(9)), jnp.array([ATTACK, 0, 0]))[0]
+        assert going_on.pending_reward.tolist() == [0, 50, 0]
+        np.testing.assert_allclose(rollout.value_after[0, 0], toys.values_in(*learner, going_on), atol=1e-6)
+
+
+def test_returns_in_training_do_not_drift():
+    scene = Scene("^", attack_cost=0.1, attack_cooldown=0, max_turns=10**6)
+    learner = untrained(scene.env, partners={0: first_attacks})
+    episodes = toys.episodes_at(learner.experiment, scene.state)
+    episodes = episodes._replace(returns=episodes.returns - 2**22)  # Here float32 has steps of 0.5.
+    for _ in range(5):
+        episodes, _ = jax.jit(collect)(*learner, toys.seeds(4), 0.0, episodes)
+    assert episodes.returns[0, 0] == -(2**22) - 2

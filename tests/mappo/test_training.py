@@ -10,6 +10,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt.game import dice
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot
 from jaxstaghunt.policies import random_policy
@@ -36,13 +37,36 @@ def test_train_is_learn_with_a_host_loop_and_learn_works_under_vmap():
     assert run.metrics[1]["mean_return"] == pytest.approx(metrics["mean_return"][1])
 
 
-def test_training_is_one_program_with_no_callback_and_no_key_used_twice():
+def test_training_is_one_program_with_no_callback():
     env = jsh.make(**FULL_GAME, random_max_turns=True)
     learn = jax.jit(lambda key: mappo.learn(env, key, **FULL, partners={1: random_policy})[1])
     exported = jax.export.export(learn, platforms=["cuda", "tpu"])(KEY)  # It refuses any host callback.
     assert exported.out_avals[0].shape == (10,)
-    with jax.debug_key_reuse(True):
-        jax.eval_shape(learn, KEY)
+
+
+def test_no_stream_of_dice_is_rolled_twice_and_no_key_is_made_twice(monkeypatch):
+    """JAX's own check of keys cannot see these, which are raw bits."""
+    rolled, keyed, threefry, wrap = [], [], dice._threefry, jax.random.wrap_key_data
+
+    def rolling(seed, stream, counts):
+        jax.debug.callback(lambda seed, stream: rolled.append((*seed.tolist(), int(stream))), seed, stream)
+        return threefry(seed, stream, counts)
+
+    def keying(seed, impl):
+        jax.debug.callback(lambda seed: keyed.append(tuple(seed.tolist())), seed)
+        return wrap(seed, impl=impl)
+
+    monkeypatch.setattr(dice, "_threefry", rolling)
+    monkeypatch.setattr(jax.random, "wrap_key_data", keying)
+    env = jsh.make(map=["P2.P"], num_agents=2, vision_radius=0, max_turns=3, random_max_turns=True)
+    options = {"partners": {1: random_policy}, "tasks": FULL["tasks"], "total_steps": 64}
+    episodes = 8 + int(mappo.learn(env, KEY, **BRIEF | options)[1]["episodes"].sum())
+    jax.effects_barrier()
+    # The start; each episode's task and reset; each step's actions and turn; each update and its 16 deals.
+    assert len(set(rolled)) == len(rolled) == 1 + 2 * episodes + 2 * 64 + 2 * (1 + 16)
+    # The weights; each episode's task and length; each step of the partner.
+    assert len(set(keyed)) == len(keyed) == 1 + 2 * episodes + 64
+    assert not set(keyed) & {stream[:2] for stream in rolled}
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,15 @@ def test_a_run_is_never_overwritten(folder):
     assert {path: path.read_bytes() for path in folder.glob("[!.]*.*")} == before
 
 
+def spoil(name, value):
+    def damage(path):
+        arrays = dict(np.load(path))
+        arrays[name][0, 0] = value
+        np.savez(path, **arrays)
+
+    return damage
+
+
 def edit(old, new):
     return lambda path: path.write_text(path.read_text().replace(old, new))
 
@@ -123,7 +132,8 @@ def edit(old, new):
             edit('"vision_radius": 1', '"vision_radius": 2'),
             "does not fit the run's configuration",
         ),
-        ("metrics.jsonl", edit("}", ""), "metrics.jsonl, row 1 is damaged"),
+        ("weights.npz", spoil("actor/bias", np.nan), "actor/bias holds NaN"),
+        ("weights.npz", spoil("critic/bias", np.inf), "critic/bias holds NaN or infinity"),
         ("weights.npz", lambda path: path.write_bytes(path.read_bytes()[:500]), "weights.npz is damaged"),
         ("weights.npz", lambda path: path.write_bytes(b""), "weights.npz is damaged"),
         (
@@ -148,23 +158,24 @@ def thrifty(turn):
     return turn.reward - turn.events.costs
 
 
-def test_objects_of_the_users_own_are_recorded_by_name_only(tmp_path):
+def test_objects_of_the_users_own_must_be_given_back_as_they_were(tmp_path):
     own = {"net_architecture": nn.Dense(4), "partners": {1: random_policy}}
     env = jsh.make(map=GAME["map"], num_agents=2, observation=Mine(vision_radius=1))
     run = mappo.train(env, out=tmp_path, reward=thrifty, **BRIEF | own | {"net_hidden_sizes": (64, 64)})
     own["observation"] = env.encoder
     for missing, name in {
-        "observation": "Mine",
-        "net_architecture": "Dense",
+        "observation": r"Mine\(vision_radius=1\)",
+        "net_architecture": r"Dense\(features=4\)",
         "partners": "random_policy",
     }.items():
         with pytest.raises(
-            ValueError, match=f"your own {missing}.*, {name}; in Python, pass it as {missing}="
+            ValueError, match=f"your own {missing}.*, {name}; .* in Python, pass it as {missing}="
         ):
             mappo.load(tmp_path, **own | {missing: None})
     chex.assert_trees_all_equal(mappo.load(tmp_path, **own).policy.weights, run.policy.weights)
-    with pytest.warns(UserWarning, match="trained with the observation Mine, not OneHot"):
-        mappo.load(tmp_path, **own | {"observation": OneHot(vision_radius=1)})
+    for other in (OneHot(vision_radius=1), Mine(vision_radius=1, rotate_view=True)):
+        with pytest.raises(ValueError, match=r"trained with the observation Mine\(vision_radius=1\), not "):
+            mappo.load(tmp_path, **own | {"observation": other})
     with pytest.raises(ValueError, match=r"no partners\[0\] of your own"):
         mappo.load(tmp_path, **own | {"partners": dict.fromkeys((0, 1), random_policy)})
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt.game import cells, geometry
+from jaxstaghunt.game import geometry
 from jaxstaghunt.game.constants import HARE, STAG
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import Events, State
