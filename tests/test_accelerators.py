@@ -71,13 +71,11 @@ def test_only_a_cpu_gets_the_scatter_that_stops_fusion():
 
 
 def assert_both_forms_agree(monkeypatch, work, **tolerance):
-    usual = work()
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
-    jax.clear_caches()
-    try:
+    usual, asked = work(), []
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: asked.append(1) or default())
+    with jax.default_matmul_precision("highest"):  # A CPU has no other, but JAX then traces everything anew.
         chex.assert_trees_all_close(work(), usual, **{"rtol": 0, "atol": 0} | tolerance)
-    finally:
-        jax.clear_caches()
+    assert asked
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from jaxstaghunt.game.spawning import place_agents
 from jaxstaghunt.game.state import State, empty_state
 
 
+@jax.jit
 def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:
     """Lay the terrain, spawn the agents, then scatter resources on the floor that is left.
 

@@ -17,6 +17,7 @@ from jaxstaghunt.game.world import age_cells, regrow_resources
 PerAgent = Int[Array, "N"]
 
 
+@jax.jit  # Every program that plays this game then shares one trace.
 def play_turn(
     game: Game, dice: Dice, state: State, actions: PerAgent, order: PerAgent | None = None
 ) -> tuple[State, Events]:

@@ -13,7 +13,7 @@ def attack(key, env, state):
     return jnp.full(env.num_agents, ATTACK)
 
 
-def test_scripted_players_find_a_stag_hunt_in_the_dilemma_game_and_none_without_stags_worth():
+def test_scripted_players_find_a_stag_hunt_in_the_dilemma_game_and_none_without_stags_worth(optimised):
     before = play_matches._cache_size()
     rows = analysis.dilemma_sweep(jsh.make("StagHunt-Dilemma-v0"), {"stag_reward": [12, 0, 100]}, episodes=96)
     assert play_matches._cache_size() == before + 1

@@ -40,7 +40,7 @@ def test_episodes_of_random_length_stop_at_their_own_ends():
     assert one["mean_return"] == pytest.approx(-5, abs=0.3)
 
 
-def test_uniformly_random_actions_get_about_five():
+def test_uniformly_random_actions_get_about_five(optimised):
     def any_action(key, env, state):
         return jax.random.randint(key, (2,), 0, 9)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from jaxstaghunt import mappo
 from jaxstaghunt.cli import output
 
 TRAIN = (
@@ -41,19 +40,6 @@ def test_train_then_evaluate_from_the_folder_alone(command, tmp_path):
         ("--out report.json", "never overwritten"),
     ]:
         assert message in command(f"evaluate moved {refused}")[2]
-
-
-@pytest.mark.parametrize("observation", ["individual", "team", "tokens", "board"])
-def test_each_encoder_trains_with_its_own_defaults(command, tmp_path, observation):
-    code, out, _ = command(
-        f"{TRAIN.replace('--vision-radius 1', '')} --observation {observation} --out run --json"
-    )
-    assert code == 0
-    record = json.loads((tmp_path / "run" / "run.json").read_text())
-    assert record["params"].get("vision_radius") == {"tokens": 5, "board": 4}.get(observation)
-    assert record["hyperparameters"]["bootstrap_truncation"] == (observation in ("individual", "team"))
-    assert json.loads(out)["hares"] > 0
-    assert mappo.load("run").env.params["observation"] == observation
 
 
 def test_train_prints_a_table_and_finds_a_new_folder_each_time(command, tmp_path):

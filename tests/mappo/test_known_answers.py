@@ -9,7 +9,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.analysis import evaluate
+from jaxstaghunt.analysis.evaluation import score
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.training.learner import make_experiment
 from tests.scenes import KEY, NOOP, PUNISH, TURN_LEFT
@@ -22,12 +22,15 @@ def first_value(env, policy, **options):
     return values_in(make_experiment(MAPPO, env, LONGER | options), policy.weights, env.reset(KEY)[0])[0]
 
 
-def test_two_hunters_learn_to_take_stags_together(training_seed):
+def test_two_hunters_learn_to_take_stags_together_as_users_compile_it(optimised, training_seed):
     env = jsh.make("StagHunt-Pair-v0", height=6, width=7, vision_radius=2, max_turns=20, stag_probability=1)
-    run = mappo.train(
-        env, seed=training_seed, total_steps=60_000, num_envs=64, rollout_length=16, net_hidden_sizes=[32]
+    options = {"total_steps": 60_000, "num_envs": 64, "rollout_length": 16, "net_hidden_sizes": [32]}
+    usual = {"xla_cpu_use_fusion_emitters": True} if jax.__version_info__ < (0, 11) else None
+    learn = jax.jit(lambda key: mappo.learn(env, key, **options)[0], compiler_options=usual)
+    trained, random = (
+        score(env, policy, seed=0) for policy in (learn(jax.random.key(training_seed)), "random")
     )
-    assert evaluate(env, run.policy)["stags"] > 10 * evaluate(env)["stags"] > 0
+    assert trained["stags"] > 10 * random["stags"] > 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,6 @@
 import dataclasses
+import functools
+import json
 
 import chex
 import flax.linen as nn
@@ -11,13 +13,17 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.game import dice
+from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot
+from jaxstaghunt.options import is_swept, options_of
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.training.learner import make_experiment
-from jaxstaghunt.training.updates import advance, begin
+from jaxstaghunt.training.updates import advance, begin, weight_shapes
 from tests.scenes import KEY, pick
 from tests.toys import BRIEF, FULL, FULL_GAME, SMALL, brief_run
+
+ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
 
 
 def test_train_is_learn_with_a_host_loop_and_learn_works_under_vmap():
@@ -129,13 +135,66 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", ["seed", *(name for name in MAPPO.options if name != "num_devices")])
-def test_every_hyperparameter_changes_what_is_learnt(name):
-    base = {"net_channels": CONVOLUTIONAL, "final_entropy_weight": LINEAR}.get(name, {})
-    usual = brief_run(**base)
-    changed = mappo.train(usual.env, **BRIEF | base | {name: CHANGES[name]})
-    biases = (run.policy.weights.actor["output"]["bias"][0] for run in (usual, changed))
-    assert not np.allclose(*biases, rtol=0, atol=1e-7)
+# A static option would cost a compilation, so it is checked on the weights' shapes or on the program.
+OF_SHAPES = [
+    "parameter_sharing", "critic", "tasks", "bootstrap_truncation", "net_architecture", "net_hidden_sizes",
+    "net_channels", "net_identity", "net_critic_view",
+]  # fmt: skip
+SWEPT = [name for name, field in options_of(Config).items() if is_swept(field)]
+
+
+def with_and_without(name):
+    base = BRIEF | {"net_channels": CONVOLUTIONAL, "final_entropy_weight": LINEAR}.get(name, {})
+    return base | {name: CHANGES[name]}, base
+
+
+@pytest.mark.parametrize("name", ["seed", *SWEPT])
+def test_every_swept_hyperparameter_changes_what_is_learnt(name):
+    runs = (mappo.train(ENV, **options) for options in with_and_without(name))
+    assert not np.allclose(
+        *(run.policy.weights.actor["output"]["bias"][0] for run in runs), rtol=0, atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("name", OF_SHAPES)
+def test_these_options_change_the_shapes_of_what_is_learnt(name):
+    changed, usual = (
+        weight_shapes(make_experiment(MAPPO, ENV, options)) for options in with_and_without(name)
+    )
+    assert changed != usual
+
+
+@functools.cache
+def program_of_the_weights(name=None):
+    """Lowering drops all that they do not depend on."""
+    experiment = make_experiment(MAPPO, ENV, with_and_without(name)[0] if name else BRIEF)
+    update = jax.jit(lambda *both: advance(*both)[0].learners.weights)
+    return update.lower(experiment, jax.eval_shape(begin, experiment, KEY)).as_text()
+
+
+@pytest.mark.parametrize("name", sorted(MAPPO.options.keys() - {*SWEPT, *OF_SHAPES, "num_devices"}))
+def test_every_other_option_changes_how_the_weights_are_computed(name):
+    assert program_of_the_weights(name) != program_of_the_weights()
+
+
+def test_an_option_without_effect_would_not_pass_for_one_with(monkeypatch):
+    monkeypatch.setitem(CHANGES, "num_devices", 1)
+    assert program_of_the_weights("num_devices") == program_of_the_weights()
+
+
+@pytest.mark.parametrize("observation", ["individual", "team", "tokens", "board"])
+def test_each_encoder_trains_with_its_own_defaults(tmp_path, observation):
+    env = jsh.make(
+        "StagHunt-Pair-v0", height=5, width=6, max_turns=4, resource_density=0.5, observation=observation
+    )
+    run = mappo.train(env, out=tmp_path, **BRIEF)
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert record["params"].get("vision_radius") == {"tokens": 5, "board": 4}.get(observation)
+    assert record["hyperparameters"]["bootstrap_truncation"] == (observation in ("individual", "team"))
+    assert sum(row["hares"] for row in run.metrics) > 0
+    loaded = mappo.load(tmp_path)
+    assert loaded.env.params["observation"] == observation
+    assert jax.eval_shape(loaded.policy, KEY, env, jax.eval_shape(env.reset, KEY)[0]).shape == (2,)
 
 
 def test_a_seed_repeats_exactly():

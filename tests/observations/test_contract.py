@@ -1,4 +1,4 @@
-"""What every encoder promises, checked on every id through crowded random play with removals."""
+"""What every encoder promises, checked on each geometry through crowded random play with removals."""
 
 import chex
 import jax
@@ -27,10 +27,16 @@ OPTIONS = [
     {"observation": "board", "vision_radius": 1},
     {"observation": "board", "vision_radius": None},
 ]
-# Ids that differ only in their encoder or their rewards are one case.
-GEOMETRIES = {jax.tree.structure(jsh.make(id).game): id for id in reversed(jsh.registered_ids())}
+# Every encoder meets the map of the Arena, and one open grid of an id's own.
+OPEN_GRIDS = {
+    "onehot": "StagHunt-v0",
+    "individual": "StagHunt-Teams-IndObs-v0",
+    "team": "StagHunt-Teams-IndObs-v0",
+    "tokens": "StagHunt-Pair-v0",
+    "board": "StagHunt-Pair-v0",
+}
 CASES = [("StagHunt-v0", CROWDED | options) for options in OPTIONS] + [
-    (id, {"observation": name}) for id in GEOMETRIES.values() for name in ENCODERS
+    (id, {"observation": name}) for name in ENCODERS for id in (OPEN_GRIDS[name], "StagHunt-Arena-v0")
 ]
 GLOBAL_KEYS = ("alive", "teammate", "enemies", "game_type", "can_hunt", "step_count")
 
@@ -57,6 +63,13 @@ def assert_within(batch, specs, arrays):
         assert ((spec.low <= values) & (values <= spec.high)).all()
 
     jax.tree.map(check, specs, arrays)
+
+
+def test_the_cases_cover_the_geometry_of_every_id():
+    geometries = [
+        {jax.tree.structure(jsh.make(id).game) for id in ids} for ids in (jsh.registered_ids(), dict(CASES))
+    ]
+    assert geometries[0] == geometries[1]
 
 
 def test_values_keep_to_their_specs(played):

@@ -1,7 +1,6 @@
 """Several devices and several processes learn what one does."""
 
 import json
-import shutil
 import socket
 
 import chex
@@ -35,26 +34,15 @@ def test_four_devices_and_then_their_policy_on_one(tmp_path, alone):
 def two_processes(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = (
-        "-m",
-        "jaxstaghunt",
-        "train",
-        "--json",
-        "--no-pictures",
-        "--coordinator",
-        address,
-        "--num-processes",
-        2,
-        *arguments,
-    )
+    command = "-m", "tests.runs.two_processes", *arguments, "--coordinator", address, "--num-processes", 2
     return [
         spawn(*command, "--process-id", index, JAX_COORDINATOR_BIND_ADDRESS=address) for index in range(2)
     ]
 
 
-def outputs(processes, code=0):
+def outputs(processes):
     try:
-        return [finished(process, code) for process in processes]
+        return [finished(process) for process in processes]
     finally:
         for process in processes:
             process.kill()
@@ -63,20 +51,16 @@ def outputs(processes, code=0):
 def test_two_processes_train_together_checkpoint_and_resume(tmp_path, alone):
     config, folder = tmp_path / "config.json", tmp_path / "run"
     config.write_text(json.dumps(FULL_GAME | FULL | {"checkpoint_every": 192, "out": str(folder)}))
-    first, second = outputs(two_processes("--config", config))
-    assert (json.loads(first[0])["steps"], second[0]) == (320, "")
-    assert checkpoints.steps_saved(folder) == [320, 192]
-    together = mappo.load(folder)
+    first, second = outputs(two_processes(config, folder))
+    assert ([json.loads(line)["steps"] for line in first[0].splitlines()], second[0]) == ([320, 320], "")
+    assert checkpoints.steps_saved(tmp_path / "run finished") == [320, 192]
+    together = mappo.load(tmp_path / "run finished")
     assert_same_to_rounding(together, alone)
 
-    first, second = outputs(two_processes("--config", config), code=2)
     assert "never overwritten" in first[1]
     assert "another process of this run has failed" in second[1]
 
-    (folder / "weights.npz").unlink()
-    shutil.rmtree(folder / "checkpoints" / "320")
-    assert_same_to_rounding(mappo.resume(shutil.copytree(folder, tmp_path / "on one")), alone)
-    outputs(two_processes("--resume", folder))
+    assert_same_to_rounding(mappo.resume(tmp_path / "run stopped"), alone)
     resumed = mappo.load(folder)
     chex.assert_trees_all_equal(resumed.policy, together.policy)
     assert (resumed.metrics[:6], learning(resumed.metrics)) == (

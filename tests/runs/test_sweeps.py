@@ -95,16 +95,10 @@ def test_text_in_a_csv_stays_text(tmp_path):
     assert (tmp_path / "table.csv").read_text() == 'a,b,c,d\n\'=1+1,-1,"[""x"", true]",\n'
 
 
-def test_swept_values_share_one_compilation_and_static_ones_get_one_each(tmp_path):
-    compiled = []
-
-    def listen(event, seconds, fun_name="", **_):
-        compiled.append(event.endswith("backend_compile_duration") and "advance_all" in fun_name)
-
-    loop.advance_all.clear_cache()
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    rows = sweep(tmp_path, VARY | {"epochs": [2, 1]})
-    assert (len(rows), sum(compiled)) == (16, 2)
+def test_swept_values_share_one_compilation_and_static_ones_get_one_each(swept, tmp_path):
+    before = loop.advance_all._cache_size()
+    rows = sweep(tmp_path, {"stag_reward": [1, 2], "learning_rate": [0.1, 0.2], "epochs": [2, 1]})
+    assert (len(rows), loop.advance_all._cache_size() - before) == (16, 1)  # `swept` compiled the other.
 
 
 @pytest.mark.parametrize(("fit", "expected"), [(1, [1] * 8), (3, [3, 3, 2]), (5, [4, 4]), (100, [8])])
