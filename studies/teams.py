@@ -2,19 +2,16 @@
 
 import itertools
 
-from scipy import stats
-
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import plots
+from jaxstaghunt.analysis.statistics import columns, difference_with_interval
 from studies.common import Row, each_seed, estimate, evaluated, print_table, trained
 
 BY = ["observation", "critic"]
 
 
 def difference(one: Row, other: Row) -> Row:
-    """With Welch's interval, since conditions need not vary alike."""
-    interval = stats.ttest_ind(one["values"], other["values"], equal_var=False).confidence_interval()
-    return {"gap": one["mean"] - other["mean"], "gap_interval": interval}
+    return columns("gap", difference_with_interval(one["values"], other["values"]))
 
 
 def print_conditions(returns: list[Row], rows: list[Row]) -> None:

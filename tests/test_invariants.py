@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.invariants import invariants
 from jaxstaghunt.game import cells
+from jaxstaghunt.game.constants import FLOOR, STAG, WALL
 from tests.scenes import ATTACK, NOOP, Scene
 
 check = jax.jit(invariants)
@@ -23,10 +24,10 @@ def changed(tree, name, index, value):
 
 
 FAULTS = {
-    "walls stay": ("after", "words", 3, cells.WALL),
-    "stags are conserved": ("after", "words", 3, cells.STAG),
-    "hares are conserved": ("after", "words", 12, cells.FLOOR),
-    "only living prey is wounded": ("after", "words", 2, cells.pack(cells.STAG, 2)),
+    "walls stay": ("after", "words", 3, WALL),
+    "stags are conserved": ("after", "words", 3, STAG),
+    "hares are conserved": ("after", "words", 12, FLOOR),
+    "only living prey is wounded": ("after", "words", 2, cells.pack(STAG, 2)),
     "the clock runs to the end": ("after", "turn", (), 2),
     "the roster stays": ("after", "spawned", 2, True),
     "no two share a cell": ("after", "cell", 1, 0),

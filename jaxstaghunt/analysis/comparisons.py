@@ -61,7 +61,7 @@ def evaluated(member: Member, env: Env, player: Player, **sampling: Any) -> Row:
 def compared(
     found: Sequence[Member], rows: Sequence[Row], metric: str, threshold: float | None
 ) -> dict[str, list[Row]]:
-    named = [{"name": member.name} | row for member, row in zip(found, rows, strict=True)]
+    named = [row | {"name": member.name} for member, row in zip(found, rows, strict=True)]
     by = list(dict.fromkeys(["name", *found[0].condition]))
     conditions = summarise(named, metric, by=by, threshold=threshold)
     differences = [_difference(later, earlier) for earlier, later in itertools.combinations(conditions, 2)]

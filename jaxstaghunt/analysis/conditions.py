@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import take
 from jaxstaghunt.runs import formats, weights
+from jaxstaghunt.runs.descriptions import brief, is_own
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.inheritance import origin_of
 from jaxstaghunt.runs.metrics import Row
-from jaxstaghunt.runs.objects import brief, is_own
 from jaxstaghunt.runs.records import settings_of
 from jaxstaghunt.runs.sweeps import read_member
 

@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
+from jaxstaghunt.runs.descriptions import brief, is_own
 from jaxstaghunt.runs.metrics import Row
-from jaxstaghunt.runs.objects import brief, is_own
 
 
 def printable(text: str) -> str:

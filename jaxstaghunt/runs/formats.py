@@ -94,12 +94,9 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     params["agent_config"] = _roster(params["agent_config"], path)
     config_type = getattr(learners.get(record["learner"]), "config_type", None)
     hyperparameters = filled(filled(record["hyperparameters"], Setup), config_type)
-    tasks: Any = hyperparameters["tasks"] or {}
-    if "agent_config" in tasks:
-        rosters = {
-            how: [_roster(each, path) for each in listed] for how, listed in tasks["agent_config"].items()
-        }
-        hyperparameters["tasks"] = tasks | {"agent_config": rosters}
+    if drawn := (hyperparameters["tasks"] or {}).get("agent_config"):
+        rosters = {how: [_roster(each, path) for each in listed] for how, listed in drawn.items()}
+        hyperparameters["tasks"] = hyperparameters["tasks"] | {"agent_config": rosters}
     record |= {
         "params": params,
         "hyperparameters": hyperparameters,

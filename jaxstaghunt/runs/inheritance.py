@@ -11,9 +11,9 @@ import numpy as np
 
 from jaxstaghunt.options import take
 from jaxstaghunt.runs import formats, weights
+from jaxstaghunt.runs.descriptions import is_own, short_name
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.loading import stored_weights
-from jaxstaghunt.runs.objects import is_own, short_name
 from jaxstaghunt.runs.plans import Plan
 from jaxstaghunt.runs.weights import Arrays, first_misfit, named, of_part
 from jaxstaghunt.training.groups import group_ids

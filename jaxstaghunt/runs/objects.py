@@ -3,6 +3,7 @@
 Its code is never stored. What a library defines is known by name, since its insides change with its version.
 """
 
+import argparse
 import dataclasses
 import dis
 import enum
@@ -16,14 +17,14 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 
 from jaxstaghunt.options import plain
 from jaxstaghunt.policies.interface import Adapted
+from jaxstaghunt.runs.descriptions import PYTHON, Description, brief
 from jaxstaghunt.training.policy import TrainedPolicy
-
-Description = dict[str, Any]
 
 LIBRARIES = {
     "jaxstaghunt",
@@ -34,16 +35,14 @@ LIBRARIES = {
     "chex",
     "numpy",
     "scipy",
-    *sys.stdlib_module_names,
-}
+} | sys.stdlib_module_names
 DATA = bool | int | float | str | tuple | list | dict | set | frozenset | np.ndarray | np.generic | jax.Array
-PYTHON = "{}.{}".format(*sys.version_info)  # Each compiles the same source to other code.
 LONGEST = 1000  # Characters of JSON. A longer setting is replaced by its digest.
 
 
 def describe(own: Any) -> Description:
-    reader = _Reader()
     own = unwrapped(own)
+    reader = _Reader(_qualified_name(own).partition(".")[0])
     return {
         "custom": _qualified_name(own),
         "settings": reader.settings(own),
@@ -51,57 +50,11 @@ def describe(own: Any) -> Description:
     }
 
 
-def is_own(value: Any) -> bool:
-    return isinstance(value, dict) and "custom" in value
-
-
-def short_name(description: Description) -> str:
-    return str(description["custom"]).rpartition(".")[2]
-
-
-def brief(value: Any) -> str:
-    """Any recorded value, for a label or a message."""
-    if is_own(value):
-        settings = ", ".join(f"{name}={brief(each)}" for name, each in value.get("settings", {}).items())
-        return short_name(value) + (f"({settings})" if settings else "")
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{name}: {brief(each)}" for name, each in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(brief, value)) + "]"
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return value if isinstance(value, str) else "none" if value is None else json.dumps(value)
-
-
-class Match(enum.IntEnum):
-    """How an object compares with a description."""
-
-    SAME = 0
-    UNKNOWN = 1  # The description has no settings, or its code is another Python's.
-    EDITED = 2  # Only the code has changed.
-    OTHER = 3
-
-
-def match(stored: Description, given: Description) -> Match:
-    """The module does not count where the code is the same: a script's `__main__` may return as a plugin."""
-    if "settings" not in stored:
-        is_named_alike = stored["custom"] in (short_name(given), "partial", "Partial")
-        return Match.UNKNOWN if is_named_alike else Match.OTHER
-    theirs, ours, has_same_code = stored["settings"], given["settings"], stored.get("code") == given["code"]
-    names = theirs.keys() | ours.keys() if has_same_code else theirs.keys() & ours.keys()
-    if short_name(stored) != short_name(given) or any(
-        theirs.get(at, ...) != ours.get(at, ...) for at in names
-    ):
-        return Match.OTHER
-    if has_same_code:
-        return Match.SAME
-    return Match.EDITED if str(stored.get("code")).startswith(f"{PYTHON}:") else Match.UNKNOWN
-
-
 class _Reader:
     """It walks all that an object refers to, and collects the user's code on its way."""
 
-    def __init__(self) -> None:
+    def __init__(self, package: str = "") -> None:
+        self._package = package  # Its code counts even if it has been installed.
         self.code: list[Any] = []
         self._open: list[int] = []  # What is being read, so that a cycle ends.
 
@@ -109,7 +62,7 @@ class _Reader:
         return {name: _shortened(self.value(value)) for name, value in self._parts(own).items()}
 
     def value(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray | np.generic | jax.Array):
+        if hasattr(value, "__array__") and not isinstance(value, type):
             return _of_array(value)
         if (
             value is None
@@ -125,6 +78,11 @@ class _Reader:
         result = self._of_compound(value)
         self._open.pop()
         return result
+
+    def _is_users(self, own: Any) -> bool:
+        module = _module_of(own)
+        is_installed = "-packages" in str(getattr(sys.modules.get(module), "__file__", ""))
+        return not _is_library(own) and (not is_installed or module.partition(".")[0] == self._package)
 
     def _of_compound(self, value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -160,13 +118,15 @@ class _Reader:
         closure = {
             name: cell.cell_contents for name, cell in cells if name != "__class__" and _is_filled(cell)
         }
-        if _is_library(function):
+        if not self._is_users(function):
             return closure
         if (code := _instructions(function.__code__, function.__doc__)) in self.code:
             return {**closure, **_defaults(function)}
         self.code.append(code)
         names = dict.fromkeys(_global_names(function.__code__))
         read = {name: function.__globals__[name] for name in names if name in function.__globals__}
+        for module in filter(self._is_users, filter(inspect.ismodule, list(read.values()))):
+            read |= {f"{module.__name__}.{at}": vars(module)[at] for at in code[1] if at in vars(module)}
         helpers = {name: value for name, value in read.items() if callable(value) or inspect.ismodule(value)}
         self.code.append(self.value(helpers))
         return {
@@ -178,14 +138,16 @@ class _Reader:
     def _of_class(self, kind: type) -> dict[str, Any]:
         """Its constants, and what its methods read."""
         parts: dict[str, Any] = {}
-        for base in (base for base in reversed(kind.__mro__) if not _is_library(base)):
+        for base in (base for base in reversed(kind.__mro__) if self._is_users(base)):
             for name, member in vars(base).items():
                 member = getattr(member, "fget", None) or getattr(member, "__func__", member)
                 is_generated = name.startswith("_") and (name.endswith("__") or hasattr(base, "_fields"))
                 if isinstance(member, DATA) and not is_generated and not _is_empty(member):
                     parts[name] = member
-                elif inspect.isfunction(member) and (not is_generated or name == "__call__"):
-                    parts |= {} if _is_library(method := unwrapped(member)) else self._of_function(method)
+                elif inspect.isfunction(member) and (
+                    not is_generated or name in ("__call__", "__post_init__")
+                ):
+                    parts |= self._parts(method) if self._is_users(method := unwrapped(member)) else {}
         return parts
 
 
@@ -196,16 +158,20 @@ def _attributes(own: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(own):
         bases = filter(dataclasses.is_dataclass, filter(_is_library, type(own).__mro__))
         inherited = [field for base in bases for field in dataclasses.fields(base)]
-        values = {
-            field: getattr(own, field.name) for field in dataclasses.fields(own) if field.name != "parent"
-        }
+        scope = "parent" if isinstance(own, nn.Module) else None
+        values = {field: getattr(own, field.name) for field in dataclasses.fields(own) if field.name != scope}
         return {
             field.name: value
             for field, value in values.items()
             if field not in inherited or _Reader().value(value) != _Reader().value(field.default)
         }
-    if _is_library(type(own)) and not callable(own) and not isinstance(own, types.SimpleNamespace):
-        return {} if " at 0x" in repr(own) else {"value": repr(own)}
+    is_opaque = _is_library(own) or not (hasattr(own, "__dict__") or hasattr(own, "__slots__"))
+    if (
+        is_opaque
+        and not isinstance(own, types.SimpleNamespace | argparse.Namespace)
+        and " at 0x" not in repr(own)
+    ):
+        return {"value": repr(own)}
     slots = {name: getattr(own, name, None) for name in getattr(own, "__slots__", ())}
     return {
         name: value
@@ -235,12 +201,16 @@ def _qualified_name(own: Any) -> str:
 
 
 def _is_library(own: Any) -> bool:
+    return _module_of(own).partition(".")[0] in LIBRARIES
+
+
+def _module_of(own: Any) -> str:
     """`functools.wraps` gives a wrapper another's `__module__`, but not its globals."""
     if isinstance(own, types.FunctionType):
-        module = own.__globals__.get("__name__")
-    else:
-        module = (own if isinstance(own, type) else type(own)).__module__
-    return str(module).partition(".")[0] in LIBRARIES
+        return str(own.__globals__.get("__name__"))
+    if inspect.ismodule(own):
+        return own.__name__
+    return str((own if isinstance(own, type) else type(own)).__module__)
 
 
 def _is_filled(cell: types.CellType) -> bool:
@@ -267,7 +237,11 @@ def _instructions(code: types.CodeType, docstring: str | None = None) -> Any:
             return _instructions(value)
         return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
 
-    return code.co_code, code.co_names, [constant(each) for each in code.co_consts if each is not docstring]
+    return (
+        code.co_code,
+        code.co_names,
+        [constant(None if each is docstring else each) for each in code.co_consts],
+    )
 
 
 def _global_names(code: types.CodeType) -> Iterator[str]:
@@ -278,11 +252,13 @@ def _global_names(code: types.CodeType) -> Iterator[str]:
 
 
 def _of_array(array: Any) -> Any:
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     array = np.asarray(array)
     if not array.ndim and array.dtype.kind in "biuf" and np.isfinite(array):
         return plain(array)
+    if array.dtype == object:
+        return repr(array.tolist())
     return f"{array.dtype}{list(array.shape)} {_digest(array.tobytes())}"
 
 

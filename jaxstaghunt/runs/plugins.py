@@ -14,8 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from jaxstaghunt.options import refuse_unknown
-from jaxstaghunt.runs import objects
-from jaxstaghunt.runs.objects import Description, Match
+from jaxstaghunt.runs import descriptions, objects
+from jaxstaghunt.runs.descriptions import Description, Match
 
 Source = str | os.PathLike | ModuleType
 
@@ -61,12 +61,12 @@ class Plugins:
         """The object that fits a description best, or None if none has its name."""
 
         def fit(own: Any) -> Match:
-            return objects.match(description, objects.describe(own))
+            return descriptions.match(description, objects.describe(own))
 
         return min(self._like(description), key=fit, default=None)
 
     def _like(self, description: Description) -> Iterator[Any]:
-        name = objects.short_name(description)
+        name = descriptions.short_name(description)
         for module in self._modules:
             yield from (own for own in module.values() if _is_named(own, name))
         with contextlib.suppress(ValueError, TypeError):
@@ -109,6 +109,8 @@ def _imported(source: Source) -> dict[str, Any]:
     path, is_file = Path(source), str(source).endswith(".py")
     if not (path.is_file() if is_file else all(map(str.isidentifier, str(source).split(".")))):
         raise FileNotFoundError(f"plugin {source} is neither a .py file nor the name of a module")
+    if is_file and path.stem in objects.LIBRARIES:
+        raise ValueError(f"plugin {source} has the name of a library; rename it")
     if (folder := str(path.absolute().parent)) not in sys.path:
         sys.path.append(folder)
     return (

@@ -13,9 +13,9 @@ from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options, take
 from jaxstaghunt.policies.interface import Adapted
 from jaxstaghunt.policies.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild
-from jaxstaghunt.runs import objects
+from jaxstaghunt.runs import descriptions, objects
+from jaxstaghunt.runs.descriptions import Match, brief, is_own
 from jaxstaghunt.runs.formats import FORMAT_VERSION, Learners, Record
-from jaxstaghunt.runs.objects import Match, brief, is_own
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.learner import Experiment, experiment_of
 from jaxstaghunt.training.tasks import plain_tasks
@@ -107,7 +107,7 @@ def difference(stored: Record, given: Record) -> str | None:
         for each in (stored, given)
     )
     for name, before, now in _pairs(theirs, ours):
-        found = objects.match(before, now) if is_own(before) and is_own(now) and before != now else None
+        found = descriptions.match(before, now) if is_own(before) and is_own(now) and before != now else None
         if found is Match.UNKNOWN:
             warnings.warn(
                 f"the {name} {brief(now)} is taken to be the same, though {UNVERIFIED}", stacklevel=2
@@ -143,7 +143,7 @@ def _check_given(folder: Path, name: str, stored: Any, given: Any, trains: bool)
         if given != stored:
             raise ValueError(f"{folder} was trained with no {name} of your own, so it takes none")
         return
-    found = objects.match(stored, given) if is_own(given) else Match.OTHER
+    found = descriptions.match(stored, given) if is_own(given) else Match.OTHER
     complaint = f"{folder} was trained with the {name} {brief(stored)}"
     if found is Match.OTHER and "settings" in stored:
         raise ValueError(f"{complaint}, not {brief(given)}")

@@ -99,6 +99,7 @@ def test_an_encoder_a_network_and_a_partner_come_back_through_the_plugin_alone(a
     [
         ("train --plugin nowhere.py", "plugin nowhere.py is neither a .py file nor"),
         ("train --plugin nowhere", "No module named 'nowhere'"),
+        ("train --plugin random.py", "has the name of a library"),
         ("train --plugin", "--plugin needs"),
         ("train --plugin mine.py --reward envius", "reward: unknown name 'envius'; did you mean 'envious'"),
         ("train --plugin mine.py --observation envious", "observation must be an Encoder"),
@@ -107,6 +108,7 @@ def test_an_encoder_a_network_and_a_partner_come_back_through_the_plugin_alone(a
     ],
 )
 def test_a_mistake_is_named(ask, command, line, message):
+    Path("random.py").touch()
     Path("c.yaml").write_text("plugin: mine.py")
     code, _, err = command(line)
     assert (code, message in err) == (2, True), err

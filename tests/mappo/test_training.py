@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 import json
+import re
 
 import chex
 import flax.linen as nn
@@ -166,10 +167,14 @@ def test_these_options_change_the_shapes_of_what_is_learnt(name):
 
 @functools.cache
 def program_of_the_weights(name=None):
-    """Lowering drops all that they do not depend on."""
+    """Its distinct lines, since JAX's caches decide how helpers are shared and numbered.
+
+    Lowering drops all that the weights do not depend on.
+    """
     experiment = make_experiment(MAPPO, ENV, with_and_without(name)[0] if name else BRIEF)
     update = jax.jit(lambda *both: advance(*both)[0].learners.weights)
-    return update.lower(experiment, jax.eval_shape(begin, experiment, KEY)).as_text()
+    text = update.lower(experiment, jax.eval_shape(begin, experiment, KEY)).as_text()
+    return set(re.sub(r"@\w+", "@", text).splitlines())
 
 
 @pytest.mark.parametrize("name", sorted(MAPPO.options.keys() - {*SWEPT, *OF_SHAPES, "num_devices"}))

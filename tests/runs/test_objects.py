@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import types
 from functools import partial
 
 import flax.linen as nn
@@ -9,11 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from rich.style import Style
 
 from jaxstaghunt.policies import from_observations
 from jaxstaghunt.policies.interface import as_policy
-from jaxstaghunt.runs import objects
-from jaxstaghunt.runs.objects import Match, brief, describe, match
+from jaxstaghunt.runs import descriptions, objects
+from jaxstaghunt.runs.descriptions import Match, brief, match
+from jaxstaghunt.runs.objects import describe
 from jaxstaghunt.runs.plugins import Plugins
 
 PLUGIN = """
@@ -110,6 +113,8 @@ MAKERS = {
     "a JAX array": lambda value: Weighted(jnp.full(3, value)),
     "a key": lambda value: times(jax.random.key(value)),
     "a long list": lambda value: times([0] * 5000 + [value]),
+    "a namespace": lambda value: times(types.SimpleNamespace(envy=np.arange(5000) == 2500 + value)),
+    "an object of another package": lambda value: times(Style(bold=value == 1)),
     "a dict and a set": lambda value: times({(1, 2): {value, "a"}}),
     "NaN": lambda value: times((float("nan"), value)),
     "a flax module": lambda value: nn.Sequential((nn.Dense(3, use_bias=value == 1), nn.tanh)),
@@ -152,10 +157,24 @@ def test_an_edit_is_seen_if_the_object_depends_on_it(tmp_path, name, edit, expec
     assert match(before, stored(written(tmp_path, *edit, name="renamed").get(name))) is expected
 
 
+def test_what_is_read_through_a_module_of_the_users_counts():
+    def reward_with(envy):
+        settings = types.ModuleType("settings")
+        settings.ENVY = envy
+        exec("def reward(turn): return settings.ENVY * turn.reward", names := {"settings": settings})
+        return stored(names["reward"])
+
+    assert (reward_with(1)["settings"], match(reward_with(1), reward_with(2))) == (
+        {"settings.ENVY": 1},
+        Match.OTHER,
+    )
+
+
 def test_code_from_another_python_and_a_bare_name_cannot_be_compared(monkeypatch):
     now = stored(envious)
     assert [match({"custom": name}, now) for name in ("envious", "other")] == [Match.UNKNOWN, Match.OTHER]
-    monkeypatch.setattr(objects, "PYTHON", "4.0")
+    for module in (objects, descriptions):
+        monkeypatch.setattr(module, "PYTHON", "4.0")
     assert match(now, stored(envious)) is Match.UNKNOWN
 
 

@@ -9,7 +9,7 @@ from jaxstaghunt.analysis.plots import style
 from jaxstaghunt.analysis.plots.marks import OF_RUN, draw_curves, draw_dots
 from jaxstaghunt.analysis.plots.style import Table
 from jaxstaghunt.analysis.statistics import grouped, summarise
-from jaxstaghunt.options import refuse_unknown
+from jaxstaghunt.options import refuse_unknown, take
 
 OF_PROBE = (*OF_RUN, "steps", "probe", "subject", "partners", "outcome", "probability", "episodes")
 
@@ -23,10 +23,12 @@ def learning_curves(rows: Table, metric: str = "mean_return") -> Figure:
     if not (rows := [row for row in rows if row.get(metric) is not None]):
         raise ValueError(f"{metric} has no value yet, since no episode has ended")
     figure, grid = style.panels(1 + len(tasks), size=(7.5 if by else 6, 2.6 if tasks else 3.7))
+    groups = grouped(rows, by)
+    labels = style.labels([condition for condition, _ in groups], "\n")
     for axes, name in zip(grid, [metric, *tasks], strict=True):
-        for series, (condition, members) in enumerate(grouped(rows, by)):
+        for series, (_, members) in enumerate(groups):
             if shown := [row for row in members if row.get(name) is not None]:
-                draw_curves(axes, shown, name, series, style.described(condition, "\n"))
+                draw_curves(axes, shown, name, series, labels[series])
         axes.set_ylabel(style.axis_label(name))
         axes.sharex(grid[0])
     if by:
@@ -40,7 +42,7 @@ def conditions(summaries: Table) -> Figure:
     known = "metric", "seeds", "mean", "interquartile_mean", "threshold", "share", "values"
     by = style.other_columns(summaries, *known)
     figure, (axes,) = style.panels(size=(max(5.6, 1.7 * len(summaries)), 3.8))
-    draw_dots(axes, summaries, [style.described({name: row[name] for name in by}, "\n") for row in summaries])
+    draw_dots(axes, summaries, style.labels([take(row, by) for row in summaries], "\n"))
     if "threshold" in summaries[0]:
         axes.axhline(summaries[0]["threshold"], color="grey", linestyle=":", label="threshold")
     axes.set_ylabel(style.axis_label(summaries[0]["metric"]))

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from jaxstaghunt.runs.objects import brief
+from jaxstaghunt.runs.descriptions import brief
 
 Table = Sequence[Mapping[str, Any]]
 
@@ -50,10 +50,15 @@ def literal(value: Any, width: int = 60) -> str:
     return "\n".join(lines).replace("$", r"\$")
 
 
+def labels(conditions: Table, separator: str = ", ") -> list[str]:
+    """Names stand for all the settings, if they tell the conditions apart."""
+    names = [condition.get("name") for condition in conditions]
+    if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
+        return [literal(name, 30) for name in names]
+    return [described(condition, separator) for condition in conditions]
+
+
 def described(condition: Mapping[str, Any], separator: str = ", ") -> str:
-    """A condition's name stands for all its settings."""
-    if condition.get("name"):
-        return literal(condition["name"], 30)
     return separator.join(literal(f"{name} {_brief(value)}", 40) for name, value in condition.items())
 
 
