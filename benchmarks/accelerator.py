@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks import machine
 from benchmarks.accelerator_parts import FULL, PARTS, SMALL, Row, Sizes
 from benchmarks.timing import in_new_process
-from jaxstaghunt.files.writing import write_atomically, write_json
+from jaxstaghunt.files.writing import as_json, write_atomically
 
 Report = dict[str, Any]
 
@@ -89,7 +89,7 @@ def main() -> int:
         report["parts"][name] = run_part(
             name, SMALL if arguments.small else FULL, share * (deadline - time.monotonic())
         )
-        write_json(out / "report.json", report)
+        write_atomically(out / "report.json", as_json(report))
         write_atomically(out / "report.md", as_markdown(report).encode())
     print(as_markdown(report))
     print(f"Saved report.json and report.md in {out}.", file=sys.stderr)

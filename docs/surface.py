@@ -28,12 +28,9 @@ def surface() -> dict[str, list[str]]:
     for module in map(importlib.import_module, MODULES):
         names |= {f"{module.__name__}.{name}": _parts(getattr(module, name)) for name in module.__all__}
     for name, command in COMMANDS.items():
-        own = [flag for flag in command.FLAGS if flag not in (*flags.ENVIRONMENT, *SETTINGS)]
-        shared = [
-            group
-            for group, options in (("GAME", flags.ENVIRONMENT), ("TRAINING", SETTINGS))
-            if set(options) <= set(command.FLAGS)
-        ]
+        groups = {"GAME": flags.ENVIRONMENT, "TRAINING": SETTINGS}
+        shared = [group for group, options in groups.items() if set(options) <= set(command.FLAGS)]
+        own = [flag for flag in command.FLAGS if not any(flag in groups[group] for group in shared)]
         names[f"jaxstaghunt {name}"] = [
             flag.upper() if flag in POSITIONAL else spelled(flag) for flag in own
         ] + shared

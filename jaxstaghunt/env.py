@@ -17,6 +17,7 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.game.turn import play_turn
+from jaxstaghunt.modes import jit
 from jaxstaghunt.observations import Encoder, encoder_params
 from jaxstaghunt.options import is_traced, options_of
 
@@ -58,7 +59,7 @@ class Env(struct.PyTreeNode):
     def global_state_spec(self) -> Any:
         return self.encoder.global_spec(self.game)
 
-    @jax.jit
+    @jit
     def reset(self, key: PRNGKeyArray) -> tuple[State, TimeStep]:
         """Start an episode."""
         state = new_episode(self.game, dice_of(key))
@@ -71,17 +72,17 @@ class Env(struct.PyTreeNode):
         actions = as_integers("actions", actions, (self.num_agents,))
         return _step(self, key, state, actions, None if order is None else _as_order(order, self.num_agents))
 
-    @jax.jit
+    @jit
     def observe(self, state: State) -> Any:
         """What each agent sees of a state."""
         return self.encoder.observe(self.game, check_state(self.game, state))
 
-    @jax.jit
+    @jit
     def global_state(self, state: State) -> Any:
         """What a central critic sees of a state."""
         return self.encoder.global_state(self.game, check_state(self.game, state))
 
-    @jax.jit
+    @jit
     def action_mask(self, state: State) -> Bool[Array, "N 9"]:
         """The actions that each agent may take in a state."""
         return action_mask(self.game, check_state(self.game, state))
@@ -114,7 +115,7 @@ def _replace(env: Env, **changes: Any) -> Env:
 Env.replace = _replace  # type: ignore[method-assign, assignment]
 
 
-@jax.jit
+@jit
 def _step(
     env: Env, key: PRNGKeyArray, state: State, actions: Array, order: Array | None
 ) -> tuple[State, TimeStep]:

@@ -4,7 +4,6 @@ Keywords, config files, flags and run folders all go through these declarations.
 """
 
 import dataclasses
-import difflib
 import numbers
 import re
 import reprlib
@@ -15,6 +14,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+
+from jaxstaghunt.hints import close_name
 
 Check = Callable[[str, Any], Any]
 """Takes an option's name and value. Returns the value in its one canonical form, or raises."""
@@ -104,8 +105,8 @@ def refuse_unknown(names: Iterable[Any], known: Iterable[str], what: str) -> Non
     known = list(known)
     for name in names:
         if name not in known:
-            close = difflib.get_close_matches(str(name)[:100], known, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+            close = close_name(str(name), known)
+            hint = f"did you mean {close!r}?" if close else f"choose from {', '.join(known)}"
             hint = hint if close or len(known) < 20 else "the manual and --help list them"
             raise ValueError(f"unknown {what} {_SHORT.repr(name)}; {hint}")
 

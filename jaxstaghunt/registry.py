@@ -1,11 +1,13 @@
 """The named environments, and `make`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from jaxstaghunt import forks
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.arena import ARENA
 from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game
+from jaxstaghunt.game.idle import warn_of_idle
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS, encoder_params, make_encoder
 from jaxstaghunt.options import options_of, refuse_unknown, take, text
@@ -31,6 +33,7 @@ REGISTRY: dict[str, dict[str, Any]] = {
         "max_turns": 200,
     },
 }
+LISTENERS: list[Callable[[str, dict[str, Any]], None]] = []  # Each is told of every later registration.
 
 
 def make(id: str = DEFAULT_ID, **params: Any) -> Env:
@@ -51,11 +54,13 @@ def register(id: str, **params: Any) -> None:
     settled = take(make(DEFAULT_ID, **params).params, [*params, *ROSTER_PARAMS])
     if REGISTRY.setdefault(text("id", id), settled) != settled:
         raise ValueError(f"the id {id!r} is taken, and its rules never change; use another version number")
+    for listener in LISTENERS:
+        listener(id, settled)
 
 
 def rebuild(id: str, params: Mapping[str, Any]) -> Env:
     """The environment that had this `id` and these `params`, whether or not the id is registered here."""
-    return _build(id, REGISTRY[DEFAULT_ID], params)
+    return _build(id, REGISTRY[DEFAULT_ID], params, warns=False)
 
 
 def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
@@ -71,11 +76,14 @@ def _registered(id: str) -> dict[str, Any]:
     return REGISTRY[id]
 
 
-def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any]) -> Env:
+def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any], warns: bool = True) -> Env:
+    forks.note_use()
     rules = options_of(Game)
     refuse_unknown(changes, [*rules, "observation", *OWNERS], "parameter")
     usual = base.get("observation", "onehot")
     observation = changes.get("observation", usual)
     options = take({**base, **changes} if observation == usual else changes, OWNERS)
     game = make_game(take(base, rules), take(changes, rules))
+    if warns:
+        warn_of_idle(game, changes, base)
     return Env(id, make_encoder(game, observation, options), game)

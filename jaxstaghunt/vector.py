@@ -14,6 +14,7 @@ from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.tuning import by_platform
 from jaxstaghunt.game.turn import play_turn
+from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
 
 NUM_ENVS = Integer(1, 2**24)
@@ -37,12 +38,12 @@ class VectorEnv(struct.PyTreeNode):
     def __post_init__(self) -> None:
         object.__setattr__(self, "num_envs", NUM_ENVS("num_envs", self.num_envs))
 
-    @jax.jit
+    @jit
     def reset(self, key: PRNGKeyArray) -> tuple[State, VectorTimeStep]:
         states, timesteps = jax.vmap(self.env.reset)(jax.random.split(key, self.num_envs))
         return states, VectorTimeStep(**vars(timesteps), last_state=states)
 
-    @jax.jit
+    @jit
     def step(
         self, key: PRNGKeyArray, states: State, actions: Int[Array, "E N"]
     ) -> tuple[State, VectorTimeStep]:

@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import jax
@@ -23,6 +24,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """A plugin adds its folder."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 @pytest.fixture

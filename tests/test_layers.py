@@ -10,9 +10,9 @@ import jaxstaghunt
 
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
-    "extras", "options", "sums", "files", "game", "observations", "env", "vector", "registry", "render",
-    "policies", "training", "runs", "mappo", "learners", "__init__", "adapters", "analysis", "cli",
-    "__main__",
+    "extras", "forks", "hints", "memory", "modes", "progress", "options", "sums", "files", "game",
+    "observations", "env", "vector", "registry", "render", "policies", "training", "runs", "mappo",
+    "learners", "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path for path in sorted(ROOT.rglob("*.py"))

@@ -2,6 +2,10 @@
 
 import ast
 import json
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+from unittest import mock
 
 import matplotlib
 import pytest
@@ -42,3 +46,25 @@ def test_a_notebook_runs(path, tmp_path, monkeypatch):
 def test_all_four_share_one_set_up_cell():
     set_ups = ["".join(json.loads(path.read_text())["cells"][2]["source"]) for path in NOTEBOOKS]
     assert set_ups == set_ups[:1] * 4
+
+
+@pytest.mark.parametrize("beside", ["jaxstaghunt", None], ids=["a clone beside it", "a second upload"])
+def test_the_set_up_cell_installs_where_there_is_no_package(tmp_path, monkeypatch, beside):
+    monkeypatch.chdir(tmp_path)
+    if beside:
+        Path(beside, "jaxstaghunt").mkdir(parents=True)
+        Path(beside, "jaxstaghunt", "env.py").touch()
+    colab, wheel = mock.Mock(), "jaxstaghunt-0.1.0-py3-none-any"
+    colab.files.upload.return_value = {f"{wheel} (1).whl": b"wheel"}
+    with (
+        mock.patch.dict(sys.modules, {"google.colab": colab}),
+        mock.patch("importlib.util.find_spec", lambda name: PathFinder.find_spec(name, [str(tmp_path)])),
+        mock.patch("subprocess.run") as pip,
+    ):
+        exec("".join(json.loads(NOTEBOOKS[0].read_text())["cells"][2]["source"]), {})
+    source = pip.call_args.args[0][-2]
+    assert (
+        source == tmp_path / beside
+        if beside
+        else (source.name, source.read_bytes()) == (f"{wheel}.whl", b"wheel")
+    )

@@ -196,6 +196,7 @@ def test_limits_hold_at_their_edges(name, low, high):
         if isinstance(field.metadata["check"], Real | OrNone) and not name.startswith("num_agents")
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* has no effect")
 def test_every_number_is_taken_at_its_upper_limit_and_refused_past_it(observation, name, check):
     assert jsh.make(observation=observation, **{name: check.high}).params[name] == check.high
     for value in (check.high + 1, check.low - 1, float("nan")):
@@ -243,3 +244,29 @@ def test_the_largest_roster_plays():
 def test_a_runs_game_with_changes_is_what_make_gives_for_the_same_keywords(id, trained, changes, respawn):
     params = remake(jsh.make(id, **trained), None, changes).params
     assert (params, params["resource_respawn"]) == (jsh.make(id, **trained | changes).params, respawn)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"attack_range": 9}, "attack_range has no effect unless area_attack is false"),
+        ({"attack_range": 9, "area_attack": False, "single_tile_attack": False}, "unless single_tile_attack"),
+        ({"map": ["PaP"], "resource_density": 0.5}, "resource_density has no effect with a map"),
+        ({"map": ["P1P"], "stag_probability": 1}, "stag_probability has no effect with a map that has no"),
+        ({"resource_respawn": "off", "hare_regeneration_cooldown": 5}, "while resource_respawn is off"),
+        ({"accurate_reward_allocation": True, "reward_sharing_radius": 5}, "with accurate_reward_allocation"),
+        ({"disabled_actions": ["PUNISH"], "beam_length": 5}, "beam_length has no effect while PUNISH"),
+    ],
+)
+def test_a_parameter_without_effect_gets_a_warning(params, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        jsh.make(**params)
+    assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_a_change_gets_that_warning():
+    env = jsh.make("StagHunt-Arena-v0", attack_range=9, area_attack=False)
+    jsh.make(env.id, **env.params).replace(resource_density=0.15)
+    with pytest.warns(UserWarning, match="resource_density has no effect"):
+        env.replace(resource_density=0.5)

@@ -110,6 +110,13 @@ spec = PartitionSpec("envs")
 sharded = jax.jit(jax.shard_map(play, mesh=mesh, in_specs=spec, out_specs=spec))
 alone = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *map(jax.jit(play), keys[:, None]))
 chex.assert_trees_all_equal(sharded(keys), alone)
+
+# The manual's two ways to reset a sharded batch.
+usual = jax.make_mesh((2,), ("envs",))
+by_hand = jax.shard_map(jax.vmap(env.reset), mesh=usual, in_specs=spec, out_specs=spec)
+for mesh, reset in [(mesh, jax.vmap(env.reset)), (usual, by_hand)]:
+    states, _ = jax.jit(reset)(jax.device_put(keys, jax.NamedSharding(mesh, spec)))
+    assert states.words.sharding.shard_shape(states.words.shape)[0] == 1
 """
 
 

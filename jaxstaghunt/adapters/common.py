@@ -6,9 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxstaghunt import forks
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.dice import as_key
 from jaxstaghunt.game.state import State
+from jaxstaghunt.memory import fetched
 from jaxstaghunt.options import Choice, OrNone
 from jaxstaghunt.registry import make
 from jaxstaghunt.render import as_text, frame
@@ -17,7 +19,19 @@ RENDER_MODE = Choice("rgb_array", "ansi", "human")
 METADATA = {"render_modes": list(RENDER_MODE.choices), "render_fps": 6}
 
 
+class NotForked:
+    """The first attribute of each adapter. Unpickled in a fork, it raises before any array is restored."""
+
+    def __init__(self) -> None:
+        forks.refuse_fork()
+        forks.note_use()
+
+    def __reduce__(self) -> tuple:
+        return NotForked, ()
+
+
 def env_of(env: Env | str, params: dict[str, Any]) -> Env:
+    forks.refuse_fork()
     if not isinstance(env, Env):
         return make(env, **params)
     if params:
@@ -33,20 +47,18 @@ def rendered(env: Env, state: State, mode: str | None) -> np.ndarray | str | Non
     """`human` prints the text."""
     if mode == "human":
         print(as_text(env, state))
-    return (
-        np.array(frame(env, state))
-        if mode == "rgb_array"
-        else as_text(env, state)
-        if mode == "ansi"
-        else None
-    )
+    if mode == "rgb_array":
+        return np.array(fetched(frame(env, state)))
+    return as_text(env, state) if mode == "ansi" else None
 
 
 def key_from(generator: np.random.Generator) -> PRNGKeyArray:
+    forks.refuse_fork()
     return as_key(jnp.asarray(generator.integers(2**32, size=2, dtype=np.uint32)))
 
 
 def begun(episode: Any) -> Any:
+    forks.refuse_fork()
     if episode is None:
         raise RuntimeError("no episode has begun: call reset first")
     return episode

@@ -1,6 +1,7 @@
 """One seat against fixed partners. Importing this module registers every id with Gymnasium."""
 
 import operator
+import warnings
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxstaghunt.extras import require
-from jaxstaghunt.options import Boolean
+from jaxstaghunt.modes import jit
+from jaxstaghunt.options import Integer, OrNone
 
 require("gymnasium", "this adapter", extra="gymnasium")
 
@@ -19,10 +21,12 @@ from gymnasium.vector.utils import batch_space
 from jaxstaghunt.adapters import common
 from jaxstaghunt.adapters.spaces import Presentation
 from jaxstaghunt.env import Env, TimeStep, as_integers
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.constants import MAX_TURNS, Action
+from jaxstaghunt.game.state import State
+from jaxstaghunt.memory import fetched
 from jaxstaghunt.policies.guests import Guest, Sitting
 from jaxstaghunt.policies.interface import PolicyLike
-from jaxstaghunt.registry import DEFAULT_ID, registered_ids
+from jaxstaghunt.registry import DEFAULT_ID, LISTENERS, REGISTRY, register
 from jaxstaghunt.vector import NUM_ENVS, restart_ended
 
 __all__ = ["SeatEnv", "SeatVectorEnv"]
@@ -38,30 +42,49 @@ class _Seat:
         partners: PolicyLike = "reciprocator",
         seat: int = 0,
         flat: bool = False,
+        text: bool = True,
         render_mode: str | None = None,
+        _rules: dict[str, Any] | None = None,
         **params: Any,
     ) -> None:
+        self.process = common.NotForked()
+        if _rules and isinstance(game, str) and game not in REGISTRY:  # A spawned worker has yet to learn it.
+            register(game, **_rules)
         self.guest = Guest.seated(common.env_of(game, params), partners, seat)
-        self.shown = Presentation(self.guest.env, Boolean()("flat", flat))
+        self.shown = Presentation(self.guest.env, flat, text)
         self.render_mode = common.render_mode_of(render_mode)
         self.sittings: Sitting | None = None
 
     def reset(self, keys: PRNGKeyArray) -> TimeStep:
         self.sittings, timesteps = _reset(self.guest, keys, self.shown.flat)
-        return jax.device_get(timesteps)
+        return fetched(timesteps)
 
-    def step(self, actions: Any, restarts: bool) -> TimeStep:
+    def step(self, actions: Any, shape: tuple[int, ...], limit: int = MAX_TURNS) -> TimeStep:
+        """A batch of actions also restarts the episodes that have ended, or reached the `limit`."""
         sittings = common.begun(self.sittings)
-        self.sittings, timesteps = _step(self.guest, sittings, actions, self.shown.flat, restarts)
-        return jax.device_get(timesteps)
+        actions = as_integers("actions" if shape else "action", np.asarray(actions), shape)
+        self.sittings, timesteps = _step(self.guest, sittings, actions, limit, self.shown.flat)
+        return fetched(timesteps)
+
+    def state(self, index: int) -> State:
+        return jax.tree.map(operator.itemgetter(index), common.begun(self.sittings).state)
 
     def render(self, index: int) -> Any:
-        state = jax.tree.map(operator.itemgetter(index), common.begun(self.sittings).state)
-        return common.rendered(self.guest.env, state, self.render_mode)
+        return common.rendered(self.guest.env, self.state(index), self.render_mode)
 
 
-class SeatEnv(gymnasium.Env):
-    """Its options are `partners`, `seat`, `flat`, `render_mode`, and the keywords of `make`."""
+class _Seated:
+    _seat: _Seat
+    _is_seeded = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of one that was never seeded draws its own entropy, and so its own episodes."""
+        is_seeded = self._is_seeded or vars(self).get("_np_random_seed") == -1  # A generator was assigned.
+        return vars(self) | ({} if is_seeded else {"_np_random": None, "_np_random_seed": None})
+
+
+class SeatEnv(_Seated, gymnasium.Env):
+    """Its options are `partners`, `seat`, `flat`, `text`, `render_mode`, and the keywords of `make`."""
 
     metadata = common.METADATA
 
@@ -73,15 +96,23 @@ class SeatEnv(gymnasium.Env):
             gymnasium.spaces.Discrete(len(Action)),
         )
 
+    @property
+    def jax_env(self) -> Env:
+        return self._seat.guest.env
+
+    @property
+    def jax_state(self) -> State:
+        """With `jax_env`, what a policy of ours needs to act."""
+        return self._seat.state(0)
+
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
+        self._is_seeded |= seed is not None
         observation, *_, info = self._unbatched(self._seat.reset(common.key_from(self.np_random)[None]))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        return self._unbatched(
-            self._seat.step(as_integers("action", np.asarray(action), ())[None], restarts=False)
-        )
+        return self._unbatched(self._seat.step(action, ()))
 
     def render(self) -> Any:
         return self._seat.render(0)
@@ -100,12 +131,20 @@ class SeatEnv(gymnasium.Env):
         )
 
 
-class SeatVectorEnv(gymnasium.vector.VectorEnv):
+class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
     """Many of `SeatEnv` in one compiled program. An episode that has ended is reset by the next step."""
 
     metadata = common.METADATA | {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}
 
-    def __init__(self, game: Env | str = DEFAULT_ID, *, num_envs: int = 1, **options: Any) -> None:
+    def __init__(
+        self,
+        game: Env | str = DEFAULT_ID,
+        *,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        **options: Any,
+    ) -> None:
+        self._limit = OrNone(Integer(1, MAX_TURNS))("max_episode_steps", max_episode_steps) or MAX_TURNS
         self._seat, self.num_envs = _Seat(game, **options), NUM_ENVS("num_envs", num_envs)
         self.render_mode = self._seat.render_mode
         self.single_observation_space = self._seat.shown.space()
@@ -117,13 +156,13 @@ class SeatVectorEnv(gymnasium.vector.VectorEnv):
         if options and "reset_mask" in options:
             raise ValueError("reset_mask is not supported: episodes that end are reset by the next step")
         super().reset(seed=seed)
+        self._is_seeded |= seed is not None
         keys = jax.random.split(common.key_from(self.np_random), self.num_envs)
         observations, *_, infos = self._handed_over(self._seat.reset(keys))
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict]:
-        actions = as_integers("actions", np.asarray(actions), (self.num_envs,))
-        return self._handed_over(self._seat.step(actions, restarts=True))
+        return self._handed_over(self._seat.step(actions, (self.num_envs,), self._limit))
 
     def render(self) -> tuple:
         return tuple(map(self._seat.render, range(self.num_envs)))
@@ -143,18 +182,20 @@ class SeatVectorEnv(gymnasium.vector.VectorEnv):
         return observations, rewards, np.array(timesteps.terminated), np.array(timesteps.truncated), infos
 
 
-@partial(jax.jit, static_argnames="flat")
+@partial(jit, static_argnames="flat")
 def _reset(guest: Guest, keys: PRNGKeyArray, flat: bool) -> tuple[Sitting, TimeStep]:
     return _trimmed(guest, flat, *jax.vmap(guest.reset)(keys))
 
 
-@partial(jax.jit, static_argnames=("flat", "restarts"))
+@partial(jit, static_argnames="flat")
 def _step(
-    guest: Guest, before: Sitting, actions: Int[Array, "E"], flat: bool, restarts: bool
+    guest: Guest, before: Sitting, actions: Int[Array, "*E"], limit: int, flat: bool
 ) -> tuple[Sitting, TimeStep]:
-    after = jax.vmap(guest.step)(before, actions)
-    if restarts:
-        after = restart_ended(lambda index: guest.reset(before.key[index]), after, before.state.is_over)
+    sittings, timesteps = jax.vmap(guest.step)(before, actions.ravel())
+    after = sittings, timesteps.replace(truncated=timesteps.truncated | (sittings.state.turn >= limit))
+    if actions.ndim:
+        has_ended = before.state.is_over | (before.state.turn >= limit)
+        after = restart_ended(lambda index: guest.reset(before.key[index]), after, has_ended)
     return _trimmed(guest, flat, *after)
 
 
@@ -164,7 +205,18 @@ def _trimmed(guest: Guest, flat: bool, sittings: Sitting, timesteps: TimeStep) -
     return sittings, timesteps.replace(observation=observation, events=None)
 
 
-for _id in registered_ids():
-    gymnasium.register(
-        _id, f"{__name__}:SeatEnv", vector_entry_point=f"{__name__}:SeatVectorEnv", kwargs={"game": _id}
-    )
+def _register(id: str, rules: dict[str, Any]) -> None:
+    """Gymnasium has its own rules for ids, and an id that it knows already is left as it is."""
+    entries = {"entry_point": f"{__name__}:SeatEnv", "vector_entry_point": f"{__name__}:SeatVectorEnv"}
+    if id not in gymnasium.registry:
+        try:
+            gymnasium.register(id, **entries, kwargs={"game": id, "_rules": rules})  # type: ignore[arg-type]
+        except gymnasium.error.Error as error:
+            warnings.warn(f"Gymnasium does not take the id {id!r}: {error}", stacklevel=3)
+    elif gymnasium.registry[id].entry_point != entries["entry_point"]:
+        warnings.warn(f"Gymnasium has another environment with the id {id!r}", stacklevel=3)
+
+
+LISTENERS.append(_register)
+for _entry in REGISTRY.items():
+    _register(*_entry)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxstaghunt.extras import require
+from jaxstaghunt.modes import jit
 
 require("jaxmarl", "this adapter", extra="jaxmarl")
 
@@ -27,25 +28,32 @@ __all__ = ["StagHunt"]
 ByAgent = dict[str, Array]
 
 
+class _Unbounded(spaces.Box):
+    def sample(self, rng: PRNGKeyArray) -> Array:
+        """A uniform draw between infinite bounds would be NaN."""
+        return jax.random.normal(rng, self.shape, self.dtype)
+
+
 class StagHunt(MultiAgentEnv):
     """The game `make(id, **params)`. Observations are flat float vectors, with `world_state` beside them."""
 
     def __init__(self, id: Env | str = DEFAULT_ID, **params: Any) -> None:
+        self._process = common.NotForked()
         self._env = common.env_of(id, params)
         super().__init__(self._env.num_agents)
         shapes = jax.eval_shape(self.reset, jax.random.key(0))[0]
         self._world_state_size = shapes["world_state"].shape[1]
         self.observation_spaces = {
-            name: spaces.Box(-jnp.inf, jnp.inf, shapes[name].shape) for name in self.agents
+            name: _Unbounded(-jnp.inf, jnp.inf, shapes[name].shape) for name in self.agents
         }
         self.action_spaces = {name: spaces.Discrete(len(Action)) for name in self.agents}
 
-    @partial(jax.jit, static_argnums=0)
+    @partial(jit, static_argnums=0)
     def reset(self, key: PRNGKeyArray) -> tuple[ByAgent, State]:
         state, _ = self._env.reset(key)
         return self.get_obs(state), state
 
-    @partial(jax.jit, static_argnums=0)
+    @partial(jit, static_argnums=0)
     def step_env(
         self, key: PRNGKeyArray, state: State, actions: Mapping[str, Array]
     ) -> tuple[ByAgent, State, ByAgent, ByAgent, dict]:
@@ -56,13 +64,14 @@ class StagHunt(MultiAgentEnv):
         dones = dict.fromkeys([*self.agents, "__all__"], timestep.truncated)
         return self.get_obs(after), after, self._by_agent(timestep.reward), dones, {"active": state.active}
 
+    @partial(jit, static_argnums=0)
     def get_obs(self, state: State) -> ByAgent:
         """A row of `world_state` is the global state and a one-hot id, since each agent has its own value."""
         shared = jnp.tile(common.global_vector(self._env, state), (self.num_agents, 1))
         world_state = jnp.hstack([shared, jnp.eye(self.num_agents, dtype=shared.dtype)])
         return self._by_agent(self._env.flatten(self._env.observe(state))) | {"world_state": world_state}
 
-    @partial(jax.jit, static_argnums=0)
+    @partial(jit, static_argnums=0)
     def get_avail_actions(self, state: State) -> ByAgent:
         return self._by_agent(action_mask(self._env.game, state))
 

@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxstaghunt.extras import require
-from jaxstaghunt.options import Boolean, refuse_unknown
+from jaxstaghunt.modes import jit
+from jaxstaghunt.options import refuse_unknown
 
 require("pettingzoo", "this adapter", extra="pettingzoo")
 
@@ -22,16 +23,25 @@ from jaxstaghunt.adapters.spaces import Presentation, unbounded
 from jaxstaghunt.env import Env, TimeStep, as_integers
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
+from jaxstaghunt.memory import fetched
 from jaxstaghunt.registry import DEFAULT_ID
 
 __all__ = ["env", "parallel_env"]
 
 
 def parallel_env(
-    id: Env | str = DEFAULT_ID, *, render_mode: str | None = None, flat: bool = False, **params: Any
+    id: Env | str = DEFAULT_ID,
+    *,
+    render_mode: str | None = None,
+    flat: bool = False,
+    text: bool = True,
+    **params: Any,
 ) -> ParallelEnv:
-    """The game `make(id, **params)`. With `flat`, each observation is one float32 vector."""
-    return _Parallel(common.env_of(id, params), common.render_mode_of(render_mode), Boolean()("flat", flat))
+    """The game `make(id, **params)`. With `flat`, each observation is one float32 vector.
+
+    Without `text`, a dict observation leaves out its constant strings.
+    """
+    return _Parallel(Presentation(common.env_of(id, params), flat, text), common.render_mode_of(render_mode))
 
 
 def env(id: Env | str = DEFAULT_ID, **options: Any) -> AECEnv:
@@ -44,8 +54,9 @@ class _Parallel(ParallelEnv):
 
     metadata: ClassVar[dict[str, Any]] = {"name": "jaxstaghunt", **common.METADATA}
 
-    def __init__(self, env: Env, render_mode: str | None, flat: bool) -> None:
-        self._env, self.render_mode, self._shown = env, render_mode, Presentation(env, flat)
+    def __init__(self, shown: Presentation, render_mode: str | None) -> None:
+        self._process, env = common.NotForked(), shown.env
+        self._env, self.render_mode, self._shown = env, render_mode, shown
         self.possible_agents, self.agents = [f"agent_{agent}" for agent in range(env.num_agents)], list[str]()
         self.observation_spaces = {name: self._shown.space() for name in self.possible_agents}
         self.action_spaces: dict[str, spaces.Space] = {
@@ -54,8 +65,17 @@ class _Parallel(ParallelEnv):
         self.state_space = unbounded(
             jax.eval_shape(lambda: _global(env, env.reset(jax.random.key(0))[0])).shape
         )
-        self._generator = np.random.default_rng()
+        self._generator: np.random.Generator | None = None  # Until it is seeded, copies share no randomness.
         self._episode: tuple[PRNGKeyArray, State] | None = None
+
+    @property
+    def jax_env(self) -> Env:
+        return self._env
+
+    @property
+    def jax_state(self) -> State:
+        """With `jax_env`, what a policy of ours needs to act."""
+        return common.begun(self._episode)[1]
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -65,7 +85,7 @@ class _Parallel(ParallelEnv):
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         self._generator = self._generator if seed is None else np.random.default_rng(seed)
-        key, reset_key = jax.random.split(common.key_from(self._generator))
+        key, reset_key = jax.random.split(common.key_from(self._generator or np.random.default_rng()))
         state, timestep = self._env.reset(reset_key)
         self.agents, self._episode = list(self.possible_agents), (key, state)
         return self._by_agent(state, timestep)
@@ -83,13 +103,14 @@ class _Parallel(ParallelEnv):
         return observations, rewards, *ends, infos
 
     def state(self) -> np.ndarray:
-        return np.array(_global(self._env, common.begun(self._episode)[1]))
+        return np.array(fetched(_global(self._env, self.jax_state)))
 
     def render(self) -> np.ndarray | str | None:
-        return common.rendered(self._env, common.begun(self._episode)[1], self.render_mode)
+        return common.rendered(self._env, self.jax_state, self.render_mode)
 
     def _in_order(self, actions: Mapping[str, Any], state: State) -> Array:
         refuse_unknown(actions, self.possible_agents, "agent")
+        actions = {name: action for name, action in actions.items() if action is not None}
         for name, health in zip(self.possible_agents, state.health.tolist(), strict=True):
             if health and name not in actions:
                 raise ValueError(f"{name} is on the grid, so it needs an action")
@@ -98,9 +119,7 @@ class _Parallel(ParallelEnv):
 
     def _by_agent(self, state: State, timestep: TimeStep) -> tuple[dict, dict]:
         seen = _flatten(self._env, timestep.observation) if self._shown.flat else timestep.observation
-        seen, masks, active, spawned = jax.device_get(
-            (seen, timestep.action_mask, timestep.active, state.spawned)
-        )
+        seen, masks, active, spawned = fetched((seen, timestep.action_mask, timestep.active, state.spawned))
         observations, infos = {}, {}
         for agent, name in enumerate(self.possible_agents):
             observations[name] = self._shown.value(jax.tree.map(operator.itemgetter(agent), seen))
@@ -111,10 +130,10 @@ class _Parallel(ParallelEnv):
         return observations, infos
 
 
-_flatten = jax.jit(Env.flatten)
-_global = jax.jit(common.global_vector)
+_flatten = jit(Env.flatten)
+_global = jit(common.global_vector)
 
 
-@jax.jit
+@jit
 def _step(env: Env, key: PRNGKeyArray, state: State, actions: Array) -> tuple[State, TimeStep]:
     return env.step(jax.random.fold_in(key, state.turn), state, actions)

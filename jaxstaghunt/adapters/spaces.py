@@ -10,6 +10,7 @@ from gymnasium import spaces
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations import Board, Individual
 from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.options import Boolean
 
 MISSION = "hunt stags and hares"
 MAX_CATEGORIES = 256  # A wider scalar is an amount, which nobody would want one-hot.
@@ -21,13 +22,20 @@ class Presentation:
 
     env: Env
     flat: bool
+    text: bool
+
+    def __post_init__(self) -> None:
+        for name in ("flat", "text"):
+            object.__setattr__(self, name, Boolean()(name, getattr(self, name)))
 
     @property
     def constants(self) -> dict[str, str]:
         """The strings that these encoders' original games put in each observation."""
-        if not self.flat and isinstance(self.env.encoder, Individual):
+        if self.flat or not self.text:
+            return {}
+        if isinstance(self.env.encoder, Individual):
             return {"mission": MISSION}
-        return {"game_env": self.env.id} if not self.flat and isinstance(self.env.encoder, Board) else {}
+        return {"game_env": self.env.id} if isinstance(self.env.encoder, Board) else {}
 
     def space(self) -> spaces.Space:
         specs = self.env.observation_spec

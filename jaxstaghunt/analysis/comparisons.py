@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxstaghunt import progress
 from jaxstaghunt.analysis import metrics, statistics
 from jaxstaghunt.analysis.conditions import Folders, Member, members, trained_members
 from jaxstaghunt.analysis.evaluation import evaluate
@@ -15,7 +16,7 @@ from jaxstaghunt.analysis.statistics import Row, columns, summarise
 from jaxstaghunt.env import Env
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import Choice, OrNone, Real, refuse_unknown, take
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.runs import loading
 from jaxstaghunt.runs.metrics import read as read_metrics
 from jaxstaghunt.runs.plugins import Plugins, Source
@@ -42,7 +43,7 @@ def compare(
     """
     metric, threshold = METRIC("metric", metric), OrNone(Real())("threshold", threshold)
     found, imported, rows = trained_members(folders), Plugins(plugins), []
-    for member in found:
+    for member in progress.counted("evaluating the runs", found):
         run = changed(loading.load(member.folder, LEARNERS, steps, {}, imported), env, params)
         rows.append(evaluated(member, run.env, run, seed=seed, episodes=episodes))
     return compared(found, rows, metric, threshold)
@@ -71,7 +72,10 @@ def compared(
 def learning_curves(folders: Folders, metric: str = "mean_return") -> list[Row]:
     """A row for each update of each run in which the `metric` has a value, with any task beside it."""
     found = members(folders)
-    logs = [read_metrics(each.folder, _num_updates(each) if each.is_finished else None) for each in found]
+    logs = [
+        read_metrics(each.folder, _num_updates(each) if each.is_finished else None)
+        for each in progress.counted("reading metrics", found)
+    ]
     logged = dict.fromkeys(name for rows in logs for row in rows[-1:] for name in row)
     refuse_unknown([metric], logged or [metric], "metric")
     table = []

@@ -1,42 +1,58 @@
 """What players earn when they meet others than those they trained with."""
 
+import itertools
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-import jax.numpy as jnp
+import numpy as np
 
+from jaxstaghunt import progress
 from jaxstaghunt.analysis.matches import play_matches
+from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
-from jaxstaghunt.analysis.statistics import Row, means
+from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
 from jaxstaghunt.options import complaint
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
+
+Players = Mapping[str, Player] | Sequence[str]
 
 
 def crossplay(
     env: Env,
-    players: Mapping[str, Player] | Sequence[str],
+    players: Players,
     *,
+    partners: Players | None = None,
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
 ) -> list[Row]:
     """A row for each ordered pair: the `mean_return` of one agent of `player` among agents of `partner`.
 
-    `players` maps a name to a policy or a `Run`, or lists built-in players.
+    `players` maps a name to a policy or a `Run`, or lists built-in players. They meet one another, or
+    else the `partners`, which are given in the same way.
     """
+    players = _by_name("players", players)
+    partners = players if partners is None else _by_name("partners", partners)
+    if env.game.num_agents_to_spawn < 2:
+        raise ValueError("num_agents_to_spawn is 1, so no two players can meet")
+    episodes, anyone = EPISODES("episodes", episodes), np.ones(env.num_agents, bool)
+    everyone = [*players.values(), *partners.values()]
+    ours, theirs = policies_of(env, players, everyone), policies_of(env, partners, everyone)
+
+    def meet(player: str, partner: str) -> Row:
+        play = partial(play_matches, env, (ours[player], theirs[partner]), anyone, 1, seed)
+        returns = in_batches(env, episodes, play)
+        moments = Moments({"mean_return": each[:, 0], "partner_return": each[:, 1]} for each in returns)
+        return {"player": player, "partner": partner, "episodes": episodes} | moments.means()
+
+    return [meet(*pair) for pair in progress.counted("cross-play", list(itertools.product(ours, theirs)))]
+
+
+def _by_name(argument: str, players: Players) -> Mapping[str, Player]:
     if isinstance(players, list | tuple) and all(isinstance(name, str) for name in players):
         players = {name: name for name in players}
     if not isinstance(players, Mapping) or not players:
         raise TypeError(
-            complaint("players", "a dict of policies or runs by name, or a list of names", players)
+            complaint(argument, "a dict of policies or runs by name, or a list of names", players)
         )
-    if env.game.num_agents_to_spawn < 2:
-        raise ValueError("num_agents_to_spawn is 1, so no two players can meet")
-    keys, policies = episode_keys(seed, EPISODES("episodes", episodes)), policies_of(env, players)
-
-    def meet(player: str, partner: str) -> Row:
-        sides, anyone = (policies[player], policies[partner]), jnp.ones(env.num_agents, bool)
-        own, theirs = play_matches(env, sides, anyone, 1, keys)
-        names = {"player": player, "partner": partner, "episodes": len(keys)}
-        return names | means({"mean_return": own, "partner_return": theirs})
-
-    return [meet(player, partner) for player in policies for partner in policies]
+    return players

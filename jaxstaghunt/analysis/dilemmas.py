@@ -1,19 +1,21 @@
 """Is this game a stag hunt? Seat stag hunters and hare hunters in every proportion, and compare."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
+from jaxstaghunt import progress
 from jaxstaghunt.analysis.matches import play_matches
+from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
-from jaxstaghunt.analysis.statistics import Row, mean_with_interval, means
+from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
 from jaxstaghunt.runs.members import combinations
 
-Payoffs = Float[np.ndarray, "players E"]
+Payoffs = Float[np.ndarray, "E players"]
 """A player's return in each episode, by how many of the others hunt stags."""
 
 # The signs of R - T, P - S, R - P and T - S that make each game. None stands for any.
@@ -38,40 +40,49 @@ def dilemma(
     episodes: int = DEFAULT_EPISODES,
 ) -> Row:
     """The payoffs `R`, `S`, `T` and `P`, the game that they make, and the table `schelling`."""
-    keys, hunters = episode_keys(seed, EPISODES("episodes", episodes)), env.game.agent_config.can_hunt
+    episodes, hunters = EPISODES("episodes", episodes), np.asarray(env.game.agent_config.can_hunt)
     num_players = min(int(hunters.sum()), env.game.num_agents_to_spawn)
     if num_players < 2:
         raise ValueError(
             f"a dilemma needs two agents with can_hunt in an episode, and this game has {num_players}"
         )
-    sides = tuple(policies_of(env, {"the cooperator": cooperator, "the defector": defector}).values())
-    returns = np.array(
-        [play_matches(env, sides, hunters, count, keys) for count in range(num_players + 1)], float
-    )
-    return {"episodes": len(keys), "players": num_players, **verdict(returns[1:, 0], returns[:-1, 1])}
+    first, second = policies_of(env, {"the cooperator": cooperator, "the defector": defector}).values()
+
+    def play(numbers: Numbers) -> tuple[Payoffs, Payoffs]:
+        counts = progress.counted("", range(num_players + 1))
+        matches = [play_matches(env, (first, second), hunters, count, seed, numbers) for count in counts]
+        returns = np.stack(matches, axis=1)
+        return returns[:, 1:, 0], returns[:, :-1, 1]
+
+    return {"episodes": episodes, "players": num_players, **verdict(in_batches(env, episodes, play))}
 
 
 def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -> list[Row]:
     """`dilemma` for each combination of values of swept parameters, all in one compilation."""
     envs = [env.replace(**condition) for condition in combinations(vary)]
-    return [{name: each.params[name] for name in vary} | dilemma(each, **options) for each in envs]
-
-
-def verdict(stag: Payoffs, hare: Payoffs) -> Row:
-    """From what a stag hunter gets, and what a hare hunter would get in its place."""
-    r, s, t, p = stag[-1], stag[0], hare[-1], hare[0]
-    signs = [_sign(gap) for gap in (r - t, p - s, r - p, t - s)]
-    fitting = (name for wanted, name in GAMES.items() if all(map(_fits, wanted, signs)))
-    game = next(fitting, "undecided")
-    schelling = [
-        {"other_cooperators": others} | means({"cooperator": stag[others], "defector": hare[others]})
-        for others in range(len(stag))
+    return [
+        {name: each.params[name] for name in vary} | dilemma(each, **options)
+        for each in progress.counted("testing the games", envs)
     ]
-    return means({"R": r, "S": s, "T": t, "P": p}) | {
+
+
+def verdict(batches: Iterable[tuple[Payoffs, Payoffs]]) -> Row:
+    """From what a stag hunter gets, and what a hare hunter would get in its place."""
+    payoffs, gaps, choices = Moments(), Moments(), Moments()
+    for stag, hare in batches:
+        r, s, t, p = stag[:, -1], stag[:, 0], hare[:, -1], hare[:, 0]
+        payoffs.add({"R": r, "S": s, "T": t, "P": p})
+        gaps.add({"R-T": r - t, "P-S": p - s, "R-P": r - p, "T-S": t - s, "risk": (stag - hare).mean(axis=1)})
+        choices.add({"cooperator": stag, "defector": hare})
+    signs = [_sign(gaps, name) for name in ("R-T", "P-S", "R-P", "T-S")]
+    game = next((name for wanted, name in GAMES.items() if all(map(_fits, wanted, signs))), "undecided")
+    return payoffs.means() | {
         "is_stag_hunt": game == "stag hunt",
         "game": game,
-        "risk_dominant": {1: "stag", -1: "hare", 0: "undecided"}[_sign((stag - hare).mean(axis=0))],
-        "schelling": schelling,
+        "risk_dominant": {1: "stag", -1: "hare", 0: "undecided"}[_sign(gaps, "risk")],
+        "schelling": [
+            {"other_cooperators": others} | choices.means(others) for others in range(stag.shape[1])
+        ],
     }
 
 
@@ -79,7 +90,7 @@ def _fits(wanted: int | None, sign: int) -> bool:
     return wanted in (None, sign)
 
 
-def _sign(differences: Float[np.ndarray, "E"]) -> int:
+def _sign(gaps: Moments, name: str) -> int:
     """0 unless the mean is clear of 0 by its 95 % interval."""
-    low, high = mean_with_interval(differences)[1] or (0, 0)
+    low, high = gaps.estimate(name)[1] or (0, 0)
     return (low > 0) - (high < 0)

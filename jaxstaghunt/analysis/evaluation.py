@@ -1,18 +1,22 @@
 """How a policy plays: overall, agent by agent, and for each roster that spawned."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxstaghunt.analysis import metrics
 from jaxstaghunt.analysis.ledgers import keep_ledgers
+from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policy_of
-from jaxstaghunt.analysis.statistics import Row, means
+from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
 from jaxstaghunt.policies import random_policy
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys, play_episodes
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
+
+MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.
 
 
 def evaluate(
@@ -22,37 +26,58 @@ def evaluate(
 
     Each has a 95 % interval, `<name>_interval`. It covers the luck of these episodes, not that of training.
     """
-    keys = episode_keys(seed, EPISODES("episodes", episodes))
-    outcome, spawned, ledger = jax.device_get(keep_ledgers(env, policy_of(env, policy), keys))
-    overall = metrics.of_episodes(ledger, spawned) | outcome._asdict()
-    each, kinds = metrics.of_agents(ledger, spawned), env.game.agent_config.kinds
-    rosters = _rosters(kinds, spawned)
-
-    def summary(samples: Mapping[str, Any], punished: Any, counts: np.ndarray) -> Row:
-        chosen = means({name: values[counts] for name, values in samples.items()})
-        punished = punished[counts].mean(axis=0).tolist() if counts.any() else None
-        return {"episodes": int(counts.sum()), **chosen, "punished": punished}
-
-    def of_agent(agent: int) -> Row:
-        own = {name: values[:, agent] for name, values in each.items()}
-        labels = {"agent": agent, "kind": kinds[agent]}
-        return labels | summary(own, ledger.punished[:, agent], spawned[:, agent])
-
-    return summary(overall, ledger.punished, np.ones(len(spawned), bool)) | {
-        "agents": [of_agent(agent) for agent in range(env.num_agents)],
-        "rosters": [{"roster": name} | summary(overall, ledger.punished, counts) for name, counts in rosters],
+    episodes, kinds = EPISODES("episodes", episodes), env.game.agent_config.kinds
+    _refuse_too_many_rosters(env, episodes)
+    play = functools.partial(keep_ledgers, env, policy_of(env, policy), seed)
+    overall, agents, rosters = _Summary(), _Summary(), defaultdict[tuple, _Summary](_Summary)
+    for outcome, spawned, ledger in in_batches(env, episodes, play):
+        samples = metrics.of_episodes(ledger, spawned) | outcome._asdict()
+        overall.add(samples, ledger.punished, len(spawned))
+        agents.add(metrics.of_agents(ledger, spawned), ledger.punished, spawned.sum(axis=0))
+        for mix, has_it in _mixes(kinds, spawned):
+            own = {name: values[has_it] for name, values in samples.items()}
+            rosters[mix].add(own, ledger.punished[has_it], has_it.sum())
+    return overall.row() | {
+        "agents": [{"agent": agent, "kind": kind} | agents.row(agent) for agent, kind in enumerate(kinds)],
+        "rosters": [
+            {"roster": "-".join(np.repeat(sorted(set(kinds)), mix))} | rosters[mix].row()
+            for mix in sorted(rosters, reverse=True)
+        ],
     }
 
 
-def score(env: Env, policy: Player, *, seed: int) -> Row:
-    """The first three metrics of `evaluate`, which cost less to compile than the rest."""
-    outcome = play_episodes(env, policy_of(env, policy), episode_keys(seed, DEFAULT_EPISODES))
-    return {"episodes": DEFAULT_EPISODES, **means(outcome._asdict())}
+class _Summary:
+    """Of some episodes, or of each agent in those in which it spawned."""
+
+    def __init__(self) -> None:
+        self._moments = Moments()
+        self._punished: Any = 0
+        self._episodes: Any = 0
+
+    def add(self, samples: dict[str, Any], punished: Any, episodes: Any) -> None:
+        self._moments.add(samples)
+        self._punished += punished.sum(axis=0, dtype=np.int64)
+        self._episodes += np.asarray(episodes)
+
+    def row(self, *agent: int) -> Row:
+        episodes = int(self._episodes[agent])
+        punished = (self._punished[agent] / episodes).tolist() if episodes else None
+        return {"episodes": episodes, **self._moments.means(*agent), "punished": punished}
 
 
-def _rosters(kinds: Sequence[str], spawned: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """The name of each mix of kinds that spawned, such as A-B, and the episodes in which it did."""
-    names = sorted(set(kinds))
-    sizes = spawned.astype(int) @ np.equal.outer(kinds, names)
-    mixes = np.unique(sizes, axis=0)[::-1]
-    return [("-".join(np.repeat(names, mix)), np.all(sizes == mix, axis=1)) for mix in mixes]
+def _mixes(kinds: tuple[str, ...], spawned: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+    """Each mix that spawned, as a count for each kind, and the episodes in which it did."""
+    sizes = spawned.astype(int) @ np.equal.outer(kinds, sorted(set(kinds)))
+    for mix in np.unique(sizes, axis=0):
+        yield tuple(mix.tolist()), np.all(sizes == mix, axis=1)
+
+
+def _refuse_too_many_rosters(env: Env, episodes: int) -> None:
+    """Each gets its metrics, and a matrix of who punished whom."""
+    choices = [np.ones(count + 1) for count in Counter(env.game.agent_config.kinds).values()]
+    possible = functools.reduce(np.convolve, choices)[env.game.num_agents_to_spawn]
+    if min(possible, episodes) > (at_most := MAX_NUMBERS // (env.num_agents**2 + 200)):
+        raise ValueError(
+            f"episodes is {episodes:,}, and so many mixes of kinds can spawn that a report has room for "
+            f"only {at_most:,}; use fewer episodes, or fewer kinds"
+        )

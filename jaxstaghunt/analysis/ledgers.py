@@ -1,20 +1,21 @@
 """What happened in an episode, added up turn by turn on the device."""
 
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game import geometry
 from jaxstaghunt.game.constants import STAG
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import Events, State, no_events
+from jaxstaghunt.game.reset import fixed_terrain
+from jaxstaghunt.game.state import Events, State, empty_state, no_events
 from jaxstaghunt.game.terrain import Terrain, after_healing, attacked_cells
+from jaxstaghunt.modes import jit
+from jaxstaghunt.policies.batches import Numbers, Scorer, begun, play_out, zeros_of
 from jaxstaghunt.policies.interface import Policy
-from jaxstaghunt.policies.rollouts import Outcome, in_batches, outcome, play_out, start
+from jaxstaghunt.policies.rollouts import Outcome, outcome
 from jaxstaghunt.sums import Sum
 
 Hunts = Bool[Array, "N cells"]
@@ -42,23 +43,26 @@ class Ledger(NamedTuple):
     payday_turns: Float[Array, "N"]  # The sum of their numbers.
 
 
-@jax.jit
-def keep_ledgers(env: Env, policy: Policy, keys: PRNGKeyArray) -> tuple[Outcome, Bool[Array, "E N"], Ledger]:
+def keep_ledgers(
+    env: Env, policy: Policy, seed: int, numbers: Numbers
+) -> tuple[Outcome, Bool[Array, "E N"], Ledger]:
     """For each episode: its outcome, who spawned, and its ledger."""
-
-    def episode(key: PRNGKeyArray) -> tuple[Outcome, Array, Ledger]:
-        first, play_key = start(env, key)
-        hunts = jnp.zeros((env.num_agents, len(Terrain(first))), bool)
-        _, entry = jax.eval_shape(_entry, env.game, hunts, first, first, no_events(env.game))
-        blank = hunts, Sum.of_nothing(entry)
-        last, (_, (ledger, _)) = play_out(env, policy, first, play_key, partial(_note, env.game), blank)
-        return outcome(last, ledger.returns), last.spawned, ledger
-
-    return in_batches(env, episode, keys)
+    hunts, entry = zeros_of(_example, env.game)
+    ended = play_out(env, policy, begun(env, seed, numbers, (hunts, Sum(entry, entry))), Scorer(_note))
+    ledger = ended.notes[1].total
+    return outcome(ended.state, ledger.returns), ended.state.spawned, ledger
 
 
-def _note(game: Game, notes: tuple[Hunts, Sum], before: State, after: State, events: Events) -> tuple:
-    hunts, entry = _entry(game, notes[0], before, after, events)
+@jit
+def _example(game: Game) -> tuple[Hunts, Ledger]:
+    state = empty_state(game, fixed_terrain(game))
+    return _entry(
+        game, jnp.zeros((game.num_agents, len(Terrain(state))), bool), state, state, no_events(game)
+    )
+
+
+def _note(env: Env, notes: tuple[Hunts, Sum], before: State, after: State, events: Events) -> tuple:
+    hunts, entry = _entry(env.game, notes[0], before, after, events)
     return hunts, notes[1].plus(entry)
 
 

@@ -1,11 +1,10 @@
 """Tables of where agents were and what they did, from the same episodes as `evaluate` plays."""
 
-from functools import partial
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Int
 
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
@@ -13,9 +12,8 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import FACINGS, Action
 from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.options import plain
-from jaxstaghunt.policies import random_policy, rollouts
-from jaxstaghunt.policies.interface import Policy
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES, episode_keys, in_batches
+from jaxstaghunt.policies import batches, random_policy, rollouts
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, begun, in_batches
 
 MAX_ROWS = 2_000_000  # Each takes about a kilobyte as a dict.
 AS_LOGGED = (
@@ -33,13 +31,28 @@ def events(
         raise ValueError(
             f"episodes is {episodes}, which makes {size:,} rows of events; at most {MAX_ROWS:,} fit"
         )
-    counts, log = jax.device_get(_log(env, policy_of(env, policy), episode_keys(seed, episodes), turns))
-    episode, turn, agent = np.nonzero(counts)
-    log = {name: values[counts] for name, values in log.items()}
+    player, rows = policy_of(env, policy), []
+    for numbers in batches.numbered(env, episodes):
+        for counts, log in batches.recorded(env, player, begun(env, seed, numbers), _entry):
+            rows += _rows(env, numbers, counts & (numbers < episodes)[:, None, None], log)
+    return sorted(rows, key=lambda row: row["episode"])
+
+
+def _entry(state: State, events: Events) -> tuple[Array, dict[str, Array]]:
+    """Which agents get a row in this turn, and each one's values."""
+    log = dict(vars(events), reward=state.last_reward, turn=jnp.full_like(state.health, state.turn))
+    shared = jnp.where(np.eye(len(events.shares), dtype=bool), 0, log.pop("shares"))
+    log |= {"shares_given": shared.sum(axis=1), "shares_received": shared.sum(axis=0)}
+    log |= {name: getattr(state, name) for name in ("last_action", "position", "facing", "health")}
+    return state.spawned & (state.turn <= state.length), log
+
+
+def _rows(env: Env, numbers: Numbers, counts: np.ndarray, log: dict[str, Any]) -> list[Row]:
+    (episode, _, agent), log = np.nonzero(counts), {name: values[counts] for name, values in log.items()}
     row, col = np.where(log["position"] < 0, np.array(None), log["position"]).T
     table = {
-        "episode": episode,
-        "turn": turn,
+        "episode": numbers[episode],
+        "turn": log["turn"],
         "agent": agent,
         "kind": np.take(env.game.agent_config.kinds, agent),
         "action": np.take(list(Action.__members__), log["last_action"]),
@@ -55,27 +68,18 @@ def events(
     return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
 
 
-@partial(jax.jit, static_argnames="turns")
-def _log(env: Env, policy: Policy, keys: PRNGKeyArray, turns: int) -> tuple[Array, dict[str, Array]]:
-    """Which entries count, and arrays of `[episode, turn, agent]`."""
-
-    def episode(key: PRNGKeyArray) -> tuple[Array, dict[str, Array]]:
-        states, happened = rollouts.record(env, policy, key, turns)
-        log = dict(vars(happened), reward=states.last_reward)
-        shared = jnp.where(np.eye(env.num_agents, dtype=bool), 0, log.pop("shares"))
-        log |= {"shares_given": shared.sum(axis=2), "shares_received": shared.sum(axis=1)}
-        log |= {name: getattr(states, name) for name in ("last_action", "position", "facing", "health")}
-        return states.spawned & ((states.turn > 0) & (states.turn <= states.length))[:, None], log
-
-    return in_batches(env, episode, keys)
-
-
 def occupancy(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
     """A row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
-    keys, names = episode_keys(seed, EPISODES("episodes", episodes)), env.game.agent_config.kind_names
-    visits = np.asarray(_visits(env, policy_of(env, policy), keys)).sum(axis=0, dtype=np.float64)
+    names, player = env.game.agent_config.kind_names, policy_of(env, policy)
+    blank = np.zeros((len(names), env.game.outside), np.int32)
+
+    def play(numbers: Numbers) -> Int[Array, "E K cells"]:
+        return batches.play_out(env, player, begun(env, seed, numbers, blank), Scorer(_note_visits)).notes
+
+    each = in_batches(env, EPISODES("episodes", episodes), play)
+    visits: Any = sum(visits.sum(axis=0, dtype=np.float64) for visits in each)
     shares = visits / np.maximum(visits.sum(axis=1, keepdims=True), 1)
     return [
         {"kind": names[kind], "row": row, "col": col, "share": float(share)}
@@ -83,14 +87,5 @@ def occupancy(
     ]
 
 
-@jax.jit
-def _visits(env: Env, policy: Policy, keys: PRNGKeyArray) -> Float[Array, "E K cells"]:
-    roster = env.game.agent_config
-
-    def note(visits: Array, _: State, after: State, __: Events) -> Array:
-        return visits.at[roster.kind_ids, after.cell].add(1, mode="drop")
-
-    blank = jnp.zeros((len(roster.kind_names), env.game.outside), jnp.int32)
-    return in_batches(
-        env, lambda key: rollouts.play_out(env, policy, *rollouts.start(env, key), note, blank)[1], keys
-    )
+def _note_visits(env: Env, visits: Int[Array, "K cells"], _: State, after: State, __: Events) -> Array:
+    return visits.at[env.game.agent_config.kind_ids, after.cell].add(1, mode="drop")

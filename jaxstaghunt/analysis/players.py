@@ -24,12 +24,12 @@ def policy_of(env: Env, player: Player, others: Sequence[Player] = ()) -> Policy
     return policy.seeing_through(env, _encoder_for(env, policy, others))
 
 
-def policies_of(env: Env, players: Mapping[str, Player]) -> dict[str, Policy]:
+def policies_of(env: Env, players: Mapping[str, Player], others: Sequence[Player] = ()) -> dict[str, Policy]:
     """For players that meet. Each plays the seats that it is given, and leaves its partners behind."""
     policies = {}
     for name, player in players.items():
         try:
-            policies[name] = without_partners(policy_of(env, player, list(players.values())))
+            policies[name] = without_partners(policy_of(env, player, [*players.values(), *others]))
         except ValueError as error:
             raise ValueError(f"{name} cannot play this game: {error}") from None
     return policies

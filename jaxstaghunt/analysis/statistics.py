@@ -59,12 +59,17 @@ def _trimmed_mean(samples: ArrayLike, share: float) -> Estimate:
     values = values[~np.isnan(values)]
     cut = int(share * values.size)
     kept = np.sort(values)[cut:-cut] if cut else values
-    if kept.size < 2:
-        return float(kept[0]) if kept.size else None, None
-    squares = values.clip(kept.min(), kept.max()).var() * values.size
-    mean, error = float(kept.mean()), np.sqrt(squares / (kept.size * (kept.size - 1)))
-    margin = float(stdtrit(kept.size - 1, 0.975) * error)
-    return mean, [mean - margin, mean + margin]
+    if not kept.size:
+        return None, None
+    return t_interval(kept.mean(), values.clip(kept.min(), kept.max()).var() * values.size, kept.size)
+
+
+def t_interval(mean: float, squares: float, size: int) -> Estimate:
+    """`squares` is the sum of the samples' squared distances from their mean."""
+    if size < 2:
+        return float(mean), None
+    margin = stdtrit(size - 1, 0.975) * np.sqrt(squares / (size * (size - 1)))
+    return float(mean), [float(mean - margin), float(mean + margin)]
 
 
 def difference_with_interval(first: ArrayLike, second: ArrayLike) -> Estimate:
@@ -92,11 +97,13 @@ def share_difference_with_interval(first: ArrayLike, second: ArrayLike) -> Estim
 
 
 def share_with_interval(successes: ArrayLike) -> Estimate:
-    """Wilson's interval, which stays sensible when all succeed or none do."""
     flags = np.asarray(successes, bool)
-    if not flags.size:
-        return None, None
-    share, weight = float(flags.mean()), float(ndtri(0.975)) ** 2 / flags.size
+    return wilson_interval(int(flags.sum()), flags.size) if flags.size else (None, None)
+
+
+def wilson_interval(successes: int, trials: int) -> Estimate:
+    """It stays sensible when all succeed or none do."""
+    share, weight = successes / trials, float(ndtri(0.975)) ** 2 / trials
     centre = (share + weight / 2) / (1 + weight)
     margin = (weight * (share * (1 - share) + weight / 4)) ** 0.5 / (1 + weight)
     return share, [centre - margin if share > 0 else 0.0, centre + margin if share < 1 else 1.0]
@@ -104,15 +111,6 @@ def share_with_interval(successes: ArrayLike) -> Estimate:
 
 def columns(name: str, estimate: Estimate) -> Row:
     return dict(zip((name, f"{name}_interval"), estimate, strict=True))
-
-
-def means(samples: Mapping[str, ArrayLike]) -> Row:
-    """Each name's mean, and its `<name>_interval`."""
-    rows = (
-        columns(name, within(bounds_of(name, values), mean_with_interval(values)))
-        for name, values in samples.items()
-    )
-    return {name: value for row in rows for name, value in row.items()}
 
 
 def summarise(

@@ -2,18 +2,21 @@
 
 import importlib
 import os
+import re
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-import jax
-
 from jaxstaghunt.cli import arguments, training
+from jaxstaghunt.cli.cache import use_cache
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.plugins import with_plugins
+from jaxstaghunt.cli.progress import display
 from jaxstaghunt.cli.settings import settled
 from jaxstaghunt.options import refuse_unknown
+from jaxstaghunt.progress import watching
 from jaxstaghunt.runs.signals import Terminated
 
 COMMANDS = {
@@ -31,7 +34,7 @@ COMMANDS = {
         "play",
     )
 }
-REFUSALS = ValueError, TypeError, OSError, FloatingPointError, ModuleNotFoundError
+OUT_OF_MEMORY = "out of memory; lower --num-envs, or the size of the grid, the roster or the networks"
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -44,11 +47,13 @@ def main(words: Sequence[str] | None = None) -> int:
         _run(name, rest)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return 141
-    except (*REFUSALS, MemoryError, jax.errors.JaxRuntimeError) as error:
-        is_too_big = isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
-        if os.environ.get("JAXSTAGHUNT_TRACEBACK") or not (is_too_big or isinstance(error, REFUSALS)):
+    except Exception as error:
+        is_too_big = isinstance(error, MemoryError) or re.search(
+            "RESOURCE_EXHAUSTED|Out of memory", str(error)
+        )
+        if os.environ.get("JAXSTAGHUNT_TRACEBACK") or not (is_too_big or _is_refusal(error)):
             raise
-        say(f"jaxstaghunt: {'out of memory; lower --num-envs or --episodes' if is_too_big else error}")
+        say(f"jaxstaghunt: {OUT_OF_MEMORY if is_too_big else error}")
         return 2
     except (KeyboardInterrupt, Terminated) as stop:
         say(f"jaxstaghunt: {str(stop) or 'interrupted'}")
@@ -60,16 +65,19 @@ def _run(name: str, words: Sequence[str]) -> None:
     refuse_unknown([name], COMMANDS, "command")
     command = COMMANDS[name]
     given = arguments.parse(name, command.__doc__, command.FLAGS, words)
-    _cache_compilations()
-    with warnings.catch_warnings():
+    use_cache()
+    with warnings.catch_warnings(), watching(display):
         warnings.showwarning = lambda message, *_, **__: say(f"jaxstaghunt: warning: {message}")
         with settled(command.FLAGS, given) as settings:
             training.join_processes(settings)  # Before a plugin can touch a device.
             command.run(with_plugins(command.FLAGS, settings))
 
 
-def _cache_compilations() -> None:
-    """A second run of the same shape then starts at once. A cache that the user has set stays."""
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "jaxstaghunt"))
+def _is_refusal(error: Exception) -> bool:
+    """One that we raised on purpose. One from Python, a library or a plugin needs its traceback."""
+    *_, origin = traceback.extract_tb(error.__traceback__)
+    is_ours = Path(origin.filename).is_relative_to(Path(__file__).parents[1])
+    on_purpose = is_ours and (origin.line or "raise").startswith("raise")
+    return isinstance(error, OSError | ModuleNotFoundError) or (
+        on_purpose and isinstance(error, ValueError | TypeError | FloatingPointError)
+    )

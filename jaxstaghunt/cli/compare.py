@@ -1,9 +1,10 @@
 """Evaluate run and sweep folders by condition, and report the differences, with intervals across seeds."""
 
+from jaxstaghunt import progress
 from jaxstaghunt.analysis import comparisons, conditions
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli import flags, players, results
-from jaxstaghunt.cli.output import print_rows, say
+from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import ListOf, Real, option, take, text
 
@@ -39,8 +40,7 @@ def run(settings: Settings) -> None:
 def by_condition(folders: list[str], settings: Settings) -> dict[str, list[Row]]:
     metric = comparisons.METRIC("metric", settings.get("metric", "mean_return"))
     members, rows = conditions.trained_members(folders), []
-    for member in members:
-        say(f"Evaluating {member.folder}")
+    for member in progress.counted("evaluating the runs", members):
         env, policy, _ = players.at_table({**settings, "players": [str(member.folder)]})
         rows.append(comparisons.evaluated(member, env, policy, **flags.sampling(settings)))
     return comparisons.compared(members, rows, metric, settings.get("threshold"))

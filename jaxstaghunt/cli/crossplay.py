@@ -14,6 +14,7 @@ from jaxstaghunt.runs.formats import is_sweep
 FLAGS = {
     **players.SEATS,
     "players": option(None, ListOf(text), f"each is {players.WHO}; a sweep folder stands for its runs"),
+    "partners": option(None, ListOf(text), "whom the players meet (default: one another)"),
     **flags.ANALYSIS,
     **flags.ENVIRONMENT,
 }
@@ -23,23 +24,25 @@ def run(settings: Settings) -> None:
     results.optional_file(settings)
     if not settings.get("players"):
         raise ValueError(f"name who meets: each is {players.WHO}")
-    words = [each for word in settings["players"] for each in _expanded(word)]
-    env, found = players.meeting(words, settings)
-    rows = analysis.crossplay(env, found, **flags.sampling(settings))
+    words, others = _expanded(settings["players"]), _expanded(settings.get("partners") or settings["players"])
+    env, found = players.meeting([*words, *others], settings)
+    ours, theirs = ({word: found[word] for word in each} for each in (words, others))
+    rows = analysis.crossplay(env, ours, partners=theirs, **flags.sampling(settings))
     matrix = [[row["mean_return"] for row in own] for _, own in grouped(rows, ["player"])]
-    report = {"players": list(found), "matrix": matrix, "crossplay": rows}
-    results.deliver(settings, report, rows, lambda: _show(rows, list(found)))
+    report = {"players": list(ours), "partners": list(theirs), "matrix": matrix, "crossplay": rows}
+    results.deliver(settings, report, rows, lambda: _show(rows, list(ours)))
 
 
-def _expanded(word: str) -> list[str]:
-    if not is_sweep(Path(word)):
-        return [word]
-    return [str(member.folder) for member in conditions.trained_members(word)]
+def _expanded(words: list[str]) -> list[str]:
+    def runs(sweep: str) -> list[str]:
+        return [str(member.folder) for member in conditions.trained_members(sweep)]
+
+    return [each for word in words for each in (runs(word) if is_sweep(Path(word)) else [word])]
 
 
 def _show(rows: list[Row], names: list[str]) -> None:
-    beside: dict[str, Row] = {f"beside {name}": {} for name in names}
+    beside: dict[str, Row] = {}
     for row in rows:
         estimate = row["mean_return"], row["mean_return_interval"]
-        beside[f"beside {row['partner']}"] |= columns(row["player"], estimate)
+        beside.setdefault(f"beside {row['partner']}", {}).update(columns(row["player"], estimate))
     print_sideways("return of", beside, names)

@@ -1,6 +1,7 @@
 """Report returns and social metrics: of a run, of scripted or random play, or of a sweep by condition."""
 
 from functools import partial
+from pathlib import Path
 
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import metrics
@@ -21,7 +22,8 @@ TABLES = ("agents", "rosters")
 
 
 def run(settings: Settings) -> None:
-    if results.optional_file(settings) == results.optional_file(settings, "events") is not None:
+    files = [path.resolve() for flag in ("out", "events") if (path := results.optional_file(settings, flag))]
+    if len(set(files)) < len(files):
         raise ValueError("--out and --events must be two files")
     if players.is_study(settings):
         _evaluate_study(settings)
@@ -33,8 +35,8 @@ def _evaluate_table(settings: Settings) -> None:
     for name in take(settings, compare.OF_SEEDS):
         raise ValueError(f"{name} compares seeds, so it needs a sweep folder")
     env, policy, name = players.at_table(settings)
-    if path := results.optional_file(settings, "events"):
-        results.write_table(path, analysis.events(env, policy, **flags.sampling(settings)))
+    if path := settings.get("events"):
+        results.write(Path(path), results.as_table(analysis.events(env, policy, **flags.sampling(settings))))
     report = analysis.evaluate(env, policy, **flags.sampling(settings))
     overall, rosters, agents = _overall(report), report["rosters"], report["agents"]
     parts = {"all": overall} | {row["roster"]: row for row in rosters if len(rosters) > 1}

@@ -11,7 +11,7 @@ from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder
 from jaxstaghunt.options import SEED, Boolean, ChoiceOrOwn, option, options_of, plain, take, text
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, EPISODES
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
 
 

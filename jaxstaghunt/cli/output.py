@@ -1,19 +1,16 @@
 """Results go to standard output, and everything else to standard error."""
 
-import contextlib
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
 from jaxstaghunt.runs.descriptions import brief, is_own
-from jaxstaghunt.runs.metrics import Row
 
 
 def printable(text: str) -> str:
@@ -70,24 +67,3 @@ def _print(headings: Sequence[str], lines: Iterable[Sequence[str]], caption: str
     console.print(table)
     if caption:
         console.print(f"  {caption}", style="italic")
-
-
-@contextlib.contextmanager
-def training_progress(num_updates: list[int], done: list[int]) -> Iterator[Callable[[int, Row], None]]:
-    """A progress bar over some runs, and the callback that moves it. A log gets ten plain lines instead."""
-    console, total = Console(stderr=True), sum(num_updates)
-    columns = BarColumn(20), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
-        task, score = bar.add_task("compiling", total=total, completed=sum(done)), ""
-
-        def show(run: int, row: Row) -> None:
-            nonlocal score
-            if row["episodes"] and len(done) == 1:
-                score = f", return {row['mean_return']:,.1f}, stags {row['stags']:.1f}"
-            status = f"{row['steps']:,} steps{score}" + (f" of run {run}" if len(done) > 1 else "")
-            before, done[run] = sum(done), row["update"]
-            bar.update(task, completed=sum(done), description=status)
-            if bar.disable and 10 * sum(done) // total > 10 * before // total:
-                say(f"{sum(done) / total:4.0%}  {status}")
-
-        yield show

@@ -1,34 +1,44 @@
 """The two pictures that `train` leaves in a run folder."""
 
+import os
 from pathlib import Path
 
-from jaxstaghunt.cli import plot
+import numpy as np
+
+from jaxstaghunt.cli import plot, results
 from jaxstaghunt.cli.output import say
-from jaxstaghunt.policies import rollout
-from jaxstaghunt.render import film
+from jaxstaghunt.policies.rollouts import Outcome, length_of, trajectory
+from jaxstaghunt.render.films import film, refuse_too_long
 from jaxstaghunt.runs.loading import Run
 
 FILM, CURVE = "episode.gif", "learning_curve.png"
 MAX_TURNS = 1000
 
 
-def leave_pictures(trained: Run, folder: Path, seed: int) -> None:
+def leave_pictures(trained: Run, folder: Path, seed: int, outcome: Outcome) -> None:
     """The run is already safe, so a picture that cannot be made is only remarked on."""
-    for name, draw in ((FILM, _film), (CURVE, _curve)):
+    for name, draw in {FILM: lambda: _film(trained, seed, outcome), CURVE: lambda: _curve(trained)}.items():
         try:
-            draw(trained, seed, folder / name)
-            say(f"Drew {folder / name}.")
+            if not os.path.lexists(folder / name):
+                results.write(folder / name, draw())
+                say(f"Drew {folder / name}.")
         except (ValueError, OSError, ModuleNotFoundError) as error:
             say(f"No {name}: {error}")
 
 
-def _film(trained: Run, seed: int, path: Path) -> None:
-    if trained.env.game.max_turns > MAX_TURNS:
+def _film(trained: Run, seed: int, outcome: Outcome) -> bytes:
+    """Of the episodes that were evaluated, the one with the median return."""
+    env, median = (
+        trained.env,
+        int(np.argsort(outcome.mean_return, stable=True)[len(outcome.mean_return) // 2]),
+    )
+    if env.game.max_turns > MAX_TURNS:
         raise ValueError(f"episodes are longer than {MAX_TURNS:,} turns; use jaxstaghunt render")
-    film(trained.env, rollout(trained.env, trained.policy, seed=seed).states).save(path)
+    refuse_too_long(env, length_of(env, seed, median))
+    return film(env, trajectory(env, trained.policy, seed, median).states).gif
 
 
-def _curve(trained: Run, _: int, path: Path) -> None:
+def _curve(trained: Run) -> bytes:
     from jaxstaghunt.analysis import plots
 
-    plot.save(plots.learning_curves(trained.metrics), path)
+    return plot.as_image(plots.learning_curves(trained.metrics), ".png")

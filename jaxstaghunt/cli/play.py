@@ -14,6 +14,7 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Boolean, Integer, option, text
 from jaxstaghunt.policies.guests import Guest
 from jaxstaghunt.render import as_text, film
+from jaxstaghunt.render.films import refuse_too_long
 from jaxstaghunt.render.lettering import LEGEND
 
 FLAGS = {
@@ -42,11 +43,13 @@ def run(settings: Settings) -> None:
     out, key = results.optional_file(settings, suffixes=[".gif"]), jax.random.key(settings.get("seed", 0))
     env, partners, _ = players.at_table(settings, "reciprocator")
     guest = Guest.seated(env, partners, settings.get("seat", 0))
+    if out:
+        refuse_too_long(env, int(guest.reset(key)[0].state.length))
     with keyboard.whole_screen():
         played = list(_episode(guest, key, settings.get("see_all", False)))
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
     if out:
-        film(env, states).save(results.in_folder(out))
+        results.write(out, film(env, states).gif)
     turns, returns = len(played) - 1, states.last_reward.sum(axis=0, dtype=float).tolist()
     report = {"seat": guest.seat, "turns": turns, "return": returns[guest.seat], "returns": returns}
     results.announce(

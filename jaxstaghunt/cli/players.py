@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from jaxstaghunt import progress
 from jaxstaghunt.analysis.conditions import differing
 from jaxstaghunt.analysis.players import Player, changed, policy_of
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env
+from jaxstaghunt.files.writing import refuse_address
 from jaxstaghunt.game.build import game_params
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.observations import OWNERS
@@ -29,7 +31,7 @@ SEATS: flags.Flags = {
 
 def meeting(words: Sequence[str], settings: Settings) -> tuple[Env, dict[str, Player]]:
     """The game is that of the runs, changed by the flags. Where the runs' games differ, flags must decide."""
-    players = {word: _find(word, settings) for word in dict.fromkeys(words)}
+    players = {word: _find(word, settings) for word in progress.counted("loading", dict.fromkeys(words))}
     runs = {word: player for word, player in players.items() if isinstance(player, Run)}
     if settings.get("steps") and not runs:
         raise ValueError("steps needs a run folder")
@@ -62,6 +64,7 @@ def _find(word: str, settings: Settings) -> Player:
     if is_sweep(Path(word)):
         raise ValueError(f"{word} is a sweep; name one of its runs, such as {Path(word, 'run-000')}")
     if not Path(word).is_dir():
+        refuse_address(Path(word))
         if word in PLAYERS:
             return word
         if settings["plugin"].defines(word):

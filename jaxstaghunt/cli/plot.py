@@ -5,13 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt import analysis
+from jaxstaghunt import analysis, progress
 from jaxstaghunt.cli import compare, flags, players, probe, results
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.files.reading import read_json
-from jaxstaghunt.files.writing import write_atomically
 from jaxstaghunt.options import Choice, ListOf, Real, option, take, text
 
 FORMATS = (".png", ".pdf", ".svg")
@@ -74,19 +73,20 @@ def run(settings: Settings) -> None:
         raise ValueError(f"{sources[0]} is drawn as {what}, not as {settings['what']}")
     out, draw = results.new_file(settings.get("out") or f"{what}.png", FORMATS), getattr(plots, what)
     if is_report:
-        save(_drawn_report(draw, table, sources[0]), out)
+        figure = _drawn_report(draw, table, sources[0])
     else:
-        save(draw(*OF_FOLDERS[what][0]({**settings, "players": sources})), out)
+        figure = draw(*OF_FOLDERS[what][0]({**settings, "players": sources}))
+    results.write(out, as_image(figure, out.suffix))
     results.announce(settings, {"out": str(out), "what": what}, lambda: say(f"Drew {out}."))
 
 
-def save(figure: Any, path: Path) -> None:
+def as_image(figure: Any, suffix: str) -> bytes:
     from matplotlib import rc_context
 
     image = io.BytesIO()
-    with rc_context({"pdf.fonttype": 42}):  # Many publishers refuse the default, Type 3.
-        figure.savefig(image, format=path.suffix[1:].lower())
-    write_atomically(results.in_folder(path), image.getvalue())
+    with progress.stage("drawing"), rc_context({"pdf.fonttype": 42}):  # Many publishers refuse Type 3.
+        figure.savefig(image, format=suffix[1:].lower())
+    return image.getvalue()
 
 
 def _report(path: Path) -> tuple[str, Any]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from jaxstaghunt import progress
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN
 from jaxstaghunt.analysis.probes.trials import probe_scripts, read_scripts
@@ -32,8 +33,9 @@ def run(settings: Settings) -> None:
 
 def table(settings: Settings) -> list[Row]:
     scripts, rows = read_scripts(settings.get("probes")), []
-    for labels, word in _subjects(settings):
-        for moment in _moments(settings, Path(word)):
+    subjects = [(labels, word, _moments(settings, Path(word))) for labels, word in _subjects(settings)]
+    for labels, word, moments in progress.counted("", subjects):
+        for moment in progress.counted("", moments):
             env, policy, _ = players.at_table({**settings, "players": [word], **moment})
             found = probe_scripts(env, policy, scripts, **flags.sampling(settings))
             rows += [labels | moment | row for row in found]

@@ -6,7 +6,7 @@ from jaxstaghunt.cli.pictures import FILM
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.options import Boolean, Integer, option, take, text
-from jaxstaghunt.policies import rollout
+from jaxstaghunt.policies.rollouts import length_of, rollout
 from jaxstaghunt.render import film, films, frames
 
 OF_FILM: flags.Flags = {
@@ -27,10 +27,12 @@ FLAGS = {
 def run(settings: Settings) -> None:
     out = results.new_file(settings.get("out") or FILM, [".gif"])
     env, policy, _ = players.at_table(settings, "reciprocator")
-    states = rollout(env, policy, seed=settings.get("seed", 0)).states
+    seed = settings.get("seed", 0)
+    films.refuse_too_long(env, length_of(env, seed), **take(settings, ("caption", "tile")))
+    states = rollout(env, policy, seed=seed).states
     if (viewer := settings.get("viewer")) in range(env.num_agents) and not states.spawned[0, viewer]:
         raise ValueError(f"viewer {viewer} did not spawn in this episode; choose another, or another seed")
-    film(env, states, **take(settings, OF_FILM)).save(results.in_folder(out))
+    results.write(out, film(env, states, **take(settings, OF_FILM)).gif)
     turns, returns = int(states.turn[-1]), states.last_reward.sum(axis=0, dtype=float).tolist()
     report = {"out": str(out), "turns": turns, "returns": returns}
     results.announce(settings, report, lambda: say(f"Filmed {turns} turns in {out}."))

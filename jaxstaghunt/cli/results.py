@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt import progress
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.files.writing import write_csv, write_json
+from jaxstaghunt.files.writing import as_csv, as_json, refuse_address, write_new
 
 
 def new_file(name: str, suffixes: Sequence[str] = ()) -> Path:
     """Checked before the work, so that none is lost to a bad path."""
-    path = Path(name)
+    refuse_address(path := Path(name))
     if suffixes and path.suffix.lower() not in suffixes:
         raise ValueError(f"out must end in {' or '.join(suffixes)}, not {path}")
     if os.path.lexists(path):
@@ -28,10 +29,13 @@ def optional_file(settings: Settings, flag: str = "out", suffixes: Sequence[str]
     return new_file(settings[flag], suffixes) if settings.get(flag) else None
 
 
-def in_folder(path: Path) -> Path:
+def write(path: Path, data: bytes) -> None:
     """The folder is made only now, so that a command that fails leaves nothing behind."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+    if (written := write_new(path, data)) != path:
+        raise FileExistsError(
+            f"{path} appeared meanwhile, and is never overwritten; the result is in {written}"
+        )
 
 
 def announce(settings: Settings, report: Row, show: Callable[[], None]) -> None:
@@ -43,15 +47,15 @@ def announce(settings: Settings, report: Row, show: Callable[[], None]) -> None:
 
 def deliver(settings: Settings, report: Row, table: Sequence[Row], show: Callable[[], None]) -> None:
     """`table` is the part of `report` that a CSV file gets."""
-    if (out := optional_file(settings)) and out.suffix.lower() == ".csv":
-        write_table(out, table)
-    elif out:
-        write_json(in_folder(out), report)
-    announce(settings, report, show)
+    try:
+        if out := settings.get("out"):
+            write(Path(out), as_table(table) if Path(out).suffix.lower() == ".csv" else as_json(report))
+    finally:
+        announce(settings, report, show)
 
 
-def write_table(path: Path, rows: Sequence[Row]) -> None:
-    write_csv(in_folder(path), [dict(_cells(row)) for row in rows])
+def as_table(rows: Sequence[Row]) -> bytes:
+    return as_csv([dict(_cells(row)) for row in progress.counted("writing the table", rows)])
 
 
 def _cells(row: Row) -> Iterator[tuple[str, Any]]:

@@ -12,10 +12,12 @@ from jaxstaghunt.cli.arguments import Flags, is_verbatim
 from jaxstaghunt.cli.flags import ENVIRONMENT
 from jaxstaghunt.files.documents import Section, read_mapping
 from jaxstaghunt.game.maps import beside
+from jaxstaghunt.hints import close_name
 from jaxstaghunt.options import ChoiceOrOwn, Word, checked, refuse_unknown, take
 
 Settings = Mapping[str, Any]
 SYNONYMS = {"folder": "players"}  # Keys that released configs may have.
+SORREL_SECTIONS = {"world", "model", "experiment"}
 
 
 @contextlib.contextmanager
@@ -41,6 +43,16 @@ def _is_checked_later(name: str, field: dataclasses.Field) -> bool:
     return name in (*ENVIRONMENT, "plugin") or isinstance(field.metadata["check"], ChoiceOrOwn)
 
 
+def _refuse_sections(config: Section, flags: Flags) -> None:
+    sections = [name for name, value in config.items() if isinstance(value, Section) and name not in flags]
+    for name in (name for name in sections if not close_name(name, flags)):
+        advice = f"configs are flat, so move the settings under {name!r} to the top level"
+        if SORREL_SECTIONS.intersection(sections):
+            advice += "; for Sorrel's, see docs/sorrel.md first: six of its names mean something else here"
+        with config.at(name):
+            raise ValueError(advice)
+
+
 def _read_config(path: Path, flags: Flags) -> Section:
     config = read_mapping(path)
     if not config:
@@ -48,6 +60,7 @@ def _read_config(path: Path, flags: Flags) -> Section:
     for old, name in SYNONYMS.items():
         if old in config and name in flags and name not in config:
             config[name], config.places[name] = config.pop(old), config.places[old]
+    _refuse_sections(config, flags)
     for name, value in config.items():
         with config.at(name):
             if name == "plugin":

@@ -3,14 +3,15 @@
 import json
 from pathlib import Path
 
-from jaxstaghunt.cli import flags, training
+from jaxstaghunt.cli import flags, progress, training
 from jaxstaghunt.cli.arguments import variations
-from jaxstaghunt.cli.output import print_rows, say, training_progress
+from jaxstaghunt.cli.output import print_rows, say
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import SEED, ListOf, option, take
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs import hosts, sweeps
+from jaxstaghunt.runs.footprint import GIGABYTES
 from jaxstaghunt.runs.members import plan_members
 
 FLAGS = {
@@ -18,16 +19,14 @@ FLAGS = {
     "seeds": option(
         None, ListOf(SEED), "each condition is trained with each of these (default: --seed alone)"
     ),
-    "memory_budget": option(
-        None, sweeps.GIGABYTES, "GB that runs side by side may take (default: half a device)"
-    ),
+    "memory_budget": option(None, GIGABYTES, "GB that runs side by side may take (default: half a device)"),
     **training.FLAGS,
 }
 
 
 def run(settings: Settings) -> None:
     sweep = _stored(settings) if settings.get("resume") else _planned(settings)
-    with training_progress(
+    with progress.of_training(
         [plan.setup.num_updates for plan in sweep.plans], sweeps.updates_made(sweep)
     ) as show:
         rows = sweeps.start(sweep, show)
@@ -50,9 +49,10 @@ def _planned(settings: Settings) -> sweeps.Sweep:
         settings.get("env", DEFAULT_ID),
         take(settings, flags.ENVIRONMENT) | training.options(settings),
     )
-    plans = plan_members(training.learner(settings), env, vary, seeds, options, settings["plugin"])
+    budget = settings.get("memory_budget")
+    plans = plan_members(training.learner(settings), env, vary, seeds, options, settings["plugin"], budget)
     folder = training.out_folder(settings, f"{env}-sweep")
-    return sweeps.Sweep(folder, list(vary), plans, settings.get("memory_budget"))
+    return sweeps.Sweep(folder, list(vary), plans, budget)
 
 
 def _stored(settings: Settings) -> sweeps.Sweep:

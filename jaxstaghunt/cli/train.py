@@ -4,34 +4,48 @@ import json
 from functools import partial
 from pathlib import Path
 
-from jaxstaghunt.analysis.evaluation import score
-from jaxstaghunt.cli import flags, training
-from jaxstaghunt.cli.output import print_rows, say, training_progress
+from jaxstaghunt.analysis.moments import means
+from jaxstaghunt.cli import flags, progress, training
+from jaxstaghunt.cli.output import print_rows, say
 from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import Boolean, option, take
-from jaxstaghunt.policies import random_policy
+from jaxstaghunt.policies import player
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES
+from jaxstaghunt.policies.rollouts import play_episodes
 from jaxstaghunt.registry import DEFAULT_ID, make
 from jaxstaghunt.runs import formats, hosts, trainer
+from jaxstaghunt.runs.footprint import GIGABYTES
+from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan, advise_on_size, make_plan, stored_plan
 
-FLAGS = {"pictures": option(True, Boolean(), f"leave {FILM} and {CURVE} in the folder"), **training.FLAGS}
+FLAGS = {
+    "pictures": option(True, Boolean(), f"leave {FILM} and {CURVE} in the folder"),
+    "memory_budget": option(None, GIGABYTES, "GB that the run may take (default: what the device has)"),
+    **training.FLAGS,
+}
 
 
 def run(settings: Settings) -> None:
     plan, folder = _resumed(settings) if settings.get("resume") else _started(settings)
-    with training_progress([plan.setup.num_updates], [0]) as show:
+    with progress.of_training([plan.setup.num_updates], [0]) as show:
         trained = trainer.finish(plan, folder, partial(show, 0))
+    with hosts.failing_together():  # One that left early would time out waiting for the others.
+        _report(settings, plan, folder, trained)
+
+
+def _report(settings: Settings, plan: Plan, folder: Path, trained: Run) -> None:
+    """Every process evaluates, so that none waits long for another."""
+    say(f"Saved the run in {folder}. Evaluating it beside random play.")
+    policies = trained.policy, player("random")
+    outcomes = [play_episodes(trained.env, policy, plan.seed, DEFAULT_EPISODES) for policy in policies]
     if not hosts.is_writer():
         return
-    say(f"Saved the run in {folder}. Evaluating it beside random play.")
-    report, random = (
-        score(trained.env, policy, seed=plan.seed) for policy in (trained.policy, random_policy)
-    )
+    report, random = ({"episodes": DEFAULT_EPISODES} | means(outcome._asdict()) for outcome in outcomes)
     if settings.get("pictures", True):
-        leave_pictures(trained, folder, plan.seed)
+        leave_pictures(trained, folder, plan.seed, outcomes[0])
     if settings.get("json"):
         totals = _totals(plan, trained.metrics)
         print(json.dumps({**report, "random": random, "out": str(folder), **totals}))
@@ -44,7 +58,9 @@ def run(settings: Settings) -> None:
 def _started(settings: Settings) -> tuple[Plan, Path]:
     env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
     learner, options = training.learner(settings), training.options(settings)
-    plan = make_plan(learner, env, settings.get("seed", 0), options, settings["plugin"])
+    plan = make_plan(
+        learner, env, settings.get("seed", 0), options, settings["plugin"], settings.get("memory_budget")
+    )
     advise_on_size(learner, options)
     folder = training.out_folder(settings, f"{env.id}-seed{plan.seed}")
     trainer.claim(folder, plan)

@@ -11,6 +11,7 @@ from jaxstaghunt.game.beams import attack_shape, trace_beams
 from jaxstaghunt.game.constants import STAG, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.modes import usual_promotion
 
 Scalar = Int[Array, ""]
 
@@ -38,6 +39,7 @@ class Strike(NamedTuple):
     agent_cells: Int[Array, "N"]
 
 
+@usual_promotion()
 def action_mask(game: Game, state: State) -> Bool[Array, "N 9"]:
     """The actions that the next turn will accept."""
     actions = np.arange(len(Action), dtype=np.int32)

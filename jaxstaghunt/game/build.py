@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxstaghunt.game import layout
+from jaxstaghunt.game.idle import warn_of_idle
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import read_roster
 from jaxstaghunt.options import checked, is_swept, is_traced, options_of, plain_options, with_leaves
@@ -35,6 +36,7 @@ def change_game(game: Game, changes: Mapping[str, Any]) -> Game:
         raise ValueError(f"agent_config must keep the kinds {list(game.agent_config.kinds)} in replace")
     if "wall_density" in given:
         _check_room(changed, given["wall_density"])
+    warn_of_idle(changed, given, vars(game))
     return with_leaves(changed)
 
 

@@ -75,7 +75,8 @@ def _map_among(name: str, lines: list[Line]) -> list[Line]:
     walled, literal = _between_margins(lines), _without_stray_blanks(lines)
     if not _looks_walled(walled):
         if fault := _fault(name, literal):
-            raise ValueError(fault)
+            has_prose = any(line.text.strip() and not _is_mostly(line.text, ALPHABET) for line in literal)
+            raise ValueError(fault + "; only a map with a wall border may have a title or legend" * has_prose)
         return literal
     fault = _fault(name, walled) or _border_fault(name, walled)
     skips_lines = walled[-1].number - walled[0].number >= len(walled)
@@ -138,8 +139,4 @@ def _fault(name: str, lines: list[Line], alphabet: str = ALPHABET, unit: str = "
 def _unknown_character(line: Line, alphabet: str, unit: str) -> str:
     col, character = next(each for each in enumerate(line.text) if each[1] not in alphabet)
     place = f"col {col}" if unit == "row" else f"column {line.indent + col + 1}"
-    is_prose = unit == "line" and not _is_mostly(line.text, alphabet)
-    advice = (
-        "only a map with a wall border may have a title or legend" if is_prose else f"use one of {alphabet!r}"
-    )
-    return f"unknown character {character!r} at {unit} {line.number}, {place}; {advice}"
+    return f"unknown character {character!r} at {unit} {line.number}, {place}; use one of {alphabet!r}"

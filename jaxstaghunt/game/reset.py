@@ -11,9 +11,10 @@ from jaxstaghunt.game.dice import Dice, Rolls, as_key, permutation, uniform
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.spawning import place_agents
 from jaxstaghunt.game.state import State, empty_state
+from jaxstaghunt.modes import jit
 
 
-@jax.jit
+@jit
 def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:
     """Lay the terrain, spawn the agents, then scatter resources on the floor that is left.
 

@@ -13,11 +13,12 @@ from jaxstaghunt.game.spawning import return_agents
 from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.game.tuning import short_scan
 from jaxstaghunt.game.world import age_cells, regrow_resources
+from jaxstaghunt.modes import jit
 
 PerAgent = Int[Array, "N"]
 
 
-@jax.jit  # Every program that plays this game then shares one trace.
+@jit  # Every program that plays this game then shares one trace.
 def play_turn(
     game: Game, dice: Dice, state: State, actions: PerAgent, order: PerAgent | None = None
 ) -> tuple[State, Events]:

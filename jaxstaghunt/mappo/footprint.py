@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxstaghunt.mappo.batches import Batch
 from jaxstaghunt.mappo.rollout import Choices, observe
 from jaxstaghunt.mappo.update import LearnerState, actor_loss, critic_loss
+from jaxstaghunt.modes import jit
 from jaxstaghunt.training.episodes import Episode
 from jaxstaghunt.training.indexing import bytes_of, take
 from jaxstaghunt.training.learner import Experiment
@@ -21,7 +22,7 @@ def working_bytes(experiment: Experiment, learners: LearnerState, episodes: Epis
     return ROLLOUT_COPIES * bytes_of(rollout) + ACTIVATION_COPIES * bytes_of(activations)
 
 
-@jax.jit
+@jit
 def _arrays(experiment: Experiment, learners: LearnerState, episodes: Episode) -> tuple[Any, Any]:
     """Stand-ins for a rollout, and for what a minibatch keeps for its gradients, as if of one group."""
     env, setup, config = experiment.env, experiment.setup, experiment.config

@@ -14,6 +14,7 @@ from jaxstaghunt.game.constants import MAX_BEAM, MAX_HEALTH, MAX_SIDE, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.sights import Sight
@@ -24,6 +25,7 @@ FLOOR, WALL, HARE, STAG, BEAM, FOG = range(6)
 NOBODY, FIRST_AGENT = 9, 10
 
 
+@with_usual_promotion
 @dataclasses.dataclass(frozen=True)
 class Board(Encoder):
     """A dict of maps indexed `[row, col]`, and of facts about the viewer and the roster."""

@@ -11,11 +11,13 @@ from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
+from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import overview
 from jaxstaghunt.observations.specs import Spec
 from jaxstaghunt.options import hashable
 
 
+@with_usual_promotion
 class Encoder(abc.ABC):
     """A pure function of the state with fixed shapes. A subclass needs only `observe` and `spec`.
 

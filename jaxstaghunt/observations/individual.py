@@ -12,6 +12,7 @@ from jaxstaghunt.game.constants import MAX_HEALTH
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.specs import Spec
@@ -30,6 +31,7 @@ UNSEEN, FLOOR, WALL, HARE, STAG = _code(0), _code(1), _code(2, 5), _code(6, 0), 
 ATTACK_BEAM, PUNISH_BEAM = _code(9, 4), _code(9, 0)
 
 
+@with_usual_promotion
 @dataclasses.dataclass(frozen=True)
 class Individual(Encoder):
     """A dict of `image` and `direction`. Directions are 0 east, 1 south, 2 west and 3 north."""

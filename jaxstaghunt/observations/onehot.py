@@ -13,6 +13,7 @@ from jaxstaghunt.game import layout
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.tuning import materialised
+from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.sights import Sight
@@ -28,6 +29,7 @@ IDENTITY = ("id", "kind", "facing")
 BLANK = -1  # Every part is out of range, so no channel is set.
 
 
+@with_usual_promotion
 @dataclasses.dataclass(frozen=True)
 class OneHot(Encoder):
     """One float32 vector: the field, channel first, then four state features and the position code."""
@@ -105,6 +107,7 @@ class OneHot(Encoder):
         return windows.blanked(state, status)
 
 
+@with_usual_promotion
 @dataclasses.dataclass(frozen=True)
 class CompactOneHot(OneHot):
     """The field as one code for each cell, and the rest of the vector as it is."""

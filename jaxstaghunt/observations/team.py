@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights
 from jaxstaghunt.observations.individual import Individual, directions
 from jaxstaghunt.observations.specs import Spec
@@ -16,6 +17,7 @@ from jaxstaghunt.observations.specs import Spec
 NEAR = 4  # Networks get offsets up to this as categories too, since a step matters most up close.
 
 
+@with_usual_promotion
 @dataclasses.dataclass(frozen=True)
 class Team(Individual):
     """Adds a row for each teammate in id order. Rows of missing or absent teammates are zero."""

@@ -39,4 +39,4 @@ def pack_rewards(values: ArrayLike | list[float]) -> UInt8[Array, "*batch"]:
     if not array.ndim or array.shape[-1] > 8:
         raise ValueError(f"values must have a last axis of at most 8, not the shape {array.shape}")
     bits = np.uint8(128) >> np.arange(array.shape[-1], dtype=np.uint8)
-    return jnp.sum((array > 0) * bits, axis=-1, dtype=jnp.uint8)
+    return jnp.sum(jnp.where(array > 0, np.broadcast_to(bits, array.shape), 0), axis=-1, dtype=jnp.uint8)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
+from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, token_inputs, token_lists, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.sights import Sight
@@ -21,6 +22,7 @@ from jaxstaghunt.observations.token_codes import (
 from jaxstaghunt.options import Boolean, Integer, ListOf, option, text
 
 
+@with_usual_promotion
 @dataclasses.dataclass(frozen=True)
 class Tokens(Encoder):
     """A uint8 array `(num_tokens, 3)`: five global tokens, then the cells from the centre outwards."""

@@ -11,6 +11,7 @@ from jaxstaghunt.env import Env, TimeStep, as_integers, make_timestep
 from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import Events, State, no_events
+from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, without_partners
 from jaxstaghunt.policies.seating import drawn
@@ -35,7 +36,7 @@ class Guest(struct.PyTreeNode):
     def seated(cls, env: Env, partners: PolicyLike, seat: int) -> "Guest":
         return cls(env, without_partners(as_policy(partners)), Integer(0, env.num_agents - 1)("seat", seat))
 
-    @jax.jit
+    @jit
     def reset(self, key: PRNGKeyArray) -> tuple[Sitting, TimeStep]:
         roster_key, reset_key, play_key = jax.random.split(key, 3)
         game, is_guest = self.env.game, jnp.arange(self.env.num_agents) == self.seat
@@ -45,7 +46,7 @@ class Guest(struct.PyTreeNode):
         )
         return sitting, self.timestep(sitting.state, no_events(game))
 
-    @jax.jit
+    @jit
     def step(self, sitting: Sitting, action: Int[Array, ""]) -> tuple[Sitting, TimeStep]:
         key, policy_key, step_key = jax.random.split(sitting.key, 3)
         actions, memory = self.partners.act(policy_key, self.env, sitting.state, sitting.memory)

@@ -1,26 +1,24 @@
-"""Play whole episodes."""
+"""Whole episodes: every turn of one, or what each of many came to."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float
 
+from jaxstaghunt import memory
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import Events, State, no_events
-from jaxstaghunt.options import SEED, Integer
+from jaxstaghunt.modes import jit
+from jaxstaghunt.options import Integer
+from jaxstaghunt.policies import batches
+from jaxstaghunt.policies.batches import Numbers, Scorer
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.policies.scripted import random_policy
 from jaxstaghunt.sums import Sum
 
-EPISODES = Integer(2, 10_000_000)
-DEFAULT_EPISODES = 1024
 RECORDED_TURNS = Integer(1, 100_000)
-AGENT_CELLS = 2**23  # Episodes x agents x cells in one batch: ledgers and routes grow with that.
-
-Notes = TypeVar("Notes")
 
 
 class Outcome(NamedTuple):
@@ -38,6 +36,7 @@ class Trajectory(NamedTuple):
     events: Events
 
 
+@jit
 def outcome(last_state: State, returns: Float[Array, "*batch N"]) -> Outcome:
     return Outcome(
         mean_return=returns.sum(-1) / last_state.spawned.sum(-1),
@@ -48,95 +47,45 @@ def outcome(last_state: State, returns: Float[Array, "*batch N"]) -> Outcome:
 
 def rollout(env: Env, policy: PolicyLike = random_policy, *, seed: int = 0) -> Trajectory:
     """Every turn of one episode: the first of those that `analysis.evaluate` plays with this seed."""
-    (key,) = episode_keys(seed, 1)
-    whole = jax.device_get(record(env, as_policy(policy), key, turns_to_record(env)))
-    return jax.tree.map(lambda leaf: leaf[: whole.states.length[0] + 1], whole)
+    return trajectory(env, as_policy(policy), seed, number=0)
 
 
-def episode_keys(seed: int, count: int) -> PRNGKeyArray:
-    """More episodes add to the same first ones.
+def trajectory(env: Env, policy: Policy, seed: int, number: int) -> Trajectory:
+    turns, plays = length_of(env, seed, number), batches.begun(env, seed, np.array([number], np.int32))
+    first = memory.fetched(
+        Trajectory(plays.state, batches.for_each(batches.zeros_of(no_events, env.game), 1))
+    )
+    needed = 2 * turns * sum(leaf.nbytes for leaf in jax.tree.leaves(first))  # Joining the parts copies them.
+    if needed > memory.of_host():
+        raise ValueError(f"max_turns is too large: {turns:,} turns of this game take {needed / 1e9:,.1f} GB")
+    rest = batches.recorded(env, policy, plays, Trajectory)
+    return jax.tree.map(
+        lambda one, *parts: np.concatenate([one, *(part[0] for part in parts)])[: turns + 1], first, *rest
+    )
 
-    The generator is fixed, because under `vmap` the others draw the whole batch from its first key.
-    """
-    return jax.random.split(jax.random.key(SEED("seed", seed), impl="threefry2x32"), count)
+
+def length_of(env: Env, seed: int, number: int = 0) -> int:
+    """The turns of an episode that is about to be recorded."""
+    at_most = turns_to_record(env)
+    if not env.game.random_max_turns:
+        return at_most
+    return memory.fetched(batches.begun(env, seed, np.array([number], np.int32)).state.length).item()
 
 
 def turns_to_record(env: Env) -> int:
     return RECORDED_TURNS("max_turns, where every turn is recorded,", env.game.max_turns)
 
 
-def start(env: Env, key: PRNGKeyArray) -> tuple[State, PRNGKeyArray]:
-    """An episode's first state, and the key for its play."""
-    reset_key, play_key = jax.random.split(key)
-    return env.reset(reset_key)[0], play_key
+def play_episodes(env: Env, policy: Policy, seed: int, episodes: int) -> Outcome:
+    def play(numbers: Numbers) -> Outcome:
+        ended = batches.play_out(env, policy, batches.begun(env, seed, numbers, no_returns(env)), RETURNS)
+        return outcome(ended.state, ended.notes.total)
+
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *batches.in_batches(env, episodes, play))
 
 
-def take_turn(
-    env: Env, policy: Policy, key: PRNGKeyArray, state: State, memory: Any
-) -> tuple[State, Events, Any]:
-    """`key` is the same for every turn of an episode."""
-    policy_key, step_key = jax.random.split(jax.random.fold_in(key, state.turn))
-    actions, memory = policy.act(policy_key, env, state, memory)
-    state, timestep = env.step(step_key, state, actions)
-    return state, timestep.events, memory
+def no_returns(env: Env) -> Sum:
+    return Sum(*np.zeros((2, env.num_agents), np.float32))
 
 
-def play_out(
-    env: Env,
-    policy: Policy,
-    state: State,
-    key: PRNGKeyArray,
-    note: Callable[[Notes, State, State, Events], Notes],
-    notes: Notes,
-) -> tuple[State, Notes]:
-    """Play to the episode's end, however far that is. `note(notes, before, after, events)` keeps score."""
-
-    def turn(carry: tuple[State, Notes, Any]) -> tuple[State, Notes, Any]:
-        before, notes, memory = carry
-        after, events, memory = take_turn(env, policy, key, before, memory)
-        return after, note(notes, before, after, events), memory
-
-    return jax.lax.while_loop(
-        lambda carry: ~carry[0].is_over, turn, (state, notes, policy.initial_memory(env))
-    )[:2]
-
-
-def play_for_returns(
-    env: Env, policy: Policy, state: State, key: PRNGKeyArray
-) -> tuple[State, Float[Array, "N"]]:
-    def note(returns: Sum, _: State, after: State, __: Events) -> Sum:
-        return returns.plus(after.last_reward)
-
-    last, returns = play_out(env, policy, state, key, note, Sum.of_nothing(state.last_reward))
-    return last, returns.total
-
-
-@partial(jax.jit, static_argnames="turns")
-def record(env: Env, policy: Policy, key: PRNGKeyArray, turns: int) -> Trajectory:
-    """Turns 0 to `turns`. Those past the episode's `length` mean nothing."""
-    first, play_key = start(env, key)
-
-    def turn(carry: tuple[State, Any], _: None) -> tuple[tuple, Trajectory]:
-        state, events, memory = take_turn(env, policy, play_key, *carry)
-        return (state, memory), Trajectory(state, events)
-
-    _, rest = jax.lax.scan(turn, (first, policy.initial_memory(env)), length=turns)
-    return jax.tree.map(
-        lambda one, more: jnp.concatenate([one[None], more]), Trajectory(first, no_events(env.game)), rest
-    )
-
-
-def in_batches(env: Env, play: Callable[[Any], Notes], episodes: Any) -> Notes:
-    """`vmap(play)`, in batches of one size, so that memory stays bounded and there is one program."""
-    count = len(jax.tree.leaves(episodes)[0])
-    most = max(1, min(DEFAULT_EPISODES, AGENT_CELLS // (env.num_agents * env.game.outside)))
-    num_batches = -(-count // most)
-    size = -(-count // num_batches)
-    numbers = jnp.minimum(jnp.arange(num_batches * size), count - 1).reshape(num_batches, size)
-    results = jax.lax.map(jax.vmap(play), jax.tree.map(lambda leaf: leaf[numbers], episodes))
-    return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[:count], results)
-
-
-@jax.jit
-def play_episodes(env: Env, policy: Policy, keys: PRNGKeyArray) -> Outcome:
-    return in_batches(env, lambda key: outcome(*play_for_returns(env, policy, *start(env, key))), keys)
+RETURNS = Scorer(lambda env, returns, before, after, events: returns.plus(after.last_reward))

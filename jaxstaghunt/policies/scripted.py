@@ -12,6 +12,7 @@ from jaxstaghunt.game import beams
 from jaxstaghunt.game.actions import action_mask, allowed_or_noop
 from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.state import State
+from jaxstaghunt.modes import jit, with_usual_promotion
 from jaxstaghunt.policies import tactics
 from jaxstaghunt.policies.routes import ways_to_aim, ways_to_stand
 from jaxstaghunt.policies.tactics import Flags, Survey
@@ -35,6 +36,7 @@ class Reputations(NamedTuple):
     could_strike_stag: Flags
 
 
+@with_usual_promotion
 class Scripted(struct.PyTreeNode):
     """The tactic's number is a leaf, so all scripted players share one compilation."""
 
@@ -47,7 +49,7 @@ class Scripted(struct.PyTreeNode):
     def initial_memory(self, env: Env) -> Reputations:
         return Reputations(*[jnp.zeros(env.num_agents, bool)] * 3)
 
-    @jax.jit
+    @jit
     def act(
         self, key: PRNGKeyArray, env: Env, state: State, memory: Reputations
     ) -> tuple[Int[Array, "N"], Reputations]:
@@ -83,6 +85,7 @@ def random_policy(key: PRNGKeyArray, env: Env, state: State) -> Int[Array, "N"]:
     return jax.random.categorical(key, jnp.where(action_mask(env.game, state), 0.0, -jnp.inf))
 
 
+@with_usual_promotion
 class Plain(struct.PyTreeNode):
     """A player with neither a plan nor a memory: `random`, or `still`."""
 

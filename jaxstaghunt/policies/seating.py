@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxstaghunt.env import Env, as_integers
 from jaxstaghunt.game.dice import permutation
 from jaxstaghunt.game.state import State
+from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.options import complaint
 from jaxstaghunt.policies.interface import (
     Policy,
@@ -22,6 +23,7 @@ from jaxstaghunt.policies.interface import (
 )
 
 
+@with_usual_promotion
 class Seating(struct.PyTreeNode):
     """Every policy chooses for all agents, and each seat takes the action of the one that holds it."""
 

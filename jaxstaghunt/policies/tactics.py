@@ -78,12 +78,16 @@ def reciprocate(survey: Survey) -> Actions:
 
 
 def ride_free(survey: Survey) -> Actions:
-    """Never attack, but keep beside the cell that another agent faces, where its catches fall."""
-    game, state = survey.game, survey.state
-    faced = geometry.cell_from(game, state.cell, state.facing, ahead=1, right=0)
-    faced = jnp.where(faced == game.outside, state.cell, faced)
-    is_beside = geometry.distance(game, faced[:, None], jnp.arange(game.outside)) == 1
-    return first_step(least(survey.poses), _any_of(_others(survey) & state.active, is_beside))
+    """Never attack, but wait for a share by the prey that another agent will reach first, out of its way."""
+    game, state, cells = survey.game, survey.state, jnp.arange(survey.game.outside)
+    stags, hares = (jnp.where(survey.holds(species), survey.aims, NO_WAY) for species in (STAG, HARE))
+    wants_stag = survey.hunters & ~survey.hunts_hares & (stags.min(axis=1) < NO_WAY)
+    ways = jnp.where(wants_stag[:, None], stags, hares)
+    is_paid = geometry.distance(game, ways.argmin(axis=1)[:, None], cells) <= game.reward_sharing_radius
+    is_close = geometry.distance(game, state.cell[:, None], cells) <= 1
+    others = _others(survey) & state.active
+    is_goal = _any_of(others & (ways.min(axis=1) < NO_WAY), is_paid) & ~_any_of(others, is_close)
+    return first_step(least(survey.poses), is_goal)
 
 
 def punish_hare_hunters(survey: Survey) -> Actions:

@@ -12,9 +12,11 @@ import jax
 import numpy as np
 from PIL import Image
 
+from jaxstaghunt import memory, progress
 from jaxstaghunt.env import Env
 from jaxstaghunt.files.writing import write_atomically
-from jaxstaghunt.game.state import State
+from jaxstaghunt.game.reset import fixed_terrain
+from jaxstaghunt.game.state import State, empty_state
 from jaxstaghunt.options import Boolean, Real
 from jaxstaghunt.render.frames import frame
 
@@ -40,7 +42,7 @@ def picture(env: Env, state: State, **options: Any) -> Image.Image:
     """The `frame` of one state as a Pillow image, which can be saved, and which a notebook shows."""
     if state.turn.ndim:
         raise ValueError("picture takes one state; use frame or film for several")
-    return Image.fromarray(np.asarray(frame(env, state, **options)))
+    return Image.fromarray(memory.fetched(frame(env, state, **options)))
 
 
 def film(
@@ -57,7 +59,8 @@ def film(
         raise ValueError(
             f"film takes states with one leading axis of turns, not the batch shape {states.turn.shape}"
         )
-    states, duration = jax.device_get(states), round(1000 / FPS("fps", fps))
+    refuse_too_long(env, len(states.turn) - 1, caption=caption, tile=tile)
+    states, duration = memory.fetched(states), round(1000 / FPS("fps", fps))
     scores = (
         np.cumsum(np.asarray(states.last_reward, float), axis=0) if Boolean()("caption", caption) else None
     )
@@ -69,16 +72,26 @@ def film(
     return Film(_gif(picture_of, len(states.turn), duration))
 
 
+def refuse_too_long(env: Env, turns: int, *, caption: bool = True, tile: int | None = None) -> None:
+    """From shapes alone, so that it can come before the episode is played."""
+
+    def blank_frame() -> Any:
+        state = empty_state(env.game, fixed_terrain(env.game))
+        return frame(env, state, scores=state.last_reward if caption else None, tile=tile)
+
+    height, width, _ = jax.eval_shape(blank_frame).shape
+    if (turns + 1) * width * height > min(MAX_PIXELS, memory.of_host() // 3):
+        raise ValueError(f"{turns + 1:,} frames of {width} x {height} are too many; lower tile or max_turns")
+
+
 def _gif(picture_of: Callable[[int], Image.Image], count: int, milliseconds: int) -> bytes:
     """One palette serves the whole film, so that colours do not flicker."""
-    width, height = picture_of(0).size
-    if count * width * height > MAX_PIXELS:
-        raise ValueError(f"{count:,} frames of {width} x {height} are too many; lower tile or max_turns")
-    samples = [np.asarray(picture_of(turn)) for turn in range(0, count, -(-count // PALETTE_FRAMES))]
-    palette = Image.fromarray(np.vstack(samples)).quantize(256, Image.Quantize.FASTOCTREE)
-    first, *rest = (
-        picture_of(turn).quantize(palette=palette, dither=Image.Dither.NONE) for turn in range(count)
-    )
     gif = io.BytesIO()
-    first.save(gif, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0, optimize=False)
+    with progress.stage("drawing the film"):
+        samples = [np.asarray(picture_of(turn)) for turn in range(0, count, -(-count // PALETTE_FRAMES))]
+        palette = Image.fromarray(np.vstack(samples)).quantize(256, Image.Quantize.FASTOCTREE)
+        turns = progress.counted("", range(count))
+        frames = (picture_of(turn).quantize(palette=palette, dither=Image.Dither.NONE) for turn in turns)
+        options = {"duration": milliseconds, "loop": 0, "optimize": False}
+        next(frames).save(gif, "GIF", save_all=True, append_images=frames, **options)
     return gif.getvalue()

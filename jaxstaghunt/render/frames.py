@@ -12,6 +12,7 @@ from jaxstaghunt.env import Env, check_state
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.modes import jit
 from jaxstaghunt.observations import windows
 from jaxstaghunt.options import Integer, OrNone
 from jaxstaghunt.render import sprites
@@ -44,7 +45,7 @@ def frame(
     return _frames(env, check_state(env.game, state, state.turn.shape), viewer, scores, tile)
 
 
-@partial(jax.jit, static_argnames="tile")
+@partial(jit, static_argnames="tile")
 def _frames(env: Env, state: State, viewer: Any, scores: Any, tile: int) -> Array:
     if state.turn.ndim:
         return jax.vmap(lambda state, scores: _frames(env, state, viewer, scores, tile))(state, scores)

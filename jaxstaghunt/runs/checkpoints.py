@@ -1,14 +1,11 @@
 """Orbax checkpoints of a whole `Training`, in folders named by their steps."""
 
-import contextlib
 import hashlib
 import itertools
-import logging
+import re
 import shutil
-import sys
-import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +13,10 @@ import jax
 import numpy as np
 
 from jaxstaghunt.files.reading import parse_json
-from jaxstaghunt.files.writing import write_json
+from jaxstaghunt.files.writing import as_json, write_synced
 from jaxstaghunt.game.arrays import from_arrays, to_arrays
 from jaxstaghunt.game.state import State
+from jaxstaghunt.runs import orbax_files
 from jaxstaghunt.runs.metrics import METRICS
 from jaxstaghunt.runs.weights import Arrays, filled, named
 from jaxstaghunt.training.updates import Training
@@ -35,32 +33,25 @@ def steps_saved(folder: Path) -> list[int]:
 
 
 def save(folder: Path, steps: int, training: Training) -> None:
-    """Older checkpoints go only once this one is whole."""
-    draft = _path(folder, f"{steps}-tmp-{time.time_ns()}")  # A failed save's writes may still be landing.
+    """Older checkpoints go only once this one has been read back."""
+    draft, arrays = _path(folder, f"{steps}-tmp"), named(_unpacked(training))
     try:
-        checkpointer = _orbax()
-        with _quiet_if_it_fails():
-            checkpointer.save(draft, named(_unpacked(training)))
-        files = (path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
-        write_json(draft / DIGESTS, _digests(draft, files))
+        files = orbax_files.encoded(arrays)
+        for name, data in (files | {DIGESTS: as_json(_digests(files))}).items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            write_synced(draft / name, data)
+        if _as_bytes(_read(draft) or {}) != _as_bytes(arrays):
+            raise OSError("a checkpoint did not read back as it was written")
         draft.rename(_path(folder, steps))
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+        for old in steps_saved(folder)[NUM_KEPT:]:  # Half deleted, one must not pass for a checkpoint.
+            _path(folder, old).rename(_path(folder, f"{old}-tmp"))
+    finally:
         _clear_drafts(folder)
-        raise OSError(_cause(error)) from error
-    for old in steps_saved(folder)[NUM_KEPT:]:  # Half deleted, one must not pass for a checkpoint.
-        _path(folder, old).rename(_path(folder, f"{old}-tmp"))
-    _clear_drafts(folder)
 
 
 def read(folder: Path, steps: int) -> Arrays | None:
     """None unless every byte is as it was written. Orbax would miss some damage, and flood the terminal."""
-    path = _path(folder, steps)
-    try:
-        written = parse_json((path / DIGESTS).read_bytes(), DIGESTS)
-        is_whole = bool(written) and _digests(path, written) == written
-    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
-        is_whole = False
-    return {name: np.asarray(array) for name, array in _orbax().restore(path).items()} if is_whole else None
+    return _read(_path(folder, steps))
 
 
 def newest(folder: Path, at_most: float = float("inf")) -> tuple[int, Arrays | None]:
@@ -97,12 +88,23 @@ def set_aside_after(folder: Path, steps: int) -> None:
 
 
 def _path(folder: Path, name: int | str) -> Path:
-    return folder.absolute() / CHECKPOINTS / str(name)
+    return folder / CHECKPOINTS / str(name)
+
+
+def _read(checkpoint: Path) -> Arrays | None:
+    try:
+        written = parse_json((checkpoint / DIGESTS).read_bytes(), DIGESTS)
+        present = {path.relative_to(checkpoint).as_posix(): path for path in checkpoint.rglob("*")}
+        files = {name: path.read_bytes() for name, path in present.items() if name in written}
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError):
+        return None
+    return orbax_files.decoded(files) if files and _digests(files) == written else None
 
 
 def _clear_drafts(folder: Path) -> None:
-    for draft in (folder / CHECKPOINTS).glob("[0-9]*-tmp*"):
-        shutil.rmtree(draft, ignore_errors=True)
+    for path in (folder / CHECKPOINTS).glob("*"):
+        if re.fullmatch(r"\d+-tmp(-\d+)?(\.orbax-checkpoint-tmp.*)?", path.name):
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def _unpacked(training: Training) -> Training:
@@ -115,42 +117,9 @@ def _is_state(part: Any) -> bool:
     return isinstance(part, State)
 
 
-def _digests(checkpoint: Path, files: Iterable[str]) -> dict[str, str]:
-    return {name: hashlib.sha256((checkpoint / name).read_bytes()).hexdigest() for name in sorted(files)}
+def _digests(files: orbax_files.Files) -> dict[str, str]:
+    return {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
 
 
-@contextlib.contextmanager
-def _quiet_if_it_fails() -> Iterator[None]:
-    """Orbax logs a failed write's traceback, and each other write prints one as it finds the loop closed."""
-    report, logger = sys.unraisablehook, logging.getLogger("absl")
-    sys.unraisablehook = lambda event: (
-        None if str(event.exc_value) == "Event loop is closed" else report(event)
-    )
-
-    def has_no_traceback(record: logging.LogRecord) -> bool:
-        return not record.exc_info
-
-    logger.addFilter(has_no_traceback)
-    try:
-        yield
-    finally:
-        logger.removeFilter(has_no_traceback)
-    sys.unraisablehook = report  # Not after a failure, since some of those writes are still under way.
-
-
-def _cause(error: Exception) -> str:
-    """TensorStore's messages run to thousands of characters."""
-    known = ("No space left on device", "Disk quota exceeded", "File too large", "Permission denied")
-    return next((cause for cause in known if cause in str(error)), str(error)[:200])
-
-
-def _orbax() -> Any:
-    """A checkpointer that waits for no other process: the arrays are already on this one."""
-    with warnings.catch_warnings(action="ignore"):  # It is slow to import, and warns about its own code.
-        import orbax.checkpoint as ocp
-
-    process = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
-    return ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    )
+def _as_bytes(arrays: Arrays) -> dict[str, bytes]:
+    return {name: np.asarray(array).tobytes() for name, array in arrays.items()}

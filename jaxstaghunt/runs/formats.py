@@ -5,11 +5,13 @@ first release already stored is required.
 """
 
 import dataclasses
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from jaxstaghunt.files.reading import read_json
+from jaxstaghunt.files.writing import refuse_address
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import Member
 from jaxstaghunt.observations import ENCODERS
@@ -94,9 +96,7 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     params["agent_config"] = _roster(params["agent_config"], path)
     config_type = getattr(learners.get(record["learner"]), "config_type", None)
     hyperparameters = filled(filled(record["hyperparameters"], Setup), config_type)
-    if drawn := (hyperparameters["tasks"] or {}).get("agent_config"):
-        rosters = {how: [_roster(each, path) for each in listed] for how, listed in drawn.items()}
-        hyperparameters["tasks"] = hyperparameters["tasks"] | {"agent_config": rosters}
+    hyperparameters["tasks"] = _tasks(hyperparameters["tasks"], path)
     record |= {
         "params": params,
         "hyperparameters": hyperparameters,
@@ -105,6 +105,13 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     if record.get("origin"):
         record["origin"] = completed(record["origin"], path, learners)
     return record
+
+
+def _tasks(tasks: Any, path: Path) -> Any:
+    if not tasks or "agent_config" not in tasks:
+        return tasks
+    rosters = {how: [_roster(each, path) for each in listed] for how, listed in tasks["agent_config"].items()}
+    return tasks | {"agent_config": rosters}
 
 
 def _roster(entries: Any, path: Path) -> list[Record]:
@@ -119,8 +126,22 @@ def _roster(entries: Any, path: Path) -> list[Record]:
 
 def _read(folder: Path, name: str) -> Record:
     if not (folder / name).is_file():
-        raise FileNotFoundError(f"{folder} is not a {Path(name).stem} folder: it has no {name}")
+        refuse_address(folder)
+        raise FileNotFoundError(_what_it_is(folder, name))
     return _checked(read_json(folder / name), folder / name, name)
+
+
+def _what_it_is(folder: Path, lacking: str) -> str:
+    def resume(command: str, path: Path) -> str:
+        return f"jaxstaghunt {command} --resume {shlex.quote(str(path))}"
+
+    if is_sweep(folder):
+        return f"{folder} is a sweep; name a run in it, such as run-000, or use {resume('sweep', folder)}"
+    if (folder / RUN).is_file():
+        return f"{folder} is one run, not a sweep; use {resume('train', folder)}"
+    if is_sweep(folder.parent) and lacking == RUN:
+        return f"the sweep {folder.parent} lacks {folder.name}; use {resume('sweep', folder.parent)}"
+    return f"{folder} is not a {Path(lacking).stem} folder: it has no {lacking}"
 
 
 def _checked(record: Any, path: Path, kind: str) -> Record:

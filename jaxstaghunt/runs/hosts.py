@@ -9,6 +9,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 
+from jaxstaghunt.memory import fetched
 from jaxstaghunt.training import sharding
 
 
@@ -53,5 +54,5 @@ def to_devices(num_devices: int, layout: Any, trees: list[Any]) -> Any:
 def to_host(tree: Any) -> Any:
     """Whole, as NumPy arrays, on every process."""
     if all(leaf.is_fully_addressable or leaf.is_fully_replicated for leaf in jax.tree.leaves(tree)):
-        return jax.device_get(tree)
-    return multihost_utils.process_allgather(tree, tiled=True)
+        return fetched(tree)
+    return multihost_utils.process_allgather(jax.block_until_ready(tree), tiled=True)

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxstaghunt import progress
 from jaxstaghunt.runs import hosts, signals
 from jaxstaghunt.runs.jobs import Job
 from jaxstaghunt.runs.programs import advance_all, pick, warm_up
@@ -29,8 +30,12 @@ def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resu
 
     They need not be equally far on. The program has `width` places; what spare ones compute is dropped.
     """
+    must_wait = jax.process_count() > 1  # They have to stop together. One alone waits once it has trained.
     with contextlib.ExitStack() as stack:
-        caught = stack.enter_context(signals.deferred(enabled=jobs[0].folder is not None))
+        has_folder = jobs[0].folder is not None
+        caught = stack.enter_context(
+            signals.deferred(has_folder, lambda: must_wait, f"stopped; {how_to_resume}")
+        )
         if places := _open(jobs, width, stack):
             experiments, trainings = hosts.to_devices(
                 jobs[0].plan.setup.device_count, (REPLICATED, LAYOUT), places
@@ -38,7 +43,7 @@ def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resu
         minute_began = time.monotonic()
         while running := {place: job for place, job in enumerate(jobs) if job.is_running}:
             trainings, measured = advance_all(experiments, trainings)
-            measured = hosts.to_host(measured)
+            measured, must_wait = hosts.to_host(measured), True
             is_late = time.monotonic() > minute_began + CHECKPOINT_SECONDS
             signal, minute_is_up = hosts.greatest(max(caught, default=0), is_late)
             minute_began = time.monotonic() if minute_is_up else minute_began
@@ -59,7 +64,9 @@ def _open(jobs: Sequence[Job], width: int, stack: contextlib.ExitStack) -> list[
     if not all(job.folder and (job.folder / FINAL).exists() for job in jobs):
         warm_up(jobs[0].plan.experiment, width)
     with hosts.failing_together():
-        starts = [find_start(job.plan, job.folder) for job in jobs]
+        starts = [
+            find_start(job.plan, job.folder) for job in progress.counted("finding where to start", jobs)
+        ]
     with hosts.failing_together():
         for job, start in zip(jobs, starts, strict=True):
             job.take_up(start, stack)
@@ -75,7 +82,7 @@ def _record(jobs: dict[int, Job], measured: Metrics, trainings: Training, *occas
     if saving := {place: job for place, job in jobs.items() if job.wants_training(*occasion)}:
         whole = hosts.to_host(trainings)
         with hosts.failing_together():
-            for place, job in saving.items():
+            for place, job in progress.counted("saving", saving.items()):
                 job.save(pick(whole, place), *occasion)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from jaxstaghunt import progress
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS
@@ -36,6 +37,7 @@ def plan_members(
     seeds: Any,
     options: Mapping[str, Any],
     plugins: Plugins,
+    memory_budget: float | None = None,
 ) -> list[Plan]:
     """Every combination of values, times the seeds. The seed changes fastest, then the last name."""
     refuse_unknown(mapping("vary", vary), [*OF_ENV, *learner.options, "init_from"], "name to vary")
@@ -45,10 +47,10 @@ def plan_members(
             f"seeds times conditions make {len(conditions) * len(seeds):,} runs; at most {MAX_MEMBERS:,} fit"
         )
     plans = []
-    for condition in conditions:
+    for condition in progress.counted("checking the conditions", conditions):
         given = {**options, **condition}
         member_env = _member_env(env, take(given, OF_ENV))
-        plan = make_plan(learner, member_env, 0, take(given, given.keys() - OF_ENV), plugins)
+        plan = make_plan(learner, member_env, 0, take(given, given.keys() - OF_ENV), plugins, memory_budget)
         for name in vary.keys() & plan.setup.tasks.keys():
             raise ValueError(f"{name} is varied, but tasks would override it")
         plans += [plan._replace(record=plan.record | {"seed": seed}) for seed in seeds]
@@ -56,7 +58,7 @@ def plan_members(
     return plans
 
 
-def batches(plans: Sequence[Plan], memory_budget: int) -> Iterator[Batch]:
+def batches(plans: Sequence[Plan], memory_budget: int, max_width: int) -> Iterator[Batch]:
     """Members that differ only in leaves share a program. Its batches have one width, so it compiles once."""
     programs: dict[Any, list[int]] = {}
     for member, plan in enumerate(plans):
@@ -64,12 +66,7 @@ def batches(plans: Sequence[Plan], memory_budget: int) -> Iterator[Batch]:
         programs.setdefault((structure, tuple(map(jax.numpy.shape, leaves))), []).append(member)
     for members in programs.values():
         needed = footprint.bytes_needed(plans[members[0]].experiment)
-        if needed > memory_budget:
-            raise ValueError(
-                f"one run of this sweep needs about {needed / 1e9:.2g} GB, and memory_budget is "
-                f"{memory_budget / 1e9:.2g}; raise that, or lower num_envs"
-            )
-        count = -(-len(members) // (memory_budget // needed))
+        count = -(-len(members) // max(min(memory_budget // needed, max_width), 1))
         width = -(-len(members) // count)
         yield from (Batch(members[start : start + width], width) for start in range(0, len(members), width))
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import warnings
 from pathlib import Path
 from typing import Any
@@ -78,7 +77,8 @@ class TensorBoard:
         require_tensorboard()
         from tensorboardX import SummaryWriter
 
-        shutil.rmtree(folder / "tensorboard", ignore_errors=True)
+        for earlier in (folder / "tensorboard").glob("events.out.tfevents.*"):
+            earlier.unlink()
         self._writer = SummaryWriter(str(folder.absolute() / "tensorboard"), flush_secs=10)
         for row in rows:
             self.append(row)

@@ -52,7 +52,14 @@ class Plan(NamedTuple):
         return Saving(**self.record["saving"])
 
 
-def make_plan(learner: Learner, env: Env, seed: int, settings: Mapping[str, Any], plugins: Plugins) -> Plan:
+def make_plan(
+    learner: Learner,
+    env: Env,
+    seed: int,
+    settings: Mapping[str, Any],
+    plugins: Plugins,
+    memory_budget: float | None = None,
+) -> Plan:
     of_learner = [*learner.options, "preset"]
     refuse_unknown(settings, [*of_learner, *options_of(Saving), *OF_RUN], "option")
     saving = Saving(**checked(Saving, take(settings, options_of(Saving))))
@@ -61,7 +68,7 @@ def make_plan(learner: Learner, env: Env, seed: int, settings: Mapping[str, Any]
     record = records.to_record(experiment, plugins) | {"seed": SEED("seed", seed), **labels}
     if saving.tensorboard:
         require_tensorboard()
-    refuse_too_big(experiment)  # Networks that cannot be built are refused here too.
+    refuse_too_big(experiment, memory_budget)  # Networks that cannot be built are refused here too.
     return Plan(experiment, record | {"saving": plain_options(saving)})
 
 

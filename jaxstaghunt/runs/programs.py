@@ -7,14 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxstaghunt.modes import jit
 from jaxstaghunt.training.learner import Experiment, Metrics
 from jaxstaghunt.training.updates import Training, advance, begin
 
 # It runs once, so compiling it well would cost more than that saves.
-begin_once = jax.jit(begin, compiler_options={"xla_backend_optimization_level": 0})
+begin_once = jit(begin, compiler_options={"xla_backend_optimization_level": 0})
 
 
-@partial(jax.jit, donate_argnames="trainings")
+@partial(jit, donate_argnames="trainings")
 def advance_all(experiments: Experiment, trainings: Training) -> tuple[Training, Metrics]:
     """One update of each run on the leading axis. A lone run is spared the selects that `vmap` adds."""
     if len(trainings.updates) > 1:

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 SIGNALS = signal.SIGINT, signal.SIGTERM
@@ -18,13 +18,13 @@ def exception(number: int, message: str) -> BaseException:
 
 
 @contextlib.contextmanager
-def deferred(enabled: bool) -> Iterator[list[int]]:
-    """A list that collects the signals. A second Ctrl-C stops at once."""
+def deferred(enabled: bool, has_work_to_save: Callable[[], bool], message: str) -> Iterator[list[int]]:
+    """A list that collects the signals. With nothing to save, or at a second Ctrl-C, it stops at once."""
     caught: list[int] = []
 
     def catch(number: int, _: Any) -> None:
-        if number == signal.SIGINT and number in caught:
-            raise KeyboardInterrupt
+        if not has_work_to_save() or (number == signal.SIGINT and number in caught):
+            raise exception(number, message)
         caught.append(number)
 
     with contextlib.ExitStack() as stack:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxstaghunt.files import folders
+from jaxstaghunt.memory import fetched
 from jaxstaghunt.runs import checkpoints, formats, metrics, records, weights
 from jaxstaghunt.runs.inheritance import Inheritance, inheritances
 from jaxstaghunt.runs.metrics import Row
@@ -35,7 +36,7 @@ def find_start(plan: Plan, folder: Path | None) -> Start:
     if folder and (final := _final_weights(folder)):
         learnt = weights.for_play(weight_shapes(plan.experiment), final, folder / weights.FINAL)
         return Start(setup.num_updates, metrics.read(folder, setup.num_updates), learnt=learnt)
-    fresh = jax.device_get(begin_once(plan.experiment, jax.random.key(plan.seed)))
+    fresh = fetched(begin_once(plan.experiment, jax.random.key(plan.seed)))
     if folder:
         rows = metrics.read(folder)
         steps, arrays = checkpoints.newest(folder, at_most=len(rows) * setup.steps_per_update)

@@ -1,6 +1,7 @@
 """Conditions times seeds, in as few compilations as they allow."""
 
 import contextlib
+import os
 import shlex
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -10,16 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxstaghunt import memory, progress
 from jaxstaghunt.files import folders
-from jaxstaghunt.files.writing import write_csv
-from jaxstaghunt.options import Real, plain
-from jaxstaghunt.policies.rollouts import DEFAULT_EPISODES, Outcome, episode_keys, play_episodes
-from jaxstaghunt.runs import checkpoints, footprint, formats, hosts, records, weights
+from jaxstaghunt.files.writing import as_csv, write_atomically, write_new
+from jaxstaghunt.options import plain
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES
+from jaxstaghunt.policies.rollouts import Outcome, play_episodes
+from jaxstaghunt.runs import checkpoints, formats, hosts, records, weights
+from jaxstaghunt.runs.footprint import GIGABYTES
 from jaxstaghunt.runs.formats import Learners, Record, member_folder
 from jaxstaghunt.runs.inheritance import Inheritance, inheritances
 from jaxstaghunt.runs.jobs import Job
 from jaxstaghunt.runs.loop import work_through
-from jaxstaghunt.runs.members import batches
+from jaxstaghunt.runs.members import MAX_MEMBERS, batches
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan, stored_plan
 from jaxstaghunt.runs.plugins import Plugins
@@ -27,7 +31,6 @@ from jaxstaghunt.runs.starts import create_folder, refuse_other_parent
 from jaxstaghunt.training.setup import Setup
 
 RESULTS = "results.csv"
-GIGABYTES = Real(1e-6, 2000)
 
 OnUpdate = Callable[[int, Row], None] | None
 
@@ -44,13 +47,16 @@ def stored(
 ) -> Sweep:
     """A sweep from its folder alone, for this machine."""
     record = formats.read_sweep(folder, learners)
-    plans = [stored_plan(member, folder, learners, num_devices, {}, plugins) for member in record["members"]]
+    plans = [
+        stored_plan(member, folder, learners, num_devices, {}, plugins)
+        for member in progress.counted("reading the runs", record["members"])
+    ]
     return Sweep(folder, record["vary"], plans, memory_budget or record.get("memory_budget"))
 
 
 def start(sweep: Sweep, on_update: OnUpdate) -> list[Row]:
     """In a new folder, or in one that holds this very sweep."""
-    groups = list(batches(sweep.plans, _bytes_for_batch(sweep.memory_budget)))
+    groups = list(batches(sweep.plans, _bytes_for_batch(sweep.memory_budget), _max_width()))
     results: dict[int, Row] = {}
     how_to_resume = f"repeat the call, or: jaxstaghunt sweep --resume {shlex.quote(str(sweep.folder))}"
     with contextlib.ExitStack() as stack:
@@ -60,10 +66,12 @@ def start(sweep: Sweep, on_update: OnUpdate) -> list[Row]:
         for members, width in groups:
             jobs = {Job(sweep.plans[at], member_folder(sweep.folder, at)): at for at in members}
             work_through(list(jobs), width, partial(_report, on_update, jobs), how_to_resume)
-            results |= {member: _result(sweep, member, job) for job, member in jobs.items()}
+            with hosts.failing_together():  # One that left early would time out waiting for the others.
+                for job, member in progress.counted("evaluating", jobs.items()):
+                    results[member] = _result(sweep, member, job)
         rows = [results[member] for member in sorted(results)]
         if hosts.is_writer():
-            write_csv(sweep.folder / RESULTS, rows)
+            _write_results(sweep.folder / RESULTS, as_csv(rows))
     return rows
 
 
@@ -102,7 +110,7 @@ def _open(sweep: Sweep, stack: contextlib.ExitStack) -> None:
         record = {"format_version": formats.FORMAT_VERSION, "vary": sweep.varied, "members": members}
         folders.create(sweep.folder, formats.SWEEP, record | {"memory_budget": plain(sweep.memory_budget)})
     stack.enter_context(folders.locked(sweep.folder))
-    for member in lacking:
+    for member in progress.counted("making folders", lacking):
         plan = sweep.plans[member]._replace(record=listed[member])
         create_folder(member_folder(sweep.folder, member), plan, inherited[member])
 
@@ -140,8 +148,21 @@ def _inherited(
 def _bytes_for_batch(memory_budget: float | None) -> int:
     """Hosts may differ in memory, yet must agree on the batches: the smallest decides."""
     given = memory_budget
-    gigabytes = footprint.device_memory() / 2e9 if given is None else GIGABYTES("memory_budget", given)
+    gigabytes = memory.of_device() / 2e9 if given is None else GIGABYTES("memory_budget", given)
     return -1000 * hosts.greatest(-int(min(gigabytes, GIGABYTES.high) * 1e6))[0]
+
+
+def _max_width() -> int:
+    """A run in progress keeps up to two files open: its lock, and TensorBoard's."""
+    open_files = os.sysconf("SC_OPEN_MAX") if os.name == "posix" else 512
+    return -hosts.greatest(-min(open_files % 2**31 // 4, MAX_MEMBERS))[0]
+
+
+def _write_results(path: Path, table: bytes) -> None:
+    """Another table may hold a user's edits."""
+    if path.exists() and (earlier := path.read_bytes()) != table:
+        write_new(path.with_stem(f"{path.stem}-earlier"), earlier)
+    write_atomically(path, table)
 
 
 def _report(on_update: OnUpdate, members: Mapping[Job, int], job: Job, _: Any) -> None:
@@ -156,7 +177,7 @@ def _result(sweep: Sweep, member: int, job: Job) -> Row:
         warnings.warn(f"{job.folder}: {job.failure}", stacklevel=2)
     else:
         run = job.result()
-        outcome = play_episodes(run.env, run.policy, episode_keys(plan.seed, DEFAULT_EPISODES))
+        outcome = play_episodes(run.env, run.policy, plan.seed, DEFAULT_EPISODES)
         means = {name: float(np.asarray(each, np.float64).mean()) for name, each in outcome._asdict().items()}
     settings = records.settings_of(plan.record) | {"init_from": plan.record["init_from"]}
     return {

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 from jaxtyping import PRNGKeyArray
 
 from jaxstaghunt.env import Env
@@ -43,7 +44,8 @@ class Trainer:
         """
         experiment = make_experiment(self.learner, env, hyperparameters)
         weights, metrics = updates.learn(experiment, key)
-        return trained_policy(experiment, weights), as_scalars(metrics, leading_axes=1)
+        with jax.debug_nans(False):  # NaN is meant: it is the mean of no episodes.
+            return trained_policy(experiment, weights), as_scalars(metrics, leading_axes=1)
 
     def train(
         self,
@@ -55,14 +57,17 @@ class Trainer:
         init_from: Folder | None = None,
         on_update: OnUpdate = None,
         watch: Watch = None,
+        memory_budget: float | None = None,
         **options: Any,
     ) -> Run:
         """Train as `learn(env, jax.random.key(seed), ...)` does, and write a run folder at `out` if given.
 
         `name` labels its condition. `init_from` is a run folder whose weights to start from. After each
-        update, `on_update` gets its row of metrics, and `watch` the `Run` so far.
+        update, `on_update` gets its row of metrics, and `watch` the `Run` so far. A run that seems not to
+        fit the device is refused, unless it fits a `memory_budget`, in GB.
         """
-        plan = make_plan(self.learner, env, seed, options | {"name": name, "init_from": init_from}, Plugins())
+        labels = {"name": name, "init_from": init_from}
+        plan = make_plan(self.learner, env, seed, options | labels, Plugins(), memory_budget)
         advise_on_size(self.learner, options)
         if out is not None:
             claim(Path(out), plan)
@@ -111,7 +116,7 @@ class Trainer:
         metrics. The same call again goes on from wherever the last one was stopped.
         """
         options |= {"name": name} | ({} if init_from is None else {"init_from": init_from})
-        plans = plan_members(self.learner, env, vary, seeds, options, Plugins())
+        plans = plan_members(self.learner, env, vary, seeds, options, Plugins(), memory_budget)
         return sweeps.start(sweeps.Sweep(Path(out), list(vary), plans, memory_budget), on_update)
 
     def load(

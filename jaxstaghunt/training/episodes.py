@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -11,6 +10,7 @@ from jaxstaghunt.game.dice import Dice, Seed
 from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.rewards import as_if_play_went_on
 from jaxstaghunt.game.state import State
+from jaxstaghunt.modes import jit
 from jaxstaghunt.sums import Sum
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.policy import PolicyMemory, blank_memory, choose
@@ -31,7 +31,7 @@ class Episode(NamedTuple):
     critic_memory: Any = None
 
 
-@jax.jit
+@jit
 def start_episode(experiment: Experiment, seed: Seed, progress: Array, number: Array) -> Episode:
     """In the environment with that number in the whole batch."""
     task = draw_task(experiment.setup.tasks, _dice(seed, number, TASK), number, progress)

@@ -16,7 +16,7 @@ from jaxstaghunt.options import Choice, checked, is_traced, option, options_of, 
 from jaxstaghunt.training.groups import group_ids
 from jaxstaghunt.training.setup import Setup, check_devices, make_setup
 
-Metrics = dict[str, Array]
+Metrics = dict[str, Any]  # Arrays, and tallies whose means are reported.
 
 PRESET = option(
     None,

@@ -1,9 +1,11 @@
 """What an update reports: the episodes that ended in it, their tasks, and the learner's own tallies."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxstaghunt.policies.rollouts import Outcome, outcome
@@ -30,7 +32,7 @@ def standing_of(episode: Episode) -> Standing:
 
 
 def metrics_of(experiment: Experiment, standings: Standing, tallies: Tallies, is_finite: Array) -> Metrics:
-    """Means over all devices. A mean of nothing is NaN, but the task is then that of the turns played."""
+    """Tallies over all devices. If no episode has ended, the task is that of the turns played."""
     ended, outcomes, returns, spawned, task = jax.tree.map(
         lambda leaf: jax.lax.collapse(leaf, 0, 2), standings
     )
@@ -43,15 +45,21 @@ def metrics_of(experiment: Experiment, standings: Standing, tallies: Tallies, is
     of_turns = {name: _tally(values, jnp.ones_like(ended)) for name, values in tasks.items()}
     tallies, of_turns = sharding.total((of_episodes | tallies, of_turns))
     is_finite &= jnp.isfinite(sum(each.total.sum() for each in tallies.values()))
-    means, episodes = {name: total / size for name, (total, size) in tallies.items()}, tallies["stags"].size
-    means |= {name: jnp.where(episodes > 0, means[name], each.mean) for name, each in of_turns.items()}
-    return means | {"episodes": episodes, "finite": is_finite}
+    episodes = tallies["stags"].size
+    of_ended = {name: tallies[name] for name in tasks}
+    tallies |= jax.tree.map(partial(jnp.where, episodes > 0), of_ended, of_turns)
+    return tallies | {"episodes": episodes, "finite": is_finite}
 
 
 def as_scalars(metrics: Metrics, leading_axes: int = 0) -> dict[str, Any]:
-    """A vector, such as `return`, becomes `return_0`, `return_1` and so on."""
+    """A tally becomes its mean, or NaN. A vector, such as `return`, becomes `return_0` and so on.
+
+    This is left to the end, since `jax_debug_nans` stops any program that returns a NaN.
+    """
     scalars: dict[str, Any] = {}
-    for name, values in metrics.items():
+    for name, metric in metrics.items():
+        with np.errstate(invalid="ignore"):
+            values = metric.total / metric.size.astype(np.float32) if isinstance(metric, Tally) else metric
         is_vector = values.ndim > leading_axes
         scalars |= {f"{name}_{at}": each for at, each in enumerate(values.T)} if is_vector else {name: values}
     return scalars

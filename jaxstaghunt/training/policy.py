@@ -13,6 +13,7 @@ from jaxstaghunt.game.dice import Dice, Rolls, as_key, dice_of, uniform
 from jaxstaghunt.game.reset import fixed_terrain
 from jaxstaghunt.game.state import State, empty_state
 from jaxstaghunt.game.tuning import materialised
+from jaxstaghunt.modes import jit
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import Policy, log_probabilities_of
 from jaxstaghunt.training.groups import group_ids, stand_ins
@@ -42,7 +43,7 @@ class TrainedPolicy(struct.PyTreeNode):
     def initial_memory(self, env: Env) -> PolicyMemory:
         return blank_memory(env, self.learner, self.config, self.partners)
 
-    @jax.jit
+    @jit
     def act(
         self, key: PRNGKeyArray, env: Env, state: State, memory: PolicyMemory
     ) -> tuple[Int[Array, "N"], PolicyMemory]:
@@ -50,7 +51,7 @@ class TrainedPolicy(struct.PyTreeNode):
         actions, partners = choose(env, self.partners, dice_of(key), state, log_policy, memory.partners)
         return actions, PolicyMemory(actor, partners)
 
-    @jax.jit
+    @jit
     def log_probabilities(
         self, env: Env, state: State, memory: PolicyMemory
     ) -> tuple[Float[Array, "N 9"], PolicyMemory]:
@@ -129,7 +130,7 @@ def choose(
     return actions, memories
 
 
-@jax.jit
+@jit
 def _inputs(env: Env) -> tuple:
     percept = env.encoder.perceive(env.game, empty_state(env.game, fixed_terrain(env.game)), False)
     return env.encoder.features(env.game, percept), env.encoder.planes(env.game, percept)

@@ -63,6 +63,8 @@ def make_setup(env: Env, options: Mapping[str, Any]) -> Setup:
 
 
 def check_devices(setup: Setup) -> None:
+    if setup.device_count > 1 and not jax.sharding.get_abstract_mesh().empty:
+        raise ValueError("num_devices must be 1 under a mesh of your own, since training makes its own mesh")
     wanted, present = setup.device_count, jax.device_count()
     if wanted > present or (wanted < present and jax.process_count() > 1):
         raise ValueError(f"num_devices is {wanted}, but JAX finds {present}")

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxstaghunt.game.dice import Dice, Seed, as_key, dice_of
+from jaxstaghunt.modes import jit
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.learner import Experiment, Metrics
 from jaxstaghunt.training.sharding import REPLICATED, SHARDED
@@ -25,7 +26,7 @@ class Training(NamedTuple):
 LAYOUT: Any = Training(REPLICATED, REPLICATED, REPLICATED, SHARDED)  # type: ignore[arg-type]
 
 
-@jax.jit
+@jit
 def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Any:
     """With a leading axis of groups."""
     keys = jax.random.split(key, experiment.groups.max() + 1)
@@ -36,7 +37,7 @@ def weight_shapes(experiment: Experiment) -> Any:
     return jax.eval_shape(initial_weights, experiment, jax.random.key(0))
 
 
-@jax.jit
+@jit
 def begin(experiment: Experiment, key: PRNGKeyArray) -> Training:
     updates_seed, weights_seed, reset_seed = dice_of(key).roll(2, 2, 2)
     weights = initial_weights(experiment, as_key(weights_seed))
@@ -48,7 +49,7 @@ def advance(experiment: Experiment, training: Training) -> tuple[Training, Metri
     return sharding.on_each_device(experiment.setup.device_count, _advance, *layouts)(experiment, training)
 
 
-@jax.jit
+@jit
 def learn(experiment: Experiment, key: PRNGKeyArray) -> tuple[Any, Metrics]:
     """The final weights, and the metrics with a leading axis of updates."""
     training, metrics = jax.lax.scan(

@@ -5,6 +5,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers import vector
 
+import jaxstaghunt as jsh
+from jaxstaghunt import registry
 from jaxstaghunt.observations import ENCODERS
 from tests.scenes import ATTACK, NOOP
 
@@ -72,3 +74,19 @@ def test_batched_observations_lie_in_their_space_and_episodes_end_apart(options)
         endings.add(truncated.sum())
     assert (len(infos), set(infos[0])) == (8, {"action_mask", "active"})
     assert endings - {0, 8}
+
+
+def test_max_episode_steps_cuts_a_batch_short_as_it_does_one_environment():
+    envs = gymnasium.make_vec(ID, 1, max_episode_steps=2, **SMALL)
+    envs.reset(seed=0)
+    assert [envs.step([NOOP])[3].item() for _ in range(6)] == [False, True, False] * 2
+
+
+def test_an_id_that_is_registered_later_is_known_too(monkeypatch):
+    gymnasium.make(ID, **SMALL)
+    monkeypatch.setattr(registry, "REGISTRY", dict(registry.REGISTRY))
+    jsh.register("Later-v0", height=5, width=7)
+    assert gymnasium.make("Later-v0").unwrapped.jax_env.game.width == 7
+    for id, message in {"a b": "does not take the id", "CartPole-v1": "has another environment"}.items():
+        with pytest.warns(UserWarning, match=message):
+            jsh.register(id)

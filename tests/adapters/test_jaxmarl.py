@@ -52,3 +52,4 @@ def test_it_describes_itself():
     assert isinstance(env, MultiAgentEnv)
     assert (env.name, env.action_space("agent_2").n) == ("StagHunt-v0", 9)
     assert env.agent_classes == {"A": ["agent_0", "agent_1"], "B": ["agent_2"]}
+    assert jnp.isfinite(env.observation_space("agent_0").sample(KEY)).all()

@@ -85,3 +85,23 @@ def test_the_strings_of_the_original_games_and_the_render_modes(capsys):
     assert env.render().shape == (64, 64, 3)
     pettingzoo.parallel_env(**DUEL, render_mode="human").reset()
     assert capsys.readouterr().out.startswith("HaHa\nA^A^")
+
+
+def test_none_is_a_noop_for_an_absent_agent_alone():
+    env = pettingzoo.env(**BRAWL)
+    env.reset(seed=0)
+    for _ in range(8):
+        env.step(NOOP if env.last()[-1]["active"] else None)
+    assert env.unwrapped.jax_state.turn == 2
+    with pytest.raises(ValueError, match="is on the grid, so it needs an action"):
+        env.unwrapped.step(dict.fromkeys(env.agents))
+
+
+@pytest.mark.parametrize(("observation", "string"), [("team", "mission"), ("board", "game_env")])
+def test_without_text_the_dict_keeps_all_else(observation, string):
+    whole, bare = (
+        pettingzoo.parallel_env(**BRAWL, observation=observation, text=text) for text in (True, False)
+    )
+    seen = bare.reset(seed=0)[0]["agent_0"]
+    assert {*seen, string} == set(whole.observation_space("agent_0")) != set(seen)
+    assert bare.observation_space("agent_0").contains(seen)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis.dilemmas import verdict
-from jaxstaghunt.analysis.matches import play_matches
+from jaxstaghunt.policies import batches
 from tests.scenes import ATTACK
 
 
@@ -13,10 +15,18 @@ def attack(key, env, state):
     return jnp.full(env.num_agents, ATTACK)
 
 
-def test_scripted_players_find_a_stag_hunt_in_the_dilemma_game_and_none_without_stags_worth(optimised):
-    before = play_matches._cache_size()
+@pytest.fixture
+def programs(monkeypatch):
+    """A mock that is called as each is traced: those that choose actions, and those that play a turn."""
+    monkeypatch.setattr(batches, "_keys_of_turn", mock.Mock(wraps=batches._keys_of_turn))
+    return batches._keys_of_turn
+
+
+def test_scripted_players_find_a_stag_hunt_in_the_dilemma_game_and_none_without_stags_worth(
+    optimised, programs
+):
     rows = analysis.dilemma_sweep(jsh.make("StagHunt-Dilemma-v0"), {"stag_reward": [12, 0, 100]}, episodes=96)
-    assert play_matches._cache_size() == before + 1
+    assert programs.call_count == 2
     assert [(row["stag_reward"], row["is_stag_hunt"], row["game"], row["risk_dominant"]) for row in rows] == [
         (12, True, "stag hunt", "hare"),
         (0, False, "deadlock", "hare"),
@@ -69,13 +79,13 @@ def test_only_hunters_are_seated_and_more_players_get_a_schelling_diagram():
     ],
 )
 def test_the_game_follows_from_the_order_of_the_payoffs(r, s, t, p, game, risk_dominant):
-    report = verdict(np.array([[s, s], [r, r]], float), np.array([[p, p], [t, t]], float))
+    report = verdict([(np.array([[s, r]], float), np.array([[p, t]], float))] * 2)
     assert (report["game"], report["risk_dominant"]) == (game, risk_dominant)
     assert report["is_stag_hunt"] is (game == "stag hunt")
 
 
 def test_an_order_within_the_noise_is_no_finding():
-    report = verdict(np.array([[0, 0, 0], [1, 4, 7.0]]), np.array([[2, 2, 2], [3, 3, 3.0]]))
+    report = verdict([(np.array([[0, 1], [0, 4], [0, 7.0]]), np.array([[2, 3.0]] * 3))])
     assert report["R"] > report["T"] > report["P"] > report["S"]
     assert (report["is_stag_hunt"], report["game"]) == (False, "undecided")
 
@@ -89,3 +99,18 @@ def test_crossplay_gives_the_row_players_return():
         ("idle", "keen", 1.5, 0.5),
         ("idle", "idle", 0, 0),
     ]
+
+
+def test_crossplay_compiles_once_for_each_kind_of_player_and_takes_other_partners(programs):
+    env = jsh.make(map=["P2P"], num_agents=2, random_agent_spawning=False, max_turns=1, attack_cost=1)
+    players = {
+        "keen": attack,
+        "idle": "still",
+        "mad": "random",
+        "spinner": lambda key, env, state: state.facing,
+    }
+    rows = analysis.crossplay(env, players, episodes=3)
+    assert (len(rows), programs.call_count) == (16, 4 + 1)
+    others = analysis.crossplay(env, players, partners={"keen": "still"}, episodes=3)
+    assert others == [row | {"partner": "keen"} for row in rows if row["partner"] == "idle"]
+    assert programs.call_count == 4 + 1

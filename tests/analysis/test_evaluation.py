@@ -7,7 +7,7 @@ from jaxstaghunt.analysis import evaluate
 from jaxstaghunt.options import take
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.policies.interface import as_policy
-from jaxstaghunt.policies.rollouts import episode_keys, play_episodes
+from jaxstaghunt.policies.rollouts import play_episodes
 from jaxstaghunt.sums import Sum
 from tests.scenes import ATTACK, KEY, Scene, assert_uniform
 
@@ -44,7 +44,7 @@ def test_uniformly_random_actions_get_about_five(optimised):
     def any_action(key, env, state):
         return jax.random.randint(key, (2,), 0, 9)
 
-    outcome = play_episodes(jsh.make("StagHunt-Pair-v0"), as_policy(any_action), episode_keys(0, 16_384))
+    outcome = play_episodes(jsh.make("StagHunt-Pair-v0"), as_policy(any_action), 0, 16_384)
     assert round(outcome.mean_return.mean()) == 5
 
 
@@ -64,7 +64,7 @@ def test_a_million_small_costs_add_up():
     returns = Sum.of_nothing(0.0)
     assert jax.lax.fori_loop(0, 10**6, lambda _, total: total.plus(-0.1), returns).total == -100_000
     report = evaluate(env, always_attack, episodes=2)
-    outcome = play_episodes(env, as_policy(always_attack), episode_keys(0, 2))
+    outcome = play_episodes(env, as_policy(always_attack), 0, 2)
     assert (report["mean_return"], report["costs"], outcome.mean_return[0]) == (-2000, 2000, -2000)
 
 

@@ -67,7 +67,7 @@ def test_a_matrix_has_the_actor_in_its_rows():
 
 
 def test_the_dilemma_figures():
-    report = verdict(np.array([[0, 0], [1, 1], [4, 4.0]]), np.array([[2, 2], [2, 2], [3, 3.0]]))
+    report = verdict([(np.array([[0, 1, 4.0]] * 2), np.array([[2, 2, 3.0]] * 2))])
     axes = drawn(plots.schelling(report))
     assert [list(each.lines[0].get_ydata()) for each in axes.containers] == [[0, 1, 4], [2, 2, 3]]
     axes = drawn(
@@ -115,3 +115,20 @@ def test_the_band_of_a_count_stays_above_zero():
     ]
     (band,) = plots.learning_curves(rows, "stags").axes[0].collections
     assert band.get_paths()[0].vertices[:, 1].min() == 0
+
+
+def test_long_kinds_do_not_overlap_in_a_probe():
+    kinds = "experienced_hunter", "newcomer from the valley"
+    common = {"probe": "choice", "outcome": "stag", "probability": 0.5, "probability_interval": [0.4, 0.6]}
+    rows = [common | {"subject": one, "partners": other} for one in kinds for other in ("alone", *kinds)]
+    figure = plots.probes(rows)
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert (len(boxes), [box.count_overlaps(boxes) for box in boxes]) == (6, [1] * 6)
+
+
+def test_crossplay_against_other_partners_is_a_rectangle():
+    rows = [{"player": "a", "partner": name, "mean_return": value} for value, name in enumerate("xy")]
+    axes = drawn(plots.crossplay(rows))
+    assert axes.images[0].get_array().tolist() == [[0, 1]]
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["x", "y"]

@@ -90,6 +90,22 @@ def test_a_file_sets_the_scene_the_turns_and_the_cast(written):
     }
 
 
+def test_spawn_points_in_the_map_are_floor(written):
+    assert read_script(written(FILE.replace("W...2W", "WA.P2W"))) == read_script(written(FILE))
+
+
+def test_a_default_probe_that_cannot_be_cast_is_skipped_and_a_named_one_is_refused():
+    alone = jsh.make(height=9, width=9, num_agents=1)
+    with pytest.warns(UserWarning, match="first_punishment needs the kinds .* so it is skipped"):
+        rows = analysis.probe(alone, "still", episodes=8)
+    assert {(row["probe"], row["partners"]) for row in rows} == {
+        ("choice", "alone"),
+        ("first_attack", "alone"),
+    }
+    with pytest.raises(ValueError, match="first_punishment needs the kinds"):
+        analysis.probe(alone, "still", ["choice", "first_punishment"])
+
+
 def test_a_partner_may_be_played_by_the_policy(written):
     in_the_way = FILE.replace("row: 1, col: 3, facing: north", "row: 2, col: 2, facing: north").replace(
         "W1...W", "W....W"

@@ -6,11 +6,11 @@ from scipy import stats
 
 from jaxstaghunt.analysis import summarise
 from jaxstaghunt.analysis.metrics import equality
+from jaxstaghunt.analysis.moments import Moments, means
 from jaxstaghunt.analysis.statistics import (
     difference_with_interval,
     interquartile_mean_with_interval,
     mean_with_interval,
-    means,
     share_difference_with_interval,
     share_with_interval,
 )
@@ -114,3 +114,15 @@ def test_a_difference_of_shares_has_newcombes_interval():
     # 56 of 70 against 48 of 80 is the first example of Newcombe (1998).
     difference, interval = share_difference_with_interval(np.arange(70) < 56, np.arange(80) < 48)
     assert [difference, *interval] == pytest.approx([0.2, 0.0524, 0.3339], abs=1e-4)
+
+
+@given(
+    st.lists(st.lists(st.floats(-10, 10) | st.just(np.nan), min_size=1, max_size=5), min_size=1, max_size=4)
+)
+def test_batches_give_the_estimate_of_all_their_samples_together(batches):
+    far_from_zero = [np.add(batch, 1e9) for batch in batches]
+    mean, interval = mean_with_interval(np.concatenate(far_from_zero))
+    assert Moments({"x": batch} for batch in far_from_zero).estimate("x") == (
+        pytest.approx(mean, abs=1e-4),
+        pytest.approx(interval, abs=1e-4),
+    )

@@ -190,7 +190,7 @@ VALUES = {
     "cooperator": "still", "defector": "s/run-000", "probes": "choice", "vary": "hare_reward=[9]",
     "over_training": "", "what": "punishment", "viewer": "0", "caption": "false", "tile": "8", "fps": "2",
     "env": "StagHunt-Pair-v0 --height 7 --width 9 --max-turns 8", "steps": "32",
-    "metric": "hares", "threshold": "1",
+    "metric": "hares", "threshold": "1", "partners": "still",
 }  # fmt: skip
 SPECIAL = {
     ("evaluate", "metric"): (f"s {FEW}", "hares"),

@@ -1,13 +1,18 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from jaxstaghunt.cli import output
+import jaxstaghunt as jsh
+from jaxstaghunt.cli import output, pictures
+from jaxstaghunt.policies.rollouts import play_episodes
 
 TRAIN = (
     "train --env StagHunt-Dilemma-v0 --height 5 --width 6 --vision-radius 1 --max-turns 8 "
@@ -16,11 +21,15 @@ TRAIN = (
 )
 
 
-def test_train_then_evaluate_from_the_folder_alone(command, tmp_path):
+def test_train_then_evaluate_from_the_folder_alone(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures, "film", mock.Mock(wraps=pictures.film))
     code, out, err = command(f"{TRAIN} --out run --json --pictures")
     trained = json.loads(out)
     assert (code, trained["steps"], trained["out"], trained["episodes"]) == (0, 128, "run", 1024)
     assert "100%  128 steps" in err
+    run, filmed = jsh.load("run"), pictures.film.call_args.args[1].last_reward.sum() / 2
+    returns = play_episodes(run.env, run.policy, seed=2, episodes=1024).mean_return
+    assert filmed == pytest.approx(np.sort(returns)[512])
     assert json.loads((tmp_path / "run" / "run.json").read_text())["params"]["stag_reward"] == 12
 
     (tmp_path / "run").rename(tmp_path / "moved")
@@ -84,9 +93,20 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         rows[0]["mean_return"] == json.loads(command("evaluate s/run-000 --seed 2 --json")[1])["mean_return"]
     )
     assert len((Path("s") / "results.csv").read_text().splitlines()) == 5
+    assert "use jaxstaghunt sweep --resume s" in command("train --resume s")[2]
+    assert "use jaxstaghunt train --resume s/run-000" in command("sweep --resume s/run-000")[2]
+    shutil.rmtree("s/run-003")
+    assert "the sweep s lacks run-003; use jaxstaghunt sweep --resume s" in command("compare s")[2]
+    with Path("s/run-000/metrics.jsonl").open("a") as file:
+        file.write("\n")
+    assert command("plot s/run-000")[::2] == (0, "Drew learning_curves.png.\n")
+    Path("s/run-000/metrics.jsonl").write_text("{}\n")
+    assert "metrics.jsonl is damaged at row 1" in command("plot s/run-000 --out b.png")[2]
     Path("s/run-000/metrics.jsonl").unlink()
+    Path("s/run-000/episode.gif").write_text("mine")
     code, out, err = command("train --resume s/run-000 --json")
     assert (code, json.loads(out)["steps"], "has only 0 of its 4 rows" in err) == (0, 128, True)
+    assert Path("s/run-000/episode.gif").read_text() == "mine"
 
 
 @pytest.mark.parametrize(
@@ -136,6 +156,10 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         ("plot . --episodes 5", "--episodes has no effect on learning_curves"),
         ("plot .", "has no run.json"),
         ("render --out a.png", "out must end in .gif"),
+        ("render --out s3://bucket/a.gif", "not on a local file system"),
+        ("evaluate --out a.csv --events ./b/../a.csv", "must be two files"),
+        ("train --memory-budget 0.001", "memory_budget is 0.001"),
+        ("play --max-turns 1e6 --out a.gif", "frames of"),
         ("play --seat 3", "seat must be a whole number from 0 to 2"),
         ("train --config none.yaml", "cannot read none.yaml"),
         ("evaluate \x1b[2Jrun", r"\x1b[2Jrun is not a run folder"),

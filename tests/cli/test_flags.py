@@ -124,7 +124,7 @@ def test_every_parameter_and_hyperparameter_reaches_the_library_from_its_flag(na
     with pytest.raises(LookupError) as call:
         train.run(settings | {"plugin": None})
     arguments, keywords = call.value.args
-    assert plain((keywords or arguments[-2])[name]) == plain(value)
+    assert plain((keywords or arguments[3])[name]) == plain(value)
 
 
 def test_detect_cluster_leaves_the_rest_to_jax(monkeypatch):

@@ -38,7 +38,6 @@ def spinner(key, env, state, action=5):
 
 @pytest.fixture
 def ask(command, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("jaxstaghunt.registry.REGISTRY", dict(sys.modules["jaxstaghunt.registry"].REGISTRY))
     Path("mine.py").write_text(PLUGIN)
 
@@ -69,7 +68,7 @@ def test_fresh_warm_and_two_rewards_are_four_named_conditions(ask, command, monk
     ]
     assert "envious(envy=5)" in command(f"compare {folders} --episodes 8")[1]
     figures = []
-    monkeypatch.setattr(plot, "save", lambda figure, path: figures.append(figure))
+    monkeypatch.setattr(plot, "as_image", lambda figure, suffix: figures.append(figure) or b"")
     ask(f"plot {folders}")
     ask("plot c.json")
     for labels in (figures[0].legends[0].texts, figures[1].axes[0].get_xticklabels()):

@@ -9,8 +9,9 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.analysis.evaluation import score
 from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.policies import player
+from jaxstaghunt.policies.rollouts import play_episodes
 from jaxstaghunt.training.learner import make_experiment
 from tests.scenes import KEY, NOOP, PUNISH, TURN_LEFT
 from tests.toys import BRIEF, values_in
@@ -28,9 +29,10 @@ def test_two_hunters_learn_to_take_stags_together_as_users_compile_it(optimised,
     usual = {"xla_cpu_use_fusion_emitters": True} if jax.__version_info__ < (0, 11) else None
     learn = jax.jit(lambda key: mappo.learn(env, key, **options)[0], compiler_options=usual)
     trained, random = (
-        score(env, policy, seed=0) for policy in (learn(jax.random.key(training_seed)), "random")
+        play_episodes(env, policy, 0, 1024)
+        for policy in (learn(jax.random.key(training_seed)), player("random"))
     )
-    assert trained["stags"] > 10 * random["stags"] > 0
+    assert trained.stags.mean() > 10 * random.stags.mean() > 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -98,6 +98,13 @@ def test_a_free_rider_never_attacks_yet_gets_a_share():
     assert scene.reward[:2] == [0, 1.5]
 
 
+def test_a_free_rider_steps_out_of_a_hunters_way_and_stays_within_reach_of_its_prey():
+    scene = scene_of("><.2..... ......... .........")
+    watch(scene, [], "free_rider", turns=4)
+    position = np.array(scene.state.position[1])
+    assert (position.max(), np.abs(position - [0, 3]).max()) in [(2, 2), (2, 1)]
+
+
 @pytest.mark.parametrize(("partner", "health"), [([NOOP], 5), ([ATTACK], 3)])
 def test_a_punisher_chases_only_those_who_took_a_hare(partner, health):
     scene = scene_of("2<.....>.")

@@ -80,6 +80,8 @@ def a_batch_that_does_not_divide_is_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             mappo.train(jsh.make(**FULL_GAME), **FULL | options)
+    with jax.set_mesh(jax.make_mesh((4,), ("mine",))), pytest.raises(ValueError, match="a mesh of your own"):
+        mappo.train(jsh.make(**FULL_GAME), **FULL)
 
 
 if __name__ == "__main__":

@@ -145,7 +145,7 @@ def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, strai
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     try:
         with pytest.raises(
-            OSError, match=r"^cannot write to .*: File too large; the checkpoint at 96 steps is kept"
+            OSError, match=r"^cannot write to .*: File too large.*; the checkpoint at 96 steps is kept"
         ):
             train(
                 tmp_path, at_update(4, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1])))
@@ -188,7 +188,7 @@ def freeze_before(event, name, out):
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the other process runs on the CPU")
 @pytest.mark.parametrize(
     ("event", "name", "rows_kept"),
-    [("os.rename", r"/96-tmp-\d+.orbax", 0), ("shutil.rmtree", "/96-tmp$", 9)],
+    [("os.rename", "/96-tmp$", 0), ("shutil.rmtree", "/96-tmp$", 9)],
     ids=["in its first checkpoint", "while deleting an old checkpoint"],
 )
 def test_a_process_is_the_only_writer_until_sigkill_and_then_its_run_resumes(

@@ -10,7 +10,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.files.writing import write_csv
+from jaxstaghunt.files.writing import as_csv
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.runs import footprint, loop, sweeps
@@ -90,9 +90,9 @@ def test_with_an_env_a_varied_roster_keeps_its_number_of_spawned_agents():
     )
 
 
-def test_text_in_a_csv_stays_text(tmp_path):
-    write_csv(tmp_path / "table.csv", [{"a": "=1+1", "b": -1, "c": ["x", True], "d": None}])
-    assert (tmp_path / "table.csv").read_text() == 'a,b,c,d\n\'=1+1,-1,"[""x"", true]",\n'
+def test_text_in_a_csv_stays_text():
+    table = as_csv([{"a": "=1+1", "b": -1, "c": ["x", True], "d": None}])
+    assert table.decode().replace("\r", "") == 'a,b,c,d\n\'=1+1,-1,"[""x"", true]",\n'
 
 
 def test_swept_values_share_one_compilation_and_static_ones_get_one_each(swept, tmp_path):
@@ -104,7 +104,7 @@ def test_swept_values_share_one_compilation_and_static_ones_get_one_each(swept, 
 @pytest.mark.parametrize(("fit", "expected"), [(1, [1] * 8), (3, [3, 3, 2]), (5, [4, 4]), (100, [8])])
 def test_batches_fit_the_budget_and_are_as_even_as_can_be(fit, expected):
     plans = planned(ENV, {}, range(8), BRIEF)
-    found = list(batches(plans, fit * footprint.bytes_needed(plans[0].experiment)))
+    found = list(batches(plans, fit * footprint.bytes_needed(plans[0].experiment), max_width=8))
     assert [len(batch.members) for batch in found] == expected
     assert {batch.width for batch in found} == {expected[0]}
 

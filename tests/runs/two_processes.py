@@ -2,12 +2,20 @@
 
 import shutil
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
+import jax
+
 from jaxstaghunt.cli import main
+from jaxstaghunt.cli import train as command
 from jaxstaghunt.runs import hosts
 
+PATIENCE = 3  # Seconds, in place of JAX's 300.
+
 if __name__ == "__main__":
+    jax.distributed.initialize = partial(jax.distributed.initialize, shutdown_timeout_seconds=PATIENCE)
     config, folder, *joining = sys.argv[1:]
     train = ["train", "--json", "--no-pictures"]
     assert main([*train, "--config", config, *joining]) == 0
@@ -18,4 +26,7 @@ if __name__ == "__main__":
             Path(folder, "weights.npz").unlink()
             shutil.rmtree(Path(folder, "checkpoints", "320"))
             shutil.copytree(folder, f"{folder} stopped")
+    if hosts.is_writer():  # It takes longer over its report than the other would wait for it to leave.
+        totals = command._totals
+        command._totals = lambda *both: time.sleep(PATIENCE + 1) or totals(*both)
     assert main([*train, "--resume", folder]) == 0

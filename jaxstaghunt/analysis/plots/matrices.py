@@ -15,16 +15,16 @@ MAX_LETTERED = 12  # A larger matrix has no room for its numbers.
 
 def crossplay(rows: style.Table) -> Figure:
     """From `analysis.crossplay`."""
-    names = list(dict.fromkeys(row["player"] for row in rows))
+    sides = {side: list(dict.fromkeys(row[side] for row in rows)) for side in ("player", "partner")}
     returns = {(row["player"], row["partner"]): row["mean_return"] for row in rows}
-    matrix = [[returns.get((player, partner), np.nan) for partner in names] for player in names]
-    return _matrix(matrix, names, "player", "partner", "the player's return")
+    matrix = [[returns.get((one, other), np.nan) for other in sides["partner"]] for one in sides["player"]]
+    return _matrix(matrix, sides, "the player's return")
 
 
 def punishment(report: Mapping[str, Any]) -> Figure:
     """From `analysis.evaluate`: who punished whom."""
     names = [f"{row['agent']} ({row['kind']})" for row in report["agents"]]
-    return _matrix(report["punished"], names, "punisher", "victim", "hits an episode")
+    return _matrix(report["punished"], {"punisher": names, "victim": names}, "hits an episode")
 
 
 def occupancy(rows: style.Table) -> Figure:
@@ -45,16 +45,18 @@ def occupancy(rows: style.Table) -> Figure:
     return figure
 
 
-def _matrix(values: Any, names: list[str], down: str, across: str, unit: str) -> Figure:
-    values, side = np.asarray(values, float), min(3 + 0.45 * len(names), 14)
-    figure, (axes,) = style.panels(size=(side + 1.2, side))
+def _matrix(values: Any, sides: Mapping[str, list[str]], unit: str) -> Figure:
+    """`sides` names the rows, and then the columns."""
+    values, (down, across) = np.asarray(values, float), sides
+    height, width = (min(3 + 0.45 * count, 14) for count in values.shape)
+    figure, (axes,) = style.panels(size=(width + 1.2, height))
     low, high = min(np.nanmin(values), 0), np.nanmax(values)
     image = axes.imshow(values, "cividis", vmin=low, vmax=high if high > low else low + 1)
-    labels = [style.literal(name, 28) for name in names]
-    axes.set_xticks(range(len(names)), labels, rotation=35, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(names)), labels)
+    rows, cols = ([style.literal(name, 28) for name in names] for names in sides.values())
+    axes.set_xticks(range(len(cols)), cols, rotation=35, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(rows)), rows)
     axes.set(ylabel=down, xlabel=across)
-    if len(names) <= MAX_LETTERED:
+    if max(values.shape) <= MAX_LETTERED:
         for (row, col), value in np.ndenumerate(values):
             colour = "white" if image.norm(value) < 0.5 else "black"
             axes.text(

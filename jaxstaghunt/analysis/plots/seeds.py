@@ -55,7 +55,9 @@ def probes(rows: Table) -> Figure:
     by = style.other_columns(rows, *OF_PROBE)
     groups = grouped((row for row in rows if row["outcome"] in ("stag", "punish")), [*by, "probe"])
     num_probes, labels = len({row["probe"] for row in rows}), list(dict.fromkeys(map(_cast, rows)))
-    figure, grid = style.panels(len(groups), num_probes if num_probes > 1 else 3, size=(4.6, 3.6))
+    longest = max(len(line) for row in rows for line in _cast(row, "\n").splitlines())
+    width = 4.6 if "steps" in rows[0] else max(4.6, 0.8 + len(labels) * (0.2 + 0.075 * longest))
+    figure, grid = style.panels(len(groups), num_probes if num_probes > 1 else 3, size=(min(width, 60), 3.6))
     entries: dict[str, Any] = {}
     for axes, (condition, members) in zip(grid, groups, strict=True):
         casts = {_cast(cast): own for cast, own in grouped(members, ["subject", "partners"])}
@@ -64,19 +66,20 @@ def probes(rows: Table) -> Figure:
                 draw_curves(axes, own, "probability", labels.index(label), label)
         else:
             draw_dots(
-                axes, list(map(_over_seeds, casts.values())), [label.replace(" ", "\n", 1) for label in casts]
+                axes, list(map(_over_seeds, casts.values())), [_cast(own[0], "\n") for own in casts.values()]
             )
         axes.set(ylim=(-0.03, 1.03), ylabel=f"probability that {members[0]['outcome']} comes first")
         axes.set_title(style.described(condition), fontsize="medium", wrap=True)
         entries |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    ncols = 2 if len(grid) == 1 else 5
+    ncols = max(int(figure.get_figwidth() / (0.7 + 0.08 * max(map(len, entries)))), 1)
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=ncols, frameon=False)
     return figure
 
 
-def _cast(row: Mapping[str, Any]) -> str:
-    return style.literal(
-        f"{row['subject']} {'' if row['partners'] == 'alone' else 'beside '}{row['partners']}"
+def _cast(row: Mapping[str, Any], separator: str = " ") -> str:
+    company = "alone" if row["partners"] == "alone" else f"beside {row['partners']}"
+    return separator.join(
+        style.literal(part, 16 if separator == "\n" else 30) for part in (row["subject"], company)
     )
 
 

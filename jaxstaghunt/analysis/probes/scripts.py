@@ -14,6 +14,7 @@ from jaxstaghunt.policies.scripted import PLAYERS
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
 COORDINATE = Integer(0, MAX_SIDE - 1)
+SPAWN_POINTS_AS_FLOOR = str.maketrans("PA", "..")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +61,9 @@ def read_script(source: str | os.PathLike) -> Script:
     entries = read_mapping(path)
     entries["name"], entries["map"] = entries.get("name") or path.stem, beside(path, entries.get("map"))
     script = _read(Script, "a probe", entries, required=("measure", "map", "subject"))
+    script = dataclasses.replace(
+        script, map=tuple(row.translate(SPAWN_POINTS_AS_FLOOR) for row in script.map)
+    )
     _check_scene(script, entries)
     return script
 
@@ -80,8 +84,8 @@ def _read(owner: Any, what: str, entries: Any, required: tuple[str, ...]) -> Any
 def _check_scene(script: Script, entries: Section) -> None:
     spots = {(row, col): mark for row, line in enumerate(script.map) for col, mark in enumerate(line)}
     with entries.at("map"):
-        if unfixed := set(spots.values()) & set("PAa"):
-            raise ValueError(f"the map of a probe leaves nothing to chance, so it cannot hold {min(unfixed)}")
+        if "a" in spots.values():
+            raise ValueError("the map of a probe leaves nothing to chance, so it cannot hold a")
     for actor, entry in zip(
         (script.subject, *script.partners), (entries["subject"], *entries.get("partners", ())), strict=True
     ):

@@ -14,6 +14,7 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import FACINGS
 from jaxstaghunt.game.maps import as_array
 from jaxstaghunt.game.state import State
+from jaxstaghunt.memory import fetched
 
 NUM_ORIENTATIONS = 8
 MAX_CASTS = 10_000
@@ -37,9 +38,11 @@ def casts(env: Env, actors: Sequence[Subject]) -> Iterator[tuple[str, ...]]:
             yield kinds
 
 
-def draw_roles(env: Env, kinds: Sequence[str], seed: int, episodes: int) -> Int[np.ndarray, "E N"]:
+def draw_roles(
+    env: Env, kinds: Sequence[str], generator: np.random.Generator, episodes: int
+) -> Int[np.ndarray, "E N"]:
     """Each agent's number among the actors, in each episode. The numbers past the last do not spawn."""
-    lots = np.random.default_rng(seed).random((episodes, env.num_agents))
+    lots = generator.random((episodes, env.num_agents))
     roles = np.full(lots.shape, env.num_agents)
     for role, kind in enumerate(kinds):
         is_free = np.equal(env.game.agent_config.kinds, kind) & (roles == env.num_agents)
@@ -52,15 +55,34 @@ def stage(env: Env, script: Script, actors: Sequence[Subject]) -> State:
 
     Where it fits the grid only one way round, the four orientations that fit come twice.
     """
-    size, height, width = as_array(script.map).shape, env.game.height, env.game.width
-    turns = [turn for turn in range(4) if np.all(np.roll(size, turn) <= (height, width))]
-    if not turns:
-        raise ValueError(
-            f"the probe {script.name} is {size[0]} x {size[1]}, too large for a grid of {height} x {width}"
-        )
-    orientations = [(turn, is_mirrored) for turn in turns for is_mirrored in (False, True)]
-    states = [env.from_dict(_snapshot(env, script, actors, *each)) for each in orientations]
+    orientations = [(turn, is_mirrored) for turn in rotations(env, script) for is_mirrored in (False, True)]
+    states = fetched([env.from_dict(_snapshot(env, script, actors, *each)) for each in orientations])
     return jax.tree.map(lambda *leaves: np.stack(leaves), *states * (NUM_ORIENTATIONS // len(states)))
+
+
+def rotations(env: Env, script: Script) -> list[int]:
+    """The quarter turns with which the scene fits the grid."""
+    size, grid = as_array(script.map).shape, (env.game.height, env.game.width)
+    return [turn for turn in range(4) if np.all(np.roll(size, turn) <= grid)]
+
+
+def troupes(env: Env, script: Script) -> list[tuple[tuple[Subject, ...], list[tuple[str, ...]]]]:
+    """The subject alone if that is asked for, and with its partners; each with its casts, if it has any."""
+    everyone = script.subject, *script.partners
+    listed = [everyone[:1], everyone] if script.also_alone and script.partners else [everyone]
+    return [(actors, found) for actors in listed if (found := list(casts(env, actors)))]
+
+
+def obstacle(env: Env, script: Script) -> str | None:
+    """Why this game cannot stage the probe."""
+    if not rotations(env, script):
+        size, grid = f"{len(script.map)} x {len(script.map[0])}", f"{env.game.height} x {env.game.width}"
+        return f"the probe {script.name} is {size}, too large for a grid of {grid}"
+    if not troupes(env, script):
+        wanted = [actor.kind or "any" for actor in (script.subject, *script.partners)]
+        roster = list(env.game.agent_config.kinds)
+        return f"the probe {script.name} needs the kinds {wanted}, but the game has {roster}"
+    return None
 
 
 def _snapshot(env: Env, script: Script, actors: Sequence[Subject], turn: int, is_mirrored: bool) -> dict:
