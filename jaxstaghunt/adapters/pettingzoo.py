@@ -39,7 +39,7 @@ def parallel_env(
 ) -> ParallelEnv:
     """The game `make(id, **params)`. With `flat`, each observation is one float32 vector.
 
-    Without `text`, a dict observation leaves out its constant strings.
+    Without `text`, a dict observation leaves out its constant strings, and has no Box without an axis.
     """
     return _Parallel(Presentation(common.env_of(id, params), flat, text), common.render_mode_of(render_mode))
 

@@ -1,6 +1,7 @@
 """Specs as Gymnasium's spaces, and observations as the NumPy values that lie in them."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -37,8 +38,18 @@ class Presentation:
             return {"mission": MISSION}
         return {"game_env": self.env.id} if isinstance(self.env.encoder, Board) else {}
 
+    @functools.cached_property
+    def specs(self) -> Any:
+        """Without text, an amount that is a scalar gets an axis, which Stable-Baselines3 needs too."""
+
+        def with_axis(spec: Spec) -> Spec:
+            is_kept = self.text or spec.shape or _is_category(spec)
+            return spec if is_kept else dataclasses.replace(spec, shape=(1,))
+
+        return jax.tree.map(with_axis, self.env.observation_spec)
+
     def space(self) -> spaces.Space:
-        specs = self.env.observation_spec
+        specs = self.env.observation_spec if self.flat else self.specs
         if self.flat:
             example = jax.tree.map(lambda spec: jax.ShapeDtypeStruct(spec.shape, spec.dtype), specs)
             return unbounded(jax.eval_shape(self.env.flatten, example).shape)
@@ -52,7 +63,7 @@ class Presentation:
         """Copies that the caller may keep and change."""
         if self.flat:
             return np.array(observation)
-        values = jax.tree.map(_value, self.env.observation_spec, observation)
+        values = jax.tree.map(functools.partial(_value, batch), self.specs, observation)
         texts = {name: text if batch is None else (text,) * batch for name, text in self.constants.items()}
         return values | texts if texts else values
 
@@ -75,5 +86,7 @@ def _space(spec: Any) -> spaces.Space:
     return spaces.Box(low, high, spec.shape, spec.dtype)
 
 
-def _value(spec: Spec, array: Any) -> Any:
-    return np.array(array, np.int64)[()] if _is_category(spec) else np.array(array)
+def _value(batch: int | None, spec: Spec, array: Any) -> Any:
+    if _is_category(spec):
+        return np.array(array, np.int64)[()]
+    return np.array(array).reshape(spec.shape if batch is None else (batch, *spec.shape))

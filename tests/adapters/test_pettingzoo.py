@@ -105,3 +105,4 @@ def test_without_text_the_dict_keeps_all_else(observation, string):
     seen = bare.reset(seed=0)[0]["agent_0"]
     assert {*seen, string} == set(whole.observation_space("agent_0")) != set(seen)
     assert bare.observation_space("agent_0").contains(seen)
+    assert all(space.shape or hasattr(space, "n") for space in bare.observation_space("agent_0").values())
