@@ -1,5 +1,3 @@
-import sys
+from jaxstaghunt.cli import run_and_exit
 
-from jaxstaghunt.cli import main
-
-sys.exit(main())
+run_and_exit()

@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import jax
+
 from jaxstaghunt.cli import arguments, training
 from jaxstaghunt.cli.cache import use_cache
 from jaxstaghunt.cli.output import say
@@ -17,7 +19,7 @@ from jaxstaghunt.cli.progress import display
 from jaxstaghunt.cli.settings import settled
 from jaxstaghunt.options import refuse_unknown
 from jaxstaghunt.progress import watching
-from jaxstaghunt.runs.signals import Terminated
+from jaxstaghunt.runs.signals import Terminated, never_dropped
 
 COMMANDS = {
     name: importlib.import_module(f"{__name__}.{name}")
@@ -37,6 +39,15 @@ COMMANDS = {
 OUT_OF_MEMORY = "out of memory; lower --num-envs, or the size of the grid, the roster or the networks"
 
 
+def run_and_exit() -> None:
+    """After a signal, the usual exit would wait for a compiler that is still at work, or crash under it."""
+    status = main()
+    if status in (130, 143) and not jax.distributed.is_initialized():
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
 def main(words: Sequence[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if words is None else words) or ["--help"]
     if name in ("-h", "--help"):
@@ -44,7 +55,8 @@ def main(words: Sequence[str] | None = None) -> int:
         print(*(f"  {name:11}{module.__doc__}" for name, module in COMMANDS.items()), sep="\n")
         return 0
     try:
-        _run(name, rest)
+        with never_dropped():
+            _run(name, rest)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return 141
     except Exception as error:

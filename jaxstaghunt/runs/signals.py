@@ -1,7 +1,9 @@
 """Ctrl-C and SIGTERM wait for the end of an update, so that the run can be saved."""
 
+import _thread
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,14 +20,33 @@ def exception(number: int, message: str) -> BaseException:
 
 
 @contextlib.contextmanager
+def never_dropped() -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in JAX's callback for the garbage collector. This sends it again."""
+    report = sys.unraisablehook
+
+    def send_again(event: Any) -> None:
+        if event.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, _thread.interrupt_main).start()
+        else:
+            report(event)
+
+    sys.unraisablehook = send_again
+    try:
+        yield
+    finally:
+        if sys.unraisablehook is send_again:  # A failed checkpoint leaves a hook of its own.
+            sys.unraisablehook = report
+
+
+@contextlib.contextmanager
 def deferred(enabled: bool, has_work_to_save: Callable[[], bool], message: str) -> Iterator[list[int]]:
     """A list that collects the signals. With nothing to save, or at a second Ctrl-C, it stops at once."""
     caught: list[int] = []
 
     def catch(number: int, _: Any) -> None:
-        if not has_work_to_save() or (number == signal.SIGINT and number in caught):
+        caught.append(number)  # First, in case the exception is dropped: see `never_dropped`.
+        if not has_work_to_save() or caught.count(signal.SIGINT) > 1:
             raise exception(number, message)
-        caught.append(number)
 
     with contextlib.ExitStack() as stack:
         if enabled and threading.current_thread() is threading.main_thread():  # No other may set a handler.

@@ -4,8 +4,10 @@ import contextlib
 import io
 import json
 import os
+import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
 import jax
@@ -86,6 +88,20 @@ def test_a_type_error_in_our_own_code_keeps_its_traceback(command, monkeypatch):
     monkeypatch.setattr(evaluate, "_evaluate_table", None)
     with pytest.raises(TypeError, match="not callable"):
         command("evaluate")
+
+
+def test_a_ctrl_c_that_lands_in_a_finaliser_still_stops_the_command(command, monkeypatch):
+    class Garbage:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def work(_):
+        Garbage()
+        for _ in range(6000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr(evaluate, "_evaluate_table", work)
+    assert command("evaluate") == (130, "", "jaxstaghunt: interrupted\n")
 
 
 def test_running_out_of_memory_is_reported_before_anything_waits_for_the_result(command, monkeypatch):
