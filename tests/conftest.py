@@ -33,6 +33,12 @@ def own_import_path(monkeypatch):
 
 
 @pytest.fixture
+def brief_results(monkeypatch):
+    """For a test that runs a sweep of a full-sized game, and does not look at its table's figures."""
+    monkeypatch.setattr("jaxstaghunt.runs.sweeps.DEFAULT_EPISODES", 8)
+
+
+@pytest.fixture
 def optimised():
     """The compiler's normal level, for a test that plays long enough to gain by it."""
     jax.config.update("jax_disable_most_optimizations", False)

@@ -19,7 +19,7 @@ def test_a_generated_page_is_up_to_date(name):
 
 
 @each_page
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, brief_results):
     blocks = python_blocks(page)
     assert len(blocks) == page.read_text(encoding="utf-8").count("```python"), "a block is indented or open"
     monkeypatch.chdir(tmp_path)

@@ -26,7 +26,7 @@ def shown_by(source, names):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs(path, tmp_path, monkeypatch):
+def test_a_notebook_runs(path, tmp_path, monkeypatch, brief_results):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JAXSTAGHUNT_NOTEBOOK_SIZE", "tiny")
     pictures, names = [], {"__name__": "__main__"}

@@ -27,7 +27,7 @@ def display(stages: list[Stage]) -> contextlib.AbstractContextManager:
 def of_training(num_updates: list[int], done: list[int]) -> Iterator[Callable[[int, Row], None]]:
     """A stage over some runs, and the callback that moves it. A log also gets a line at each tenth."""
     score = ""
-    with progress.stage("compiling", sum(num_updates), sum(done)) as stage:
+    with progress.stage("training", sum(num_updates), sum(done)) as stage:
 
         def show(run: int, row: Row) -> None:
             nonlocal score

@@ -62,7 +62,8 @@ def _open(jobs: Sequence[Job], width: int, stack: contextlib.ExitStack) -> list[
         for job in jobs:
             job.lock(stack)
     if not all(job.folder and (job.folder / FINAL).exists() for job in jobs):
-        warm_up(jobs[0].plan.experiment, width)
+        with progress.stage("compiling"):
+            warm_up(jobs[0].plan.experiment, width)
     with hosts.failing_together():
         starts = [
             find_start(job.plan, job.folder) for job in progress.counted("finding where to start", jobs)

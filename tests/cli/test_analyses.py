@@ -6,6 +6,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -26,7 +27,8 @@ FLAGS = "--env StagHunt-Pair-v0 --height 7 --width 9 --vision-radius 1 --max-tur
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained") / "s"
-    mappo.sweep(ENV, {"stag_reward": [6, 100]}, seeds=[0, 1], out=folder, keep_weights_every=32, **BRIEF)
+    with mock.patch("jaxstaghunt.runs.sweeps.DEFAULT_EPISODES", 8):  # As below, so that programs are shared.
+        mappo.sweep(ENV, {"stag_reward": [6, 100]}, seeds=[0, 1], out=folder, keep_weights_every=32, **BRIEF)
     return folder
 
 
@@ -131,7 +133,8 @@ def test_probing_during_training_changes_nothing_and_matches_the_kept_weights(as
     assert "first_punishment" in command("probe alone --episodes 8")[1]
 
 
-def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_run(ask):
+def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_run(ask, monkeypatch):
+    monkeypatch.setattr("jaxstaghunt.cli.train.DEFAULT_EPISODES", 8)
     brief = "--total-steps 32 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --no-pictures"
     ask(f"train {FLAGS} {brief} --partners '{{1: hare_hunter}}' --out run")
     assert json.loads(Path("run/run.json").read_text())["hyperparameters"]["partners"] == {"1": "hare_hunter"}

@@ -78,9 +78,7 @@ def probes(rows: Table) -> Figure:
 
 def _cast(row: Mapping[str, Any], separator: str = " ") -> str:
     company = "alone" if row["partners"] == "alone" else f"beside {row['partners']}"
-    return separator.join(
-        style.literal(part, 16 if separator == "\n" else 30) for part in (row["subject"], company)
-    )
+    return separator.join(style.literal(part, 28) for part in (row["subject"], company))
 
 
 def _over_seeds(rows: Table) -> Mapping[str, Any]:
