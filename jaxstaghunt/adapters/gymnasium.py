@@ -2,6 +2,7 @@
 
 import operator
 import warnings
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -44,12 +45,13 @@ class _Seat:
         flat: bool = False,
         text: bool = True,
         render_mode: str | None = None,
-        _rules: dict[str, Any] | None = None,
+        _rules: Mapping[str, Any] | None = None,
         **params: Any,
     ) -> None:
         self.process = common.NotForked()
-        if _rules and isinstance(game, str) and game not in REGISTRY:  # A spawned worker has yet to learn it.
-            register(game, **_rules)
+        for id, rules in (_rules or {}).items():
+            if id not in REGISTRY:  # A spawned worker has yet to learn a user's id.
+                register(id, **rules)
         self.guest = Guest.seated(common.env_of(game, params), partners, seat)
         self.shown = Presentation(self.guest.env, flat, text)
         self.render_mode = common.render_mode_of(render_mode)
@@ -210,7 +212,7 @@ def _register(id: str, rules: dict[str, Any]) -> None:
     entries = {"entry_point": f"{__name__}:SeatEnv", "vector_entry_point": f"{__name__}:SeatVectorEnv"}
     if id not in gymnasium.registry:
         try:
-            gymnasium.register(id, **entries, kwargs={"game": id, "_rules": rules})  # type: ignore[arg-type]
+            gymnasium.register(id, **entries, kwargs={"game": id, "_rules": {id: rules}})  # type: ignore[arg-type]
         except gymnasium.error.Error as error:
             warnings.warn(f"Gymnasium does not take the id {id!r}: {error}", stacklevel=3)
     elif gymnasium.registry[id].entry_point != entries["entry_point"]:

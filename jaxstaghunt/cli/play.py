@@ -1,5 +1,6 @@
 """Take a seat by keyboard, beside a trained or scripted partner."""
 
+import warnings
 from collections.abc import Iterator
 
 import jax
@@ -8,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxstaghunt.cli import flags, keyboard, players, results
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.env import TimeStep
+from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_AGENTS, Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Boolean, Integer, option, text
@@ -44,7 +45,7 @@ def run(settings: Settings) -> None:
     env, partners, _ = players.at_table(settings, "reciprocator")
     guest = Guest.seated(env, partners, settings.get("seat", 0))
     if out:
-        refuse_too_long(env, int(guest.reset(key)[0].state.length))
+        _warn_if_too_long(env)
     with keyboard.whole_screen():
         played = list(_episode(guest, key, settings.get("see_all", False)))
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
@@ -55,6 +56,14 @@ def run(settings: Settings) -> None:
     results.announce(
         settings, report, lambda: print(f"Your return in {turns} turns: {report['return']:,.1f}")
     )
+
+
+def _warn_if_too_long(env: Env) -> None:
+    """It is no reason to refuse, since the player may quit."""
+    try:
+        refuse_too_long(env, int(env.game.max_turns))
+    except ValueError as error:
+        warnings.warn(f"a whole episode could not be filmed: {error}", stacklevel=2)
 
 
 def _episode(guest: Guest, key: PRNGKeyArray, sees_all: bool) -> Iterator[State]:

@@ -15,7 +15,7 @@ from jaxstaghunt.files.writing import refuse_address
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import Member
 from jaxstaghunt.observations import ENCODERS
-from jaxstaghunt.options import Boolean, option, options_of, plain
+from jaxstaghunt.options import Boolean, option, options_of, plain, take
 from jaxstaghunt.training.learner import Learner
 from jaxstaghunt.training.setup import STEPS, Setup
 
@@ -24,9 +24,16 @@ Learners = Mapping[str, Learner]
 
 FORMAT_VERSION = 1
 RUN, SWEEP = "run.json", "sweep.json"
-FIELDS = {
+FIELDS: dict[str, dict[str, type]] = {
     RUN: {"env": str, "params": dict, "hyperparameters": dict, "seed": int, "saving": dict},
     SWEEP: {"vary": list, "members": list},
+}
+TYPES: dict[str, Any] = {
+    "learner": str,
+    "partners": dict,
+    **dict.fromkeys(("name", "init_from"), str | None),
+    **dict.fromkeys(("origin", "tasks"), dict | None),
+    **dict.fromkeys(("total_steps", "num_envs", "rollout_length"), int),
 }
 FORMER_VALUES = {"learner": "mappo", "name": None, "init_from": None}  # Of keys that older records lack.
 
@@ -89,6 +96,7 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
         return values | {name: plain(field.default) for name, field in lacking.items()}
 
     record = FORMER_VALUES | record
+    _check_types(record, path)
     params = filled(record["params"], Game)
     if "observation" not in params:
         raise ValueError(f"{path} is damaged: it lacks 'observation'")
@@ -105,6 +113,19 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     if record.get("origin"):
         record["origin"] = completed(record["origin"], path, learners)
     return record
+
+
+def _check_types(record: Any, path: Path) -> None:
+    """Of what is read before the options' own checks see it."""
+    hyperparameters = record.get("hyperparameters")
+    values = record | (hyperparameters if isinstance(hyperparameters, dict) else {})
+    for name, value in take(values, TYPES).items():
+        if not isinstance(value, TYPES[name]):
+            raise ValueError(f"{path} is damaged: its {name} is {value!r}")
+    for name in FIELDS[RUN].keys() - {*record}:
+        raise ValueError(f"{path} is damaged: it lacks {name!r}")
+    if not all(map(str.isdecimal, values.get("partners", ()))):
+        raise ValueError(f"{path} is damaged: its partners are not listed by seat")
 
 
 def _tasks(tasks: Any, path: Path) -> Any:

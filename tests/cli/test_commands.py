@@ -159,7 +159,6 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         ("render --out s3://bucket/a.gif", "not on a local file system"),
         ("evaluate --out a.csv --events ./b/../a.csv", "must be two files"),
         ("train --memory-budget 0.001", "memory_budget is 0.001"),
-        ("play --max-turns 1e6 --out a.gif", "frames of"),
         ("play --seat 3", "seat must be a whole number from 0 to 2"),
         ("train --config none.yaml", "cannot read none.yaml"),
         ("evaluate \x1b[2Jrun", r"\x1b[2Jrun is not a run folder"),

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import termios
+from pathlib import Path
 
 import jax
 import pytest
@@ -40,6 +41,12 @@ def test_keys_move_by_the_compass_and_the_game_stops_with_the_input(typing):
     assert ". . @>**" in screens
     assert "A^" not in screens.split("turn 0")[0]
     assert Image.open("game.gif").n_frames == 4
+
+
+def test_a_film_that_might_be_too_long_is_warned_of_before_the_game(typing):
+    _, screens = typing("q", "--out game.gif --max-turns 1e6")
+    assert screens.startswith("jaxstaghunt: warning: a whole episode could not be filmed")
+    assert Path("game.gif").exists()
 
 
 def test_another_seat_the_whole_grid_quitting_and_the_end(typing):

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import json
 import os
 import resource
 import signal
@@ -162,3 +163,13 @@ def test_the_memory_of_a_container_or_a_job_is_seen(monkeypatch, groups, files, 
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert memory.of_host() == 2**20
+
+
+def test_a_record_with_a_value_of_the_wrong_type_is_called_damaged():
+    bandit.train(ENV, out="run", **BRIEF)
+    record = json.loads(Path("run/run.json").read_text())
+    changes = [{"learner": [1]}, {"origin": 3}, {"origin": {"a": 1}}, {"name": [1]}]
+    for change in [*changes, {"hyperparameters": record["hyperparameters"] | {"partners": {"a": 1}}}]:
+        Path("run/run.json").write_text(json.dumps(record | change))
+        with pytest.raises(ValueError, match=r"run\.json is damaged"):
+            bandit.load("run")
