@@ -54,6 +54,7 @@ def test_ctrl_c_is_heard_within_an_episode_of_a_billion_turns(monkeypatch):
         shares.append(progress.share_done(stages[0]))
         if len(shares) == 3:
             signal.raise_signal(signal.SIGINT)
+        assert len(shares) < 5, "it played on"
         return fetched(tree)
 
     monkeypatch.setattr(batches, "fetched", interrupting)
