@@ -69,7 +69,7 @@ def training(
             return advance_all(carry[0], trainings)
 
         trainings, metrics = jax.lax.scan(update, carry[1], length=updates)
-        return carry[0], trainings, sum(map(jnp.nansum, metrics.values()))
+        return carry[0], trainings, sum(map(jnp.sum, jax.tree.leaves(metrics)))
 
     return Trial(
         (experiments, trainings, jnp.float32(0)), call, members * updates * experiment.setup.steps_per_update

@@ -2,12 +2,16 @@
 
 import json
 import sys
+from pkgutil import resolve_name
 
+import chex
+import jax
 import numpy as np
 import pytest
 
-from benchmarks import accelerator, hlo
+from benchmarks import accelerator, hlo, profile, speed
 from benchmarks.accelerator_parts import SMALL, compared
+from tests.scenes import KEY
 
 PROGRAM = """HloModule example
 
@@ -43,6 +47,19 @@ ENTRY %main (start: f32[100,8]) -> f32[100,8] {
   ROOT %loop = f32[100,8]{1,0} while(%start), body=%round, backend_config={"known_trip_count":{"n":"10"}}
 }
 """
+
+
+@pytest.mark.parametrize("row", ["rules", "compact", "writing", "training_dense"])
+def test_a_trial_gives_a_carry_that_it_can_take_again(row):
+    def before_and_after():
+        trial = speed.ROWS[row][0](4)
+        return trial.carry, trial.call(trial.carry, KEY)
+
+    chex.assert_trees_all_equal_shapes_and_dtypes(*jax.eval_shape(before_and_after))
+
+
+def test_the_functions_that_the_profile_names_exist():
+    assert all(callable(resolve_name(path)) for paths in profile.PARTS.values() for path in paths)
 
 
 def test_the_census_of_a_small_program():
