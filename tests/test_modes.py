@@ -60,6 +60,12 @@ def test_the_game_its_players_its_pictures_and_the_trainer_work_under_strict_pro
     assert jax.eval_shape(everything, KEY)[0].shape == (2, 5, 6)
 
 
+def test_the_trainer_leaks_no_tracer():
+    with jax.checking_leaks():
+        metrics = jax.eval_shape(lambda key: mappo.learn(jsh.make(**SIZE), key, **FULL)[1], KEY)
+    assert metrics["entropy"].shape == (10,)
+
+
 def test_a_healthy_run_passes_debug_nans_though_no_episode_has_ended():
     env = jsh.make("StagHunt-Pair-v0", **SMALL)
     with jax.debug_nans(True):

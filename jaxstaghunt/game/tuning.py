@@ -139,9 +139,10 @@ def _packed(tree: Any) -> tuple[list[Array], Callable[[list[Array]], Any]]:
     parts = [
         ravel_pytree({at: leaf for at, leaf in enumerate(leaves) if leaf.dtype == dtype}) for dtype in dtypes
     ]
+    unravels = [unravel for _, unravel in parts]  # `unpack` outlives the trace, so it may hold no tracer.
 
     def unpack(vectors: list[Array]) -> Any:
-        found = ChainMap(*(unravel(vector) for (_, unravel), vector in zip(parts, vectors, strict=True)))
-        return jax.tree.unflatten(structure, [found[at] for at in range(len(leaves))])
+        found = ChainMap(*(unravel(vector) for unravel, vector in zip(unravels, vectors, strict=True)))
+        return jax.tree.unflatten(structure, [found[at] for at in range(len(found))])
 
     return [vector for vector, _ in parts], unpack

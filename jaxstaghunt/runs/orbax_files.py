@@ -4,7 +4,9 @@ Orbax only ever sees a scratch folder. It takes a path for a pattern or an addre
 """
 
 import contextlib
+import glob
 import logging
+import os
 import sys
 import tempfile
 import warnings
@@ -28,7 +30,7 @@ def encoded(arrays: Mapping[str, Any]) -> Files:
             with _quiet_if_it_fails():
                 checkpointer.save(folder, arrays)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            raise OSError(f"{_cause(error)} in {tempfile.gettempdir()}, which TMPDIR chooses") from error
+            raise OSError(f"{_cause(error)} in {folder.parents[1]}, which TMPDIR chooses") from error
         paths = filter(Path.is_file, folder.rglob("*"))
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
@@ -44,8 +46,10 @@ def decoded(files: Files) -> Arrays:
 @contextlib.contextmanager
 def _scratch() -> Iterator[Path]:
     """A failed save's writes may still be landing as it is cleared."""
-    with tempfile.TemporaryDirectory(prefix="jaxstaghunt-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder).resolve() / "checkpoint"
+    parent = os.path.realpath(tempfile.gettempdir())
+    parent = parent if glob.escape(parent) == parent else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="jaxstaghunt-", dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder, "checkpoint")
 
 
 @contextlib.contextmanager

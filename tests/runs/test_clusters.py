@@ -47,6 +47,12 @@ def test_any_legal_path_resumes(out):
     assert_stops_and_resumes(out)
 
 
+def test_the_temporary_folder_may_have_brackets_too(tmp_path, monkeypatch):
+    Path("job[6]").mkdir()  # As PBS names the folders of a job array.
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "job[6]"))
+    assert_stops_and_resumes("run")
+
+
 @pytest.mark.parametrize(
     ("out", "message"),
     [("gs://bucket/run", "gs://bucket/run is not on a local file system; mount"), ("~/run", "only a shell")],
