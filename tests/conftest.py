@@ -9,17 +9,21 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 # Compiling is nearly all of the suite's time, and fast machine code is no use to scenes this small.
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"  # For the processes that tests start.
-jax.config.update("jax_disable_most_optimizations", True)
+SETTINGS = {
+    "jax_disable_most_optimizations": True,
+    "jax_persistent_cache_min_compile_time_secs": 0.1,
+    "jax_traceback_in_locations_limit": 0,  # Nobody reads the source lines in a program.
+}
+for name, value in SETTINGS.items():
+    jax.config.update(name, value)
+    os.environ[name.upper()] = str(value)  # For the processes that tests start.
 if jax.__version_info__ < (0, 11):
     os.environ.setdefault(
         "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     )
 jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
-jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-# Tracing makes objects by the million, and few are garbage. Nobody reads the source lines in a program.
+# Tracing makes objects by the million, and few are garbage.
 gc.set_threshold(200_000, 50, 50)
-jax.config.update("jax_traceback_in_locations_limit", 0)
 # A shell starts a background job with Ctrl-C ignored, and some tests send one.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

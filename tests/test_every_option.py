@@ -70,6 +70,7 @@ def differ(one, other):
     return not all(map(np.array_equal, jax.tree.leaves(one), jax.tree.leaves(other)))
 
 
+@pytest.mark.filterwarnings("ignore:.* has no effect")
 @pytest.mark.parametrize("name", options_of(Game))
 def test_a_parameter_changes_the_play(name):
     base = LINE if name in ("single_tile_attack", "attack_range") else {}

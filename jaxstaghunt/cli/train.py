@@ -16,7 +16,7 @@ from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.policies.rollouts import play_episodes
 from jaxstaghunt.registry import DEFAULT_ID, make
 from jaxstaghunt.runs import formats, hosts, trainer
-from jaxstaghunt.runs.footprint import GIGABYTES
+from jaxstaghunt.runs.footprint import GIGABYTES, refuse_too_big
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan, advise_on_size, make_plan, stored_plan
@@ -68,10 +68,13 @@ def _started(settings: Settings) -> tuple[Plan, Path]:
 
 
 def _resumed(settings: Settings) -> tuple[Plan, Path]:
-    training.refuse_changes(settings, ["pictures"])
+    training.refuse_changes(settings, ["pictures", "memory_budget"])
     folder = Path(settings["resume"])
     record = formats.read_run(folder, LEARNERS)
-    return stored_plan(record, folder, LEARNERS, settings.get("num_devices"), {}, settings["plugin"]), folder
+    plan = stored_plan(record, folder, LEARNERS, settings.get("num_devices"), {}, settings["plugin"])
+    if budget := settings.get("memory_budget"):
+        refuse_too_big(plan.experiment, budget)
+    return plan, folder
 
 
 def _totals(plan: Plan, rows: list[Row]) -> Row:

@@ -66,6 +66,7 @@ def test_a_stopped_run_resumes_and_its_earlier_weights_play(command, monkeypatch
     assert code == 143
     assert err.endswith("jaxstaghunt train --resume 'my run'\n")
     (Path("my run") / "checkpoints" / "64" / "_METADATA").write_text("{")
+    assert "memory_budget is 1e-05" in command("train --resume 'my run' --memory-budget 0.00001")[2]
     code, out, err = command("train --resume 'my run' --json")
     assert (code, json.loads(out)["mean_return"]) == (0, straight["mean_return"])
     assert "jaxstaghunt: warning: checkpoint" in err.splitlines()[0]

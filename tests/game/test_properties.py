@@ -14,6 +14,8 @@ from jaxstaghunt.game.arrays import from_arrays, to_arrays
 from tests.game.plain_rules import PlainGame
 from tests.scenes import pick, random_play
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* has no effect")
+
 TURNS = 40
 
 

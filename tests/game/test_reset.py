@@ -81,6 +81,7 @@ def test_agents_can_fill_the_floor(random):
     assert sorted(state.position.tolist()) == FLOOR
 
 
+@pytest.mark.filterwarnings("ignore:.* has no effect")
 def test_a_map_sets_everything_and_the_densities_do_not_apply():
     rows = ["W1 P.", "A2 WW"]
     env = jsh.make(map=rows, num_agents=2, random_agent_spawning=False, resource_density=1, wall_density=1)

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 
 import jaxstaghunt as jsh
 from tests.recordings import each_case
@@ -9,6 +10,7 @@ from tests.recordings import each_case
 UNRECORDED_CHANNELS = [0, 2, 6, 7, 8]  # Empty, Spawn, Sand and both beams.
 
 
+@pytest.mark.filterwarnings("ignore:.* has no effect")
 @each_case("sorrel_traces")
 def test_trace_replays(case):
     env = jsh.make("StagHunt-v0", **case["params"])
