@@ -71,9 +71,9 @@ def read_run(folder: Path, learners: Learners) -> Record:
 
 def read_sweep(folder: Path, learners: Learners) -> Record:
     record, path = _read(folder, SWEEP), folder / SWEEP
-    return record | {
-        "members": [completed(_checked(each, path, RUN), path, learners) for each in record["members"]]
-    }
+    _check_fields(record, path, SWEEP)
+    members = [completed(_of_our_format(each, path), path, learners) for each in record["members"]]
+    return record | {"members": members}
 
 
 def is_sweep(folder: Path) -> bool:
@@ -96,6 +96,7 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
         return values | {name: plain(field.default) for name, field in lacking.items()}
 
     record = FORMER_VALUES | record
+    _check_fields(record, path, RUN)
     _check_types(record, path)
     params = filled(record["params"], Game)
     if "observation" not in params:
@@ -115,15 +116,18 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     return record
 
 
-def _check_types(record: Any, path: Path) -> None:
+def _check_fields(record: Record, path: Path, kind: str) -> None:
+    for key, wanted in FIELDS[kind].items():
+        if not isinstance(record.get(key), wanted):
+            raise ValueError(f"{path} is damaged: it lacks {key!r}")
+
+
+def _check_types(record: Record, path: Path) -> None:
     """Of what is read before the options' own checks see it."""
-    hyperparameters = record.get("hyperparameters")
-    values = record | (hyperparameters if isinstance(hyperparameters, dict) else {})
+    values = record | record["hyperparameters"]
     for name, value in take(values, TYPES).items():
         if not isinstance(value, TYPES[name]):
             raise ValueError(f"{path} is damaged: its {name} is {value!r}")
-    for name in FIELDS[RUN].keys() - {*record}:
-        raise ValueError(f"{path} is damaged: it lacks {name!r}")
     if not all(map(str.isdecimal, values.get("partners", ()))):
         raise ValueError(f"{path} is damaged: its partners are not listed by seat")
 
@@ -149,7 +153,7 @@ def _read(folder: Path, name: str) -> Record:
     if not (folder / name).is_file():
         refuse_address(folder)
         raise FileNotFoundError(_what_it_is(folder, name))
-    return _checked(read_json(folder / name), folder / name, name)
+    return _of_our_format(read_json(folder / name), folder / name)
 
 
 def _what_it_is(folder: Path, lacking: str) -> str:
@@ -165,14 +169,11 @@ def _what_it_is(folder: Path, lacking: str) -> str:
     return f"{folder} is not a {Path(lacking).stem} folder: it has no {lacking}"
 
 
-def _checked(record: Any, path: Path, kind: str) -> Record:
+def _of_our_format(record: Any, path: Path) -> Record:
     version = record.get("format_version") if isinstance(record, dict) else None
     if version != FORMAT_VERSION:
         advice = ", so upgrade it" if isinstance(version, int) and version > FORMAT_VERSION else ""
         raise ValueError(
             f"{path} has format_version {version!r}; this jaxstaghunt reads {FORMAT_VERSION}{advice}"
         )
-    for key, wanted in FIELDS[kind].items():
-        if not isinstance(record.get(key), wanted):
-            raise ValueError(f"{path} is damaged: it lacks {key!r}")
     return record
