@@ -145,10 +145,12 @@ def check_state(game: Game, state: State, batch: tuple[int, ...] = ()) -> State:
     (height, width), agents = state.shape, state.cell.shape[-1]
     if (height, width, agents) != (game.height, game.width, game.num_agents):
         raise ValueError(f"the state has a {height} x {width} grid and {agents} agents, unlike this game")
-    if (state.attackers is not None) != game.accurate_reward_allocation:
-        raise ValueError(
-            "the state is of a game with another accurate_reward_allocation; convert it with to_dict"
-        )
+    differs = {
+        "accurate_reward_allocation": (state.attackers is not None) != game.accurate_reward_allocation,
+        "punishment": (state.frozen_for is not None) != game.freezes,
+    }
+    for name in filter(differs.get, differs):
+        raise ValueError(f"the state is of a game with another {name}; convert it with to_dict")
     return state
 
 

@@ -32,7 +32,17 @@ REGISTRY: dict[str, dict[str, Any]] = {
         "agent_config": [{"kind": kind} for kind in "AAAABBBB"],
         "max_turns": 200,
     },
-}
+    "StagHunt-Groups-v0": {
+        **_TEAMS, "height": 16, "width": 16, "max_turns": 200, "vision_radius": 5,
+        "resource_patches": 2, "patch_radius": 1, "patch_distance": 5,
+        "stag_probability": 1, "stag_reward": 30, "hare_reward": 1, "accurate_reward_allocation": True,
+        "stag_regeneration_cooldown": 0, "hare_regeneration_cooldown": 0, "site_cooldown": 1,
+        "area_attack": False, "attack_range": 3, "attack_radius": 1, "attack_cooldown": 0,
+        "punish_shape": "box", "beam_length": 4, "beam_radius": 1, "punish_victims": "first",
+        "punishment": "freeze", "freeze_duration": 25, "agent_health": 1,
+        "beam_cooldown": 0, "punish_cost": 0, "disabled_actions": ["TURN_LEFT", "TURN_RIGHT"],
+    },
+}  # fmt: skip
 LISTENERS: list[Callable[[str, dict[str, Any]], None]] = []  # Each is told of every later registration.
 
 
@@ -68,7 +78,7 @@ def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
     if id is None:
         of_id = REGISTRY.get(env.id, {})
         return _build(env.id, take(of_id, ("height", "width")) | chosen_params(env.params, of_id), params)
-    return _build(id, _registered(id) | encoder_params(env.encoder), params)
+    return _build(id, take(_registered(id), options_of(Game)) | encoder_params(env.encoder), params)
 
 
 def _registered(id: str) -> dict[str, Any]:

@@ -10,4 +10,6 @@ def each_case(name):
         json.loads(line)
         for line in (Path(__file__).parent / "data" / f"{name}.jsonl").read_text().splitlines()
     ]
-    return pytest.mark.parametrize("case", cases, ids=[case["name"] for case in cases])
+    return pytest.mark.parametrize(
+        "case", cases, ids=[case.get("name", line) for line, case in enumerate(cases, 1)]
+    )

@@ -36,7 +36,7 @@ class Strike(NamedTuple):
     hit: Bool[Array, "A"]
     defeated: Bool[Array, "A"]
     attackers: bitsets.Bitset | None  # Of each of those cells.
-    agent_cells: Int[Array, "N"]
+    agent_cells: Int[Array, "N"]  # `game.outside` for those who cannot share: the absent and the frozen.
 
 
 @usual_promotion()
@@ -55,7 +55,7 @@ def is_known(actions: Array) -> Array:
 
 
 def _is_allowed(game: Game, state: State, actions: Array) -> Array:
-    allowed = state.active & is_known(actions)
+    allowed = state.can_act & is_known(actions)
     allowed &= (actions != Action.ATTACK) | (state.attack_cooldown == 0)
     allowed &= (actions != Action.PUNISH) | (state.beam_cooldown == 0)
     for name in game.disabled_actions or ():
@@ -98,7 +98,8 @@ def fire(game: Game, state: State, intent: Intent, words: cells.Cells) -> tuple[
     defeated = hit & (cells.damage(words) + 1 >= jnp.where(is_stag, game.stag_health, game.hare_health))
     size = len(attack_shape(game))
     attackers = None if state.attackers is None else state.attackers[beam[:size]]
-    strike = Strike(beam[:size], is_stag[:size], hit[:size], defeated[:size], attackers, state.cell)
+    present = jnp.where(state.frozen > 0, game.outside, state.cell) if game.freezes else state.cell
+    strike = Strike(beam[:size], is_stag[:size], hit[:size], defeated[:size], attackers, present)
 
     words = jnp.where(hit, _after_hit(game, words, defeated), words) | _light(game, action, beam)
     state = state.replace(words=state.words.at[beam].set(words))
@@ -124,11 +125,3 @@ def _list_attacker(
     lists = state.attackers[beam]
     lists = jnp.where(hit[:, None], lists | bitsets.only(agent, lists), lists)
     return state.replace(attackers=state.attackers.at[beam].set(jnp.where(defeated[:, None], 0, lists)))
-
-
-def punish(game: Game, state: State, intent: Intent) -> tuple[State, Bool[Array, "N"]]:
-    """Take 1 health from every agent in the beam. At 0 it leaves the grid at once."""
-    in_beam = jnp.any(state.cell[:, None] == intent.reach, axis=1)
-    punished = (intent.action == Action.PUNISH) & state.active & in_beam
-    health = state.health - punished
-    return state.replace(health=health, cell=jnp.where(health > 0, state.cell, game.outside)), punished

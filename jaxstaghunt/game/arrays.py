@@ -11,7 +11,7 @@ from jaxstaghunt.game.constants import FLOOR, WALL
 from jaxstaghunt.game.state import State
 
 BEAMS = {"attack_beams": cells.ATTACK_BEAM, "punish_beams": cells.PUNISH_BEAM}
-PACKED = ("shape", "capacity", "words", "attackers", "cell")
+PACKED = ("shape", "capacity", "words", "attackers", "cell", "frozen_for")
 AS_THEY_ARE = [field.name for field in dataclasses.fields(State) if field.name not in PACKED]
 
 
@@ -24,6 +24,8 @@ def to_arrays(states: State) -> dict[str, np.ndarray]:
     arrays |= {name: np.asarray(getattr(states, name), np.uint8) for name in ("grid", "damage")}
     arrays["waiting"] = np.where(arrays["sand"], cells.species(words), FLOOR).astype(np.uint8)
     arrays["turns_ago"] = cells.age(words)
+    if states.frozen_for is not None:
+        arrays["frozen"] = np.asarray(states.frozen)
     if states.attackers is not None:
         listed = np.asarray(bitsets.unpack(states.attackers[:, : height * width], num_agents))
         arrays["attackers"] = listed.reshape(*words.shape, -1)
@@ -42,6 +44,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> State:
         "words": words,
         "attackers": _packed(arrays["attackers"], words.shape[1]) if "attackers" in arrays else None,
         "cell": np.where(row < 0, height * width, row * width + col),
+        "frozen_for": arrays.get("frozen"),
         **{name: arrays[name] for name in AS_THEY_ARE},
     }
     return State((height, width), capacity=int(arrays["spawned"].sum(axis=1).max()), **fields)

@@ -8,6 +8,7 @@ MAX_HEALTH = 255
 MAX_TIMER = 100_000
 MAX_TURNS = 1_000_000_000
 MAX_BEAM = 32
+MAX_PATCHES = 1024
 
 FACINGS = ("north", "east", "south", "west")
 

@@ -7,8 +7,13 @@ from typing import Any
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.options import is_traced, options_of, plain, take
 
-OF_ATTACK = "attack_cooldown", "attack_cost", "area_attack", "single_tile_attack", "attack_range"
-OF_PUNISH = "beam_cooldown", "punish_cost", "respawn_lag"
+OF_LINE = "attack_range", "attack_radius"
+OF_ATTACK = "attack_cooldown", "attack_cost", "area_attack", "single_tile_attack", *OF_LINE
+OF_PUNISH = (
+    "beam_cooldown", "punish_cost", "punish_shape", "punish_victims", "punishment", "respawn_lag",
+    "freeze_duration",
+)  # fmt: skip
+OF_PATCHES = "patch_radius", "patch_distance"
 OF_FAN = "beam_length", "beam_radius"
 OF_REGROWTH = "stag_regeneration_cooldown", "hare_regeneration_cooldown"
 
@@ -26,12 +31,17 @@ def _reasons(game: Game) -> dict[str, str]:
     disabled = game.disabled_actions or ()
     attacks_with_fan = not (game.area_attack or game.single_tile_attack or "ATTACK" in disabled)
     causes = [
-        (game.map, ("resource_density", "wall_density"), "with a map"),
+        (game.resource_patches, ("resource_density",), "with resource_patches"),
+        (game.resource_patches == 1, ("patch_distance",), "with a single patch"),
+        (not game.resource_patches, OF_PATCHES, "without resource_patches"),
+        (game.map, ("resource_density", "wall_density", "resource_patches", *OF_PATCHES), "with a map"),
         (game.map and "a" not in "".join(game.map), ("stag_probability",), "with a map that has no `a`"),
-        (not game.single_tile_attack, ("attack_range",), "unless single_tile_attack is true"),
-        (game.area_attack, ("attack_range", "single_tile_attack"), "unless area_attack is false"),
+        (not game.single_tile_attack, OF_LINE, "unless single_tile_attack is true"),
+        (game.area_attack, (*OF_LINE, "single_tile_attack"), "unless area_attack is false"),
         (game.resource_respawn == "off", OF_REGROWTH, "while resource_respawn is off"),
         (game.accurate_reward_allocation, ("reward_sharing_radius",), "with accurate_reward_allocation"),
+        (game.freezes, ("respawn_lag",), "while punishment is freeze"),
+        (not game.freezes, ("freeze_duration",), "unless punishment is freeze"),
         ("ATTACK" in disabled, OF_ATTACK, "while ATTACK is disabled"),
         ("PUNISH" in disabled, OF_PUNISH + (() if attacks_with_fan else OF_FAN), "while PUNISH is disabled"),
     ]

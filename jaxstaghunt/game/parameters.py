@@ -10,6 +10,7 @@ from jaxstaghunt.game.constants import (
     MAX_AGENTS,
     MAX_BEAM,
     MAX_HEALTH,
+    MAX_PATCHES,
     MAX_SIDE,
     MAX_TIMER,
     MAX_TURNS,
@@ -43,6 +44,11 @@ class Game(struct.PyTreeNode):
     wall_density: Array = swept(0.0, CHANCE, "chance of a wall on a cell whose row and column are even")
 
     resource_density: Array = swept(0.15, CHANCE, "chance of a resource on a free cell at reset")
+    resource_patches: int = option(0, Integer(0, MAX_PATCHES), "above 0, resources start in so many patches")
+    patch_radius: Array = swept(1.0, Real(0, MAX_TIMER), "Euclidean radius of a patch, inclusive")
+    patch_distance: Array = swept(
+        0.0, Real(0, MAX_TIMER), "least Euclidean distance between patches' centres"
+    )
     stag_probability: Array = swept(0.5, CHANCE, "chance that a resource is a stag")
     stag_reward: Array = swept(100.0, Real(), "value of a stag")
     hare_reward: Array = swept(3.0, Real(), "value of a hare")
@@ -60,7 +66,9 @@ class Game(struct.PyTreeNode):
     num_agents: int = option(None, Integer(1, MAX_AGENTS), "agents on the roster")
     num_agents_to_spawn: int = option(None, Integer(1, MAX_AGENTS), "agents drawn for each episode")
     agent_config: Roster = swept(None, read_roster, "a list with each agent's kind and traits")
-    agent_health: Array = swept(5, HEALTH, "punishments that remove an agent")
+    agent_health: Array = swept(5, HEALTH, "punishments that remove or freeze an agent")
+    punishment: str = option("remove", Choice("remove", "freeze"), "what happens to an agent at 0 health")
+    freeze_duration: Array = swept(25, Integer(1, MAX_TIMER), "a frozen agent thaws this many turns later")
     respawn_lag: Array = swept(10, Integer(1, MAX_TIMER), "turns that a removed agent misses")
     random_agent_spawning: bool = option(True, Boolean(), "spawn on random cells with random facings")
     spawn_points: tuple[tuple[int, int], ...] | None = option(None, ListOf(read_point), "list of [row, col]")
@@ -72,10 +80,13 @@ class Game(struct.PyTreeNode):
     area_attack: bool = option(True, Boolean(), "ATTACK covers a 3 x 3 area")
     single_tile_attack: bool = option(True, Boolean(), "without area_attack, ATTACK is a line, else a fan")
     attack_range: int = option(3, Integer(1, MAX_BEAM), "length of the line")
+    attack_radius: int = option(0, Integer(0, MAX_BEAM), "widens the line to a box: its lanes on each side")
     attack_cooldown: Array = swept(1, TIMER, "turns after an ATTACK in which another is refused")
     attack_cost: Array = swept(0.0, Real(), "cost of an ATTACK, hit or miss")
-    beam_length: int = option(3, Integer(1, MAX_BEAM), "length of the fan")
-    beam_radius: int = option(2, Integer(0, MAX_BEAM), "lanes of the fan on each side")
+    punish_shape: str = option("fan", Choice("fan", "box"), "the shape of PUNISH")
+    punish_victims: str = option("all", Choice("all", "first"), "whom PUNISH hits, of the agents in its beam")
+    beam_length: int = option(3, Integer(1, MAX_BEAM), "length of the fan, or of PUNISH's box")
+    beam_radius: int = option(2, Integer(0, MAX_BEAM), "its lanes on each side")
     beam_cooldown: Array = swept(3, TIMER, "turns after a PUNISH in which another is refused")
     punish_cost: Array = swept(0.1, Real(), "cost of a PUNISH, hit or miss")
 
@@ -88,6 +99,10 @@ class Game(struct.PyTreeNode):
     def outside(self) -> int:
         """Cells are numbered in reading order. This next number stands for everywhere off the grid."""
         return self.height * self.width
+
+    @property
+    def freezes(self) -> bool:
+        return self.punishment == "freeze"
 
     @property
     def values(self) -> Float[Array, "N 2"]:

@@ -9,6 +9,7 @@ from jaxstaghunt.game import cells, layout
 from jaxstaghunt.game.constants import FLOOR, HARE, STAG, WALL
 from jaxstaghunt.game.dice import Dice, Rolls, as_key, permutation, uniform
 from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.patches import draw_patches
 from jaxstaghunt.game.spawning import place_agents
 from jaxstaghunt.game.state import State, empty_state
 from jaxstaghunt.modes import jit
@@ -16,20 +17,24 @@ from jaxstaghunt.modes import jit
 
 @jit
 def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:
-    """Lay the terrain, spawn the agents, then scatter resources on the floor that is left.
+    """Lay the terrain and any patches, spawn the agents, then scatter resources on the floor that is left.
 
     `spawned` replaces the draw of who takes part. It may mark no more than `num_agents_to_spawn`.
     """
     size, pillars = len(layout.padded_plan(game)), layout.pillars(game)
-    resource_rolls, wall_rolls, roster_rolls, cell_rolls, length_rolls = dice.roll(
-        size, len(pillars), game.num_agents, game.num_agents, 2
+    resource_rolls, wall_rolls, roster_rolls, cell_rolls, length_rolls, patch_rolls = dice.roll(
+        size, len(pillars), game.num_agents, game.num_agents, 2, game.resource_patches
     )
     state = empty_state(game, _map_terrain(game, resource_rolls) if game.map else _walls(game, wall_rolls))
     if spawned is None:
         spawned = permutation(roster_rolls) < game.num_agents_to_spawn
-    state = place_agents(game, cell_rolls, state.replace(spawned=spawned), spawned)
-    if not game.map:
-        state = _scatter_resources(game, resource_rolls, state)
+    state = state.replace(spawned=spawned)
+    if game.map:
+        state = place_agents(game, cell_rolls, state, spawned)
+    elif game.resource_patches:
+        state = _place_round(game, cell_rolls, state, _patches(game, patch_rolls, resource_rolls, state))
+    else:
+        state = _scatter_resources(game, resource_rolls, place_agents(game, cell_rolls, state, spawned))
     if game.random_max_turns:  # One roll modulo a limit near 2**30 would favour short episodes.
         state = state.replace(
             length=jax.random.randint(as_key(length_rolls), (), 1, game.max_turns + 1, jnp.int32)
@@ -43,9 +48,12 @@ def fixed_terrain(game: Game) -> cells.Cells:
     return jnp.asarray(terrain, jnp.int32)
 
 
+def _species(game: Game, rolls: Rolls) -> cells.Cells:
+    return jnp.where(uniform(rolls) < game.stag_probability, STAG, HARE)
+
+
 def _map_terrain(game: Game, rolls: Rolls) -> cells.Cells:
-    species = jnp.where(uniform(rolls) < game.stag_probability, STAG, HARE)
-    return jnp.where(layout.padded_plan(game) == "a", species, fixed_terrain(game))
+    return jnp.where(layout.padded_plan(game) == "a", _species(game, rolls), fixed_terrain(game))
 
 
 def _walls(game: Game, rolls: Rolls) -> cells.Cells:
@@ -59,3 +67,15 @@ def _scatter_resources(game: Game, rolls: Rolls, state: State) -> State:
     is_free = ((state.words == FLOOR) & (layout.padded_plan(game) != "P")).at[state.cell].set(False)
     species = jnp.where(chance < density * game.stag_probability, STAG, HARE)
     return state.replace(words=jnp.where(is_free & (chance < density), species, state.words))
+
+
+def _patches(game: Game, centre_rolls: Rolls, species_rolls: Rolls, state: State) -> cells.Cells:
+    is_covered = draw_patches(game, centre_rolls, state.words == FLOOR) & (layout.padded_plan(game) != "P")
+    return jnp.where(is_covered, _species(game, species_rolls), state.words)
+
+
+def _place_round(game: Game, rolls: Rolls, bare: State, with_patches: cells.Cells) -> State:
+    """An agent for which the patches leave no cell takes one of theirs, so that every agent starts."""
+    state = place_agents(game, rolls, bare.replace(words=with_patches), bare.spawned)
+    state = place_agents(game, rolls, state.replace(words=bare.words), state.spawned & ~state.active)
+    return state.replace(words=with_patches.at[state.cell].set(bare.words[state.cell]))

@@ -77,8 +77,8 @@ def _points(mask: np.ndarray) -> list[list[int]]:
 def _agent_entry(arrays: Mapping[str, np.ndarray], agent: int) -> dict[str, Any] | None:
     if not arrays["spawned"][agent]:
         return None
-    row, col = plain(arrays["position"][agent]) if arrays["health"][agent] else (None, None)
-    fields = {name: plain(arrays[name][agent]) for name in AGENT_FIELDS}
+    row, col = (None if each < 0 else each for each in plain(arrays["position"][agent]))
+    fields = {name: plain(arrays[name][agent]) for name in (*AGENT_FIELDS, "frozen") if name in arrays}
     return {"row": row, "col": col, "facing": FACINGS[arrays["facing"][agent]], **fields}
 
 
@@ -174,21 +174,29 @@ def _read_agents(game: Game, draft: Any, entries: tuple[_Entry, ...]) -> None:
         raise ValueError(f"snapshot.agents lists {len(entries)}, but num_agents is {game.num_agents}")
     for agent, entry in enumerate(entries):
         if entry.values is not None:
-            _read_agent(game, draft, agent, entry.allow("row", "col", "facing", *AGENT_FIELDS))
+            _read_agent(game, draft, agent, entry.allow("row", "col", "facing", "frozen", *AGENT_FIELDS))
 
 
 def _read_agent(game: Game, draft: Any, agent: int, entry: _Entry) -> None:
-    draft.spawned[agent], draft.health[agent] = True, game.agent_health
+    if frozen := entry.get("frozen", Integer(0, MAX_TIMER), 0):
+        if not game.freezes:
+            raise ValueError(f"{entry.path} is frozen, but punishment is {game.punishment}")
+        draft.frozen_for[agent] = frozen
+    draft.spawned[agent], draft.health[agent] = True, 0 if frozen else game.agent_health
     draft.facing[agent] = FACINGS.index(entry.get("facing", Choice(*FACINGS)))
     for name, check in AGENT_FIELDS.items():
         field = getattr(draft, name)
         field[agent] = entry.get(name, check, field[agent])
     if entry.values.get("row", 0) is None and entry.values.get("col", 0) is None:
+        if game.freezes:
+            raise ValueError(f"{entry.path} is removed, but punishment is freeze")
         draft.health[agent] = 0
         return
     cell = entry.cell(game)
     if not cells.is_open(draft.words[cell]) or cell in draft.cell:
         raise ValueError(f"{entry.path} stands on a wall, a resource or another agent")
-    if not draft.health[agent] or draft.turns_away[agent]:
+    if frozen and draft.health[agent]:
+        raise ValueError(f"{entry.path} is frozen, so its health must be 0")
+    if not (draft.health[agent] or frozen) or draft.turns_away[agent]:
         raise ValueError(f"{entry.path} is on the grid, so it needs health above 0 and no turns_away")
     draft.cell[agent] = cell

@@ -1,5 +1,6 @@
 """The state of an episode, and what happened in a turn."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
@@ -22,8 +23,9 @@ class State(struct.PyTreeNode):
     spawned: Bool[Array, "N"]
     cell: Int[Array, "N"]  # `game.outside` for an agent that is off the grid.
     facing: Int[Array, "N"]
-    health: Int[Array, "N"]  # 0 off the grid.
+    health: Int[Array, "N"]  # 0 off the grid, and while frozen.
     turns_away: Int[Array, "N"]
+    frozen_for: Int[Array, "N"] | None  # Kept only where punishment freezes.
     attack_cooldown: Int[Array, "N"]  # Coming turns in which ATTACK is refused.
     beam_cooldown: Int[Array, "N"]
     stags: Int[Array, "N"]
@@ -39,8 +41,18 @@ class State(struct.PyTreeNode):
 
     @property
     def active(self) -> Bool[Array, "N"]:
-        """On the grid, so that its next action counts."""
-        return self.health > 0
+        """On the grid, though perhaps frozen."""
+        return self.health > 0 if self.frozen_for is None else (self.health > 0) | (self.frozen_for > 0)
+
+    @property
+    def frozen(self) -> Int[Array, "N"]:
+        """Turns until it thaws, or 0."""
+        return jnp.zeros_like(self.health) if self.frozen_for is None else self.frozen_for
+
+    @property
+    def can_act(self) -> Bool[Array, "N"]:
+        """Its next action counts. One that thaws acts in that same turn."""
+        return self.active if self.frozen_for is None else self.active & (self.frozen_for <= 1)
 
     @property
     def ready(self) -> Bool[Array, "N"]:
@@ -97,9 +109,8 @@ class Events(struct.PyTreeNode):
 def with_agents_as(state: State, roles: Int[Array, "N"]) -> State:
     """Agent `i` takes the place of agent `roles[i]`. Lists of attackers are not carried over."""
     of_world = ("shape", "capacity", "turn", "length", "words", "attackers")
-    return state.replace(
-        **{name: field[roles] for name, field in vars(state).items() if name not in of_world}
-    )
+    of_agents = {name: field for name, field in vars(state).items() if name not in of_world}
+    return state.replace(**jax.tree.map(lambda field: field[roles], of_agents))
 
 
 def no_events(game: Game) -> Events:
@@ -135,6 +146,7 @@ def empty_state(game: Game, words: cells.Cells) -> State:
         facing=counts,
         health=counts,
         turns_away=counts,
+        frozen_for=counts if game.freezes else None,
         attack_cooldown=counts,
         beam_cooldown=counts,
         stags=counts,

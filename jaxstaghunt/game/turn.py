@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from jaxstaghunt.game.actions import Intent, allowed_or_noop, fire, intents_of, is_known, move, punish
+from jaxstaghunt.game.actions import Intent, allowed_or_noop, fire, intents_of, is_known, move
 from jaxstaghunt.game.constants import MAX_TIMER, Action
 from jaxstaghunt.game.dice import Dice, permutation
 from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.punishment import punish, thaw
 from jaxstaghunt.game.rewards import hunts_of, pay
 from jaxstaghunt.game.spawning import return_agents
 from jaxstaghunt.game.state import Events, State
@@ -22,15 +23,16 @@ PerAgent = Int[Array, "N"]
 def play_turn(
     game: Game, dice: Dice, state: State, actions: PerAgent, order: PerAgent | None = None
 ) -> tuple[State, Events]:
-    """Agents return, the world moves on, the agents act in a random order, and all are paid."""
+    """Agents return or thaw, the world moves on, the agents act in a random order, and all are paid."""
     return_rolls, regrow_rolls, order_rolls = dice.roll(
         game.num_agents, 2 * game.num_agents_to_spawn, game.num_agents
     )
     places = permutation(order_rolls if order is None else _as_rolls(order), first=state.spawned)
-    unknown_action = state.active & ~is_known(actions)
+    unknown_action = state.can_act & ~is_known(actions)
     actions = allowed_or_noop(game, state, actions)
 
-    state = return_agents(game, return_rolls, _count_turn(state))
+    state = _count_turn(state)
+    state = thaw(game, state) if game.freezes else return_agents(game, return_rolls, state)
     state = regrow_resources(game, regrow_rolls, age_cells(game, state))
     state, events = _act_in_order(game, state, actions, places)
     return pay(state, events), events.replace(unknown_action=unknown_action)
@@ -56,12 +58,11 @@ def _count_turn(state: State) -> State:
 
 
 def _act_in_order(game: Game, before: State, actions: PerAgent, places: PerAgent) -> tuple[State, Events]:
-    """Each agent sees what those before it did. One that they removed does not act."""
+    """Each agent sees what those before it did. One that they removed or froze does not act."""
 
     def act(state: State, intent: Intent) -> tuple[State, tuple]:
-        intent = intent._replace(
-            action=jnp.where(state.active[intent.agent], intent.action, Action.NOOP.value)
-        )
+        has_health = (state.health > 0)[intent.agent]
+        intent = intent._replace(action=jnp.where(has_health, intent.action, Action.NOOP.value))
         words = state.words[intent.reach]
         state = move(game, state, intent, words[0])
         state, strike = fire(game, state, intent, words)

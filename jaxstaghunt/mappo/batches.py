@@ -54,7 +54,7 @@ def generalised_advantages(
 
 
 def advantages_of(config: Config, rollout: Rollout) -> Float[Array, "T E N"]:
-    """The turns of a removed agent stay in its sequence, so its earlier actions answer for them."""
+    """The turns of a removed or frozen agent stay in its sequence, so its earlier actions answer for them."""
     values, ended = rollout.choices.value, rollout.standing.ended
     following = jnp.concatenate([values[1:], rollout.value_after[-1:]])
     at_end = rollout.value_after if config.bootstrap_truncation else 0

@@ -34,6 +34,7 @@ class CriticInputs(NamedTuple):
     turn: Int[Array, "*batch"]
     task: Task
     central: dict[str, Any]  # For a central critic: the `global_state`, and perhaps `task_features`.
+    frozen: Int[Array, "*batch N"] | None = None  # Views do not show how long a freezing has yet to last.
 
 
 def view_of(env: Env, config: Config, state: State) -> View:
@@ -47,7 +48,7 @@ def look(experiment: Experiment, state: State, task: Task) -> tuple[View, Critic
         central["global_state"] = env.encoder.global_state(env.game, state)
         if task:
             central["task_features"] = task_features(experiment.setup.tasks, task)
-    return view_of(env, config, state), CriticInputs(state.turn, task, central)
+    return view_of(env, config, state), CriticInputs(state.turn, task, central, state.frozen_for)
 
 
 def actor_inputs(env: Env, config: Config, view: View) -> Inputs:
@@ -62,6 +63,8 @@ def critic_inputs(env: Env, config: Config, view: View, shared: CriticInputs) ->
         inputs["global"] = env.encoder.global_features(env.game, shared.central["global_state"])[None]
         if shared.task:
             inputs["task"] = shared.central["task_features"][None]
+    if shared.frozen is not None:
+        inputs["frozen"] = shared.frozen[view.agent, None] / env.game.freeze_duration
     if not config.bootstrap_truncation:  # The end is final, so the value falls as it nears.
         inputs["turn"] = jnp.reshape(shared.turn / env.game.max_turns, (1, 1))
     return inputs

@@ -28,7 +28,7 @@ class Choices(NamedTuple):
     log_probability: Float[Array, "*batch n"]
     value: Float[Array, "*batch n"]
     active: Bool[Array, "*batch n"]  # A learner whose action counted: the actor learns from it.
-    spawned: Bool[Array, "*batch n"]  # A learner in the episode, though perhaps removed: the critic learns.
+    spawned: Bool[Array, "*batch n"]  # A learner in the episode, though removed or frozen: the critic learns.
 
 
 class Rollout(NamedTuple):
@@ -100,7 +100,7 @@ def _play_turns(
     play = partial(play_turn, experiment, seed, bootstraps=config.bootstrap_truncation)
     played, actions, reward = jax.vmap(play)(numbers, episodes, log_policy)
     learns = experiment.setup.is_learner(env)[None]
-    counts = episodes.state.active & learns, episodes.state.spawned & learns
+    counts = episodes.state.can_act & learns, episodes.state.spawned & learns
     choices = Choices(observed.views, actions, chosen(log_policy, actions), value, *counts)
     turn = Rollout(choices, observed.shared, reward, jnp.zeros_like(value), standing_of(played))
     memory = played.memory._replace(actor=actor_memory)

@@ -57,6 +57,7 @@ class Board(Encoder):
             "resource_health": Spec(grid, np.uint8, 0, MAX_HEALTH),
             "resource_value": Spec(grid, np.float32, -np.inf, np.inf),
             "facing": Spec(grid, np.uint8, 0, 4),
+            **({"frozen": Spec(grid, np.uint8, 0, 1)} if game.freezes else {}),
             "alive": Spec((count,), np.int32, NOBODY, last_id),
             "position": Spec((2,), np.int32, 0, np.array(grid) - 1),
             "teammate": Spec((_teammate_slots(game),), np.int32, NOBODY, last_id),
@@ -86,6 +87,8 @@ class Board(Encoder):
 
         board = cropped("board", WALL)
         maps = {"id": board - FIRST_AGENT, "facing": (cropped("facing", 0) - 1 - up[:, None]) % 4}
+        if game.freezes:
+            maps["frozen"] = cropped("frozen", 0)
         things, agents = jnp.minimum(board, FIRST_AGENT), sights.find_agents(game, board >= FIRST_AGENT, maps)
         return Sight(things, cropped("resource_health", 0), *agents, _status(game, seen))
 
@@ -93,6 +96,7 @@ class Board(Encoder):
         agents = [
             jax.nn.one_hot(percept.agents["id"], game.num_agents),
             jax.nn.one_hot(percept.agents["facing"], 4),
+            *sights.frozen(percept),
         ]
         return sights.features(percept, agents)
 
@@ -111,13 +115,17 @@ class Board(Encoder):
             scene = jnp.where(is_clear, scene[..., : game.outside], fog)
             return scene.astype(dtype).reshape(-1, game.height, game.width)
 
+        of_agents = {"facing": state.facing + 1} | ({"frozen": state.frozen > 0} if game.freezes else {})
         return {
             "board": fogged(board, jnp.uint8, FOG),
             "resource_health": fogged(windows.resource_health(game, state), jnp.uint8),
             "resource_value": fogged(
                 terrain.holds(constants.STAG) * stag + terrain.holds(constants.HARE) * hare, jnp.float32
             ),
-            "facing": fogged(windows.with_agents(state, jnp.zeros_like(board), state.facing + 1), jnp.uint8),
+            **{
+                name: fogged(windows.with_agents(state, jnp.zeros_like(board), values), jnp.uint8)
+                for name, values in of_agents.items()
+            },
         }
 
 

@@ -46,7 +46,7 @@ class Encoder(abc.ABC):
 
     def global_state(self, game: Game, state: State) -> Any:
         """What a central critic sees."""
-        return overview.observe(state)
+        return overview.observe(game, state)
 
     def global_spec(self, game: Game) -> Any:
         return overview.spec(game)

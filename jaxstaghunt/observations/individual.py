@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt.game.constants import MAX_HEALTH
+from jaxstaghunt.game.constants import MAX_HEALTH, MAX_TIMER
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
@@ -18,7 +18,8 @@ from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.specs import Spec
 from jaxstaghunt.options import Boolean, Choice, Integer, option
 
-AGENT_TYPE, NUM_COLORS, READY = 10, 6, 100
+AGENT_TYPE, NUM_COLORS = 10, 6
+FROZEN, READY = 20, 100  # Added to an agent's direction. Both are multiples of 4.
 HIGHEST = np.array([AGENT_TYPE, NUM_COLORS - 1, MAX_HEALTH - 1])
 
 
@@ -54,26 +55,31 @@ class Individual(Encoder):
         codes = codes.reshape(-1, self.view_size, self.view_size)
         if not self.see_through_walls:
             codes = jnp.where(jax.vmap(_lit)(codes == WALL), codes, UNSEEN)
-        return windows.blanked(state, {"image": _triples(codes), "direction": directions(state)})
+        seen = {"image": _triples(codes), "direction": directions(state)}
+        return windows.blanked(state, seen | if_freezing(game, frozen=jnp.minimum(state.frozen, 1)))
 
     def spec(self, game: Game) -> dict[str, Spec]:
         image = Spec((self.view_size, self.view_size, 3), np.int32, 0, HIGHEST)
-        return {"image": image, "direction": Spec((), np.int32, 0, 3)}
+        own = {"direction": Spec((), np.int32, 0, 3)} | if_freezing(game, frozen=Spec((), np.int32, 0, 1))
+        return {"image": image} | own
 
     def flatten(self, game: Game, observation: dict[str, Array]) -> Float[Array, "*batch D"]:
-        return sights.joined(observation["direction"].shape, [observation["image"], observation["direction"]])
+        parts = [observation[name] for name in ("image", "direction", "frozen") if name in observation]
+        return sights.joined(observation["direction"].shape, parts)
 
     def global_state(self, game: Game, state: State) -> dict[str, Array]:
         grid = _scene(game, state)[: game.outside].reshape(state.shape)
         row, col = state.position.T
         agents = jnp.stack([col, row, directions(state), state.ready, game.agent_config.kind_ids], axis=-1)
-        return {"grid": _triples(grid.T), "agents": windows.blanked(state, agents, -1)}
+        overall = {"grid": _triples(grid.T), "agents": windows.blanked(state, agents, -1)}
+        return overall | if_freezing(game, frozen=state.frozen)
 
     def global_spec(self, game: Game) -> dict[str, Spec]:
         highest = np.array([game.width - 1, game.height - 1, 3, 1, len(game.agent_config.kind_names) - 1])
         return {
             "grid": Spec((game.width, game.height, 3), np.int32, 0, HIGHEST),
             "agents": Spec((game.num_agents, 5), np.int32, -1, highest),
+            **if_freezing(game, frozen=Spec((game.num_agents,), np.int32, 0, MAX_TIMER)),
         }
 
     def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
@@ -88,28 +94,35 @@ class Individual(Encoder):
         seen = self.observe(game, state)
         type, color, detail = jnp.unstack(seen["image"], axis=-1)
         if turn_view:
-            turned = detail // READY * READY + (detail - seen["direction"][:, None, None]) % 4
+            turned = detail // FROZEN * FROZEN + (detail - seen["direction"][:, None, None]) % 4
             detail = jnp.where(type == AGENT_TYPE, turned, detail)
         return seen | {"image": _code(type, color, detail)}
 
     def features(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch F"]:
-        return jax.nn.one_hot(percept["direction"], 4)
+        direction = jax.nn.one_hot(percept["direction"], 4)
+        return (
+            sights.joined(direction.shape[:-1], [direction, percept["frozen"]]) if game.freezes else direction
+        )
 
     def planes(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch C V V"]:
         type, color, detail = jnp.unstack(_triples(percept["image"]), axis=-1)
-        color, heading = (jnp.where(type == AGENT_TYPE, part, -1) for part in (color, detail % READY))
+        color, heading = (jnp.where(type == AGENT_TYPE, part, -1) for part in (color, detail % FROZEN))
         planes = [
             *_things(game, percept["image"], (UNSEEN, WALL, HARE, STAG, ATTACK_BEAM, PUNISH_BEAM)),
             *(color == each for each in range(NUM_COLORS)),
             *(heading == each for each in range(4)),
             (heading >= 0) & (detail >= READY),
         ]
+        if game.freezes:
+            planes.append((heading >= 0) & (detail % READY >= FROZEN))
         return jnp.stack(planes, axis=-3, dtype=jnp.float32)
 
     def global_features(self, game: Game, global_state: dict[str, Array]) -> Float[Array, "*batch G"]:
         things = _things(game, _code(*jnp.unstack(global_state["grid"], axis=-1)), (WALL, HARE, STAG))
         x, y, direction, ready, _ = jnp.unstack(global_state["agents"], axis=-1)  # Kinds never change.
         agents = [*map(jax.nn.one_hot, (x, y, direction), (game.width, game.height, 4)), ready > 0]
+        if game.freezes:
+            agents.append(global_state["frozen"] / game.freeze_duration)
         return sights.joined(x.shape[:-1], things + agents)
 
     def _offsets(self) -> windows.Offsets:
@@ -122,14 +135,17 @@ def directions(state: State) -> Int[Array, "N"]:
     return (state.facing + 3) % 4
 
 
+def if_freezing(game: Game, **parts: Any) -> dict[str, Any]:
+    return parts if game.freezes else {}
+
+
 def _scene(game: Game, state: State) -> Int[Array, "cells"]:
     damage = _code(0, state=Terrain(state).damage)
     looks = {"wall": WALL, "stag": STAG | damage, "hare": HARE | damage}
     scene = windows.paint(state, looks | {"punish_beam": PUNISH_BEAM, "attack_beam": ATTACK_BEAM}, FLOOR)
     colors = (game.agent_config.kind_ids + 1) % NUM_COLORS
-    return windows.with_agents(
-        state, scene, _code(AGENT_TYPE, colors, directions(state) + READY * state.ready)
-    )
+    details = directions(state) + READY * state.ready + FROZEN * (state.frozen > 0)
+    return windows.with_agents(state, scene, _code(AGENT_TYPE, colors, details))
 
 
 def _triples(codes: Array) -> Array:

@@ -24,7 +24,8 @@ EMPTY, WALL, SPAWN, STAG, WOUNDED_STAG, HARE, SAND, ATTACK_BEAM, PUNISH_BEAM, AG
 NUM_COUNTS, NUM_FLAGS, NO_FACING = 2, 2, 4
 
 # Until the last moment a cell of the field is one code, with a part for each group of channels.
-PARTS = {"entity": (0, 15), "id": (4, 511), "kind": (13, 511), "facing": (22, 7)}  # Shift and mask.
+# Each part has its shift and its mask.
+PARTS = {"entity": (0, 15), "id": (4, 511), "kind": (13, 511), "facing": (22, 7), "frozen": (25, 3)}
 IDENTITY = ("id", "kind", "facing")
 BLANK = -1  # Every part is out of range, so no channel is set.
 
@@ -64,12 +65,15 @@ class OneHot(Encoder):
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         field = self._field(game, state, self.rotate_view or turn_view)
         entities, status = _part(field, "entity"), self._status(game, state)
-        agents = sights.find_agents(game, entities == AGENT, {name: _part(field, name) for name in IDENTITY})
+        parts = {name: _part(field, name) for name in _agent_groups(game)}
+        agents = sights.find_agents(game, entities == AGENT, parts)
         status = status.at[:, :NUM_COUNTS].set(jnp.log1p(status[:, :NUM_COUNTS]))
         return Sight(entities.astype(jnp.uint8), None, *agents, status)
 
     def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
-        agents = [jax.nn.one_hot(percept.agents[name], _group_sizes(game)[name] - 1) for name in IDENTITY]
+        agents = [
+            jax.nn.one_hot(percept.agents[name], size - 1) for name, size in _agent_groups(game).items()
+        ]
         return sights.features(percept, agents)
 
     def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
@@ -79,7 +83,9 @@ class OneHot(Encoder):
     def _field(self, game: Game, state: State, turned: bool) -> Int[Array, "N V*V"]:
         """The code of each cell in each agent's window."""
         up = state.facing if turned else jnp.zeros_like(state.facing)
-        identity = {"id": np.arange(game.num_agents), "kind": game.agent_config.kind_ids}
+        identity: dict[str, Any] = {"id": np.arange(game.num_agents), "kind": game.agent_config.kind_ids}
+        if game.freezes:
+            identity["frozen"] = jnp.where(state.frozen > 0, 0, 1)
         shown = {**identity, "facing": state.facing}
         shown = {name: part for name, part in shown.items() if name not in self.hidden_identity}
         scene = windows.with_agents(
@@ -139,9 +145,18 @@ def set_planes(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | Non
 
 
 def _group_sizes(game: Game) -> dict[str, int]:
-    """The channels of each part. The last of an identity group means "not applicable"."""
-    num_kinds = len(game.agent_config.kind_names)
-    return {"entity": AGENT + 1, "id": game.num_agents + 1, "kind": num_kinds + 1, "facing": NO_FACING + 1}
+    """The channels of each part."""
+    return {"entity": AGENT + 1} | _agent_groups(game)
+
+
+def _agent_groups(game: Game) -> dict[str, int]:
+    """The parts that describe an agent. The last channel of each means "not applicable"."""
+    sizes = {
+        "id": game.num_agents + 1,
+        "kind": len(game.agent_config.kind_names) + 1,
+        "facing": NO_FACING + 1,
+    }
+    return sizes | {"frozen": 2} if game.freezes else sizes
 
 
 def _code(game: Game, entity: Any, **identity: Any) -> Array:

@@ -11,11 +11,13 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import sights
 from jaxstaghunt.observations.specs import Spec
 
-TIMERS = ("attack_cooldown", "beam_cooldown", "turns_away")
+
+def _timers(game: Game) -> list[str]:
+    return ["attack_cooldown", "beam_cooldown", "turns_away", *["frozen"] * game.freezes]
 
 
-def observe(state: State) -> dict[str, Array]:
-    per_agent = ("position", "facing", "health", *TIMERS, "pending_reward", "spawned")
+def observe(game: Game, state: State) -> dict[str, Array]:
+    per_agent = ("position", "facing", "health", *_timers(game), "pending_reward", "spawned")
     planes = {"grid": state.grid.astype(jnp.uint8), "damage": state.damage.astype(jnp.uint8)}
     return planes | {name: getattr(state, name) for name in per_agent}
 
@@ -28,7 +30,7 @@ def spec(game: Game) -> dict[str, Spec]:
         "position": Spec((*agents, 2), np.int32, -1, np.array(grid) - 1),
         "facing": Spec(agents, np.int32, 0, 3),
         "health": Spec(agents, np.int32, 0, MAX_HEALTH),
-        **{name: Spec(agents, np.int32, 0, MAX_TIMER) for name in TIMERS},
+        **{name: Spec(agents, np.int32, 0, MAX_TIMER) for name in _timers(game)},
         "pending_reward": Spec(agents, np.float32, -np.inf, np.inf),
         "spawned": Spec(agents, np.bool_, 0, 1),
     }
@@ -44,7 +46,8 @@ def features(game: Game, overview: dict[str, Array]) -> Float[Array, "*batch G"]
     per_agent = [
         jax.nn.one_hot(overview["position"][..., 0], game.height),
         jax.nn.one_hot(overview["position"][..., 1], game.width),
-        jax.nn.one_hot(overview["facing"], 4) * (overview["health"] > 0)[..., None],
+        jax.nn.one_hot(overview["facing"], 4)
+        * (overview["spawned"] if game.freezes else overview["health"] > 0)[..., None],
         overview["health"] / game.agent_health,
         overview["attack_cooldown"] / jnp.maximum(game.attack_cooldown, 1),
         overview["beam_cooldown"] / jnp.maximum(game.beam_cooldown, 1),
@@ -52,4 +55,6 @@ def features(game: Game, overview: dict[str, Array]) -> Float[Array, "*batch G"]
         overview["pending_reward"] / game.prize,
         overview["spawned"],
     ]
+    if game.freezes:
+        per_agent.append(overview["frozen"] / game.freeze_duration)
     return sights.joined(batch, planes + per_agent)

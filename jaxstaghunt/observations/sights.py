@@ -57,6 +57,11 @@ def features(sight: Sight, agents: list[Array]) -> Float[Array, "*batch F"]:
     return joined(sight.status.shape[:-1], [*spots, *agents, sight.status])
 
 
+def frozen(sight: Sight) -> list[Bool[Array, "*batch S"]]:
+    """A feature of the agents in view, in a game that freezes. In any other there is none."""
+    return [sight.agents["frozen"] > 0] if "frozen" in sight.agents else []
+
+
 def toughest(game: Game) -> Int[Array, ""]:
     """The unit in which networks are given the health of resources."""
     return jnp.maximum(game.stag_health, game.hare_health)

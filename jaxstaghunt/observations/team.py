@@ -11,7 +11,7 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights
-from jaxstaghunt.observations.individual import Individual, directions
+from jaxstaghunt.observations.individual import Individual, directions, if_freezing
 from jaxstaghunt.observations.specs import Spec
 
 NEAR = 4  # Networks get offsets up to this as categories too, since a step matters most up close.
@@ -31,6 +31,7 @@ class Team(Individual):
             "teammate_directions": directions(state)[mates] * mask,
             "teammate_carrying": (state.ready[mates] & mask).astype(jnp.int32),
             "teammate_mask": mask.astype(jnp.int32),
+            **if_freezing(game, teammate_frozen=jnp.minimum(state.frozen[mates], 1) * mask),
         }
 
     def spec(self, game: Game) -> dict[str, Spec]:
@@ -40,10 +41,11 @@ class Team(Individual):
             "teammate_directions": Spec((slots,), np.int32, 0, 3),
             "teammate_carrying": Spec((slots,), np.int32, 0, 1),
             "teammate_mask": Spec((slots,), np.int32, 0, 1),
+            **if_freezing(game, teammate_frozen=Spec((slots,), np.int32, 0, 1)),
         }
 
     def flatten(self, game: Game, observation: dict[str, Array]) -> Float[Array, "*batch D"]:
-        mates = [observation[f"teammate_{name}"] for name in ("positions", "directions", "carrying")]
+        mates = [observation[f"teammate_{name}"] for name in ("positions", "directions", *_flags(game))]
         return sights.joined(observation["direction"].shape, [super().flatten(game, observation), *mates])
 
     def perceive(self, game: Game, state: State, turn_view: bool) -> dict[str, Array]:
@@ -64,6 +66,10 @@ class Team(Individual):
             offsets / max(game.height, game.width),
             jax.nn.one_hot(jnp.clip(offsets, -NEAR, NEAR) + NEAR, 2 * NEAR + 1) * mask[..., None, None],
             jax.nn.one_hot(percept["teammate_directions"], 4) * mask[..., None],
-            percept["teammate_carrying"],
+            *(percept[f"teammate_{name}"] for name in _flags(game)),
         ]
         return sights.joined(mask.shape[:-1], parts)
+
+
+def _flags(game: Game) -> list[str]:
+    return ["carrying", "frozen"] if game.freezes else ["carrying"]

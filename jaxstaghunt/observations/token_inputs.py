@@ -32,9 +32,8 @@ def sight(game: Game, tokens: UInt8[Array, "N T 3"], radius: int, turn_view: boo
     table = jax.vmap(_scattered, (0, 0, 0, None))(_spots(location, radius, up), feature, value, radius)
     things = table[:, Feature.TYPE]
     is_agent = things == THINGS["agent"]
-    spots, agents = sights.find_agents(
-        game, is_agent, {name: table[:, row] for name, row in OF_AGENTS.items()}
-    )
+    rows = OF_AGENTS | ({"frozen": Feature.FROZEN} if game.freezes else {})
+    spots, agents = sights.find_agents(game, is_agent, {name: table[:, row] for name, row in rows.items()})
     turned = (jnp.asarray(FACINGS)[agents.pop("orientation") & 3] - up[:, None]) % 4
     status = [
         jax.nn.one_hot(facing, 4),
@@ -60,6 +59,7 @@ def features(game: Game, sight: Sight) -> Float[Array, "*batch F"]:
         health / game.agent_health,
         jnp.log1p(stags),
         jnp.log1p(hares),
+        *sights.frozen(sight),
     ]
     return sights.features(sight, agents)
 

@@ -87,9 +87,11 @@ def _of_agents(game: Game, state: State, show_health: bool) -> tuple[Int[Array, 
     """Each agent's values of `AFTER_AN_AGENT`, and whether each gets a token."""
     zero, orientation = jnp.zeros_like(state.facing), jnp.asarray(ORIENTATIONS)[state.facing]
     amounts = state.stags, state.hares, state.health * show_health
-    values = jnp.stack([game.agent_config.kind_ids, zero, orientation, zero, *amounts], axis=1)
-    is_amount = np.isin(AFTER_AN_AGENT, (Feature.STAGS, Feature.HARES, Feature.HEALTH))
-    return jnp.minimum(values, 255), (values > 0) | ~is_amount
+    frozen = jnp.minimum(state.frozen, 1) if game.freezes else zero
+    values = jnp.stack([game.agent_config.kind_ids, frozen, orientation, zero, *amounts], axis=1)
+    # Only a frozen agent is on the grid with 0 health, and that is shown.
+    not_if_zero = [Feature.STAGS, Feature.HARES, *([] if game.freezes and show_health else [Feature.HEALTH])]
+    return jnp.minimum(values, 255), (values > 0) | ~np.isin(AFTER_AN_AGENT, not_if_zero)
 
 
 def _spots_of_agents(state: State, radius: int) -> tuple[Int[Array, "N N"], Bool[Array, "N N"]]:

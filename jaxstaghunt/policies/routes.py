@@ -50,11 +50,12 @@ def ways_to_aim(game: Game, state: State, poses: Poses, shape: Shape) -> Ways:
 
     @functools.cache
     def along_beam(facing: int, lane: int, distance: int) -> Ways:
-        """A beam runs sideways to its lane, and then forward."""
+        """A beam runs sideways to its lane, and then forward. A box has no cells beside the agent."""
         if distance:
             return _carried(game, along_beam(facing, lane, distance - 1), facing, lets_through)
         if side := int(np.sign(lane)):
-            return _carried(game, along_beam(facing, lane - side, 0), (facing + side) % 4, lets_through)
+            is_clear = lets_through if (lane, 0) in shape else jnp.ones_like(lets_through)
+            return _carried(game, along_beam(facing, lane - side, 0), (facing + side) % 4, is_clear)
         return poses[facing]
 
     return least([along_beam(facing, *spot) for facing in range(4) for spot in sorted(shape)])

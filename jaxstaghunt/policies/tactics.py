@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
@@ -9,6 +10,7 @@ from jaxtyping import Array, Bool, Int
 from jaxstaghunt.game import beams, geometry
 from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.punishment import victims
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.policies.routes import NO_WAY, TURN, Poses, Ways, first_step, least, ways_to_aim
@@ -34,7 +36,7 @@ class Survey(NamedTuple):
 
     @property
     def hunters(self) -> Flags:
-        return self.state.active & self.game.agent_config.can_hunt
+        return self.state.can_act & self.game.agent_config.can_hunt
 
     @property
     def ready_hunters(self) -> Flags:
@@ -85,19 +87,33 @@ def ride_free(survey: Survey) -> Actions:
     ways = jnp.where(wants_stag[:, None], stags, hares)
     is_paid = geometry.distance(game, ways.argmin(axis=1)[:, None], cells) <= game.reward_sharing_radius
     is_close = geometry.distance(game, state.cell[:, None], cells) <= 1
-    others = _others(survey) & state.active
+    others = _others(survey) & state.can_act
     is_goal = _any_of(others & (ways.min(axis=1) < NO_WAY), is_paid) & ~_any_of(others, is_close)
     return first_step(least(survey.poses), is_goal)
 
 
 def punish_hare_hunters(survey: Survey) -> Actions:
-    """Chase and punish whoever hunts hares. While nobody in reach does, hunt stags."""
+    """Chase and punish whoever hunts hares. While nobody in reach does, hunt stags.
+
+    It leaves the frozen alone, and holds its fire while someone else would take the hit.
+    """
     game, state = survey.game, survey.state
     is_here = state.cell[:, None] == np.arange(game.outside)
-    aims = ways_to_aim(game, state, survey.poses, beams.fan(game))
-    is_culprit = _any_of(_others(survey) & survey.hunts_hares, is_here) & (aims < NO_WAY)
+    aims = ways_to_aim(game, state, survey.poses, beams.punish_shape(game))
+    culprits = _others(survey) & survey.hunts_hares & state.can_act
+    if game.punish_victims == "first":
+        culprits &= ~_shielded(game, state)
+    is_culprit = _any_of(culprits, is_here) & (aims < NO_WAY)
     chase = jnp.where(jnp.any(is_culprit & (aims == 0), 1), Action.PUNISH.value, first_step(aims, is_culprit))
     return jnp.where(is_culprit.any(axis=1), chase, hunt_stags(survey))
+
+
+def _shielded(game: Game, state: State) -> Bool[Array, "N N"]:
+    """`[i, j]`: agent j is in the beam that i would fire now, but behind its victim."""
+    punishing = jnp.full_like(state.facing, Action.PUNISH)
+    reach = beams.trace_beams(game, state.words, state.cell, state.facing, punishing)
+    hit = jax.vmap(victims, (None, None, 0))(game, state, reach)
+    return jnp.any(state.cell[:, None] == reach[:, None], axis=2) & ~hit
 
 
 def _parties(survey: Survey) -> Bool[Array, "N N"]:

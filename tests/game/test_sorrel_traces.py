@@ -9,10 +9,11 @@ from tests.recordings import each_case
 
 UNRECORDED_CHANNELS = [0, 2, 6, 7, 8]  # Empty, Spawn, Sand and both beams.
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* has no effect")
 
-@pytest.mark.filterwarnings("ignore:.* has no effect")
-@each_case("sorrel_traces")
-def test_trace_replays(case):
+
+def replayed(case):
+    """The last timestep, once every turn has come out as recorded."""
     env = jsh.make("StagHunt-v0", **case["params"])
     state, paid = env.from_dict(case["start"]), 0
     for turn in case["turns"]:
@@ -22,7 +23,17 @@ def test_trace_replays(case):
         for agent, expected in zip(snapshot["agents"], turn["agents"], strict=True):
             assert {key: agent[key] for key in expected} == expected
         np.testing.assert_allclose(paid + state.pending_reward, turn["earned"], atol=1e-3)
+    return timestep
 
+
+@each_case("sorrel_freezing")
+def test_a_trace_with_freezing_and_boxes_replays(case):
+    replayed(case)
+
+
+@each_case("sorrel_traces")
+def test_a_trace_replays_and_ends_with_the_recorded_views(case):
+    timestep = replayed(case)
     area = (2 * case["params"]["vision_radius"] + 1) ** 2
     for view, expected in zip(np.asarray(timestep.observation), case["final_views"], strict=True):
         ones = np.flatnonzero(view[:-16])
