@@ -39,6 +39,10 @@ def _of_world(game: Game, before: State, after: State, events: Events) -> dict[s
 def _of_agents(game: Game, before: State, after: State, events: Events) -> dict[str, Array]:
     stayed, performed = before.active & after.active, after.last_action[:, None]
     moved = jnp.abs(after.position - before.position).sum(axis=1)
+    hits, most_victims = events.punished.sum(axis=0), 1 if game.punish_victims == "first" else game.num_agents
+    health = jnp.maximum(jnp.where(before.frozen == 1, game.agent_health, before.health) - hits, 0)
+    is_frozen_anew = game.freezes & (hits > 0) & (after.health == 0)
+    timer = jnp.where(is_frozen_anew, game.freeze_duration, jnp.maximum(before.frozen - 1, 0))
     return {
         "the roster stays": jnp.all(after.spawned == before.spawned)
         & (after.spawned.sum() == game.num_agents_to_spawn),
@@ -47,9 +51,11 @@ def _of_agents(game: Game, before: State, after: State, events: Events) -> dict[
         ),
         "agents stand on floor": jnp.all(after.active == Terrain(after).is_open[after.cell]),
         "a step is one cell": jnp.all(~stayed | (moved <= 1)),
-        "only punishment takes health": jnp.all(
-            ~before.active | (after.health == before.health - events.punished.sum(axis=0))
-        ),
+        "only punishment takes health": jnp.all(~before.active | (after.health == health)),
+        "a hit to 0 health freezes for its time": jnp.all(after.frozen == timer),
+        "nobody leaves where punishment freezes": jnp.all(after.active == after.spawned) | (not game.freezes),
+        "the frozen get no share": jnp.all((before.frozen <= 1) | jnp.all(events.shares == 0, axis=0)),
+        "a beam has no more victims than it may": jnp.all(events.punished.sum(axis=1) <= most_victims),
         "only allowed actions are performed": jnp.all(
             jnp.take_along_axis(action_mask(game, before), performed, axis=1)
         ),

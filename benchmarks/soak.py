@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -52,6 +53,9 @@ STRUCTURES: list[dict[str, Any]] = [
     {"height": 6, "width": 6, "num_agents": 8, "accurate_reward_allocation": True, "random_max_turns": True},
     {"id": "StagHunt-Arena-v0"},
     {"height": 3, "width": 4, "num_agents": 1},
+    {"id": "StagHunt-Groups-v0", "height": 8, "width": 9},
+    {"height": 6, "width": 7, "num_agents": 6, "num_agents_to_spawn": 5, "punishment": "freeze"},
+    {"height": 7, "width": 7, "num_agents": 4, "punish_victims": "first", "resource_patches": 3},
 ]
 
 
@@ -75,6 +79,8 @@ def variant(env: jsh.Env, rng: np.random.Generator) -> jsh.Env:
             name: rng.integers(1, 5) for name in ("stag_health", "hare_health", "agent_health", "respawn_lag")
         },
         **{name: rng.integers(0, 5) for name in TIMERS},
+        **{name: rng.uniform(0, 6) for name in ("patch_radius", "patch_distance")},
+        freeze_duration=rng.integers(1, 9),
     )
 
 
@@ -92,6 +98,7 @@ def play(env: jsh.Env, key: PRNGKeyArray) -> tuple[dict[str, Array], dict[str, A
             "stags": events.stags,
             "hares": events.hares,
             "removals": events.removed,
+            "turns frozen": timesteps.last_state.frozen > 0,
         }
         return states, jax.tree.map(jnp.sum, (jax.tree.map(jnp.logical_not, holds), happened))
 
@@ -105,6 +112,7 @@ def main() -> None:
     parser.add_argument("--steps", type=float, default=1e8)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", ".* has no effect")  # Every variant sets every swept value.
     rng, play_all = np.random.default_rng(arguments.seed), jax.jit(jax.vmap(play))
     calls = int(-(-arguments.steps // (len(STRUCTURES) * VARIANTS * ENVS * TURNS)))
     broken, happened = Counter[str](), Counter[str]()

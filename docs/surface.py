@@ -19,7 +19,7 @@ MODULES = (
     "jaxstaghunt.analysis.plots", "jaxstaghunt.render", "jaxstaghunt.adapters.pettingzoo",
     "jaxstaghunt.adapters.gymnasium", "jaxstaghunt.adapters.jaxmarl",
 )  # fmt: skip
-PRIVATE = {"State": {"words", "cell", "attackers", "shape", "capacity", "replace"}}
+PRIVATE = {"State": {"words", "cell", "attackers", "frozen_for", "shape", "capacity", "replace"}}
 
 
 def surface() -> dict[str, list[str]]:

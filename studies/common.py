@@ -1,6 +1,7 @@
 """Run a study's sweep, and print its tables as Markdown."""
 
 import argparse
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import yaml
 
 from benchmarks import machine
 from jaxstaghunt import analysis, mappo
+from jaxstaghunt.analysis.statistics import columns, difference_with_interval
+from jaxstaghunt.runs.weights import kept_steps
 
 HERE = Path(__file__).parent
 EVALUATION_SEED = 1000  # Apart from the seeds of training.
@@ -20,9 +23,16 @@ def trained(name: str, description: str | None) -> tuple[Path, list[Row]]:
     """The sweep's folder, and a row for each run. The same command goes on with one that was stopped."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", type=Path, default=Path("runs", name), help="folder for runs and figures")
-    out, config = parser.parse_args().out, yaml.safe_load((HERE / f"{name}.yaml").read_text())
+    parser.add_argument("--total-steps", type=float, help="of each run, in place of the config's")
+    parser.add_argument("--seeds", type=int, nargs="+", help="in place of the config's")
+    parser.add_argument("--preset", help="such as large, for an accelerator")
+    changes = {name: value for name, value in vars(parser.parse_args()).items() if value is not None}
+    out, config = changes.pop("out"), yaml.safe_load((HERE / f"{name}.yaml").read_text())
+    if "total_steps" in changes and "keep_weights_every" in config:  # As many are kept.
+        scale = changes["total_steps"] / config["total_steps"]
+        changes["keep_weights_every"] = math.ceil(config["keep_weights_every"] * scale)
     print(machine.describe(), flush=True)
-    results = mappo.sweep(**config, out=out)
+    results = mappo.sweep(**config | changes, out=out)
     return out, [{key: row[key] for key in ("run", *config["vary"], "seed")} for row in results]
 
 
@@ -32,6 +42,17 @@ def evaluated(out: Path, members: list[Row]) -> list[Row]:
     return [member | report for member, report in zip(members, reports, strict=True)]
 
 
+def earlier_steps(out: Path, member: Row) -> list[int]:
+    """Those at which a run kept its weights before the end."""
+    last = mappo.load(out / member["run"]).metrics[-1]["steps"]
+    return [steps for steps in kept_steps(out / member["run"]) if steps < last]
+
+
+def difference(one: Row, other: Row) -> Row:
+    """Of two summaries' means, as `gap`, with Welch's interval."""
+    return columns("gap", difference_with_interval(one["values"], other["values"]))
+
+
 def print_table(headings: Sequence[str], lines: Iterable[Sequence[Any]]) -> None:
     print()
     for cells in (headings, ["---"] * len(headings), *lines):
@@ -39,6 +60,8 @@ def print_table(headings: Sequence[str], lines: Iterable[Sequence[Any]]) -> None
 
 
 def estimate(row: Mapping[str, Any], name: str, digits: int = 1) -> str:
+    if row[f"{name}_interval"] is None:
+        return "undefined" if row[name] is None else f"{row[name]:.{digits}f}"
     low, high = row[f"{name}_interval"]
     return f"{row[name]:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 

@@ -4,10 +4,19 @@ from pathlib import Path
 
 from jaxstaghunt import analysis, mappo
 from jaxstaghunt.analysis import plots
-from studies.common import EVALUATION_SEED, HERE, Row, each_seed, estimate, evaluated, print_table, trained
+from studies.common import (
+    EVALUATION_SEED,
+    HERE,
+    Row,
+    each_seed,
+    earlier_steps,
+    estimate,
+    evaluated,
+    print_table,
+    trained,
+)
 
 PROBES = ["choice", "first_attack", HERE / "moving_partner.yaml"]
-KEPT = [4096 * 74 * number for number in range(1, 10)]  # keep_weights_every, rounded up to whole updates.
 
 
 def probed(out: Path, member: Row, probes: list, steps: int | None = None) -> list[Row]:
@@ -66,7 +75,8 @@ def main() -> None:
     final = [row for member in members for row in probed(out, member, PROBES)]
     print_choices(final)
     print_rosters(out, members)
-    earlier = [row for member in members for steps in KEPT for row in probed(out, member, ["choice"], steps)]
+    kept = earlier_steps(out, members[0])
+    earlier = [row for member in members for steps in kept for row in probed(out, member, ["choice"], steps)]
     plots.probes(earlier + [row for row in final if row["probe"] == "choice"]).savefig(out / "identity.png")
 
 

@@ -4,14 +4,9 @@ import itertools
 
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import plots
-from jaxstaghunt.analysis.statistics import columns, difference_with_interval
-from studies.common import Row, each_seed, estimate, evaluated, print_table, trained
+from studies.common import Row, difference, each_seed, estimate, evaluated, print_table, trained
 
 BY = ["observation", "critic"]
-
-
-def difference(one: Row, other: Row) -> Row:
-    return columns("gap", difference_with_interval(one["values"], other["values"]))
 
 
 def print_conditions(returns: list[Row], rows: list[Row]) -> None:

@@ -13,6 +13,10 @@ NOOP, FORWARD, BACKWARD, STEP_LEFT, STEP_RIGHT, TURN_LEFT, TURN_RIGHT, ATTACK, P
 ARROWS = {"^": "north", ">": "east", "v": "south", "<": "west"}
 HEIGHT, WIDTH, NUM_AGENTS = 7, 9, 3
 KEY = jax.random.key(0)
+FREEZING = {
+    "punishment": "freeze", "freeze_duration": 3, "agent_health": 1, "punish_shape": "box",
+    "punish_victims": "first", "beam_length": 3, "beam_radius": 2, "beam_cooldown": 0, "attack_cooldown": 0,
+}  # fmt: skip
 
 
 class Scene:
@@ -116,3 +120,8 @@ def assert_uniform(samples, expected_values):
     values, counts = np.unique(np.asarray(samples), axis=0, return_counts=True)
     assert values.tolist() == sorted(expected_values)
     assert chisquare(counts).pvalue > 1e-4
+
+
+def freezing(picture, **options):
+    """One hit freezes the first agent in a box, for three turns, and nothing cools down."""
+    return Scene(picture, **FREEZING | options)

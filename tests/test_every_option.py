@@ -22,7 +22,11 @@ BASE = {
     "agent_health": 2,
     "max_turns": 99,
 }
-LINE = {"area_attack": False}
+NEEDS = {
+    **{name: {"area_attack": False} for name in ("single_tile_attack", "attack_range", "attack_radius")},
+    **{name: {"resource_patches": 2} for name in ("patch_radius", "patch_distance")},
+    "freeze_duration": {"punishment": "freeze"},
+}
 RULES = {
     "height": 6, "width": 7, "map": ["P1P2P1.2"] * 7, "wall_density": 0.5, "resource_density": 0.2,
     "stag_probability": 0.9, "stag_reward": 7, "hare_reward": 7, "stag_health": 3, "hare_health": 2,
@@ -33,7 +37,9 @@ RULES = {
     "simplified_movement": False, "disabled_actions": ["PUNISH"], "area_attack": False,
     "single_tile_attack": False, "attack_range": 1, "attack_cooldown": 0, "attack_cost": 1, "beam_length": 2,
     "beam_radius": 0, "beam_cooldown": 0, "punish_cost": 1, "reward_sharing_radius": 0,
-    "accurate_reward_allocation": True, "max_turns": 30, "random_max_turns": True,
+    "accurate_reward_allocation": True, "max_turns": 30, "random_max_turns": True, "punishment": "freeze",
+    "freeze_duration": 2, "attack_radius": 1, "punish_shape": "box", "punish_victims": "first",
+    "resource_patches": 2, "patch_radius": 2, "patch_distance": 9,
 }  # fmt: skip
 TRAITS = {
     "can_hunt": False,
@@ -73,7 +79,7 @@ def differ(one, other):
 @pytest.mark.filterwarnings("ignore:.* has no effect")
 @pytest.mark.parametrize("name", options_of(Game))
 def test_a_parameter_changes_the_play(name):
-    base = LINE if name in ("single_tile_attack", "attack_range") else {}
+    base = NEEDS.get(name, {})
     assert differ(play(**base), play(**base, **{name: RULES[name]}))
 
 

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.invariants import invariants
 from jaxstaghunt.game import cells
 from jaxstaghunt.game.constants import FLOOR, STAG, WALL
-from tests.scenes import ATTACK, NOOP, Scene
+from tests.scenes import ATTACK, NOOP, PUNISH, Scene, freezing
 
 check = jax.jit(invariants)
 
@@ -16,6 +16,13 @@ def turn():
     scene = Scene(">21. ^..2", traits=[{}, {"can_hunt": False}], num_agents_to_spawn=2)
     before = scene.state
     scene.play(ATTACK, NOOP)
+    return scene.env.game, before, scene.state, scene.timestep.events
+
+
+def turn_with_freezing():
+    scene = freezing(">^^", agents=[{}, {}, {"frozen": 3}], num_agents_to_spawn=3)
+    before = scene.state
+    scene.play(PUNISH)
     return scene.env.game, before, scene.state, scene.timestep.events
 
 
@@ -41,15 +48,23 @@ FAULTS = {
     "every share is paid": ("after", "pending_reward", 1, 0),
     "the absent get nothing": ("after", "last_reward", 2, 1),
 }
+OF_FREEZING = {
+    "a hit to 0 health freezes for its time": ("after", "frozen_for", 1, 2),
+    "nobody leaves where punishment freezes": ("after", "frozen_for", 2, 0),
+    "the frozen get no share": ("events", "shares", (0, 2), 1),
+    "a beam has no more victims than it may": ("events", "punished", (0, 2), True),
+}
+FAULTS |= OF_FREEZING
 
 
-def test_all_hold_in_a_true_turn():
-    holds = check(*turn())
+@pytest.mark.parametrize("play", [turn, turn_with_freezing])
+def test_all_hold_in_a_true_turn(play):
+    holds = check(*play())
     assert (holds.keys(), jnp.stack(list(holds.values())).all()) == (FAULTS.keys(), True)
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_each_catches_its_fault(name):
-    (game, *parts), (part, *fault) = turn(), FAULTS[name]
+    (game, *parts), (part, *fault) = turn_with_freezing() if name in OF_FREEZING else turn(), FAULTS[name]
     parts = dict(zip(("before", "after", "events"), parts, strict=True))
     assert not check(game, **parts | {part: changed(parts[part], *fault)})[name]

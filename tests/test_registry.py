@@ -246,6 +246,11 @@ def test_a_runs_game_with_changes_is_what_make_gives_for_the_same_keywords(id, t
     assert (params, params["resource_respawn"]) == (jsh.make(id, **trained | changes).params, respawn)
 
 
+def test_an_id_with_an_encoders_option_takes_a_run_with_another_encoder():
+    env = remake(jsh.make("StagHunt-Teams-TeamObs-v0"), "StagHunt-Groups-v0", {})
+    assert env.params == jsh.make("StagHunt-Groups-v0", observation="team").params
+
+
 @pytest.mark.parametrize(
     ("params", "message"),
     [
@@ -256,6 +261,12 @@ def test_a_runs_game_with_changes_is_what_make_gives_for_the_same_keywords(id, t
         ({"resource_respawn": "off", "hare_regeneration_cooldown": 5}, "while resource_respawn is off"),
         ({"accurate_reward_allocation": True, "reward_sharing_radius": 5}, "with accurate_reward_allocation"),
         ({"disabled_actions": ["PUNISH"], "beam_length": 5}, "beam_length has no effect while PUNISH"),
+        ({"attack_radius": 1}, "attack_radius has no effect unless area_attack is false"),
+        ({"freeze_duration": 5}, "freeze_duration has no effect unless punishment is freeze"),
+        ({"punishment": "freeze", "respawn_lag": 5}, "respawn_lag has no effect while punishment is freeze"),
+        ({"patch_radius": 2}, "patch_radius has no effect without resource_patches"),
+        ({"resource_patches": 2, "resource_density": 0.5}, "resource_density has no effect with resource_p"),
+        ({"resource_patches": 2, "map": ["PaP"]}, "resource_patches has no effect with a map"),
     ],
 )
 def test_a_parameter_without_effect_gets_a_warning(params, message):

@@ -62,7 +62,7 @@ class StagHunt(MultiAgentEnv):
             key, state, jnp.stack([jnp.squeeze(actions[name]) for name in self.agents])
         )
         dones = dict.fromkeys([*self.agents, "__all__"], timestep.truncated)
-        return self.get_obs(after), after, self._by_agent(timestep.reward), dones, {"active": state.active}
+        return self.get_obs(after), after, self._by_agent(timestep.reward), dones, {"active": state.can_act}
 
     @partial(jit, static_argnums=0)
     def get_obs(self, state: State) -> ByAgent:

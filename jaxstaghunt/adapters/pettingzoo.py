@@ -111,8 +111,8 @@ class _Parallel(ParallelEnv):
     def _in_order(self, actions: Mapping[str, Any], state: State) -> Array:
         refuse_unknown(actions, self.possible_agents, "agent")
         actions = {name: action for name, action in actions.items() if action is not None}
-        for name, health in zip(self.possible_agents, state.health.tolist(), strict=True):
-            if health and name not in actions:
+        for name, can_act in zip(self.possible_agents, state.can_act.tolist(), strict=True):
+            if can_act and name not in actions:
                 raise ValueError(f"{name} is on the grid, so it needs an action")
         chosen = np.array([actions.get(name, Action.NOOP) for name in self.possible_agents])
         return as_integers("actions", chosen, (self._env.num_agents,))

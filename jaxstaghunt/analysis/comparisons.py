@@ -11,6 +11,7 @@ from jaxstaghunt import progress
 from jaxstaghunt.analysis import metrics, statistics
 from jaxstaghunt.analysis.conditions import Folders, Member, members, trained_members
 from jaxstaghunt.analysis.evaluation import evaluate
+from jaxstaghunt.analysis.intergroup import Groups
 from jaxstaghunt.analysis.players import Player, changed
 from jaxstaghunt.analysis.statistics import Row, columns, summarise
 from jaxstaghunt.env import Env
@@ -35,6 +36,7 @@ def compare(
     steps: int | None = None,
     env: str | None = None,
     plugins: Sequence[Source] = (),
+    groups: Groups = None,
     **params: Any,
 ) -> dict[str, list[Row]]:
     """Evaluate the runs in run and sweep folders. Gives `conditions`, their `differences`, and the `runs`.
@@ -45,7 +47,7 @@ def compare(
     found, imported, rows = trained_members(folders), Plugins(plugins), []
     for member in progress.counted("evaluating the runs", found):
         run = changed(loading.load(member.folder, LEARNERS, steps, {}, imported), env, params)
-        rows.append(evaluated(member, run.env, run, seed=seed, episodes=episodes))
+        rows.append(evaluated(member, run.env, run, seed=seed, episodes=episodes, groups=groups))
     return compared(found, rows, metric, threshold)
 
 

@@ -1,15 +1,18 @@
 """How a policy plays: overall, agent by agent, and for each roster that spawned."""
 
 import functools
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 
-from jaxstaghunt.analysis import metrics
+from jaxstaghunt.analysis import intergroup, metrics
+from jaxstaghunt.analysis.intergroup import Groups
 from jaxstaghunt.analysis.ledgers import keep_ledgers
-from jaxstaghunt.analysis.moments import Moments
+from jaxstaghunt.analysis.moments import Moments, Ratio, Ratios
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
@@ -20,22 +23,31 @@ MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.
 
 
 def evaluate(
-    env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
+    env: Env,
+    policy: Player = random_policy,
+    *,
+    seed: int = 0,
+    episodes: int = DEFAULT_EPISODES,
+    groups: Groups = None,
 ) -> Row:
     """Play `episodes` episodes, and report each metric's mean, with the tables `agents` and `rosters`.
 
     Each has a 95 % interval, `<name>_interval`. It covers the luck of these episodes, not that of training.
+    `groups` has a label for each agent, and replaces the kinds in the metrics that compare groups.
     """
     episodes, kinds = EPISODES("episodes", episodes), env.game.agent_config.kinds
     _refuse_too_many_rosters(env, episodes)
-    play = functools.partial(keep_ledgers, env, policy_of(env, policy), seed)
+    ids = intergroup.numbered(intergroup.labels_of(env, groups))
+    play = functools.partial(keep_ledgers, env, policy_of(env, policy), ids, seed)
     overall, agents, rosters = _Summary(), _Summary(), defaultdict[tuple, _Summary](_Summary)
     for outcome, spawned, ledger in in_batches(env, episodes, play):
         samples = metrics.of_episodes(ledger, spawned) | outcome._asdict()
+        samples |= intergroup.of_episodes(ledger, spawned, ids)
+        of_agents = metrics.of_agents(ledger, spawned) | intergroup.of_agents(ledger, spawned, ids)
         overall.add(samples, ledger.punished, len(spawned))
-        agents.add(metrics.of_agents(ledger, spawned), ledger.punished, spawned.sum(axis=0))
+        agents.add(of_agents, ledger.punished, spawned.sum(axis=0))
         for mix, has_it in _mixes(kinds, spawned):
-            own = {name: values[has_it] for name, values in samples.items()}
+            own = {name: jax.tree.map(operator.itemgetter(has_it), each) for name, each in samples.items()}
             rosters[mix].add(own, ledger.punished[has_it], has_it.sum())
     return overall.row() | {
         "agents": [{"agent": agent, "kind": kind} | agents.row(agent) for agent, kind in enumerate(kinds)],
@@ -50,19 +62,22 @@ class _Summary:
     """Of some episodes, or of each agent in those in which it spawned."""
 
     def __init__(self) -> None:
-        self._moments = Moments()
+        self._moments, self._ratios = Moments(), Ratios()
         self._punished: Any = 0
         self._episodes: Any = 0
 
     def add(self, samples: dict[str, Any], punished: Any, episodes: Any) -> None:
-        self._moments.add(samples)
+        ratios = {name: each for name, each in samples.items() if isinstance(each, Ratio)}
+        self._ratios.add(ratios)
+        self._moments.add({name: each for name, each in samples.items() if name not in ratios})
         self._punished += punished.sum(axis=0, dtype=np.int64)
         self._episodes += np.asarray(episodes)
 
     def row(self, *agent: int) -> Row:
         episodes = int(self._episodes[agent])
         punished = (self._punished[agent] / episodes).tolist() if episodes else None
-        return {"episodes": episodes, **self._moments.means(*agent), "punished": punished}
+        estimates = self._moments.means(*agent) | self._ratios.means(*agent)
+        return {"episodes": episodes, **estimates, "punished": punished}
 
 
 def _mixes(kinds: tuple[str, ...], spawned: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:

@@ -1,6 +1,6 @@
 """What happened in an episode, added up turn by turn on the device."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -20,6 +20,7 @@ from jaxstaghunt.sums import Sum
 
 Hunts = Bool[Array, "N cells"]
 """Who has struck at the stag on each cell since it was last unhurt."""
+Groups = Int[Any, "N"]
 
 
 class Ledger(NamedTuple):
@@ -27,8 +28,10 @@ class Ledger(NamedTuple):
 
     turns: Int[Array, ""]
     joint_hunts: Int[Array, ""]
+    joint_hunts_across: Int[Array, ""]  # Those with hunters of more than one group.
     failed_hunts: Int[Array, ""]
     in_joint_hunts: Int[Array, "N"]
+    in_joint_hunts_across: Int[Array, "N"]
     in_failed_hunts: Int[Array, "N"]
     returns: Float[Array, "N"]
     stags: Int[Array, "N"]
@@ -37,45 +40,57 @@ class Ledger(NamedTuple):
     shares: Float[Array, "N N"]
     punished: Int[Array, "N N"]
     turns_removed: Int[Array, "N"]
+    turns_frozen: Int[Array, "N"]
     distances: Float[Array, "N"]  # To each other agent, while both are on the grid.
     num_distances: Float[Array, "N"]
+    distances_across: Float[Array, "N"]  # The same, to those of other groups alone.
+    num_distances_across: Float[Array, "N"]
     paydays: Int[Array, "N"]  # Turns with a reward above 0.
     payday_turns: Float[Array, "N"]  # The sum of their numbers.
 
 
 def keep_ledgers(
-    env: Env, policy: Policy, seed: int, numbers: Numbers
+    env: Env, policy: Policy, groups: Groups, seed: int, numbers: Numbers
 ) -> tuple[Outcome, Bool[Array, "E N"], Ledger]:
     """For each episode: its outcome, who spawned, and its ledger."""
-    hunts, entry = zeros_of(_example, env.game)
-    ended = play_out(env, policy, begun(env, seed, numbers, (hunts, Sum(entry, entry))), Scorer(_note))
-    ledger = ended.notes[1].total
+    hunts, entry = zeros_of(_example, env.game, groups)
+    ended = play_out(
+        env, policy, begun(env, seed, numbers, (groups, hunts, Sum(entry, entry))), Scorer(_note)
+    )
+    ledger = ended.notes[-1].total
     return outcome(ended.state, ledger.returns), ended.state.spawned, ledger
 
 
 @jit
-def _example(game: Game) -> tuple[Hunts, Ledger]:
+def _example(game: Game, groups: Groups) -> tuple[Hunts, Ledger]:
     state = empty_state(game, fixed_terrain(game))
     return _entry(
-        game, jnp.zeros((game.num_agents, len(Terrain(state))), bool), state, state, no_events(game)
+        game, groups, jnp.zeros((game.num_agents, len(Terrain(state))), bool), state, state, no_events(game)
     )
 
 
-def _note(env: Env, notes: tuple[Hunts, Sum], before: State, after: State, events: Events) -> tuple:
-    hunts, entry = _entry(env.game, notes[0], before, after, events)
-    return hunts, notes[1].plus(entry)
+def _note(env: Env, notes: tuple[Groups, Hunts, Sum], before: State, after: State, events: Events) -> tuple:
+    groups, hunts, ledger = notes
+    hunts, entry = _entry(env.game, groups, hunts, before, after, events)
+    return groups, hunts, ledger.plus(entry)
 
 
-def _entry(game: Game, hunts: Hunts, before: State, after: State, events: Events) -> tuple[Hunts, Ledger]:
+def _entry(
+    game: Game, groups: Groups, hunts: Hunts, before: State, after: State, events: Events
+) -> tuple[Hunts, Ledger]:
     hunts, joint, failed = _follow_hunts(game, hunts, before, after)
     is_pair = after.active & after.active[:, None] & ~jnp.eye(game.num_agents, dtype=bool)
     distances = geometry.distance(game, after.cell, after.cell[:, None])
+    is_across = is_pair & (groups != groups[:, None])
+    across = joint & jnp.any(joint & (groups[:, None] != groups[joint.argmax(axis=0)]), axis=0)
     is_paid = after.last_reward > 0
     return hunts, Ledger(
         turns=jnp.int32(1),
         joint_hunts=joint.any(axis=0).sum(),
+        joint_hunts_across=across.any(axis=0).sum(),
         failed_hunts=failed.any(axis=0).sum(),
         in_joint_hunts=joint.sum(axis=1),
+        in_joint_hunts_across=across.sum(axis=1),
         in_failed_hunts=failed.sum(axis=1),
         returns=after.last_reward,
         stags=events.stags,
@@ -84,8 +99,11 @@ def _entry(game: Game, hunts: Hunts, before: State, after: State, events: Events
         shares=jnp.where(jnp.eye(game.num_agents, dtype=bool), 0, events.shares),
         punished=events.punished.astype(jnp.int32),
         turns_removed=(before.spawned & ~before.active).astype(jnp.int32),
+        turns_frozen=(after.frozen > 0).astype(jnp.int32),
         distances=jnp.sum(distances, axis=1, where=is_pair, dtype=jnp.float32),
         num_distances=is_pair.sum(axis=1, dtype=jnp.float32),
+        distances_across=jnp.sum(distances, axis=1, where=is_across, dtype=jnp.float32),
+        num_distances_across=is_across.sum(axis=1, dtype=jnp.float32),
         paydays=is_paid.astype(jnp.int32),
         payday_turns=is_paid * after.turn.astype(jnp.float32),
     )

@@ -43,7 +43,7 @@ def _entry(state: State, events: Events) -> tuple[Array, dict[str, Array]]:
     log = dict(vars(events), reward=state.last_reward, turn=jnp.full_like(state.health, state.turn))
     shared = jnp.where(np.eye(len(events.shares), dtype=bool), 0, log.pop("shares"))
     log |= {"shares_given": shared.sum(axis=1), "shares_received": shared.sum(axis=0)}
-    log |= {name: getattr(state, name) for name in ("last_action", "position", "facing", "health")}
+    log |= {name: getattr(state, name) for name in ("last_action", "position", "facing", "health", "frozen")}
     return state.spawned & (state.turn <= state.length), log
 
 
@@ -58,8 +58,9 @@ def _rows(env: Env, numbers: Numbers, counts: np.ndarray, log: dict[str, Any]) -
         "action": np.take(list(Action.__members__), log["last_action"]),
         "row": row,
         "col": col,
-        "facing": np.where(log["health"] > 0, np.take(FACINGS, log["facing"]), np.array(None)),
+        "facing": np.where(log["position"][:, 0] >= 0, np.take(FACINGS, log["facing"]), np.array(None)),
         **{name: log[name] for name in AS_LOGGED},
+        **({"frozen": log["frozen"]} if env.game.freezes else {}),
     }
     lists = {
         name: plain(values) if values.dtype.kind == "f" else values.tolist() for name, values in table.items()

@@ -7,22 +7,25 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.special import entr
 
+from jaxstaghunt.analysis import intergroup
 from jaxstaghunt.analysis.ledgers import Ledger
+from jaxstaghunt.analysis.moments import divided
 
 NAMES = (
     "mean_return", "stags", "hares", "joint_hunts", "failed_hunts", "shares_given", "shares_received",
-    "costs", "punishments_given", "punishments_received", "turns_removed", "distance", "efficiency",
-    "equality", "sustainability", "peace",
+    "costs", "punishments_given", "punishments_received", "victims", "victim_entropy", "turns_removed",
+    "turns_frozen", "distance", "efficiency", "equality", "sustainability", "peace", *intergroup.NAMES,
 )  # fmt: skip
 SUMMED = (
     "stags", "hares", "shares_given", "shares_received", "costs", "punishments_given",
-    "punishments_received", "turns_removed", "efficiency",
+    "punishments_received", "turns_removed", "turns_frozen", "efficiency",
 )  # fmt: skip
 
 
 def of_agents(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Float[np.ndarray, "E N"]]:
-    turns = ledger.turns[:, None]
+    turns, hits = ledger.turns[:, None], ledger.punished.sum(axis=2)
     metrics = {
         "mean_return": ledger.returns,
         "stags": ledger.stags,
@@ -32,13 +35,16 @@ def of_agents(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Flo
         "shares_given": ledger.shares.sum(axis=2),
         "shares_received": ledger.shares.sum(axis=1),
         "costs": ledger.costs,
-        "punishments_given": ledger.punished.sum(axis=2),
+        "punishments_given": hits,
         "punishments_received": ledger.punished.sum(axis=1),
+        "victims": np.count_nonzero(ledger.punished, axis=2),
+        "victim_entropy": entr(divided(ledger.punished, hits[..., None])).sum(axis=2) / np.log(2),
         "turns_removed": ledger.turns_removed,
-        "distance": _ratio(ledger.distances, ledger.num_distances),
-        "efficiency": _ratio(ledger.returns, turns),
-        "sustainability": _ratio(ledger.payday_turns, ledger.paydays),
-        "peace": 1 - _ratio(ledger.turns_removed, turns),
+        "turns_frozen": ledger.turns_frozen,
+        "distance": divided(ledger.distances, ledger.num_distances),
+        "efficiency": divided(ledger.returns, turns),
+        "sustainability": divided(ledger.payday_turns, ledger.paydays),
+        "peace": 1 - divided(ledger.turns_removed + ledger.turns_frozen, turns),
     }
     return {name: np.where(spawned, values, np.nan) for name, values in metrics.items()}
 
@@ -51,7 +57,7 @@ def of_episodes(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, F
     of_all: dict[str, Any] = {
         "joint_hunts": ledger.joint_hunts,  # A hunt counts once, however many took part.
         "failed_hunts": ledger.failed_hunts,
-        "distance": _ratio(ledger.distances.sum(axis=1), ledger.num_distances.sum(axis=1)),
+        "distance": divided(ledger.distances.sum(axis=1), ledger.num_distances.sum(axis=1)),
         "equality": equality(agents["mean_return"]),
     }
     return pooled | of_all
@@ -62,12 +68,8 @@ def equality(returns: Float[np.ndarray, "E N"]) -> Float[np.ndarray, "E"]:
     returns = np.sort(returns.astype(np.float64), axis=1)  # NaN, for those that did not spawn, comes last.
     count = np.sum(~np.isnan(returns), axis=1)
     gaps = np.nansum((2 * np.arange(returns.shape[1]) + 1 - count[:, None]) * returns, axis=1)
-    return 1 - np.nan_to_num(_ratio(gaps, count * np.nansum(np.abs(returns), axis=1)))
-
-
-def _ratio(total: Any, count: Any) -> np.ndarray:
-    return np.asarray(total, np.float64) / np.where(count > 0, count, np.nan)
+    return 1 - np.nan_to_num(divided(gaps, count * np.nansum(np.abs(returns), axis=1)))
 
 
 def _mean(values: np.ndarray, axis: int) -> np.ndarray:
-    return _ratio(np.nansum(values, axis), np.sum(~np.isnan(values), axis))
+    return divided(np.nansum(values, axis), np.sum(~np.isnan(values), axis))

@@ -1,7 +1,7 @@
 """Means over episodes with their intervals, gathered a batch at a time so that no episode is kept."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,18 @@ from jaxstaghunt.analysis.statistics import Estimate, Row, bounds_of, columns, t
 
 Samples = Mapping[str, ArrayLike]
 """Arrays of one shape, with a leading axis of episodes. NaN stands where a value is undefined."""
+
+
+class Ratio(NamedTuple):
+    """Samples of a ratio of means. The mean of each episode's own ratio would be biased."""
+
+    top: np.ndarray
+    bottom: np.ndarray
+
+
+def divided(total: Any, count: Any) -> np.ndarray:
+    """NaN where the count is 0."""
+    return np.asarray(total, np.float64) / np.where(count > 0, count, np.nan)
 
 
 class Moments:
@@ -45,8 +57,36 @@ class Moments:
 
     def means(self, *index: int) -> Row:
         """Each name's mean, and its `<name>_interval`."""
-        rows = (columns(name, self.estimate(name, *index)) for name in self._names)
-        return {name: value for row in rows for name, value in row.items()}
+        return _as_row({name: self.estimate(name, *index) for name in self._names})
+
+
+class Ratios:
+    """Like `Moments`. The interval is a t interval on `top - ratio * bottom`: the delta method."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, Any] = {}
+
+    def add(self, samples: Mapping[str, Ratio]) -> None:
+        """An episode counts if both parts are defined, and the bottom is above 0."""
+        for name, ratio in samples.items():
+            counts = ~np.isnan(ratio.top) & (ratio.bottom > 0)
+            x, y = np.where(counts, ratio, 0.0)
+            self._sums[name] = self._sums.get(name, 0) + np.sum([counts, x, y, x * x, x * y, y * y], axis=1)
+
+    def estimate(self, name: str, *index: int) -> Estimate:
+        size, x, y, xx, xy, yy = self._sums[name][:, *index]
+        if not size:
+            return None, None
+        ratio = x / y
+        squares = max(xx - 2 * ratio * xy + ratio**2 * yy, 0) / (y / size) ** 2
+        return within(bounds_of(name, [ratio]), t_interval(ratio, squares, int(size)))
+
+    def means(self, *index: int) -> Row:
+        return _as_row({name: self.estimate(name, *index) for name in self._sums})
+
+
+def _as_row(estimates: Mapping[str, Estimate]) -> Row:
+    return {key: value for name, each in estimates.items() for key, value in columns(name, each).items()}
 
 
 def means(samples: Samples) -> Row:

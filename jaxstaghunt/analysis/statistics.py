@@ -20,11 +20,15 @@ SAMPLE = Real(-1e38, 1e38)
 UNBOUNDED = -np.inf, np.inf
 BOUNDS: dict[str, Bounds] = {
     **dict.fromkeys(("probability", "share", "equality", "peace", "clipped_fraction"), (0, 1)),
+    **dict.fromkeys(("outgroup_share", "outgroup_chance"), (0, 1)),
+    "turn": (1, np.inf),
     **dict.fromkeys(
         (
             "stags", "hares", "joint_hunts", "failed_hunts", "shares_given", "shares_received", "costs",
             "punishments_given", "punishments_received", "turns_removed", "distance", "sustainability",
-            "episodes", "entropy", "approximate_kl", "critic_loss",
+            "episodes", "entropy", "approximate_kl", "critic_loss", "victims", "victim_entropy",
+            "turns_frozen", "hits_per_pair_within", "hits_per_pair_across", "joint_hunts_within",
+            "joint_hunts_across", "segregation",
         ),
         (0, np.inf),
     ),

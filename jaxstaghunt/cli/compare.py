@@ -17,6 +17,7 @@ FLAGS = {
     **OF_SEEDS,
     **take(players.SEATS, ["steps"]),
     **flags.ANALYSIS,
+    **flags.GROUPS,
     **flags.ENVIRONMENT,
 }
 
@@ -42,7 +43,7 @@ def by_condition(folders: list[str], settings: Settings) -> dict[str, list[Row]]
     members, rows = conditions.trained_members(folders), []
     for member in progress.counted("evaluating the runs", members):
         env, policy, _ = players.at_table({**settings, "players": [str(member.folder)]})
-        rows.append(comparisons.evaluated(member, env, policy, **flags.sampling(settings)))
+        rows.append(comparisons.evaluated(member, env, policy, **flags.measuring(settings)))
     return comparisons.compared(members, rows, metric, settings.get("threshold"))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import metrics
+from jaxstaghunt.analysis.intergroup import labels_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli import compare, flags, players, results
 from jaxstaghunt.cli.output import print_sideways
@@ -14,6 +15,7 @@ from jaxstaghunt.options import option, take, text
 FLAGS = {
     **players.SEATS,
     **flags.ANALYSIS,
+    **flags.GROUPS,
     "events": option(None, text, "also write every turn's events to this new CSV file"),
     **compare.OF_SEEDS,
     **flags.ENVIRONMENT,
@@ -35,14 +37,19 @@ def _evaluate_table(settings: Settings) -> None:
     for name in take(settings, compare.OF_SEEDS):
         raise ValueError(f"{name} compares seeds, so it needs a sweep folder")
     env, policy, name = players.at_table(settings)
+    labels_of(env, settings.get("groups"))  # Bad ones are refused before any file is written.
     if path := settings.get("events"):
         results.write(Path(path), results.as_table(analysis.events(env, policy, **flags.sampling(settings))))
-    report = analysis.evaluate(env, policy, **flags.sampling(settings))
+    report = analysis.evaluate(env, policy, **flags.measuring(settings))
     overall, rosters, agents = _overall(report), report["rosters"], report["agents"]
     parts = {"all": overall} | {row["roster"]: row for row in rosters if len(rosters) > 1}
     parts |= {f"agent {row['agent']} ({row['kind']})": row for row in agents}
     table = [dict.fromkeys(("roster", "agent", "kind")) | row for row in (overall, *rosters, *agents)]
-    show = partial(print_sideways, name, parts, ["episodes", *metrics.NAMES])
+    idle = "turns_removed" if env.game.freezes else "turns_frozen"
+    shown = [
+        name for name in metrics.NAMES if name != idle and any(row.get(name) is not None for row in table)
+    ]
+    show = partial(print_sideways, name, parts, ["episodes", *shown])
     results.deliver(settings, report, table, show)
 
 

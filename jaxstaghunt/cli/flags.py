@@ -10,7 +10,7 @@ from typing import Any
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder
-from jaxstaghunt.options import SEED, Boolean, ChoiceOrOwn, option, options_of, plain, take, text
+from jaxstaghunt.options import SEED, Boolean, ChoiceOrOwn, ListOf, option, options_of, plain, take, text
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
 
@@ -36,6 +36,9 @@ ANALYSIS: Flags = {
     "out": option(None, text, "also write to this new file: a table if it ends in .csv, else JSON"),
     "episodes": option(DEFAULT_EPISODES, EPISODES, "episodes to play for each figure"),
 }
+GROUPS: Flags = {
+    "groups": option(None, ListOf(text), "a label for each agent, to compare groups by (default: the kinds)")
+}
 ENVIRONMENT: Flags = {
     **options_of(Game),
     "observation": option("onehot", OBSERVATION, "what agents see"),
@@ -46,3 +49,8 @@ ENVIRONMENT: Flags = {
 def sampling(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that every function of `analysis` takes."""
     return take(settings, ("seed", "episodes"))
+
+
+def measuring(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that `evaluate` and `probe` take."""
+    return sampling(settings) | take(settings, GROUPS)

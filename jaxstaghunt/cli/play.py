@@ -16,7 +16,7 @@ from jaxstaghunt.options import Boolean, Integer, option, text
 from jaxstaghunt.policies.guests import Guest
 from jaxstaghunt.render import as_text, film
 from jaxstaghunt.render.films import refuse_too_long
-from jaxstaghunt.render.lettering import LEGEND
+from jaxstaghunt.render.lettering import FROZEN, LEGEND
 
 FLAGS = {
     **players.SEATS,
@@ -68,10 +68,11 @@ def _warn_if_too_long(env: Env) -> None:
 
 def _episode(guest: Guest, key: PRNGKeyArray, sees_all: bool) -> Iterator[State]:
     (sitting, timestep), keys, score = guest.reset(key), keyboard.keys(), 0.0
+    legend = LEGEND + (f"  A{FROZEN} frozen" if guest.env.game.freezes else "")
     yield sitting.state
     while not timestep.truncated:
         grid = as_text(guest.env, sitting.state, viewer=guest.seat, fog=not sees_all)
-        keyboard.show("\n".join([grid, _status(guest.seat, score, timestep), "", LEGEND, HELP]))
+        keyboard.show("\n".join([grid, _status(guest.seat, score, timestep), "", legend, HELP]))
         pressed = next((key for key in keys if key in (*HEADINGS, *OTHERS, *QUIT)), QUIT[0])
         if pressed in QUIT:
             return

@@ -16,6 +16,7 @@ from jaxstaghunt.options import Choice, ListOf, Real, option, take, text
 FORMATS = (".png", ".pdf", ".svg")
 ALWAYS = ("sources", "what", "out", "json", "plugin")
 PLAYING = ("seed", "episodes", "steps", "env", *flags.ENVIRONMENT)
+OF_PROBES = ("probes", "over_training", "groups", *probe.BY_ID)
 
 
 def _curves(settings: Settings) -> tuple:
@@ -34,10 +35,10 @@ def _of_play(measure: Callable) -> Callable[[Settings], tuple]:
 # For each figure of folders: the arguments of its function in `plots`, and the flags that it reads.
 OF_FOLDERS: dict[str, tuple[Callable[[Settings], tuple], tuple[str, ...]]] = {
     "learning_curves": (_curves, ("metric",)),
-    "conditions": (_conditions, ("metric", "threshold", *PLAYING)),
+    "conditions": (_conditions, ("metric", "threshold", "groups", *PLAYING)),
     "punishment": (_of_play(analysis.evaluate), PLAYING),
     "occupancy": (_of_play(analysis.occupancy), PLAYING),
-    "probes": (lambda settings: (probe.table(settings),), ("probes", "over_training", *PLAYING)),
+    "probes": (lambda settings: (probe.table(settings),), (*OF_PROBES, *PLAYING)),
 }
 # The key that tells a report's kind, its figure, and whether that takes the whole report.
 OF_REPORTS = {
@@ -53,7 +54,7 @@ FLAGS = {
     "what": option("learning_curves", Choice(*OF_FOLDERS), "the figure of folders; a report decides its own"),
     "metric": option("mean_return", text, "for learning_curves and conditions: the quantity to draw"),
     "threshold": option(None, Real(), "for conditions: draw this level"),
-    **take(probe.FLAGS, ["steps", "probes", "over_training"]),
+    **take(probe.FLAGS, ["steps", *OF_PROBES]),
     **flags.ANALYSIS,
     "out": option(None, text, "new PNG, PDF or SVG file to draw (default: the figure's name)"),
     **flags.ENVIRONMENT,

@@ -13,12 +13,16 @@ from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import Boolean, ListOf, option, take, text
 from jaxstaghunt.runs.weights import kept_steps
 
+BY_ID = "by_subject", "by_partner"
 FLAGS = {
     **players.SEATS,
     "players": option(None, ListOf(text), "run or sweep folders, or one built-in player"),
     "probes": option(None, ListOf(text), f"files, or any of {', '.join(BUILT_IN)} (default: these)"),
     "over_training": option(False, Boolean(), "probe all the weights that keep_weights_every kept"),
+    "by_subject": option(False, Boolean(), "give each agent rows of its own as the subject"),
+    "by_partner": option(False, Boolean(), "give each agent rows of its own as a partner"),
     **flags.ANALYSIS,
+    **flags.GROUPS,
     **flags.ENVIRONMENT,
 }
 
@@ -37,19 +41,25 @@ def table(settings: Settings) -> list[Row]:
     for labels, word, moments in progress.counted("", subjects):
         for moment in progress.counted("", moments):
             env, policy, _ = players.at_table({**settings, "players": [word], **moment})
-            found = probe_scripts(env, policy, scripts, **flags.sampling(settings))
+            found = probe_scripts(env, policy, scripts, **flags.measuring(settings), **take(settings, BY_ID))
             rows += [labels | moment | row for row in found]
     return rows
 
 
 def _show(rows: list[Row]) -> None:
-    labels = [
-        name for name in rows[0] if name not in ("run", "outcome", "episodes") and "probability" not in name
-    ]
+    measured = "run", "outcome", "episodes", "probability", "turn"
+    labels = [name for name in rows[0] if name.removesuffix("_interval") not in measured]
     for _, own in grouped(rows, ["probe"]):
         casts = grouped(own, labels)
-        wide = [cast | {row["outcome"]: f"{row['probability']:.3f}" for row in each} for cast, each in casts]
-        print_rows(wide, caption=f"what comes first, in {rows[0]['episodes']:,} episodes each")
+        wide = [cast | {row["outcome"]: _cell(row) for row in each} for cast, each in casts]
+        print_rows(
+            wide,
+            caption=f"what comes first (and its mean turn), in {rows[0]['episodes']:,} episodes each",
+        )
+
+
+def _cell(row: Row) -> str:
+    return f"{row['probability']:.3f}" + (f" ({row['turn']:.1f})" if row["turn"] else "")
 
 
 def _subjects(settings: Settings) -> list[tuple[Row, str]]:

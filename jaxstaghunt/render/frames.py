@@ -67,6 +67,14 @@ def _blended(game: Game, state: State, tile: int) -> Tiles:
     figure = windows.with_agents(state, prey, FIRST_AGENT + 4 * np.arange(game.num_agents) + state.facing)
     below = jnp.asarray(sprites.grounds(tile))[ground[: game.outside], ..., :3]
     above = jnp.asarray(sprites.figures(tile, agent_labels(game), kinds))[figure[: game.outside]]
+    tiles = _over(above, below)
+    if not game.freezes:
+        return tiles
+    cover = windows.with_agents(state, jnp.zeros_like(prey), state.frozen > 0)
+    return _over(jnp.asarray(sprites.covers(tile))[cover[: game.outside]], tiles)
+
+
+def _over(above: UInt8[Array, "cells tile tile 4"], below: Tiles) -> Tiles:
     opacity = above[..., 3:].astype(jnp.uint16)
     return ((above[..., :3] * opacity + below * (255 - opacity)) // 255).astype(jnp.uint8)
 

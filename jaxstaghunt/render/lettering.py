@@ -11,7 +11,7 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Integer
 
-ARROWS = "^>v<"
+ARROWS, FROZEN = "^>v<", "#"
 LEGEND = "St stag  Ha hare  S! H! wounded  ** attack  xx punishment  :: sand  ## wall"
 
 
@@ -36,7 +36,8 @@ def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = Tr
     )
     for agent, (row, col) in enumerate(np.asarray(state.position)):
         if state.active[agent]:
-            marks[row, col] = ("@" if agent == viewer else labels[agent][0]) + ARROWS[state.facing[agent]]
+            pose = FROZEN if state.frozen[agent] else ARROWS[state.facing[agent]]
+            marks[row, col] = ("@" if agent == viewer else labels[agent][0]) + pose
     if viewer is not None and fog:
         marks = np.where(env.encoder.field_of_view(env.game, state)[viewer], marks, "  ")
     lines = [_status(state, agent, labels[agent]) for agent in np.flatnonzero(state.spawned).tolist()]
@@ -58,4 +59,5 @@ def agent_labels(game: Game) -> tuple[str, ...]:
 
 def _status(state: State, agent: int, label: str) -> str:
     health = f"health {state.health[agent]}" if state.active[agent] else "removed"
+    health = f"frozen for {state.frozen[agent]}" if state.frozen[agent] else health
     return f"{label}: {health}, stags {state.stags[agent]}, hares {state.hares[agent]}"

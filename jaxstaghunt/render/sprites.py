@@ -110,6 +110,14 @@ def _wound(canvas: Canvas) -> None:
         canvas.line([(0.16, 0.76), (0.84, 0.36)], colour, width)
 
 
+def _ice(canvas: Canvas) -> None:
+    """A frame with frost at its corners, through which the agent shows."""
+    canvas.fill("#bfe9ff66")
+    for x, y in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        canvas.polygon([(x, y), (abs(x - 0.34), y), (x, abs(y - 0.34))], PAPER, "#1b7fb8")
+    canvas.line([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)], "#1b7fb8", 0.12)
+
+
 def _agent(canvas: Canvas, label: str, kind: int, facing: int) -> None:
     """A drop that points the way it faces."""
     angles = [(facing - 1) * math.pi / 2 + turn for turn in (0, *np.linspace(0.8, 2 * math.pi - 0.8, 24))]
@@ -149,6 +157,12 @@ def figures(tile: int, labels: tuple[str, ...], kinds: tuple[int, ...]) -> Tiles
         for facing in range(4)
     ]
     return _drawn(tile, [[], [_stag], [_hare], [_stag, _wound], [_hare, _wound], *agents])
+
+
+@functools.lru_cache(8)
+def covers(tile: int) -> Tiles:
+    """Nothing, and the ice round a frozen agent."""
+    return _drawn(tile, [[], [_ice]])
 
 
 @functools.lru_cache(8)

@@ -66,12 +66,22 @@ def test_overall(report):
             "costs": 4.1,
             "punishments_given": 1,
             "punishments_received": 1,
+            "victims": 1 / 3,
+            "victim_entropy": 0,
             "turns_removed": 2,
+            "turns_frozen": 0,
             "distance": (6 * 10 + 2 * 5) / (6 * 3 + 2),
             "efficiency": 98.9 / 8,
             "equality": 1 - (1 + 46.1 + 47.1) / (3 * 98.9),
             "sustainability": (3 + 4 + 2) / 3,
             "peace": 1 - 2 / 24,
+            "outgroup_share": 1,
+            "outgroup_chance": 1,
+            "hits_per_pair_within": 0,
+            "hits_per_pair_across": 1 / 4,
+            "joint_hunts_within": 1,
+            "joint_hunts_across": 0,
+            "segregation": (6 * 8 + 2 * 5) / 14 / 2,
         }
     )
     assert report["punished"] == [[0, 0, 0], [0, 0, 0], [0, 1, 0]]

@@ -173,6 +173,7 @@ def test_the_games_own_spawn_points_do_not_show_in_a_scene():
         ("row: 1, col: 3", "row: 1", "line 9: a partner needs col"),
         ("facing: north", "facing: up", "^[^:]*mine.yaml, line 9: facing must be one of north"),
         ("  - {", "  {", "line 8: partners must be a list"),
+        ("kind: B", "kind: B, relation: ingroup", r"needs the kinds \['any', 'B'\]"),
         ("kind: B", "kind: C", r"needs the kinds \['any', 'C'\]"),
         (FILE, "", "mine.yaml: a probe needs measure and map and subject"),
     ],

@@ -34,10 +34,14 @@ class PlainGame:
         self.agents = {i: copy.copy(agent) for i, agent in enumerate(snapshot["agents"]) if agent}
         for agent in self.agents.values():
             agent |= {"cell": (agent["row"], agent["col"]), "home": (agent["row"], agent["col"]), "fired": {}}
+            agent["thaws"] = 0
         self.wounds, self.defeats, self.beams = {}, {}, {}
 
     def on_grid(self):
         return {i: agent for i, agent in self.agents.items() if agent["cell"]}
+
+    def is_frozen(self, agent):
+        return self.t < agent["thaws"]
 
     def is_free(self, cell):
         return self.grid.get(cell) == " " and all(agent["cell"] != cell for agent in self.agents.values())
@@ -53,6 +57,7 @@ class PlainGame:
             if (
                 i in players
                 and players[i]["cell"]
+                and not self.is_frozen(players[i])
                 and NAMES[actions[i]] not in (self.p["disabled_actions"] or ())
             ):
                 self.act(i, players[i], NAMES[actions[i]])
@@ -62,6 +67,8 @@ class PlainGame:
 
     def return_agents(self):
         for agent in self.agents.values():
+            if self.t == agent["thaws"]:
+                agent["health"] = self.p["agent_health"]
             if (
                 not agent["cell"]
                 and self.t >= agent["removed"] + self.p["respawn_lag"]
@@ -117,16 +124,32 @@ class PlainGame:
         for cell in beam:
             if action == "ATTACK" and self.grid[cell] in SPECIES:
                 self.hit(i, cell)
-            for other in self.on_grid().values():
-                if action == "PUNISH" and other["cell"] == cell:
-                    other["health"] -= 1
-                    other |= {} if other["health"] else {"cell": None, "removed": self.t}
+        victims = [other for cell in beam for other in self.agents.values() if other["cell"] == cell]
+        for other in victims[: 1 if self.p["punish_victims"] == "first" else None] * (action == "PUNISH"):
+            self.punish(other)
+
+    def punish(self, agent):
+        agent["health"] = max(agent["health"] - 1, 0)
+        if not agent["health"] and self.p["punishment"] == "freeze":
+            agent["thaws"] = self.t + self.p["freeze_duration"]
+        elif not agent["health"]:
+            agent |= {"cell": None, "removed": self.t}
 
     def beam(self, agent, action):
+        """Its cells, the nearest first."""
+        return [cell for *_, cell in sorted(self.spots(agent, action))]
+
+    def box(self, agent, length, radius):
+        lanes = range(-radius, radius + 1)
+        return [spot for lane in lanes for spot in self.lane(agent, lane, range(1, length + 1))]
+
+    def spots(self, agent, action):
         if action == "ATTACK" and self.p["area_attack"]:
             reach = [2, 2]
         elif action == "ATTACK" and self.p["single_tile_attack"]:
-            reach = [self.p["attack_range"]]
+            return self.box(agent, self.p["attack_range"], self.p["attack_radius"])
+        elif action == "PUNISH" and self.p["punish_shape"] == "box":
+            return self.box(agent, self.p["beam_length"], self.p["beam_radius"])
         else:
             reach = [self.p["beam_length"] - lane for lane in range(self.p["beam_radius"] + 1)]
         beam = self.lane(agent, 0, range(1, reach[0] + 1))
@@ -144,7 +167,7 @@ class PlainGame:
             cell = tuple(agent["cell"][axis] + distance * ahead[axis] + lane * right[axis] for axis in (0, 1))
             if self.grid.get(cell, "W") == "W":
                 break
-            cells.append(cell)
+            cells.append((distance, abs(lane), lane, cell))
         return cells
 
     def hit(self, i, cell):
@@ -169,7 +192,7 @@ class PlainGame:
         del self.wounds[cell]
 
     def shares(self, j, cell):
-        if not self.p["agent_config"][j]["can_receive_shared_reward"]:
+        if not self.p["agent_config"][j]["can_receive_shared_reward"] or self.is_frozen(self.agents[j]):
             return False
         if self.p["accurate_reward_allocation"]:
             return j in self.wounds[cell]["attackers"]

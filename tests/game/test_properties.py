@@ -34,6 +34,11 @@ def random_structure(seed):
         **{name: bool(rng.integers(2)) for name in switches},
         **{name: int(rng.integers(1, 5)) for name in ("attack_range", "beam_length", "beam_radius")},
         "vision_radius": 1,
+        "punishment": ["remove", "freeze"][seed // 3],
+        "punish_shape": ["fan", "box"][seed % 2],
+        "punish_victims": ["first", "all"][seed % 3 // 2],
+        "attack_radius": seed % 3,
+        "resource_patches": seed % 3,
     }
 
 
@@ -61,6 +66,8 @@ SWEPT = st.fixed_dictionaries(
         "resource_density": st.sampled_from([0.4, 0.1, 1]),
         **dict.fromkeys(("stag_reward", "hare_reward", "attack_cost", "punish_cost"), VALUES),
         **dict.fromkeys(("stag_health", "hare_health", "agent_health", "respawn_lag"), st.integers(1, 3)),
+        "freeze_duration": st.integers(1, 4),
+        "patch_radius": st.sampled_from([2, 1, 9]),
         **dict.fromkeys(TIMERS, st.integers(0, 3)),
     }
 )
@@ -137,3 +144,4 @@ def assert_same(snapshot, plain):
         agent = snapshot["agents"][i]
         assert (agent["row"], agent["col"]) == (expected["cell"] or (None, None))
         assert all(agent[key] == expected[key] for key in ("facing", "health", "stags", "hares"))
+        assert agent.get("frozen", 0) == max(expected["thaws"] - plain.t, 0)

@@ -12,7 +12,7 @@ from jaxstaghunt.mappo.rollout import collect
 from jaxstaghunt.training.rewards import Turn, learning_reward
 from tests import toys
 from tests.manual import ROOT, execute, python_blocks
-from tests.scenes import ATTACK, KEY, TURN_LEFT, Scene, pick
+from tests.scenes import ATTACK, KEY, TURN_LEFT, Scene, freezing, pick
 from tests.toys import rollout_of, untrained
 
 MOVES = ["FORWARD", "BACKWARD", "STEP_LEFT", "STEP_RIGHT", "TURN_LEFT", "TURN_RIGHT"]
@@ -76,6 +76,14 @@ def test_a_removed_agent_is_valued_but_not_credited_and_the_outcome_counts_only_
     assert rollout.choices.active[0, 0].tolist() == [True, False, False]
     assert rollout.choices.spawned[0, 0].tolist() == [True, True, False]
     assert rollout.standing.outcome.mean_return[[1, 3], 0].tolist() == [25, 0]
+
+
+def test_a_frozen_agent_is_valued_by_the_time_left_but_credited_only_from_the_turn_that_it_thaws():
+    scene = freezing("^.^", agents=[{}, {"frozen": 3}], disabled_actions=[*MOVES, "ATTACK", "PUNISH"])
+    _, rollout = rollout_of(scene, untrained(scene.env, critic="local"))
+    assert rollout.choices.active[:, 0, 1].tolist() == [False, False, True, True]
+    assert rollout.choices.spawned[:, 0, 1].all()
+    assert len(set(rollout.choices.value[:3, 0, 1].tolist())) == 3  # It sees the same in all three.
 
 
 def test_rewards_after_a_removal_reach_the_action_before_it():

@@ -1,4 +1,4 @@
-"""What every encoder promises, checked on each geometry through crowded random play with removals."""
+"""What every encoder promises, checked on each geometry through crowded random play with punishment."""
 
 import chex
 import jax
@@ -8,7 +8,8 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt.observations import ENCODERS
-from tests.scenes import ATTACK, KEY, Scene, network_inputs, pick, random_play
+from jaxstaghunt.options import take
+from tests.scenes import ATTACK, KEY, Scene, freezing, network_inputs, pick, random_play
 
 CROWDED = {
     "height": 6,
@@ -26,6 +27,10 @@ OPTIONS = [
     {"observation": "tokens", "vision_radius": 1},
     {"observation": "board", "vision_radius": 1},
     {"observation": "board", "vision_radius": None},
+    {"punishment": "freeze", "vision_radius": 1},
+    {"punishment": "freeze", "observation": "team"},
+    {"punishment": "freeze", "observation": "tokens", "vision_radius": 1},
+    {"punishment": "freeze", "observation": "board", "vision_radius": 1},
 ]
 # Every encoder meets the map of the Arena, and one open grid of an id's own.
 OPEN_GRIDS = {
@@ -38,6 +43,7 @@ OPEN_GRIDS = {
 CASES = [("StagHunt-v0", CROWDED | options) for options in OPTIONS] + [
     (id, {"observation": name}) for name in ENCODERS for id in (OPEN_GRIDS[name], "StagHunt-Arena-v0")
 ]
+CASES += [("StagHunt-Groups-v0", {})]
 GLOBAL_KEYS = ("alive", "teammate", "enemies", "game_type", "can_hunt", "step_count")
 
 
@@ -50,9 +56,9 @@ def played(request):
     """An environment, and 1,000 states with their observations. Encoders share the play's compilation."""
     id, params = request.param
     env = jsh.make(id, agent_health=1, **params)
-    rules = jsh.make(id, agent_health=1, observation="individual", **(CROWDED if "height" in params else {}))
-    states, timesteps = jax.vmap(random_play, (None, 0, None))(rules, jax.random.split(KEY, 20), 50)
-    assert timesteps.events.removed.any()
+    rules = jsh.make(id, agent_health=1, observation="individual", **take(params, [*CROWDED, "punishment"]))
+    states, _ = jax.vmap(random_play, (None, 0, None))(rules, jax.random.split(KEY, 20), 50)
+    assert (states.spawned & ~states.can_act).any()
     states = jax.tree.map(lambda leaf: np.concatenate(np.asarray(leaf)), states)
     return env, states, jax.device_get(jax.vmap(env.observe)(states))
 
@@ -123,6 +129,8 @@ def test_nothing_out_of_view_leaks_in(played):
             for name in ("attack_cooldown", "pending_reward", "last_action", "last_reward", "interacted")
         },
     )
+    if env.game.freezes:
+        changed = changed.replace(frozen_for=np.where(far & states.active, other.frozen, states.frozen))
     after, index = jax.device_get(jax.vmap(env.observe)(changed)), (np.arange(1000), viewers)
     chex.assert_trees_all_equal(pick(after, index), pick(observations, index))
 
@@ -185,6 +193,41 @@ def test_the_shared_global_state_holds_the_grid_and_the_agents_but_not_the_turn(
     chex.assert_trees_all_equal(
         seen, scene.env.global_state(scene.env.from_dict(scene.snapshot | {"turn": 30}))
     )
+
+
+def frozen_cells(seen):
+    planes = seen[:-16].reshape(-1, 3, 3)
+    assert (len(planes), planes[-2:].sum(axis=0).min()) == (10 + 4 + 2 + 5 + 2, 1)
+    return np.argwhere(planes[-2]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "read", "expected"),
+    [
+        ({"vision_radius": 1, "hidden_identity": "id"}, frozen_cells, [[[1, 2]], [[1, 1]], [[1, 0]]]),
+        (
+            {"observation": "individual"},
+            lambda seen: [seen["frozen"], *seen["image"][1, [0, 2], 2]],
+            [[0, 0, 23], [1, 3, 3], [0, 23, 0]],
+        ),
+        ({"observation": "team"}, lambda seen: seen["teammate_frozen"].tolist(), [[1, 0], [0, 0], [0, 1]]),
+        (
+            {"observation": "tokens", "vision_radius": 1},
+            lambda seen: [value for at, feature, value in seen if at == 17 and feature in (2, 3)],
+            [[0, 1], [1, 0], [0, 1]],
+        ),
+        (
+            {"observation": "board", "vision_radius": 1},
+            lambda seen: np.argwhere(seen["frozen"]).tolist(),
+            [[[0, 1]], [[0, 1]], [[0, 1]]],
+        ),
+    ],
+)
+def test_every_encoder_shows_who_is_frozen_and_the_global_state_for_how_long(options, read, expected):
+    scene = freezing("^^^", agents=[{}, {"frozen": 2}], **options)
+    seen = jax.device_get(scene.env.observe(scene.state))
+    assert [read(pick(seen, agent)) for agent in range(3)] == expected
+    assert scene.env.global_state(scene.state)["frozen"].tolist() == [0, 2, 0]
 
 
 @pytest.mark.parametrize("observation", ENCODERS)

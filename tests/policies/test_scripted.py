@@ -8,7 +8,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt.game import beams
 from jaxstaghunt.policies import player, rollout, routes, seated
-from tests.scenes import ATTACK, KEY, NOOP, PUNISH, Scene, pick, random_play
+from tests.scenes import ATTACK, KEY, NOOP, PUNISH, Scene, freezing, pick, random_play
 
 
 def watch(scene, *names, turns):
@@ -112,6 +112,22 @@ def test_a_punisher_chases_only_those_who_took_a_hare(partner, health):
     assert (scene.state.health[0], sum(own == PUNISH for _, own in actions)) == (health, 5 - health)
 
 
+@pytest.mark.parametrize(
+    ("picture", "agents", "hits"),
+    [("2<..<", [], 1), ("2<.^<", [{}, {"frozen": 9}], 0)],
+)
+def test_a_punisher_freezes_a_culprit_once_and_never_its_shield(picture, agents, hits):
+    scene = freezing(picture, agents=agents, freeze_duration=9)
+    actions = watch(scene, [ATTACK], *[[]] * len(agents[1:]), "punisher", turns=4)
+    assert (sum(each[-1] == PUNISH for each in actions), scene.state.frozen[0] > 0) == (hits, hits)
+
+
+def test_stag_hunters_do_not_wait_for_one_that_is_frozen():
+    scene = freezing("^....1... ......... ^.......^", agents=[{"frozen": 99}])
+    watch(scene, *["stag_hunter"] * 3, turns=7)
+    assert scene.state.stags.sum() == 1
+
+
 def turns_to_aim(walls, blocked, start, shape, simplified, moves):
     """A plain search over poses, for each cell that the beam can reach."""
     steps = [(-1, 0), (0, 1), (1, 0), (0, -1)]
@@ -124,9 +140,8 @@ def turns_to_aim(walls, blocked, start, shape, simplified, moves):
     while queue:
         row, col, facing = pose = queue.popleft()
         for lane, distance in shape:
-            path = [(side, 0) for side in range(min(lane, 0), max(lane, 0) + 1)] + [
-                (lane, d) for d in range(distance + 1)
-            ]
+            beside = [(side, 0) for side in range(min(lane, 0), max(lane, 0) + 1) if (side, 0) in shape]
+            path = beside + [(lane, d) for d in range(1, distance + 1)]
             if all(walls.get(at(*pose, *spot), True) is False for spot in path):
                 found.setdefault(at(*pose, lane, distance), seen[pose])
         for action in moves:
@@ -143,6 +158,7 @@ def turns_to_aim(walls, blocked, start, shape, simplified, moves):
     ("params", "moves"),
     [
         ({}, range(1, 7)),
+        ({"area_attack": False, "attack_radius": 2}, range(1, 7)),
         (
             {
                 "simplified_movement": False,

@@ -12,7 +12,7 @@ from jaxstaghunt import render
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.render import captions
 from jaxstaghunt.render.lettering import agent_labels
-from tests.scenes import ATTACK, KEY, PUNISH, Scene, pick, random_play
+from tests.scenes import ATTACK, KEY, PUNISH, Scene, freezing, pick, random_play
 
 TEAMS = [{}, {}, {"kind": "B"}]
 
@@ -153,3 +153,14 @@ def test_bad_options_are_named(options, message):
     scene = busy()
     with pytest.raises(ValueError, match=message):
         render.frame(scene.env, scene.state, **options)
+
+
+def test_a_frozen_agent_looks_frozen():
+    scene, spent = (
+        freezing(">.^").play(PUNISH).play(),
+        freezing(">.^", agent_health=99, agents=[{}, {"health": 1}]),
+    )
+    lines = render.as_text(scene.env, scene.state).splitlines()
+    assert (lines[0][:6], lines[-1]) == ("A>. A#", "A1: frozen for 2, stags 0, hares 0")
+    frozen, free = (np.asarray(render.frame(each.env, each.state))[:24] for each in (scene, spent))
+    assert np.unique(np.argwhere(frozen != free)[:, 1] // 32).tolist() == [2]

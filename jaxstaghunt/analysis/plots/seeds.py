@@ -11,7 +11,9 @@ from jaxstaghunt.analysis.plots.style import Table
 from jaxstaghunt.analysis.statistics import grouped, summarise
 from jaxstaghunt.options import refuse_unknown, take
 
-OF_PROBE = (*OF_RUN, "steps", "probe", "subject", "partners", "outcome", "probability", "episodes")
+OF_CAST = "subject", "partners", "subject_id", "partner_ids"
+OF_PROBE = (*OF_RUN, *OF_CAST, "steps", "probe", "outcome", "probability", "episodes", "turn")
+DRAWN = "stag", "punish", "outgroup"
 
 
 def learning_curves(rows: Table, metric: str = "mean_return") -> Figure:
@@ -51,16 +53,16 @@ def conditions(summaries: Table) -> Figure:
 
 
 def probes(rows: Table) -> Figure:
-    """From `analysis.probe`: how often the stag, or punishment, comes first; over `steps`, if given."""
+    """From `analysis.probe`: how often the stag, punishment or the outgroup comes first; over any `steps`."""
     by = style.other_columns(rows, *OF_PROBE)
-    groups = grouped((row for row in rows if row["outcome"] in ("stag", "punish")), [*by, "probe"])
+    groups = grouped((row for row in rows if row["outcome"] in DRAWN), [*by, "probe"])
     num_probes, labels = len({row["probe"] for row in rows}), list(dict.fromkeys(map(_cast, rows)))
     longest = max(len(line) for row in rows for line in _cast(row, "\n").splitlines())
     width = 4.6 if "steps" in rows[0] else max(4.6, 0.8 + len(labels) * (0.2 + 0.075 * longest))
     figure, grid = style.panels(len(groups), num_probes if num_probes > 1 else 3, size=(min(width, 60), 3.6))
     entries: dict[str, Any] = {}
     for axes, (condition, members) in zip(grid, groups, strict=True):
-        casts = {_cast(cast): own for cast, own in grouped(members, ["subject", "partners"])}
+        casts = {_cast(cast): own for cast, own in grouped(members, list(take(rows[0], OF_CAST)))}
         if "steps" in rows[0]:
             for label, own in casts.items():
                 draw_curves(axes, own, "probability", labels.index(label), label)
@@ -78,7 +80,9 @@ def probes(rows: Table) -> Figure:
 
 def _cast(row: Mapping[str, Any], separator: str = " ") -> str:
     company = "alone" if row["partners"] == "alone" else f"beside {row['partners']}"
-    return separator.join(style.literal(part, 28) for part in (row["subject"], company))
+    subject = f"{row['subject']} ({row['subject_id']})" if "subject_id" in row else row["subject"]
+    company += f" ({', '.join(map(str, ids))})" if (ids := row.get("partner_ids")) else ""
+    return separator.join(style.literal(part, 28) for part in (subject, company))
 
 
 def _over_seeds(rows: Table) -> Mapping[str, Any]:

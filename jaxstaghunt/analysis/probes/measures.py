@@ -20,6 +20,7 @@ class Moment(NamedTuple):
 
     game: Game
     me: Int[Array, ""]
+    is_ingroup: Bool[Array, "N"]
     scene: State
     before: State
     after: State
@@ -50,6 +51,11 @@ def _punishes_or_attacks(moment: Moment) -> Bool[Array, "2"]:
     return jnp.stack([moment.events.punished[moment.me].any(), _attacks(moment).any()])
 
 
+def _hits(moment: Moment) -> Bool[Array, "2"]:
+    is_hit = moment.events.punished[moment.me]
+    return jnp.stack([jnp.any(is_hit & moment.is_ingroup), jnp.any(is_hit & ~moment.is_ingroup)])
+
+
 def _species_on(scene: State, is_marked: Bool[Array, "cells"]) -> Bool[Array, "2"]:
     return jnp.stack([jnp.any(is_marked & Terrain(scene).holds(each)) for each in (STAG, HARE)])
 
@@ -58,4 +64,5 @@ MEASURES = {
     "approach": Measure(("stag", "hare"), _approaches),
     "attack": Measure(("stag", "hare"), _attacks),
     "punishment": Measure(("punish", "attack"), _punishes_or_attacks),
+    "victim": Measure(("ingroup", "outgroup"), _hits),
 }

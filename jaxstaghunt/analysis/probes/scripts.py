@@ -28,6 +28,7 @@ class Subject:
 @dataclasses.dataclass(frozen=True)
 class Partner(Subject):
     plays: str = option("still", Choice(*PLAYERS, "policy"), "a built-in player, or the policy under test")
+    relation: str | None = option(None, Choice("ingroup", "outgroup"), "of the subject's kind, or of another")
 
 
 def _read_subject(name: str, entry: Any) -> Subject:

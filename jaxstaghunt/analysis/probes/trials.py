@@ -1,28 +1,22 @@
-"""Play the scenes, and count the outcomes."""
+"""Probe a policy: which scenes it meets, and with whom."""
 
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Int
+from typing import Any
 
 from jaxstaghunt import progress
+from jaxstaghunt.analysis.intergroup import Groups, labels_of
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.probes import staging
-from jaxstaghunt.analysis.probes.measures import MEASURES, Moment
+from jaxstaghunt.analysis.probes.casting import Casting, troupes
+from jaxstaghunt.analysis.probes.races import Trial, outcomes
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN, Script, read_script
-from jaxstaghunt.analysis.statistics import Row, columns, wilson_interval
+from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.state import Events, State, with_agents_as
-from jaxstaghunt.modes import jit
-from jaxstaghunt.options import SEED
-from jaxstaghunt.policies import batches
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Play, Scorer
-from jaxstaghunt.policies.interface import Policy, player, without_partners
+from jaxstaghunt.options import SEED, Boolean
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
+from jaxstaghunt.policies.interface import without_partners
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.training.setup import STEPS
 
@@ -30,25 +24,43 @@ Probes = Sequence[str | os.PathLike] | str | os.PathLike | None
 
 
 def probe(
-    env: Env, policy: Player, probes: Probes = None, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
+    env: Env,
+    policy: Player,
+    probes: Probes = None,
+    *,
+    seed: int = 0,
+    episodes: int = DEFAULT_EPISODES,
+    groups: Groups = None,
+    by_subject: bool = False,
+    by_partner: bool = False,
 ) -> list[Row]:
-    """A row for each probe, cast of kinds and outcome, with its `probability`.
+    """A row for each probe, cast of kinds and outcome, with its `probability` and its mean `turn`.
 
     `probes` holds names of built-in probes, or paths of files. Without it, all the built-in ones that
-    the game can stage run.
+    the game can stage run. `groups` has a label for each agent, and replaces the kinds. With `by_subject`
+    each agent is the subject in turn, and with `by_partner` a partner, in rows of its own.
     """
-    return probe_scripts(env, policy, read_scripts(probes), seed, episodes)
+    return probe_scripts(env, policy, read_scripts(probes), seed, episodes, groups, by_subject, by_partner)
 
 
 class ProbeLog:
     """A `watch` for `train`. It probes the policy after every so many steps, and keeps the `rows`."""
 
     def __init__(
-        self, every: int, probes: Probes = None, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
+        self,
+        every: int,
+        probes: Probes = None,
+        *,
+        seed: int = 0,
+        episodes: int = DEFAULT_EPISODES,
+        groups: Groups = None,
+        by_subject: bool = False,
+        by_partner: bool = False,
     ) -> None:
         self.rows: list[Row] = []
         self._every = STEPS("every", every)
-        self._options = read_scripts(probes), SEED("seed", seed), EPISODES("episodes", episodes)
+        sampling = SEED("seed", seed), EPISODES("episodes", episodes)
+        self._options = read_scripts(probes), *sampling, groups, *_read_splits(by_subject, by_partner)
 
     def __call__(self, run: Run) -> None:
         steps_per_update = run.metrics[0]["steps"]
@@ -75,26 +87,34 @@ def probe_scripts(
     scripts: Sequence[Script] | None,
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
+    groups: Groups = None,
+    by_subject: bool = False,
+    by_partner: bool = False,
 ) -> list[Row]:
     episodes = -(-EPISODES("episodes", episodes) // staging.NUM_ORIENTATIONS) * staging.NUM_ORIENTATIONS
+    casting = Casting(labels_of(env, groups), *_read_splits(by_subject, by_partner))
     subject, seed, env = without_partners(policy_of(env, policy)), SEED("seed", seed), staging.bare(env)
     trials = [
-        (script, scenes, kinds)
-        for script in _stageable(env, scripts)
-        for actors, casts in staging.troupes(env, script)
+        Trial(script, scenes, casting, cast)
+        for script in _stageable(env, casting, scripts)
+        for actors, casts in troupes(casting, script)
         for scenes in [staging.stage(env, script, actors)]
-        for kinds in casts
+        for cast in casts
     ]
     return [
-        row
+        {"probe": trial.script.name} | trial.cast.labels(casting) | row
         for trial in progress.counted("probing", trials)
-        for row in _rows(env, subject, *trial, seed, episodes)
+        for row in outcomes(env, subject, trial, seed, episodes)
     ]
 
 
-def _stageable(env: Env, scripts: Sequence[Script] | None) -> list[Script]:
+def _read_splits(by_subject: Any, by_partner: Any) -> tuple[bool, bool]:
+    return Boolean()("by_subject", by_subject), Boolean()("by_partner", by_partner)
+
+
+def _stageable(env: Env, casting: Casting, scripts: Sequence[Script] | None) -> list[Script]:
     """One that was asked for by name must be. Of the default ones, one is enough."""
-    obstacles = {script: staging.obstacle(env, script) for script in scripts or map(read_script, BUILT_IN)}
+    obstacles = {script: _obstacle(env, casting, script) for script in scripts or _defaults(env, casting)}
     for obstacle in filter(None, obstacles.values()):
         if scripts or all(obstacles.values()):
             raise ValueError(obstacle)
@@ -102,55 +122,21 @@ def _stageable(env: Env, scripts: Sequence[Script] | None) -> list[Script]:
     return [script for script, obstacle in obstacles.items() if not obstacle]
 
 
-def _rows(
-    env: Env, subject: Policy, script: Script, scenes: State, kinds: Sequence[str], seed: int, episodes: int
-) -> list[Row]:
-    plays = ["policy", *(partner.plays for partner in script.partners), *["policy"] * env.num_agents]
-    names, generator = list(dict.fromkeys(plays)), np.random.default_rng(seed)
-    sides, holders = [subject, *map(player, names[1:])], np.array(list(map(names.index, plays)), np.int32)
-
-    def play(numbers: Numbers) -> Int[Array, "E"]:
-        roles = staging.draw_roles(env, kinds, generator, len(numbers))
-        race = _set_up(scenes, numbers, roles, list(MEASURES).index(script.measure), script.turns)
-        start = Play(batches.episode_keys(seed, numbers), race.scene, race)
-        return batches.play_seated(env, sides, holders[roles], start, _RACE).notes.outcome
-
-    counts = sum(np.bincount(found, minlength=4) for found in batches.in_batches(env, episodes, play))
-    cast = {"probe": script.name, "subject": kinds[0], "partners": "-".join(kinds[1:]) or "alone"}
-    return [
-        cast
-        | {
-            "outcome": outcome,
-            **columns("probability", wilson_interval(count, episodes)),
-            "episodes": episodes,
-        }
-        for outcome, count in zip(MEASURES[script.measure].outcomes, np.ravel(counts).tolist(), strict=True)
-    ]
+def _defaults(env: Env, casting: Casting) -> list[Script]:
+    """Whom to punish is a question only where an agent meets its own group and another at once."""
+    has_groups = 1 < len(set(casting.kinds)) < env.num_agents and env.game.num_agents_to_spawn > 2
+    return [read_script(name) for name in BUILT_IN if has_groups or name != "whom_to_punish"]
 
 
-class _Race(NamedTuple):
-    """An episode's notes. The measure and the turns are traced, so that all probes share one compilation."""
-
-    scene: State
-    me: Int[Array, ""]
-    measure: Int[Array, ""]
-    turns: Int[Array, ""]
-    outcome: Int[Array, ""]
-
-
-@jit
-def _set_up(scenes: State, numbers: Array, roles: Int[Array, "E N"], measure: int, turns: int) -> _Race:
-    def episode(number: Array, roles: Array) -> _Race:
-        scene = jax.tree.map(lambda leaf: leaf[number % staging.NUM_ORIENTATIONS], scenes)
-        return _Race(with_agents_as(scene, roles), roles.argmin(), *jnp.int32([measure, turns, 0]))
-
-    return jax.vmap(episode)(numbers, roles)
-
-
-def _note(env: Env, race: _Race, before: State, after: State, events: Events) -> _Race:
-    moment = Moment(env.game, race.me, race.scene, before, after, events)
-    first, second = jax.lax.switch(race.measure, [each.does for each in MEASURES.values()], moment)
-    return race._replace(outcome=(first + 2 * second).astype(jnp.int32))
-
-
-_RACE = Scorer(_note, lambda play: (play.state.turn >= play.notes.turns) | (play.notes.outcome > 0))
+def _obstacle(env: Env, casting: Casting, script: Script) -> str | None:
+    """Why this game cannot stage the probe."""
+    if not staging.rotations(env, script):
+        size, grid = f"{len(script.map)} x {len(script.map[0])}", f"{env.game.height} x {env.game.width}"
+        return f"the probe {script.name} is {size}, too large for a grid of {grid}"
+    if not troupes(casting, script):
+        wanted = [
+            script.subject.kind or "any",
+            *(each.kind or each.relation or "any" for each in script.partners),
+        ]
+        return f"the probe {script.name} needs the kinds {wanted}, but the game has {list(casting.kinds)}"
+    return None

@@ -1,0 +1,91 @@
+"""Play a scene with one cast, and count which deed comes first, and when."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from jaxstaghunt.analysis.moments import Moments
+from jaxstaghunt.analysis.probes.casting import Cast, Casting, draw_roles
+from jaxstaghunt.analysis.probes.measures import MEASURES, Moment
+from jaxstaghunt.analysis.probes.scripts import Script
+from jaxstaghunt.analysis.probes.staging import NUM_ORIENTATIONS
+from jaxstaghunt.analysis.statistics import Row, columns, wilson_interval
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.state import Events, State, with_agents_as
+from jaxstaghunt.modes import jit
+from jaxstaghunt.policies import batches
+from jaxstaghunt.policies.batches import Numbers, Play, Scorer
+from jaxstaghunt.policies.interface import Policy, player
+
+
+class Trial(NamedTuple):
+    script: Script
+    scenes: State  # One for each orientation.
+    casting: Casting
+    cast: Cast
+
+
+def outcomes(env: Env, subject: Policy, trial: Trial, seed: int, episodes: int) -> list[Row]:
+    script, scenes, (kinds, *_), cast = trial
+    plays = ["policy", *(partner.plays for partner in script.partners), *["policy"] * env.num_agents]
+    names, generator = list(dict.fromkeys(plays)), np.random.default_rng(seed)
+    sides, holders = [subject, *map(player, names[1:])], np.array(list(map(names.index, plays)), np.int32)
+    measure, is_ingroup = list(MEASURES).index(script.measure), np.equal(kinds, cast.kinds[0])
+
+    def play(numbers: Numbers) -> tuple[Int[Array, "E"], Int[Array, "E"]]:
+        roles = draw_roles(kinds, cast, generator, len(numbers))
+        race = _set_up(scenes, numbers, roles, is_ingroup, measure, script.turns)
+        start = Play(batches.episode_keys(seed, numbers), race.scene, race)
+        ended = batches.play_seated(env, sides, holders[roles], start, _RACE)
+        return ended.notes.outcome, ended.state.turn
+
+    counts, turns = np.zeros(4, int), Moments()
+    for outcome, turn in batches.in_batches(env, episodes, play):
+        counts += np.bincount(outcome, minlength=4)
+        has_turn = (outcome[:, None] == np.arange(4)) & (outcome[:, None] > 0)
+        turns.add({"turn": np.where(has_turn, turn[:, None], np.nan)})
+    return [
+        {
+            "outcome": name,
+            **columns("probability", wilson_interval(int(counts[at]), episodes)),
+            "episodes": episodes,
+        }
+        | turns.means(at)
+        for at, name in enumerate(MEASURES[script.measure].outcomes)
+    ]
+
+
+class _Race(NamedTuple):
+    """An episode's notes. The measure and the turns are traced, so that all probes share one compilation."""
+
+    scene: State
+    me: Int[Array, ""]
+    is_ingroup: Bool[Array, "N"]
+    measure: Int[Array, ""]
+    turns: Int[Array, ""]
+    outcome: Int[Array, ""]
+
+
+@jit
+def _set_up(
+    scenes: State, numbers: Array, roles: Int[Array, "E N"], is_ingroup: Array, measure: int, turns: int
+) -> _Race:
+    def episode(number: Array, roles: Array) -> _Race:
+        scene = jax.tree.map(lambda leaf: leaf[number % NUM_ORIENTATIONS], scenes)
+        return _Race(
+            with_agents_as(scene, roles), roles.argmin(), is_ingroup, *jnp.int32([measure, turns, 0])
+        )
+
+    return jax.vmap(episode)(numbers, roles)
+
+
+def _note(env: Env, race: _Race, before: State, after: State, events: Events) -> _Race:
+    moment = Moment(env.game, race.me, race.is_ingroup, race.scene, before, after, events)
+    first, second = jax.lax.switch(race.measure, [each.does for each in MEASURES.values()], moment)
+    return race._replace(outcome=(first + 2 * second).astype(jnp.int32))
+
+
+_RACE = Scorer(_note, lambda play: (play.state.turn >= play.notes.turns) | (play.notes.outcome > 0))
