@@ -11,6 +11,7 @@ import jax
 
 from benchmarks import machine, trials
 from benchmarks.timing import Timing, Trial, compare
+from jaxstaghunt import rules
 from jaxstaghunt.observations import ENCODERS
 
 PEERS = "storm_np", "overcooked"
@@ -24,6 +25,8 @@ ROWS: dict[str, tuple[Callable[[int], Trial], tuple[int, ...]]] = {
     "compact": (partial(trials.game, compact=True), SIZES[2:]),
     "rules_random_lengths": (partial(trials.game, observes=False, random_max_turns=True), SIZES[2:]),
     "onehot_random_lengths": (partial(trials.game, random_max_turns=True), SIZES[1:3]),
+    "wandering_prey": (partial(trials.game, rules=[rules.WanderingPrey()]), SIZES),
+    "commons": (partial(trials.game, rules=[rules.Commons()]), SIZES),
     "writing": (trials.writing, SIZES),
     "training": (trials.training, (128, 512)),
     "training_dense": (partial(trials.training, observation=trials.Dense(rotate_view=True)), (128, 512)),
@@ -32,6 +35,8 @@ RATIOS = [
     ("rules", "overcooked"),
     ("rules_random_lengths", "rules"),
     ("onehot_random_lengths", "onehot"),
+    ("wandering_prey", "onehot"),
+    ("commons", "onehot"),
     ("onehot", "writing"),
     ("training", "training_dense"),
 ]

@@ -15,7 +15,8 @@ from jaxstaghunt.options import options_of
 from jaxstaghunt.policies.scripted import PLAYERS
 
 MODULES = (
-    "jaxstaghunt", "jaxstaghunt.policies", "jaxstaghunt.mappo", "jaxstaghunt.analysis",
+    "jaxstaghunt", "jaxstaghunt.policies", "jaxstaghunt.rules", "jaxstaghunt.mappo", "jaxstaghunt.custom",
+    "jaxstaghunt.analysis",
     "jaxstaghunt.analysis.plots", "jaxstaghunt.render", "jaxstaghunt.adapters.pettingzoo",
     "jaxstaghunt.adapters.gymnasium", "jaxstaghunt.adapters.jaxmarl",
 )  # fmt: skip
@@ -26,7 +27,12 @@ def surface() -> dict[str, list[str]]:
     """Each public name with its arguments or members, each command with its flags, and the vocabularies."""
     names: dict[str, list[str]] = {}
     for module in map(importlib.import_module, MODULES):
-        names |= {f"{module.__name__}.{name}": _parts(getattr(module, name)) for name in module.__all__}
+        things = {name: getattr(module, name) for name in module.__all__}
+        names |= {
+            f"{module.__name__}.{at}": _parts(each)
+            for at, each in things.items()
+            if not inspect.ismodule(each)
+        }
     for name, command in COMMANDS.items():
         groups = {"GAME": flags.ENVIRONMENT, "TRAINING": SETTINGS}
         shared = [group for group, options in groups.items() if set(options) <= set(command.FLAGS)]

@@ -1,7 +1,8 @@
 """The environment: the rules and an encoder, behind `reset` and `step`."""
 
+import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,17 +10,20 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxstaghunt.game import snapshots
+from jaxstaghunt import rule
+from jaxstaghunt.game import edits, snapshots, terrain
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.build import change_game, game_params
-from jaxstaghunt.game.dice import dice_of
+from jaxstaghunt.game.dice import Dice, dice_of
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.reset import new_episode
-from jaxstaghunt.game.state import Events, State, no_events
+from jaxstaghunt.game.reset import fixed_terrain, new_episode
+from jaxstaghunt.game.rewards import settle
+from jaxstaghunt.game.state import Events, State, empty_state, no_events
 from jaxstaghunt.game.turn import play_turn
-from jaxstaghunt.modes import jit
+from jaxstaghunt.modes import jit, usual_promotion
 from jaxstaghunt.observations import Encoder, encoder_params
-from jaxstaghunt.options import is_traced, options_of
+from jaxstaghunt.options import Boolean, is_traced, options_of, plain, take
+from jaxstaghunt.rule_settings import changed_rules, is_of_rules
 
 
 class TimeStep(struct.PyTreeNode):
@@ -40,6 +44,7 @@ class Env(struct.PyTreeNode):
     id: str = struct.field(pytree_node=False)
     encoder: Encoder = struct.field(pytree_node=False)
     game: Game
+    rules: rule.Rules = ()
 
     @property
     def num_agents(self) -> int:
@@ -48,7 +53,8 @@ class Env(struct.PyTreeNode):
     @property
     def params(self) -> dict[str, Any]:
         """Every parameter and option as plain values: `make(env.id, **env.params)` is this environment."""
-        return game_params(self.game) | encoder_params(self.encoder)
+        rules = {"rules": list(jax.tree.map(plain, self.rules))} if self.rules else {}
+        return game_params(self.game) | encoder_params(self.encoder) | rules
 
     @property
     def observation_spec(self) -> Any:
@@ -62,7 +68,7 @@ class Env(struct.PyTreeNode):
     @jit
     def reset(self, key: PRNGKeyArray) -> tuple[State, TimeStep]:
         """Start an episode."""
-        state = new_episode(self.game, dice_of(key))
+        state = first_state(self, dice_of(key))
         return state, make_timestep(self, state, state, no_events(self.game))
 
     def step(
@@ -87,13 +93,26 @@ class Env(struct.PyTreeNode):
         """The actions that each agent may take in a state."""
         return action_mask(self.game, check_state(self.game, state))
 
+    @usual_promotion()
+    def edit(self, state: State, *, strict: bool = False, **fields: Any) -> State:
+        """The state with other values of its accessors, and the rest kept consistent. It is jittable.
+
+        A number is clipped to its range, and nothing goes where there is no room. With `strict`, that raises.
+        """
+        return edits.edit(self.game, check_state(self.game, state), fields, Boolean()("strict", strict))
+
+    @jit
+    def free_cells(self, state: State) -> Bool[Array, "H W"]:
+        """Where prey may appear: floor with no agent that is neither sand nor a declared spawn point."""
+        return terrain.free_cells(self.game, check_state(self.game, state))
+
     def flatten(self, observation: Any) -> Float[Array, "*batch D"]:
         """Observations as float32 vectors, under any leading axes."""
         return self.encoder.flatten(self.game, observation)
 
     def compact(self) -> "Env":
         """The same environment with observations that are cheap to store. `flatten` expands them exactly."""
-        return Env(self.id, self.encoder.compact(), self.game)
+        return with_encoder(self, self.encoder.compact())
 
     def to_dict(self, state: State) -> dict[str, Any]:
         """A state as plain JSON values."""
@@ -101,26 +120,63 @@ class Env(struct.PyTreeNode):
 
     def from_dict(self, snapshot: Mapping[str, Any]) -> State:
         """The state that a snapshot describes. Only `grid` and the agents' places are required."""
-        return snapshots.from_dict(self.game, snapshot)
+        state = snapshots.from_dict(self.game, snapshot)
+        return snapshots.with_stored_memory(_with_first_memories(self, state), snapshot)
 
 
 def _replace(env: Env, **changes: Any) -> Env:
     """The same environment with other values of swept parameters. They may be traced."""
     for name in changes.keys() & {"observation", *options_of(env.encoder)}:
         raise ValueError(f"{name} is not a swept parameter, so replace cannot change it; pass it to make")
-    return Env(env.id, env.encoder, change_game(env.game, changes))
+    of_rules = take(changes, set(filter(is_of_rules, changes)))
+    game = change_game(env.game, take(changes, changes.keys() - of_rules))
+    return Env(env.id, env.encoder, game, changed_rules(env.rules, of_rules) if of_rules else env.rules)
 
 
 # flax overwrites a `replace` written in the class body with its own, which checks nothing.
 Env.replace = _replace  # type: ignore[method-assign, assignment]
 
 
+def with_encoder(env: Env, encoder: Encoder) -> Env:
+    return dataclasses.replace(env, encoder=encoder)
+
+
+class Transition(NamedTuple):
+    """One turn."""
+
+    before: State
+    played: State  # As the agents left it, before the user's rules.
+    after: State
+    events: Events
+    dice: Dice
+
+
+def transition(env: Env, dice: Dice, state: State, actions: Array, order: Array | None = None) -> Transition:
+    played, events = play_turn(env.game, dice, state, actions, order)
+    after = _after_turn(env, dice, played, events) if env.rules else played
+    return Transition(state, played, settle(after), events, dice)
+
+
+def first_state(env: Env, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:
+    state = new_episode(env.game, dice, spawned)
+    return _after_reset(env, dice, state) if env.rules else state
+
+
+def blank_state(env: Env) -> State:
+    """For its shapes."""
+    return _with_first_memories(env, empty_state(env.game, fixed_terrain(env.game)))
+
+
+_after_turn, _after_reset = jit(rule.after_turn), jit(rule.after_reset)
+_with_first_memories = usual_promotion()(rule.with_first_memories)
+
+
 @jit
 def _step(
     env: Env, key: PRNGKeyArray, state: State, actions: Array, order: Array | None
 ) -> tuple[State, TimeStep]:
-    state, events = play_turn(env.game, dice_of(key), check_state(env.game, state), actions, order)
-    return state, make_timestep(env, state, state, events)
+    turn = transition(env, dice_of(key), check_state(env.game, state), actions, order)
+    return turn.after, make_timestep(env, turn.after, turn.after, turn.events)
 
 
 def make_timestep(env: Env, played: State, shown: State, events: Events) -> TimeStep:

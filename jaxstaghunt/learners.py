@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt.custom.adapter import CUSTOM
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import PolicyLike
+from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs import loading
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.training.learner import Learner
 
-LEARNERS: dict[str, Learner] = {learner.name: learner for learner in (MAPPO,)}
+BUILT_IN: dict[str, Learner] = {learner.name: learner for learner in (MAPPO,)}
+LEARNERS = BUILT_IN | {CUSTOM.name: CUSTOM}
 DEFAULT_LEARNER = MAPPO.name
 
 
@@ -24,12 +27,15 @@ def load(
     observation: Encoder | None = None,
     net_architecture: Any = None,
     partners: Mapping[int, PolicyLike] | None = None,
+    rules: Sequence[Rule] | None = None,
+    learner: Any = None,
     plugins: Sequence[Source] = (),
 ) -> Run:
     """Rebuild a run of any learner from its folder: as it ended, or with the weights kept at `steps`.
 
-    A run that was trained with an encoder, a network or partners of your own needs them back: by their
-    keywords, or from `plugins`, the modules or files that define them.
+    A run that was trained with an encoder, a network, partners, rules or a learner of your own needs them
+    back: by their keywords, or from `plugins`, the modules or files that define them.
     """
     own = {"observation": observation, "net_architecture": net_architecture, "partners": partners}
+    own |= {"rules": rules, "learner": learner}
     return loading.load(Path(folder), LEARNERS, steps, own, Plugins(plugins))

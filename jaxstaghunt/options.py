@@ -205,10 +205,11 @@ class ChoiceOrOwn(Choice):
         self.choices, self.noun, self.is_own = tuple(words), noun, is_own
 
     def __call__(self, name: str, value: Any) -> Any:
-        if isinstance(value, str):
+        if isinstance(value, str) and self.choices:
             return super().__call__(name, value)
         if not self.is_own(value):
-            raise TypeError(complaint(name, f"{self.noun} or one of {', '.join(self.choices)}", value))
+            words = f" or one of {', '.join(self.choices)}" if self.choices else ""
+            raise TypeError(complaint(name, self.noun + words, value))
         return hashable(name, value)
 
 

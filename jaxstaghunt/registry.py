@@ -3,14 +3,18 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
+
 from jaxstaghunt import forks
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.arena import ARENA
 from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game
 from jaxstaghunt.game.idle import warn_of_idle
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS, encoder_params, make_encoder
+from jaxstaghunt.observations.encoder import check_own_encoder
 from jaxstaghunt.options import options_of, refuse_unknown, take, text
+from jaxstaghunt.rule_settings import changed_rules, is_of_rules, read_rules
 
 DEFAULT_ID = "StagHunt-v0"
 
@@ -49,6 +53,7 @@ LISTENERS: list[Callable[[str, dict[str, Any]], None]] = []  # Each is told of e
 def make(id: str = DEFAULT_ID, **params: Any) -> Env:
     """Build the environment `id`. Keywords change any parameter of the game or option of the encoder.
 
+    `rules` is a list of `Rule` objects, which act in that order after each turn.
     Raises `ValueError` or `TypeError`, naming the keyword, for an unknown name or an impossible value.
     """
     return _build(id, _registered(id), params)
@@ -78,7 +83,9 @@ def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
     if id is None:
         of_id = REGISTRY.get(env.id, {})
         return _build(env.id, take(of_id, ("height", "width")) | chosen_params(env.params, of_id), params)
-    return _build(id, take(_registered(id), options_of(Game)) | encoder_params(env.encoder), params)
+    return _build(
+        id, take(_registered(id), [*options_of(Game), "rules"]) | encoder_params(env.encoder), params
+    )
 
 
 def _registered(id: str) -> dict[str, Any]:
@@ -88,12 +95,16 @@ def _registered(id: str) -> dict[str, Any]:
 
 def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any], warns: bool = True) -> Env:
     forks.note_use()
-    rules = options_of(Game)
-    refuse_unknown(changes, [*rules, "observation", *OWNERS], "parameter")
+    of_game, numbers = options_of(Game), take(changes, set(filter(is_of_rules, changes)) - {"rules"})
+    refuse_unknown(changes, [*of_game, "observation", *OWNERS, "rules", *numbers], "parameter")
+    rules = changed_rules(read_rules(changes.get("rules", base.get("rules"))), numbers)
     usual = base.get("observation", "onehot")
     observation = changes.get("observation", usual)
     options = take({**base, **changes} if observation == usual else changes, OWNERS)
-    game = make_game(take(base, rules), take(changes, rules))
+    game = make_game(take(base, of_game), take(changes, of_game))
     if warns:
         warn_of_idle(game, changes, base)
-    return Env(id, make_encoder(game, observation, options), game)
+    env = Env(id, make_encoder(game, observation, options), game, rules)
+    if env.encoder is observation:
+        check_own_encoder(game, env.encoder, jax.eval_shape(blank_state, env))
+    return env

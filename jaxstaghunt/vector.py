@@ -8,12 +8,10 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env, TimeStep, as_integers, check_state, make_timestep
+from jaxstaghunt.env import Env, TimeStep, as_integers, check_state, first_state, make_timestep, transition
 from jaxstaghunt.game.dice import dice_of
-from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.tuning import by_platform
-from jaxstaghunt.game.turn import play_turn
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
 
@@ -49,12 +47,13 @@ class VectorEnv(struct.PyTreeNode):
     ) -> tuple[State, VectorTimeStep]:
         actions = as_integers("actions", actions, (self.num_envs, self.env.num_agents))
         states = check_state(self.env.game, states, (self.num_envs,))
-        game, streams = self.env.game, 2 * jnp.arange(self.num_envs)  # The odd ones are for resets.
+        streams = 2 * jnp.arange(self.num_envs)  # The odd ones are for resets.
         dice = jax.vmap(dice_of, (None, 0))(key, streams)
-        played, events = jax.vmap(play_turn, (None, 0, 0, 0))(game, dice, states, actions)
+        turns = jax.vmap(transition, (None, 0, 0, 0))(self.env, dice, states, actions)
+        played, events = turns.after, turns.events
 
         def start(index: Array) -> State:
-            return new_episode(game, dice_of(key, 2 * index + 1)).replace(capacity=played.capacity)
+            return first_state(self.env, dice_of(key, 2 * index + 1)).replace(capacity=played.capacity)
 
         states = restart_ended(start, played, played.is_over)
         timesteps = jax.vmap(make_timestep, (None, 0, 0, 0))(self.env, played, states, events)

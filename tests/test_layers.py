@@ -2,16 +2,19 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import pytest
 
 import jaxstaghunt
+from docs.surface import surface
 
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
-    "extras", "forks", "hints", "memory", "modes", "progress", "options", "sums", "files", "game",
-    "observations", "env", "vector", "registry", "render", "policies", "training", "runs", "mappo",
+    "extras", "forks", "hints", "memory", "modes", "progress", "options", "sums", "trees", "files", "game",
+    "observations", "rule", "rule_settings", "env", "vector", "registry", "rules", "render", "policies",
+    "training", "runs", "mappo", "custom",
     "learners", "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
 MODULES = {
@@ -37,7 +40,7 @@ def test_a_module_imports_only_from_its_own_layer_and_below(path):
     layer = path.relative_to(ROOT).parts[0].removesuffix(".py")
     allowed = LAYERS[: LAYERS.index(layer) + 1]
     for package, *rest in (name.split(".") for name in imports(path)):
-        assert package != "jaxstaghunt" or rest[0] in allowed
+        assert package != "jaxstaghunt" or (rest[0] in allowed if rest else layer == "rules")
         assert package != "tyro" or layer == "cli"
 
 
@@ -49,6 +52,15 @@ def test_no_import_runs_in_a_circle_within_a_package():
 
     graph = {name: modules_imported(path) for name, path in MODULES.items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_the_shipped_rules_use_public_names_only():
+    public = {part.partition("(")[0] for parts in surface().values() for part in parts} | set(
+        jaxstaghunt.__all__
+    )
+    for path in set(in_layers("rules")) - {ROOT / "rules" / "__init__.py"}:
+        assert {name for name in imports(path) if name.startswith("jaxstaghunt")} == {"jaxstaghunt"}
+        assert set(re.findall(r"\b(?:jsh|env|state)\.(\w+)", path.read_text())) <= public
 
 
 def test_only_the_table_of_learners_names_one():

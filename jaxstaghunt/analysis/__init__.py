@@ -1,6 +1,7 @@
 """From a policy to numbers that can be published. Every function returns plain dicts and lists."""
 
 from jaxstaghunt.analysis.comparisons import compare, learning_curves
+from jaxstaghunt.analysis.counterfactuals import what_if
 from jaxstaghunt.analysis.crossplays import crossplay
 from jaxstaghunt.analysis.dilemmas import dilemma, dilemma_sweep
 from jaxstaghunt.analysis.evaluation import evaluate
@@ -20,4 +21,5 @@ __all__ = [
     "occupancy",
     "probe",
     "summarise",
+    "what_if",
 ]

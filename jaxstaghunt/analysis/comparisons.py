@@ -12,23 +12,24 @@ from jaxstaghunt.analysis import metrics, statistics
 from jaxstaghunt.analysis.conditions import Folders, Member, members, trained_members
 from jaxstaghunt.analysis.evaluation import evaluate
 from jaxstaghunt.analysis.intergroup import Groups
+from jaxstaghunt.analysis.own_metrics import Metric, name_of
 from jaxstaghunt.analysis.players import Player, changed
 from jaxstaghunt.analysis.statistics import Row, columns, summarise
 from jaxstaghunt.env import Env
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.options import Choice, OrNone, Real, refuse_unknown, take
+from jaxstaghunt.options import ChoiceOrOwn, OrNone, Real, refuse_unknown, take
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.runs import loading
 from jaxstaghunt.runs.metrics import read as read_metrics
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.training.setup import Setup
 
-METRIC = Choice(*metrics.NAMES, "learner_return")
+METRIC = ChoiceOrOwn((*metrics.NAMES, "learner_return"), "a function", callable)
 
 
 def compare(
     folders: Folders,
-    metric: str = "mean_return",
+    metric: str | Metric = "mean_return",
     *,
     threshold: float | None = None,
     seed: int = 0,
@@ -47,13 +48,14 @@ def compare(
     found, imported, rows = trained_members(folders), Plugins(plugins), []
     for member in progress.counted("evaluating the runs", found):
         run = changed(loading.load(member.folder, LEARNERS, steps, {}, imported), env, params)
-        rows.append(evaluated(member, run.env, run, seed=seed, episodes=episodes, groups=groups))
+        rows.append(evaluated(member, run.env, run, metric, seed=seed, episodes=episodes, groups=groups))
     return compared(found, rows, metric, threshold)
 
 
-def evaluated(member: Member, env: Env, player: Player, **sampling: Any) -> Row:
+def evaluated(member: Member, env: Env, player: Player, metric: str | Metric, **options: Any) -> Row:
     """`learner_return` leaves out the seats that partners hold."""
-    report, partners = evaluate(env, player, **sampling), member.record["hyperparameters"]["partners"]
+    report = evaluate(env, player, metrics=[metric] if callable(metric) else [], **options)
+    partners = member.record["hyperparameters"]["partners"]
     learners = [row for row in report["agents"] if str(row["agent"]) not in partners and row["episodes"]]
     returns, weights = ([row[name] for row in learners] for name in ("mean_return", "episodes"))
     learner_return = float(np.average(returns, weights=weights)) if learners else None
@@ -62,11 +64,11 @@ def evaluated(member: Member, env: Env, player: Player, **sampling: Any) -> Row:
 
 
 def compared(
-    found: Sequence[Member], rows: Sequence[Row], metric: str, threshold: float | None
+    found: Sequence[Member], rows: Sequence[Row], metric: str | Metric, threshold: float | None
 ) -> dict[str, list[Row]]:
     named = [row | {"name": member.name} for member, row in zip(found, rows, strict=True)]
     by = list(dict.fromkeys(["name", *found[0].condition]))
-    conditions = summarise(named, metric, by=by, threshold=threshold)
+    conditions = summarise(named, name_of(metric) if callable(metric) else metric, by=by, threshold=threshold)
     differences = [_difference(later, earlier) for earlier, later in itertools.combinations(conditions, 2)]
     return {"conditions": conditions, "differences": differences, "runs": named}
 

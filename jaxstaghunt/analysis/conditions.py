@@ -14,6 +14,7 @@ from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.inheritance import origin_of
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.records import settings_of
+from jaxstaghunt.runs.stored_rules import setting
 from jaxstaghunt.runs.sweeps import read_member
 
 Folders = Sequence[str | os.PathLike] | str | os.PathLike
@@ -45,7 +46,7 @@ def members(folders: Folders) -> list[Member]:
     found, varied = {run: record for runs, _ in contents for run, record in runs.items()}, contents[0][1]
     settings = _settings(found)
     columns = varied if len(paths) == 1 else [name for name in differing(settings) if name != "num_devices"]
-    conditions = [{name: each.get(name) for name in columns} for each in settings]
+    conditions = [{name: setting(each, name) for name in columns} for each in settings]
     names = _names(found, conditions, is_one_sweep=len(paths) == 1)
     if any(record["name"] for record in found.values()):
         conditions = [{"name": name, **each} for name, each in zip(names, conditions, strict=True)]

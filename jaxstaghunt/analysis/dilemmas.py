@@ -14,6 +14,7 @@ from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
 from jaxstaghunt.runs.members import combinations
+from jaxstaghunt.runs.stored_rules import described_rule, setting
 
 Payoffs = Float[np.ndarray, "E players"]
 """A player's return in each episode, by how many of the others hunt stags."""
@@ -61,9 +62,13 @@ def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -
     """`dilemma` for each combination of values of swept parameters, all in one compilation."""
     envs = [env.replace(**condition) for condition in combinations(vary)]
     return [
-        {name: each.params[name] for name in vary} | dilemma(each, **options)
+        {name: _setting(each, name) for name in vary} | dilemma(each, **options)
         for each in progress.counted("testing the games", envs)
     ]
+
+
+def _setting(env: Env, name: str) -> Any:
+    return setting(env.params | {"rules": list(map(described_rule, env.rules))}, name)
 
 
 def verdict(batches: Iterable[tuple[Payoffs, Payoffs]]) -> Row:

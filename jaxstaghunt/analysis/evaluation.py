@@ -9,16 +9,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxstaghunt.analysis import intergroup, metrics
+from jaxstaghunt.analysis import intergroup
 from jaxstaghunt.analysis.intergroup import Groups
 from jaxstaghunt.analysis.ledgers import keep_ledgers
+from jaxstaghunt.analysis.metrics import NAMES, of_agents, of_episodes
 from jaxstaghunt.analysis.moments import Moments, Ratio, Ratios
+from jaxstaghunt.analysis.own_metrics import Metrics, read_metrics
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
 
+LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed"
 MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.
 
 
@@ -29,26 +32,29 @@ def evaluate(
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
     groups: Groups = None,
+    metrics: Metrics = None,
 ) -> Row:
     """Play `episodes` episodes, and report each metric's mean, with the tables `agents` and `rosters`.
 
     Each has a 95 % interval, `<name>_interval`. It covers the luck of these episodes, not that of training.
     `groups` has a label for each agent, and replaces the kinds in the metrics that compare groups.
+    `metrics` adds functions of a `mappo.Turn`, which are summed over each episode.
     """
     episodes, kinds = EPISODES("episodes", episodes), env.game.agent_config.kinds
     _refuse_too_many_rosters(env, episodes)
     ids = intergroup.numbered(intergroup.labels_of(env, groups))
-    play = functools.partial(keep_ledgers, env, policy_of(env, policy), ids, seed)
+    own = read_metrics(metrics, (*NAMES, *LABELS))
+    play = functools.partial(keep_ledgers, env, policy_of(env, policy), ids, own, seed)
     overall, agents, rosters = _Summary(), _Summary(), defaultdict[tuple, _Summary](_Summary)
     for outcome, spawned, ledger in in_batches(env, episodes, play):
-        samples = metrics.of_episodes(ledger, spawned) | outcome._asdict()
+        samples = of_episodes(ledger, spawned) | outcome._asdict()
         samples |= intergroup.of_episodes(ledger, spawned, ids)
-        of_agents = metrics.of_agents(ledger, spawned) | intergroup.of_agents(ledger, spawned, ids)
+        of_each = of_agents(ledger, spawned) | intergroup.of_agents(ledger, spawned, ids)
         overall.add(samples, ledger.punished, len(spawned))
-        agents.add(of_agents, ledger.punished, spawned.sum(axis=0))
+        agents.add(of_each, ledger.punished, spawned.sum(axis=0))
         for mix, has_it in _mixes(kinds, spawned):
-            own = {name: jax.tree.map(operator.itemgetter(has_it), each) for name, each in samples.items()}
-            rosters[mix].add(own, ledger.punished[has_it], has_it.sum())
+            its = {name: jax.tree.map(operator.itemgetter(has_it), each) for name, each in samples.items()}
+            rosters[mix].add(its, ledger.punished[has_it], has_it.sum())
     return overall.row() | {
         "agents": [{"agent": agent, "kind": kind} | agents.row(agent) for agent, kind in enumerate(kinds)],
         "rosters": [

@@ -1,6 +1,7 @@
 """Who counts as an agent's own group, and the metrics that set its own against the others."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -60,13 +61,13 @@ def _totals(ledger: Ledger, spawned: np.ndarray, groups: np.ndarray) -> dict[str
     }
 
 
-def _split(total: np.ndarray, across: np.ndarray) -> np.ndarray:
+def _split(total: Any, across: Any) -> np.ndarray:
     return np.stack([total - across, across], axis=-1, dtype=np.float64)
 
 
 def _metrics(
-    hunts: np.ndarray,
-    hunts_across: np.ndarray,
+    hunts: Any,
+    hunts_across: Any,
     *,
     pairs: np.ndarray,
     hits: np.ndarray,

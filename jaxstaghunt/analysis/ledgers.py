@@ -1,25 +1,27 @@
 """What happened in an episode, added up turn by turn on the device."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt.env import Env
+from jaxstaghunt.analysis.hunts import Hunts, follow_hunts
+from jaxstaghunt.analysis.own_metrics import own_value
+from jaxstaghunt.env import Env, Transition, blank_state
 from jaxstaghunt.game import geometry
-from jaxstaghunt.game.constants import STAG
-from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.reset import fixed_terrain
-from jaxstaghunt.game.state import Events, State, empty_state, no_events
-from jaxstaghunt.game.terrain import Terrain, after_healing, attacked_cells
+from jaxstaghunt.game.dice import dice_of
+from jaxstaghunt.game.state import no_events
+from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.modes import jit
 from jaxstaghunt.policies.batches import Numbers, Scorer, begun, play_out, zeros_of
 from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.policies.rollouts import Outcome, outcome
 from jaxstaghunt.sums import Sum
+from jaxstaghunt.training.rewards import Turn
 
-Hunts = Bool[Array, "N cells"]
-"""Who has struck at the stag on each cell since it was last unhurt."""
 Groups = Int[Any, "N"]
 
 
@@ -47,38 +49,51 @@ class Ledger(NamedTuple):
     num_distances_across: Float[Array, "N"]
     paydays: Int[Array, "N"]  # Turns with a reward above 0.
     payday_turns: Float[Array, "N"]  # The sum of their numbers.
+    own: dict[str, Float[Array, "*N"]]  # The user's metrics.
+
+
+class _Notes(NamedTuple):
+    groups: Groups
+    own_metrics: Mapping[str, Partial]
+    hunts: Hunts
+    ledger: Sum
 
 
 def keep_ledgers(
-    env: Env, policy: Policy, groups: Groups, seed: int, numbers: Numbers
+    env: Env, policy: Policy, groups: Groups, own_metrics: Mapping[str, Partial], seed: int, numbers: Numbers
 ) -> tuple[Outcome, Bool[Array, "E N"], Ledger]:
     """For each episode: its outcome, who spawned, and its ledger."""
-    hunts, entry = zeros_of(_example, env.game, groups)
-    ended = play_out(
-        env, policy, begun(env, seed, numbers, (groups, hunts, Sum(entry, entry))), Scorer(_note)
-    )
-    ledger = ended.notes[-1].total
+    hunts, entry = zeros_of(_example, env, groups, own_metrics)
+    plays = begun(env, seed, numbers, _Notes(groups, own_metrics, hunts, Sum(entry, entry)))
+    ended = play_out(env, policy, plays, Scorer(_note))
+    ledger = ended.notes.ledger.total
     return outcome(ended.state, ledger.returns), ended.state.spawned, ledger
 
 
 @jit
-def _example(game: Game, groups: Groups) -> tuple[Hunts, Ledger]:
-    state = empty_state(game, fixed_terrain(game))
-    return _entry(
-        game, groups, jnp.zeros((game.num_agents, len(Terrain(state))), bool), state, state, no_events(game)
-    )
+def _example(env: Env, groups: Groups, own_metrics: Mapping[str, Partial]) -> tuple[Hunts, Ledger]:
+    state = blank_state(env)
+    hunts = jnp.zeros((env.num_agents, len(Terrain(state))), bool)
+    turn = Transition(state, state, state, no_events(env.game), dice_of(jax.random.key(0)))
+    return _entry(env, groups, own_metrics, hunts, state.last_reward, turn)
 
 
-def _note(env: Env, notes: tuple[Groups, Hunts, Sum], before: State, after: State, events: Events) -> tuple:
-    groups, hunts, ledger = notes
-    hunts, entry = _entry(env.game, groups, hunts, before, after, events)
-    return groups, hunts, ledger.plus(entry)
+def _note(env: Env, notes: _Notes, turn: Transition) -> _Notes:
+    hunts, entry = _entry(env, notes.groups, notes.own_metrics, notes.hunts, notes.ledger.total.returns, turn)
+    return notes._replace(hunts=hunts, ledger=notes.ledger.plus(entry))
 
 
 def _entry(
-    game: Game, groups: Groups, hunts: Hunts, before: State, after: State, events: Events
+    env: Env,
+    groups: Groups,
+    own_metrics: Mapping[str, Partial],
+    hunts: Hunts,
+    returns: Array,
+    turn: Transition,
 ) -> tuple[Hunts, Ledger]:
-    hunts, joint, failed = _follow_hunts(game, hunts, before, after)
+    game, (before, _, after, events, _) = env.game, turn
+    hunts, joint, failed, has_escaped = follow_hunts(env, hunts, turn)
+    told = Turn(env, after, events, after.last_reward, returns + after.last_reward)
     is_pair = after.active & after.active[:, None] & ~jnp.eye(game.num_agents, dtype=bool)
     distances = geometry.distance(game, after.cell, after.cell[:, None])
     is_across = is_pair & (groups != groups[:, None])
@@ -88,7 +103,7 @@ def _entry(
         turns=jnp.int32(1),
         joint_hunts=joint.any(axis=0).sum(),
         joint_hunts_across=across.any(axis=0).sum(),
-        failed_hunts=failed.any(axis=0).sum(),
+        failed_hunts=has_escaped.sum(),
         in_joint_hunts=joint.sum(axis=1),
         in_joint_hunts_across=across.sum(axis=1),
         in_failed_hunts=failed.sum(axis=1),
@@ -106,16 +121,5 @@ def _entry(
         num_distances_across=is_across.sum(axis=1, dtype=jnp.float32),
         paydays=is_paid.astype(jnp.int32),
         payday_turns=is_paid * after.turn.astype(jnp.float32),
+        own={name: own_value(name, metric, told) for name, metric in own_metrics.items()},
     )
-
-
-def _follow_hunts(game: Game, hunts: Hunts, before: State, after: State) -> tuple[Hunts, Hunts, Hunts]:
-    """The hunts that go on, those that two or more have just won, and those whose stag has healed."""
-    has_healed, now = after_healing(game, before).damage == 0, Terrain(after)
-    is_wounded = now.holds(STAG) & (now.damage > 0)
-    # Sand names its species only if that will return. If none returns, the stag stood there before.
-    was_stag = Terrain(before).holds(STAG) if game.resource_respawn == "off" else now.awaits(STAG)
-    has_fallen = now.has_just_fallen & was_stag
-    strikes = attacked_cells(game, before, after) & game.agent_config.can_hunt[:, None]
-    failed, hunts = hunts & has_healed, (hunts & ~has_healed) | strikes
-    return hunts & is_wounded, hunts & has_fallen & (hunts.sum(axis=0) > 1), failed

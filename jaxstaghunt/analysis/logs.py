@@ -8,7 +8,7 @@ from jaxtyping import Array, Int
 
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, Transition
 from jaxstaghunt.game.constants import FACINGS, Action
 from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.options import plain
@@ -88,5 +88,5 @@ def occupancy(
     ]
 
 
-def _note_visits(env: Env, visits: Int[Array, "K cells"], _: State, after: State, __: Events) -> Array:
-    return visits.at[env.game.agent_config.kind_ids, after.cell].add(1, mode="drop")
+def _note_visits(env: Env, visits: Int[Array, "K cells"], turn: Transition) -> Array:
+    return visits.at[env.game.agent_config.kind_ids, turn.after.cell].add(1, mode="drop")

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, first_state
 from jaxstaghunt.game.dice import dice_of
-from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.memory import fetched
 from jaxstaghunt.modes import jit
 from jaxstaghunt.policies.batches import Numbers, Play, episode_keys, for_each, play_seated
@@ -40,7 +39,7 @@ def _line_up(env: Env, eligible: Array, count: int, keys: PRNGKeyArray) -> tuple
     def episode(key: PRNGKeyArray) -> tuple[Play, Array]:
         roster_key, side_key, reset_key, play_key = jax.random.split(key, 4)
         spawned = drawn(roster_key, eligible, env.game.num_agents_to_spawn)
-        state = new_episode(env.game, dice_of(reset_key), spawned)
+        state = first_state(env, dice_of(reset_key), spawned)
         return Play(play_key, state), jnp.int32(~drawn(side_key, spawned, count))
 
     return jax.vmap(episode)(keys)

@@ -45,6 +45,7 @@ def of_agents(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Flo
         "efficiency": divided(ledger.returns, turns),
         "sustainability": divided(ledger.payday_turns, ledger.paydays),
         "peace": 1 - divided(ledger.turns_removed + ledger.turns_frozen, turns),
+        **{name: values for name, values in ledger.own.items() if values.ndim > 1},
     }
     return {name: np.where(spawned, values, np.nan) for name, values in metrics.items()}
 
@@ -59,6 +60,7 @@ def of_episodes(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, F
         "failed_hunts": ledger.failed_hunts,
         "distance": divided(ledger.distances.sum(axis=1), ledger.num_distances.sum(axis=1)),
         "equality": equality(agents["mean_return"]),
+        **{name: values for name, values in ledger.own.items() if values.ndim == 1},
     }
     return pooled | of_all
 

@@ -43,7 +43,7 @@ def by_condition(folders: list[str], settings: Settings) -> dict[str, list[Row]]
     members, rows = conditions.trained_members(folders), []
     for member in progress.counted("evaluating the runs", members):
         env, policy, _ = players.at_table({**settings, "players": [str(member.folder)]})
-        rows.append(comparisons.evaluated(member, env, policy, **flags.measuring(settings)))
+        rows.append(comparisons.evaluated(member, env, policy, metric, **flags.measuring(settings)))
     return comparisons.compared(members, rows, metric, settings.get("threshold"))
 
 

@@ -10,12 +10,13 @@ from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli import compare, flags, players, results
 from jaxstaghunt.cli.output import print_sideways
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import option, take, text
+from jaxstaghunt.options import ListOf, option, take, text
 
 FLAGS = {
     **players.SEATS,
     **flags.ANALYSIS,
     **flags.GROUPS,
+    "metrics": option(None, ListOf(text), "also report these functions of a --plugin"),
     "events": option(None, text, "also write every turn's events to this new CSV file"),
     **compare.OF_SEEDS,
     **flags.ENVIRONMENT,
@@ -40,7 +41,8 @@ def _evaluate_table(settings: Settings) -> None:
     labels_of(env, settings.get("groups"))  # Bad ones are refused before any file is written.
     if path := settings.get("events"):
         results.write(Path(path), results.as_table(analysis.events(env, policy, **flags.sampling(settings))))
-    report = analysis.evaluate(env, policy, **flags.measuring(settings))
+    own = settings.get("metrics") or {}
+    report = analysis.evaluate(env, policy, metrics=own, **flags.measuring(settings))
     overall, rosters, agents = _overall(report), report["rosters"], report["agents"]
     parts = {"all": overall} | {row["roster"]: row for row in rosters if len(rosters) > 1}
     parts |= {f"agent {row['agent']} ({row['kind']})": row for row in agents}
@@ -49,13 +51,13 @@ def _evaluate_table(settings: Settings) -> None:
     shown = [
         name for name in metrics.NAMES if name != idle and any(row.get(name) is not None for row in table)
     ]
-    show = partial(print_sideways, name, parts, ["episodes", *shown])
+    show = partial(print_sideways, name, parts, ["episodes", *shown, *own])
     results.deliver(settings, report, table, show)
 
 
 def _evaluate_study(settings: Settings) -> None:
-    if settings.get("events"):
-        raise ValueError("events needs one run, not a sweep")
+    for name in filter(settings.get, ("events", "metrics")):
+        raise ValueError(f"{name} needs one run, not a sweep")
     report = compare.by_condition(settings["players"], settings)
     first = list(report["conditions"][0])
     show = partial(compare.show_conditions, report["conditions"], first[1 : first.index("metric")])

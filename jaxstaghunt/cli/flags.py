@@ -13,6 +13,7 @@ from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder
 from jaxstaghunt.options import SEED, Boolean, ChoiceOrOwn, ListOf, option, options_of, plain, take, text
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
+from jaxstaghunt.runs.stored_rules import SHIPPED
 
 
 def _encoder_flag(name: str) -> dataclasses.Field:
@@ -42,6 +43,9 @@ GROUPS: Flags = {
 ENVIRONMENT: Flags = {
     **options_of(Game),
     "observation": option("onehot", OBSERVATION, "what agents see"),
+    "rules": option(
+        None, ListOf(text), f"added rules, as in 'Commons(rate=0.1)': {', '.join(SHIPPED)}, or a plugin's"
+    ),
     **{name: _encoder_flag(name) for name in OWNERS},
 }
 

@@ -41,7 +41,7 @@ def print_sideways(corner: str, columns: Mapping[str, Mapping[str, Any]], names:
 
 def _cell(row: Mapping[str, Any], name: str) -> str:
     value, interval = row.get(name), row.get(f"{name}_interval")
-    if is_own(value):
+    if is_own(value) or (isinstance(value, list) and any(map(is_own, value))):
         return brief(value)
     if isinstance(value, list | dict | bool):
         return json.dumps(value)

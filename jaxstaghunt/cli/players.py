@@ -18,8 +18,10 @@ from jaxstaghunt.options import ListOf, option, options_of, take, text
 from jaxstaghunt.policies import Policy, seated
 from jaxstaghunt.policies.scripted import PLAYERS
 from jaxstaghunt.registry import DEFAULT_ID, make
+from jaxstaghunt.runs.descriptions import brief
 from jaxstaghunt.runs.formats import is_sweep
 from jaxstaghunt.runs.loading import Run, load
+from jaxstaghunt.runs.stored_rules import described_rule
 from jaxstaghunt.training.setup import STEPS
 
 WHO = f"a run folder, a plugin's player, or one of {', '.join(PLAYERS)}"
@@ -90,7 +92,10 @@ def _with_flags(runs: Mapping[str, Run], settings: Settings) -> dict[str, Run]:
 
 
 def _refuse_different_games(runs: Mapping[str, Run]) -> None:
-    games = {word: game_params(run.env.game) for word, run in runs.items()}
+    games = {
+        word: game_params(run.env.game) | {"rules": brief(list(map(described_rule, run.env.rules)))}
+        for word, run in runs.items()
+    }
     for name in differing(games.values()):
         (first, ours), *rest = ((word, game[name]) for word, game in games.items())
         other, theirs = next((word, value) for word, value in rest if value != ours)

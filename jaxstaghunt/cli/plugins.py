@@ -1,11 +1,11 @@
 """`--plugin`: words that stand for a user's own objects become those objects."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import ChoiceOrOwn
+from jaxstaghunt.options import ChoiceOrOwn, ListOf, text
 from jaxstaghunt.policies.scripted import PLAYERS
 from jaxstaghunt.runs.plugins import Plugins
 
@@ -18,15 +18,16 @@ def with_plugins(flags: Flags, settings: Settings) -> Settings:
         check = flags[name].metadata["check"] if name in flags else None
         if name == "partners" and isinstance(value, Mapping):
             return {seat: own(name, each, PLAYERS) for seat, each in value.items()}
+        if name == "rules" and value is not None:
+            return [_named(name, plugins.rule, words) for words in ListOf(text)(name, value)]
+        if name == "metrics" and value is not None:
+            return {words: _named(name, plugins.get, words) for words in value}
         return own(name, value, check.choices) if isinstance(check, ChoiceOrOwn) else value
 
     def own(name: str, words: Any, built_in: Any) -> Any:
         if not plugins or not isinstance(words, str) or words.lower() in built_in:
             return words
-        try:
-            return plugins.get(words)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{name}: {error}") from None
+        return _named(name, plugins.get, words)
 
     result = {name: resolved(name, value) for name, value in settings.items()}
     if settings.get("vary"):
@@ -35,3 +36,10 @@ def with_plugins(flags: Flags, settings: Settings) -> Settings:
             for name, values in settings["vary"].items()
         }
     return result | {"plugin": plugins}
+
+
+def _named(name: str, find: Callable[[str], Any], words: str) -> Any:
+    try:
+        return find(words)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{name}: {error}") from None

@@ -12,14 +12,16 @@ import jax
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.learners import DEFAULT_LEARNER, LEARNERS
-from jaxstaghunt.options import Boolean, Choice, Integer, option, options_of, take, text
+from jaxstaghunt.custom.adapter import CUSTOM, OWN_LEARNER
+from jaxstaghunt.learners import BUILT_IN, DEFAULT_LEARNER
+from jaxstaghunt.options import Boolean, ChoiceOrOwn, Integer, option, options_of, take, text
 from jaxstaghunt.runs.formats import Saving
 from jaxstaghunt.runs.plans import OF_RUN
 from jaxstaghunt.training.learner import PRESET, Learner
 
+LEARNER = ChoiceOrOwn(BUILT_IN, *OWN_LEARNER)
 SETTINGS: flags.Flags = {
-    **{name: field for learner in LEARNERS.values() for name, field in learner.options.items()},
+    **{name: field for learner in BUILT_IN.values() for name, field in learner.options.items()},
     **options_of(Saving),
     "preset": PRESET,
 }
@@ -33,7 +35,7 @@ FLAGS: flags.Flags = {
     **flags.COMMON,
     "out": option(None, text, "folder to create (default: a new one under runs/)"),
     "resume": option(None, text, "go on with the work in this folder"),
-    "learner": option(DEFAULT_LEARNER, Choice(*LEARNERS), "the algorithm"),
+    "learner": option(DEFAULT_LEARNER, LEARNER, "the algorithm, or a plugin's"),
     **OF_RUN,
     **SETTINGS,
     **PROCESSES,
@@ -71,11 +73,14 @@ def refuse_changes(settings: Settings, allowed: Iterable[str] = ()) -> None:
 
 
 def options(settings: Settings) -> dict[str, Any]:
-    return take(settings, {*SETTINGS, *OF_RUN})
+    return take(settings, {*SETTINGS, *OF_RUN, *learner(settings).options})
 
 
 def learner(settings: Settings) -> Learner:
-    return LEARNERS[settings.get("learner", DEFAULT_LEARNER)]
+    if "learner" in (settings.get("vary") or {}):
+        return CUSTOM
+    chosen = LEARNER("learner", settings.get("learner", DEFAULT_LEARNER))
+    return BUILT_IN[chosen] if isinstance(chosen, str) else CUSTOM
 
 
 def out_folder(settings: Settings, name: str) -> Path:

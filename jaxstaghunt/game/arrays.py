@@ -10,25 +10,25 @@ from jaxstaghunt.game import bitsets, cells
 from jaxstaghunt.game.constants import FLOOR, WALL
 from jaxstaghunt.game.state import State
 
-BEAMS = {"attack_beams": cells.ATTACK_BEAM, "punish_beams": cells.PUNISH_BEAM}
 PACKED = ("shape", "capacity", "words", "attackers", "cell", "frozen_for")
 AS_THEY_ARE = [field.name for field in dataclasses.fields(State) if field.name not in PACKED]
 
 
 def to_arrays(states: State) -> dict[str, np.ndarray]:
     """Maps are `[E, H, W]`, and an agent off the grid has the position -1."""
-    (height, width), num_agents = states.shape, states.cell.shape[-1]
+    height, width = states.shape
     words = np.asarray(states.words)[:, : height * width].reshape(-1, height, width)
-    arrays = {name: getattr(states, name) for name in (*AS_THEY_ARE, *BEAMS, "sand", "position")}
+    arrays = {
+        name: getattr(states, name)
+        for name in (*AS_THEY_ARE, *cells.BEAM_BITS, "sand", "turns_ago", "position")
+    }
     arrays = jax.tree.map(np.asarray, arrays)
     arrays |= {name: np.asarray(getattr(states, name), np.uint8) for name in ("grid", "damage")}
     arrays["waiting"] = np.where(arrays["sand"], cells.species(words), FLOOR).astype(np.uint8)
-    arrays["turns_ago"] = cells.age(words)
     if states.frozen_for is not None:
         arrays["frozen"] = np.asarray(states.frozen)
     if states.attackers is not None:
-        listed = np.asarray(bitsets.unpack(states.attackers[:, : height * width], num_agents))
-        arrays["attackers"] = listed.reshape(*words.shape, -1)
+        arrays["attackers"] = np.asarray(states.wounded_by)
     return arrays
 
 
@@ -37,7 +37,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> State:
     _, height, width = arrays["grid"].shape
     content = np.where(arrays["sand"], cells.SAND | arrays["waiting"], arrays["grid"]).astype(np.int32)
     words = cells.pack(content, arrays["damage"].astype(np.int32), arrays["turns_ago"])
-    words |= sum(arrays[name] * np.int32(bit) for name, bit in BEAMS.items())
+    words |= sum(arrays[name] * np.int32(bit) for name, bit in cells.BEAM_BITS.items())
     words = np.stack([cells.padded(grid, WALL) for grid in words])
     row, col = np.moveaxis(arrays["position"], -1, 0)
     fields: dict = {

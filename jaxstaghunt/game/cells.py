@@ -25,6 +25,7 @@ SAND = 4
 
 ATTACK_BEAM, PUNISH_BEAM = 8, 16
 BEAMS = ATTACK_BEAM | PUNISH_BEAM
+BEAM_BITS = {"attack_beams": ATTACK_BEAM, "punish_beams": PUNISH_BEAM}  # By their accessors.
 MAX_AGE = 2**18 - 1
 
 

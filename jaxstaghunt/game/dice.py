@@ -33,6 +33,11 @@ class Dice(NamedTuple):
         )
         return jnp.split(words, np.cumsum(counts))[:-1]
 
+    def key(self, number: int) -> PRNGKeyArray:
+        """One of 2**30 keys, from words that no roll reaches."""
+        counters = np.uint32(2**31 + 2 * (number % 2**30)) + jnp.arange(2, dtype=jnp.uint32)
+        return as_key(_threefry(self.seed, self.stream, counters))
+
 
 def dice_of(key: PRNGKeyArray, stream: Any = 0) -> Dice:
     seed = jax.random.key_data(key)

@@ -55,12 +55,19 @@ def _sharers(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Bool[Ar
 
 
 def pay(state: State, events: Events) -> State:
-    """Pay last turn's shares and the attackers' own. The last turn leaves nothing pending."""
-    own, owed = jnp.diagonal(events.shares), _owed(events)
+    """Pay last turn's shares and the attackers' own."""
     return state.replace(
         interacted=state.pending_reward > 0,
-        last_reward=state.pending_reward + own - events.costs + jnp.where(state.is_over, owed, 0),
-        pending_reward=jnp.where(state.is_over, 0, owed),
+        last_reward=state.pending_reward + jnp.diagonal(events.shares) - events.costs,
+        pending_reward=_owed(events),
+    )
+
+
+def settle(state: State) -> State:
+    """The last turn leaves nothing pending."""
+    return state.replace(
+        last_reward=state.last_reward + jnp.where(state.is_over, state.pending_reward, 0),
+        pending_reward=jnp.where(state.is_over, 0, state.pending_reward),
     )
 
 

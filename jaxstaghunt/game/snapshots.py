@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxstaghunt.game import bitsets, cells, maps
-from jaxstaghunt.game.arrays import BEAMS, to_arrays
+from jaxstaghunt.game.arrays import to_arrays
 from jaxstaghunt.game.constants import (
     FACINGS,
     FLOOR,
@@ -21,6 +21,7 @@ from jaxstaghunt.game.constants import (
     WALL,
     Action,
 )
+from jaxstaghunt.game.edits import like
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.state import State, empty_state
 from jaxstaghunt.options import (
@@ -34,6 +35,7 @@ from jaxstaghunt.options import (
     plain,
     refuse_unknown,
 )
+from jaxstaghunt.trees import named
 
 CHARACTERS = " W12"  # Indexed by a cell's content.
 SPECIES = {"stag": STAG, "hare": HARE}
@@ -66,8 +68,22 @@ def to_dict(state: State) -> dict[str, Any]:
         "agents": [_agent_entry(arrays, agent) for agent in range(len(state.spawned))],
         "wounds": [_wound_entry(arrays, *point) for point in _points(arrays["damage"])],
         "sand": [_sand_entry(arrays, *point) for point in _points(arrays["sand"])],
-        **{name: _points(arrays[name]) for name in BEAMS},
+        **{name: _points(arrays[name]) for name in cells.BEAM_BITS},
+        **(
+            {"memory": {name: plain(leaf) for name, leaf in named(arrays["memory"]).items()}}
+            if state.memory
+            else {}
+        ),
     }
+
+
+def with_stored_memory(state: State, snapshot: Mapping[str, Any]) -> State:
+    """What the snapshot does not hold stays as it is in `state`."""
+    stored, leaves = mapping("snapshot.memory", snapshot.get("memory", {})), named(state.memory)
+    for name in stored.keys() - leaves.keys():
+        raise ValueError(f"snapshot.memory has {name!r}, which no rule of this game keeps")
+    leaves |= {name: like(f"snapshot.memory[{name!r}]", stored[name], leaves[name]) for name in stored}
+    return state.replace(memory=jax.tree.unflatten(jax.tree.structure(state.memory), list(leaves.values())))
 
 
 def _points(mask: np.ndarray) -> list[list[int]]:
@@ -118,14 +134,16 @@ class _Entry:
 
 
 def from_dict(game: Game, snapshot: Mapping[str, Any]) -> State:
-    top = _Entry("snapshot", snapshot).allow("turn", "length", "grid", "agents", "wounds", "sand", *BEAMS)
+    top = _Entry("snapshot", snapshot).allow(
+        "turn", "length", "grid", "agents", "wounds", "sand", "memory", *cells.BEAM_BITS
+    )
     words = _read_grid(game, top.get("grid", lambda name, rows: maps.checked_rows(name, rows, " W12.")))
     draft = jax.tree.map(np.array, empty_state(game, jnp.asarray(words)))  # Writable, unlike a state.
     for wound in top.get("wounds", ListOf(_Entry), ()):
         _read_wound(game, draft, wound.allow("row", "col", "damage", "turns_ago", "attackers"))
     for sand in top.get("sand", ListOf(_Entry), ()):
         _read_sand(game, draft, sand.allow("row", "col", "turns_ago", "waiting"))
-    for name, bit in BEAMS.items():
+    for name, bit in cells.BEAM_BITS.items():
         for row, col in top.get(name, ListOf(read_point), ()):
             draft.words[_Entry(f"snapshot.{name}", {"row": row, "col": col}).cell(game)] |= bit
     _read_agents(game, draft, top.get("agents", ListOf(_Entry)))

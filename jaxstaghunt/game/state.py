@@ -1,7 +1,10 @@
 """The state of an episode, and what happened in a turn."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
@@ -34,6 +37,7 @@ class State(struct.PyTreeNode):
     last_reward: Float[Array, "N"]
     last_action: Int[Array, "N"]
     interacted: Bool[Array, "N"]
+    memory: dict[str, Any]  # Of each rule that keeps one, by the name of its class.
 
     @property
     def is_over(self) -> Bool[Array, ""]:
@@ -75,6 +79,20 @@ class State(struct.PyTreeNode):
         return cells.damage(self._planes)
 
     @property
+    def turns_ago(self) -> Int[Array, "H W"]:
+        """Turns since the latest hit, for a wound, or since the defeat, for sand. Otherwise 0."""
+        return cells.age(self._planes)
+
+    @property
+    def wounded_by(self) -> Bool[Array, "H W N"]:
+        """Who would share in each resource by `accurate_reward_allocation`. Without that, nobody."""
+        *batch, num_agents = self.cell.shape
+        if self.attackers is None:
+            return jnp.zeros((*batch, *self.shape, num_agents), bool)
+        listed = bitsets.unpack(self.attackers[..., : self.shape[0] * self.shape[1], :], num_agents)
+        return listed.reshape(*batch, *self.shape, num_agents)
+
+    @property
     def sand(self) -> Bool[Array, "H W"]:
         return cells.is_sand(self._planes)
 
@@ -108,9 +126,21 @@ class Events(struct.PyTreeNode):
 
 def with_agents_as(state: State, roles: Int[Array, "N"]) -> State:
     """Agent `i` takes the place of agent `roles[i]`. Lists of attackers are not carried over."""
-    of_world = ("shape", "capacity", "turn", "length", "words", "attackers")
+    of_world = ("shape", "capacity", "turn", "length", "words", "attackers", "memory")
     of_agents = {name: field for name, field in vars(state).items() if name not in of_world}
     return state.replace(**jax.tree.map(lambda field: field[roles], of_agents))
+
+
+def as_memory(name: str, memory: Any) -> Any:
+    """Strongly typed, so that a loop's carry keeps its type from the first turn on."""
+
+    def as_array(leaf: Any) -> Array:
+        dtype = leaf.dtype if hasattr(leaf, "dtype") else np.dtype(type(leaf))
+        if not jnp.issubdtype(dtype, jnp.number) and not jnp.issubdtype(dtype, bool):
+            raise TypeError(f"the memory of {name} must hold numbers or arrays of them, not {leaf!r}")
+        return jnp.asarray(leaf, jnp.result_type(leaf))
+
+    return jax.tree.map(as_array, memory)
 
 
 def no_events(game: Game) -> Events:
@@ -155,4 +185,5 @@ def empty_state(game: Game, words: cells.Cells) -> State:
         last_reward=rewards,
         last_action=counts,
         interacted=flags,
+        memory={},
     )

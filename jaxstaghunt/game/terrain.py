@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt.game import cells
+from jaxstaghunt.game import cells, layout
 from jaxstaghunt.game.beams import trace_beams
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.constants import FLOOR, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.world import age_cells
@@ -55,6 +55,11 @@ class Terrain:
     @property
     def in_punish_beam(self) -> Flags:
         return self._words & cells.PUNISH_BEAM != 0
+
+
+def free_cells(game: Game, state: State) -> Bool[Array, "H W"]:
+    is_free = (cells.content(state.words) == FLOOR) & (layout.padded_plan(game) != "P")
+    return is_free.at[state.cell].set(False)[: game.outside].reshape(state.shape)
 
 
 def after_healing(game: Game, state: State) -> Terrain:

@@ -23,7 +23,10 @@ PerAgent = Int[Array, "N"]
 def play_turn(
     game: Game, dice: Dice, state: State, actions: PerAgent, order: PerAgent | None = None
 ) -> tuple[State, Events]:
-    """Agents return or thaw, the world moves on, the agents act in a random order, and all are paid."""
+    """Agents return or thaw, the world moves on, the agents act in a random order, and are paid.
+
+    It remains to `settle`, once any rules of the user's have had their say.
+    """
     return_rolls, regrow_rolls, order_rolls = dice.roll(
         game.num_agents, 2 * game.num_agents_to_spawn, game.num_agents
     )

@@ -66,6 +66,10 @@ class Config(struct.PyTreeNode):
         return rollout_length if self.is_recurrent else 1
 
 
+def takes_planes(architecture: Any) -> bool:
+    return architecture == "convolutional" or bool(getattr(architecture, "takes_planes", False))
+
+
 def idle_options(config: Config) -> dict[str, str]:
     is_own = isinstance(config.net_architecture, nn.Module)
     idle = {

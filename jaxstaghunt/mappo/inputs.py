@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.state import State
-from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.config import Config, takes_planes
 from jaxstaghunt.observations.onehot import set_planes
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.tasks import Task, task_features, with_task
@@ -75,7 +75,7 @@ def _seen(env: Env, config: Config, view: View) -> Inputs:
         env.encoder.features(env.game, view.percept),
         env.encoder.planes(env.game, view.percept),
     )
-    if planes is None and config.net_architecture == "convolutional":
+    if planes is None and takes_planes(config.net_architecture):
         raise ValueError(
             f"a convolutional net_architecture needs {type(env.encoder).__name__} to define planes"
         )

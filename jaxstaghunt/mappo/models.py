@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.constants import Action
-from jaxstaghunt.game.reset import fixed_terrain
-from jaxstaghunt.game.state import State, empty_state
+from jaxstaghunt.game.state import State
 from jaxstaghunt.mappo import networks
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.inputs import CriticInputs, Inputs, View, actor_inputs, critic_inputs, look, view_of
@@ -37,7 +36,7 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
 
     def one_turn() -> tuple[View, CriticInputs]:
         task = {name: each[0] for name, each in experiment.setup.tasks.items()}
-        return _with_axis(look(experiment, empty_state(env.game, fixed_terrain(env.game)), task))
+        return _with_axis(look(experiment, blank_state(env), task))
 
     views, shared = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_turn))
     start = networks.blank_memory(config, env.num_agents), shared.turn == 0

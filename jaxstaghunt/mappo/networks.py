@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.mappo import lookups
-from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.config import Config, takes_planes
 from jaxstaghunt.mappo.inputs import SET_PLANES, Inputs
 
 Memory = Any
@@ -33,10 +33,13 @@ class Network(nn.Module):
         set_planes = inputs.get(SET_PLANES) if self.architecture != "convolutional" else None
         inputs = {name: inputs[name].astype(self.dtype) for name in sorted(inputs.keys() - {SET_PLANES})}
         if isinstance(self.architecture, nn.RNNCellBase):
-            memory, hidden = _recall(self.architecture, memory, is_first, _one_vector(inputs))
+            memory, hidden = _recall(
+                self.architecture, memory, is_first, _own_inputs(self.architecture, inputs)
+            )
         elif isinstance(self.architecture, nn.Module):
-            vectors = _one_vector(inputs)
-            hidden = self.architecture(jax.lax.collapse(vectors, 0, 2)).reshape(*vectors.shape[:2], -1)
+            own = _own_inputs(self.architecture, inputs)
+            hidden = self.architecture(jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2), own))
+            hidden = hidden.reshape(*jax.tree.leaves(own)[0].shape[:2], -1)
         else:
             hidden = self._dense_layers(self._convolved(inputs), set_planes)
         if self.architecture == "gru":
@@ -115,16 +118,22 @@ def _patches(image: Float[Array, "T n H W C"]) -> Float[Array, "T n H W 9*C"]:
     return jnp.concatenate(shifted, axis=-1)
 
 
+def _own_inputs(module: nn.Module, inputs: Inputs) -> Any:
+    """For a user's module: one vector or, if it `takes_planes`, those and a vector of the rest."""
+    if not takes_planes(module):
+        return _one_vector(inputs)
+    planes = jnp.moveaxis(inputs["planes"], -3, -1) if "planes" in inputs else None
+    return planes, _one_vector({name: part for name, part in inputs.items() if name != "planes"})
+
+
 def _one_vector(inputs: Inputs) -> Float[Array, "T n F"]:
-    """For a module of the user's own: the planes, channel first, then the rest."""
+    """The planes, channel first, then the rest."""
     parts = [jax.lax.collapse(inputs[name], 2) for name in sorted(inputs, key=lambda name: name != "planes")]
     batch = jnp.broadcast_shapes(*(part.shape[:2] for part in parts))
     return jnp.concatenate([jnp.broadcast_to(part, (*batch, part.shape[2])) for part in parts], axis=2)
 
 
-def _recall(
-    cell: nn.Module, memory: Memory, is_first: Bool[Array, "T"], inputs: Array
-) -> tuple[Memory, Array]:
+def _recall(cell: nn.Module, memory: Memory, is_first: Bool[Array, "T"], inputs: Any) -> tuple[Memory, Array]:
     """Memory is wiped before an episode's first observation, and at no other time."""
 
     def step(cell: Any, memory: Memory, turn: tuple[Array, Array]) -> tuple[Memory, Array]:

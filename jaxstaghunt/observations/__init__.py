@@ -5,12 +5,12 @@ from typing import Any
 
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations.board import Board
-from jaxstaghunt.observations.encoder import Encoder, check_own_encoder
+from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.individual import Individual
 from jaxstaghunt.observations.onehot import OneHot
 from jaxstaghunt.observations.team import Team
 from jaxstaghunt.observations.tokens import Tokens
-from jaxstaghunt.options import checked, complaint, options_of, plain_options
+from jaxstaghunt.options import checked, complaint, hashable, options_of, plain_options
 
 ENCODERS: dict[str, type[Encoder]] = {
     "onehot": OneHot,
@@ -32,7 +32,7 @@ def make_encoder(game: Game, observation: Any, options: Mapping[str, Any]) -> En
     if isinstance(observation, Encoder):
         if options:
             raise TypeError(f"{', '.join(options)} cannot be set on an encoder object; build it with them")
-        check_own_encoder(game, observation)
+        hashable(f"observation {type(observation).__qualname__}", observation)
         return observation
     if not isinstance(observation, str) or observation not in ENCODERS:
         raise ValueError(complaint("observation", f"an Encoder or one of {', '.join(ENCODERS)}", observation))

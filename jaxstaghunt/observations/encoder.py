@@ -7,14 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import State
 from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import overview
 from jaxstaghunt.observations.specs import Spec
-from jaxstaghunt.options import hashable
 
 
 @with_usual_promotion
@@ -76,11 +73,9 @@ class Encoder(abc.ABC):
         return _flattened(self.global_spec(game), global_state)
 
 
-def check_own_encoder(game: Game, encoder: Encoder) -> None:
-    """Refuse a user's encoder that `jit` cannot take, or whose arrays are not those that it declares."""
+def check_own_encoder(game: Game, encoder: Encoder, state: State) -> None:
+    """Refuse a user's encoder whose arrays are not those that it declares."""
     name = f"observation {type(encoder).__qualname__}"
-    hashable(name, encoder)
-    state = jax.eval_shape(new_episode, game, dice_of(jax.random.key(0)))
     seen, overall = jax.eval_shape(
         lambda *both: (encoder.observe(*both), encoder.global_state(*both)), game, state
     )

@@ -15,8 +15,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt import progress
-from jaxstaghunt.env import Env, as_integers
+from jaxstaghunt.env import Env, Transition, as_integers, transition
 from jaxstaghunt.game.constants import MAX_TURNS
+from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.memory import fetched
 from jaxstaghunt.modes import jit
@@ -44,7 +45,7 @@ class Play(NamedTuple):
 class Scorer(NamedTuple):
     """What is kept of an episode. Each scorer is compiled once, so its functions must be a module's own."""
 
-    note: Callable[[Env, Any, State, State, Events], Any]  # The next notes, from the states round a turn.
+    note: Callable[[Env, Any, Transition], Any]  # The next notes.
     is_done: Callable[[Play], Bool[Array, ""]] = lambda play: play.state.is_over
 
 
@@ -84,7 +85,9 @@ def for_each(tree: Any, episodes: int) -> Any:
 
 def play_out(env: Env, policy: Policy, plays: Play, scorer: Scorer) -> Play:
     """To the end of every episode. The turns in a call follow the clock, and change no result."""
-    plays, stride = plays._replace(memory=_memories(env, policy, plays.key)), 1
+    if plays.memory is None:
+        plays = plays._replace(memory=_memories(env, policy, plays.key))
+    stride = 1
     with progress.stage("", int(env.game.max_turns)) as turns:
         while True:
             began, until = time.monotonic(), min(turns.done + stride, MAX_TURNS)
@@ -121,9 +124,11 @@ def recorded(env: Env, policy: Policy, plays: Play, entry: Callable[[State, Even
     """
     at_once = int(np.clip(AGENT_CELLS // 8 // (env.num_agents * env.game.outside), 1, RECORDED_AT_ONCE))
     plays = plays._replace(memory=_memories(env, policy, plays.key))
-    for _ in progress.counted("recording", range(0, fetched(plays.state.length).max(), at_once)):
+    for _ in progress.counted("recording", range(0, int(env.game.max_turns), at_once)):
         plays, entries = _record(env, policy, plays, at_once, entry)
         yield fetched(entries)
+        if fetched(plays.state).is_over.all():
+            return
 
 
 class _Given(NamedTuple):
@@ -155,18 +160,18 @@ def _keys_of_turn(play: Play) -> PRNGKeyArray:
     return jax.random.split(jax.random.fold_in(play.key, play.state.turn))
 
 
-def _take_turn(env: Env, policy: Policy, play: Play) -> tuple[Play, Events]:
+def _take_turn(env: Env, policy: Policy, play: Play) -> tuple[Play, Transition]:
     policy_key, step_key = _keys_of_turn(play)
     actions, memory = policy.act(policy_key, env, play.state, play.memory)
-    state, timestep = env.step(step_key, play.state, actions)
-    return play._replace(state=state, memory=memory), timestep.events
+    turn = transition(env, dice_of(step_key), play.state, as_integers("actions", actions, (env.num_agents,)))
+    return play._replace(state=turn.after, memory=memory), turn
 
 
 @partial(jit, static_argnames="scorer")
 def _play_until(env: Env, policy: Policy, plays: Play, until: int, scorer: Scorer) -> tuple[Play, Array]:
-    def turn(before: Play) -> Play:
-        after, events = _take_turn(env, policy, before)
-        return after._replace(notes=scorer.note(env, before.notes, before.state, after.state, events))
+    def turn(play: Play) -> Play:
+        play, played = _take_turn(env, policy, play)
+        return play._replace(notes=scorer.note(env, play.notes, played))
 
     def goes_on(play: Play) -> Array:
         return ~scorer.is_done(play) & (play.state.turn < until)
@@ -193,8 +198,8 @@ def _act(
 @partial(jit, static_argnames=("turns", "entry"))
 def _record(env: Env, policy: Policy, plays: Play, turns: int, entry: Callable) -> tuple[Play, Any]:
     def turn(play: Play, _: None) -> tuple[Play, Any]:
-        play, events = _take_turn(env, policy, play)
-        return play, entry(play.state, events)
+        play, played = _take_turn(env, policy, play)
+        return play, entry(played.after, played.events)
 
     record = partial(jax.lax.scan, turn, length=turns)
     if len(plays.key) > 1:

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env, TimeStep, as_integers, make_timestep
+from jaxstaghunt.env import Env, TimeStep, as_integers, first_state, make_timestep
 from jaxstaghunt.game.dice import dice_of
-from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
@@ -42,7 +41,9 @@ class Guest(struct.PyTreeNode):
         game, is_guest = self.env.game, jnp.arange(self.env.num_agents) == self.seat
         spawned = is_guest | drawn(roster_key, ~is_guest, game.num_agents_to_spawn - 1)
         sitting = Sitting(
-            play_key, new_episode(game, dice_of(reset_key), spawned), self.partners.initial_memory(self.env)
+            play_key,
+            first_state(self.env, dice_of(reset_key), spawned),
+            self.partners.initial_memory(self.env),
         )
         return sitting, self.timestep(sitting.state, no_events(game))
 

@@ -9,7 +9,7 @@ from flax import struct
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.options import complaint, refuse_unknown
@@ -57,7 +57,7 @@ class FromObservations(struct.PyTreeNode):
         return jax.tree.map(jnp.asarray, self.start(env) if callable(self.start) else self.start)
 
     def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
-        seeing = Env(env.id, self.encoder or env.encoder, env.game)
+        seeing = with_encoder(env, self.encoder or env.encoder)
         result = self.choose(key, seeing.observe(state), env.action_mask(state), memory)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("act must return (actions, memory), even if the memory is None")

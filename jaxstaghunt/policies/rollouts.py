@@ -1,5 +1,6 @@
 """Whole episodes: every turn of one, or what each of many came to."""
 
+import operator
 from typing import NamedTuple
 
 import jax
@@ -59,15 +60,16 @@ def trajectory(env: Env, policy: Policy, seed: int, number: int) -> Trajectory:
     if needed > memory.of_host():
         raise ValueError(f"max_turns is too large: {turns:,} turns of this game take {needed / 1e9:,.1f} GB")
     rest = batches.recorded(env, policy, plays, Trajectory)
-    return jax.tree.map(
-        lambda one, *parts: np.concatenate([one, *(part[0] for part in parts)])[: turns + 1], first, *rest
+    whole = jax.tree.map(
+        lambda one, *parts: np.concatenate([one, *(part[0] for part in parts)]), first, *rest
     )
+    return jax.tree.map(operator.itemgetter(slice(whole.states.is_over.argmax() + 1)), whole)
 
 
 def length_of(env: Env, seed: int, number: int = 0) -> int:
-    """The turns of an episode that is about to be recorded."""
+    """The turns of an episode that is about to be recorded, or at most, if a rule may change them."""
     at_most = turns_to_record(env)
-    if not env.game.random_max_turns:
+    if env.rules or not env.game.random_max_turns:
         return at_most
     return memory.fetched(batches.begun(env, seed, np.array([number], np.int32)).state.length).item()
 
@@ -88,4 +90,4 @@ def no_returns(env: Env) -> Sum:
     return Sum(*np.zeros((2, env.num_agents), np.float32))
 
 
-RETURNS = Scorer(lambda env, returns, before, after, events: returns.plus(after.last_reward))
+RETURNS = Scorer(lambda env, returns, turn: returns.plus(turn.after.last_reward))

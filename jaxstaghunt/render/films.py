@@ -13,10 +13,9 @@ import numpy as np
 from PIL import Image
 
 from jaxstaghunt import memory, progress
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.files.writing import write_atomically
-from jaxstaghunt.game.reset import fixed_terrain
-from jaxstaghunt.game.state import State, empty_state
+from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Boolean, Real
 from jaxstaghunt.render.frames import frame
 
@@ -76,7 +75,7 @@ def refuse_too_long(env: Env, turns: int, *, caption: bool = True, tile: int | N
     """From shapes alone, so that it can come before the episode is played."""
 
     def blank_frame() -> Any:
-        state = empty_state(env.game, fixed_terrain(env.game))
+        state = blank_state(env)
         return frame(env, state, scores=state.last_reward if caption else None, tile=tile)
 
     height, width, _ = jax.eval_shape(blank_frame).shape

@@ -18,8 +18,9 @@ from jaxstaghunt.game.arrays import from_arrays, to_arrays
 from jaxstaghunt.game.state import State
 from jaxstaghunt.runs import orbax_files
 from jaxstaghunt.runs.metrics import METRICS
-from jaxstaghunt.runs.weights import Arrays, filled, named
+from jaxstaghunt.runs.weights import Arrays, filled
 from jaxstaghunt.training.updates import Training
+from jaxstaghunt.trees import named
 
 CHECKPOINTS, DIGESTS = "checkpoints", "digests.json"
 NUM_KEPT = 2

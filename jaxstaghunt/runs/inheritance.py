@@ -15,9 +15,10 @@ from jaxstaghunt.runs.descriptions import is_own, short_name
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.loading import stored_weights
 from jaxstaghunt.runs.plans import Plan
-from jaxstaghunt.runs.weights import Arrays, first_misfit, named, of_part
+from jaxstaghunt.runs.weights import Arrays, first_misfit, of_part
 from jaxstaghunt.training.groups import group_ids
 from jaxstaghunt.training.updates import weight_shapes
+from jaxstaghunt.trees import named
 
 OF_PARENT = ("learner", "env", "params", "hyperparameters", "seed", "name", "init_from", "origin", "saving")
 

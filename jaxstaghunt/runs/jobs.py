@@ -14,11 +14,11 @@ from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan
 from jaxstaghunt.runs.starts import Start
-from jaxstaghunt.runs.weights import named
 from jaxstaghunt.training.learner import Metrics
 from jaxstaghunt.training.metrics import as_scalars
 from jaxstaghunt.training.policy import trained_policy
 from jaxstaghunt.training.updates import Training
+from jaxstaghunt.trees import named
 
 
 class Job:

@@ -14,12 +14,13 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, take
 from jaxstaghunt.registry import make, remake
+from jaxstaghunt.rule_settings import is_of_rules
 from jaxstaghunt.runs import footprint
 from jaxstaghunt.runs.plans import Plan, make_plan
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.learner import Learner
 
-OF_ENV = [*options_of(Game), "observation", *OWNERS]
+OF_ENV = [*options_of(Game), "observation", *OWNERS, "rules"]
 MAX_MEMBERS = 100_000
 
 
@@ -40,7 +41,8 @@ def plan_members(
     memory_budget: float | None = None,
 ) -> list[Plan]:
     """Every combination of values, times the seeds. The seed changes fastest, then the last name."""
-    refuse_unknown(mapping("vary", vary), [*OF_ENV, *learner.options, "init_from"], "name to vary")
+    of_env = [*OF_ENV, *filter(is_of_rules, [*mapping("vary", vary), *options])]
+    refuse_unknown(vary, [*of_env, *learner.options, "init_from"], "name to vary")
     conditions, seeds = combinations(vary, options), ListOf(SEED)("seeds", _listed("seeds", seeds))
     if len(conditions) * len(seeds) > MAX_MEMBERS:
         raise ValueError(
@@ -49,9 +51,10 @@ def plan_members(
     plans = []
     for condition in progress.counted("checking the conditions", conditions):
         given = {**options, **condition}
-        member_env = _member_env(env, take(given, OF_ENV))
-        plan = make_plan(learner, member_env, 0, take(given, given.keys() - OF_ENV), plugins, memory_budget)
-        for name in vary.keys() & plan.setup.tasks.keys():
+        member_env = _member_env(env, take(given, of_env))
+        plan = make_plan(learner, member_env, 0, take(given, given.keys() - of_env), plugins, memory_budget)
+        of_tasks = {name.lower() for name in plan.setup.tasks}
+        for name in (name for name in vary if {name.lower(), "rules" if "." in name else name} & of_tasks):
             raise ValueError(f"{name} is varied, but tasks would override it")
         plans += [plan._replace(record=plan.record | {"seed": seed}) for seed in seeds]
     _refuse_repeats(plans)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.options import (
     SEED,
     OrNone,
@@ -68,6 +69,10 @@ def make_plan(
     record = records.to_record(experiment, plugins) | {"seed": SEED("seed", seed), **labels}
     if saving.tensorboard:
         require_tensorboard()
+    if env.rules:  # One that cannot be traced is refused before a folder is made for it.
+        jax.eval_shape(
+            env.step, jax.random.key(0), jax.eval_shape(blank_state, env), np.zeros(env.num_agents, np.int32)
+        )
     refuse_too_big(experiment, memory_budget)  # Networks that cannot be built are refused here too.
     return Plan(experiment, record | {"saving": plain_options(saving)})
 

@@ -16,6 +16,7 @@ from typing import Any
 from jaxstaghunt.options import refuse_unknown
 from jaxstaghunt.runs import descriptions, objects
 from jaxstaghunt.runs.descriptions import Description, Match
+from jaxstaghunt.runs.stored_rules import SHIPPED
 
 Source = str | os.PathLike | ModuleType
 
@@ -81,6 +82,15 @@ class Plugins:
             name, maker, (), {at: _frozen(settings[at]) for at in settings if at in parameters}
         )
 
+    def rule(self, words: str) -> Any:
+        """A shipped rule goes before a plugin's."""
+        name, has_settings, _ = (part.strip() for part in words.partition("("))
+        for shipped in (shipped for shipped in SHIPPED if shipped.lower() == name.lower()):
+            return _built(shipped, SHIPPED[shipped], *(_arguments(words) if has_settings else ((), {})))
+        if not self.defines(words):
+            raise ValueError(f"{name} is not {', '.join(SHIPPED)}, or a rule of a --plugin")
+        return self.get(words)
+
     def _named(self, name: str) -> list[Any]:
         wanted, _, name = name.replace(":", ".").rpartition(".")
         modules = (module for module in self._modules if wanted in ("", module["__name__"]))
@@ -92,14 +102,18 @@ class Plugins:
             raise ValueError(
                 f"{name} takes no settings: only a class or a function that a plugin defines does"
             )
-        signature = inspect.signature(maker)
-        try:
-            bound = signature.bind_partial(*arguments, **keywords)
-        except TypeError as error:
-            raise TypeError(f"{name}: {error}") from None
-        bound.apply_defaults()
-        is_whole = isinstance(maker, type) or bound.arguments.keys() == signature.parameters.keys()
-        return maker(*arguments, **keywords) if is_whole else functools.partial(maker, *arguments, **keywords)
+        return _built(name, maker, arguments, keywords)
+
+
+def _built(name: str, maker: Any, arguments: Sequence, keywords: Mapping[str, Any]) -> Any:
+    signature = inspect.signature(maker)
+    try:
+        bound = signature.bind_partial(*arguments, **keywords)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    bound.apply_defaults()
+    is_whole = isinstance(maker, type) or bound.arguments.keys() == signature.parameters.keys()
+    return maker(*arguments, **keywords) if is_whole else functools.partial(maker, *arguments, **keywords)
 
 
 def _imported(source: Source) -> dict[str, Any]:

@@ -13,10 +13,13 @@ from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options, take
 from jaxstaghunt.policies.interface import Adapted
 from jaxstaghunt.policies.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild
+from jaxstaghunt.rule import Rule
+from jaxstaghunt.rule_settings import read_rules
 from jaxstaghunt.runs import descriptions, objects
 from jaxstaghunt.runs.descriptions import Match, brief, is_own
 from jaxstaghunt.runs.formats import FORMAT_VERSION, Learners, Record
 from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.runs.stored_rules import described_rule, shipped_rule
 from jaxstaghunt.training.learner import Experiment, experiment_of
 from jaxstaghunt.training.tasks import plain_tasks
 
@@ -32,11 +35,12 @@ def to_record(experiment: Experiment, plugins: Plugins) -> Record:
     may_be_own = [
         name for name, field in learner.options.items() if isinstance(field.metadata["check"], ChoiceOrOwn)
     ]
+    rules = {"rules": list(map(described_rule, env.rules))} if env.rules else {}
     return {
         "format_version": FORMAT_VERSION,
         "learner": learner.name,
         "env": env.id,
-        "params": env.params | {"observation": _recorded(env.params["observation"], plugins)},
+        "params": env.params | {"observation": _recorded(env.params["observation"], plugins)} | rules,
         "hyperparameters": values
         | {name: _recorded(values[name], plugins) for name in may_be_own}
         | {
@@ -79,6 +83,9 @@ def from_record(
 
     params, values = dict(record["params"]), dict(record["hyperparameters"])
     params["observation"] = given_back("observation", params["observation"], own.get("observation"))
+    params["rules"] = [
+        given_back(*each) for each in _paired_rules(folder, params.get("rules", []), own.get("rules"))
+    ]
     stored = {int(seat): each for seat, each in mapping("partners", values.pop("partners")).items()}
     given = mapping("partners", own.get("partners") or {})
     partners = {
@@ -86,6 +93,8 @@ def from_record(
     }
     if not trains:
         del values["reward"]  # A policy plays without it.
+    for name in own.keys() - {"observation", "rules", "partners", *values}:
+        given_back(name, None, own[name])
     values = {name: given_back(name, value, own.get(name)) for name, value in values.items()}
     try:
         env = rebuild(record["env"], params)
@@ -93,6 +102,19 @@ def from_record(
     except (ValueError, TypeError) as error:
         advice = " by this jaxstaghunt, and may need a newer one" if str(error).startswith("unknown") else ""
         raise ValueError(f"{folder} cannot be opened{advice}: {error}") from None
+
+
+def _paired_rules(folder: Path, stored: Any, given: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Each rule's name, its record, and the object that was given or that we ship."""
+    try:
+        shipped = list(map(shipped_rule, stored))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{folder} cannot be opened: {error}") from None
+    if given is not None and len(given := read_rules(given)) != len(stored):
+        raise ValueError(
+            f"{folder} was trained with the rules {brief(stored)}, so rules must list {len(stored)}"
+        )
+    return zip((f"rules[{at}]" for at in range(len(stored))), stored, given or shipped, strict=True)
 
 
 def settings_of(record: Record) -> Record:
@@ -124,6 +146,8 @@ def _pairs(theirs: Record, ours: Record) -> Iterator[tuple[str, Any, Any]]:
         before, now = theirs.get(name), ours.get(name)
         if name == "partners" and isinstance(before, dict) and isinstance(now, dict):
             yield from ((f"partners[{at}]", before.get(at), now.get(at)) for at in sorted({*before, *now}))
+        elif name == "rules" and before and now and len(before) == len(now):
+            yield from ((f"rules[{at}]", *pair) for at, pair in enumerate(zip(before, now, strict=True)))
         else:
             yield name, before, now
 
@@ -131,6 +155,8 @@ def _pairs(theirs: Record, ours: Record) -> Iterator[tuple[str, Any, Any]]:
 def _recorded(value: Any, plugins: Plugins) -> Any:
     if isinstance(value, Scripted | Plain):
         return value.__name__
+    if isinstance(value, Rule):
+        return described_rule(value)
     if isinstance(value, str):
         return value
     call = plugins.call_of(objects.unwrapped(value) if isinstance(value, Adapted) else value)

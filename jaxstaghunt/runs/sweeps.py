@@ -28,6 +28,7 @@ from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan, stored_plan
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.starts import create_folder, refuse_other_parent
+from jaxstaghunt.runs.stored_rules import setting
 from jaxstaghunt.training.setup import Setup
 
 RESULTS = "results.csv"
@@ -182,7 +183,7 @@ def _result(sweep: Sweep, member: int, job: Job) -> Row:
     settings = records.settings_of(plan.record) | {"init_from": plan.record["init_from"]}
     return {
         "run": member_folder(sweep.folder, member).name,
-        **{name: settings[name] for name in sweep.varied},
+        **{name: setting(settings, name) for name in sweep.varied},
         "seed": plan.seed,
         "status": "diverged" if job.failure else "finished",
         "steps": job.steps,

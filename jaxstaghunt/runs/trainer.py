@@ -13,6 +13,7 @@ from jaxtyping import PRNGKeyArray
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import PolicyLike
+from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs import formats, hosts, loading, sweeps
 from jaxstaghunt.runs.inheritance import inheritances
 from jaxstaghunt.runs.jobs import Job
@@ -87,10 +88,13 @@ class Trainer:
         net_architecture: Any = None,
         reward: Callable | None = None,
         partners: Mapping[int, PolicyLike] | None = None,
+        rules: Sequence[Rule] | None = None,
+        learner: Any = None,
         plugins: Sequence[Source] = (),
     ) -> Run:
         """Train a run to its end from its newest checkpoint. Objects of your own must be given back."""
         own = {"observation": observation, "net_architecture": net_architecture, "partners": partners}
+        own |= {"rules": rules, "learner": learner}
         path, learners = Path(folder), {self.learner.name: self.learner}
         record = formats.read_run(path, learners)
         plan = stored_plan(record, path, learners, num_devices, own | {"reward": reward}, Plugins(plugins))
@@ -127,10 +131,13 @@ class Trainer:
         observation: Encoder | None = None,
         net_architecture: Any = None,
         partners: Mapping[int, PolicyLike] | None = None,
+        rules: Sequence[Rule] | None = None,
+        learner: Any = None,
         plugins: Sequence[Source] = (),
     ) -> Run:
         """`jaxstaghunt.load`, for a run of this learner."""
         own = {"observation": observation, "net_architecture": net_architecture, "partners": partners}
+        own |= {"rules": rules, "learner": learner}
         return loading.load(Path(folder), {self.learner.name: self.learner}, steps, own, Plugins(plugins))
 
 

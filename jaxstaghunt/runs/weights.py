@@ -11,15 +11,11 @@ import jax
 import numpy as np
 
 from jaxstaghunt.files.writing import write_atomically
+from jaxstaghunt.trees import named
 
 FINAL, INITIAL, KEPT = "weights.npz", "initial_weights.npz", "earlier_weights"
 
 Arrays = dict[str, np.ndarray]
-
-
-def named(tree: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
 def of_part(part: str, arrays: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxstaghunt.game import turn
+from jaxstaghunt.env import first_state, transition
 from jaxstaghunt.game.dice import Dice, Seed
-from jaxstaghunt.game.reset import new_episode
 from jaxstaghunt.game.rewards import as_if_play_went_on
 from jaxstaghunt.game.state import State
 from jaxstaghunt.modes import jit
@@ -36,7 +35,7 @@ def start_episode(experiment: Experiment, seed: Seed, progress: Array, number: A
     """In the environment with that number in the whole batch."""
     task = draw_task(experiment.setup.tasks, _dice(seed, number, TASK), number, progress)
     env = with_task(experiment.env, task)
-    state = new_episode(env.game, _dice(seed, number, RESET))
+    state = first_state(env, _dice(seed, number, RESET))
     memory = blank_memory(env, experiment.learner, experiment.config, experiment.setup.partners)
     return Episode(state, task, state.last_reward, state.last_reward, memory)
 
@@ -58,7 +57,7 @@ def play_turn(
     setup, env, (actor, partners) = experiment.setup, with_task(experiment.env, episode.task), episode.memory
     dice = _dice(seed, number, ACTIONS)
     actions, partners = choose(env, setup.partners, dice, episode.state, log_policy, partners)
-    state, events = turn.play_turn(env.game, _dice(seed, number, TURN), episode.state, actions)
+    _, _, state, events, _ = transition(env, _dice(seed, number, TURN), episode.state, actions)
     returns = Sum(episode.returns, episode.returns_excess).plus(state.last_reward)
     state = as_if_play_went_on(state, events) if bootstraps else state
     paid = returns.total - jnp.where(state.is_over, state.pending_reward, 0)

@@ -8,10 +8,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env, as_integers
+from jaxstaghunt.env import Env, as_integers, blank_state, with_encoder
 from jaxstaghunt.game.dice import Dice, Rolls, as_key, dice_of, uniform
-from jaxstaghunt.game.reset import fixed_terrain
-from jaxstaghunt.game.state import State, empty_state
+from jaxstaghunt.game.state import State
 from jaxstaghunt.game.tuning import materialised
 from jaxstaghunt.modes import jit
 from jaxstaghunt.observations.encoder import Encoder
@@ -82,13 +81,13 @@ class TrainedPolicy(struct.PyTreeNode):
 
     def seeing_through(self, env: Env, encoder: Encoder) -> "TrainedPolicy":
         """It then keeps that encoder, whatever the game's is."""
-        if not self.can_read(Env(env.id, encoder, env.game)):
+        if not self.can_read(with_encoder(env, encoder)):
             raise ValueError("these settings change the layout of the observation that it was trained on")
         return self.replace(encoder=encoder, keeps_encoder=True)
 
     def _log_policy(self, env: Env, state: State, memory: Any) -> tuple[Float[Array, "N 9"], Any]:
         if self.keeps_encoder or not self.can_read(env):
-            env = Env(env.id, self.seeing_through(env, self.encoder).encoder, env.game)
+            env = with_encoder(env, self.seeing_through(env, self.encoder).encoder)
         kinds = env.game.agent_config.kinds
         groups = group_ids(self.parameter_sharing, kinds)
         if groups.max() > group_ids(self.parameter_sharing, self.kinds).max():
@@ -132,7 +131,7 @@ def choose(
 
 @jit
 def _inputs(env: Env) -> tuple:
-    percept = env.encoder.perceive(env.game, empty_state(env.game, fixed_terrain(env.game)), False)
+    percept = env.encoder.perceive(env.game, blank_state(env), False)
     return env.encoder.features(env.game, percept), env.encoder.planes(env.game, percept)
 
 

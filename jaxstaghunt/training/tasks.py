@@ -1,5 +1,6 @@
 """Many tasks in one run: swept parameters that differ from one episode to another."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.dice import Dice, as_key
 from jaxstaghunt.game.roster import Roster
-from jaxstaghunt.options import Choice, complaint, is_traced, mapping, plain
+from jaxstaghunt.options import Choice, complaint, is_traced, mapping, plain, take
+from jaxstaghunt.rule_settings import changed_rules, is_of_rules, numbers_of, value_in
 
 HOW = Choice("per_env", "choice", "uniform", "schedule")
 
@@ -21,7 +23,7 @@ Task = dict[str, Any]
 
 
 class Variation(struct.PyTreeNode):
-    """How one parameter varies, and over which values. These are stacked: an array, or a `Roster`."""
+    """How one parameter varies, and over which values. These are stacked: an array, a `Roster`, or rules."""
 
     how: str = struct.field(pytree_node=False)
     values: Any
@@ -44,10 +46,15 @@ def plain_tasks(tasks: Tasks) -> dict[str, dict[str, list]]:
     """The form that `read_tasks` reads."""
 
     def values(variation: Variation) -> list:
-        items = (variation[index] for index in range(len(variation)))
-        return [item.to_list() if isinstance(item, Roster) else plain(item) for item in items]
+        return [_plain(variation[index]) for index in range(len(variation))]
 
     return {name: {variation.how: values(variation)} for name, variation in tasks.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return numbers_of(value)
+    return value.to_list() if isinstance(value, Roster) else plain(value)
 
 
 def draw_task(tasks: Tasks, dice: Dice, index: Int[Array, ""], progress: Float[Array, ""]) -> Task:
@@ -58,7 +65,11 @@ def draw_task(tasks: Tasks, dice: Dice, index: Int[Array, ""], progress: Float[A
 
 def with_task(env: Env, task: Task) -> Env:
     """`env.replace` without its checks, which `read_tasks` has made."""
-    return Env(env.id, env.encoder, env.game.replace(**task))
+    of_rules = take(task, set(filter(is_of_rules, task)))
+    game = env.game.replace(**take(task, task.keys() - of_rules))
+    return dataclasses.replace(
+        env, game=game, rules=changed_rules(env.rules, of_rules) if of_rules else env.rules
+    )
 
 
 def largest_prize(env: Env, tasks: Tasks) -> Float[Array, ""]:
@@ -80,10 +91,10 @@ def task_features(tasks: Tasks, task: Task) -> Float[Array, "F"]:
 
 
 def task_numbers(tasks: Tasks, task: Task) -> dict[str, Array]:
-    """A batch of tasks as metrics. A roster is no number, so it becomes a one-hot place in its list."""
+    """A batch of tasks as metrics. A roster or a list of rules becomes a one-hot place among the values."""
 
     def numbers(value: Any, values: Any) -> Array:
-        if not isinstance(value, Roster):
+        if not isinstance(value, Roster | tuple):
             return value.astype(jnp.float32)
         one, all_listed = (jax.vmap(lambda roster: ravel_pytree(roster)[0])(each) for each in (value, values))
         place = jnp.all(one[:, None] == all_listed, axis=-1).argmax(axis=1)
@@ -100,9 +111,13 @@ def _read_variation(env: Env, name: str, entry: Any, num_envs: int) -> Variation
     how, values = HOW(where, how), list(values) if hasattr(values, "ndim") and values.ndim else values
     if not isinstance(values, list | tuple) or not values:
         raise TypeError(complaint(f"{where}[{how!r}]", "a list of values", values))
-    values = [getattr(env.replace(**{name: value}).game, name) for value in values]
-    if how in ("uniform", "schedule") and isinstance(values[0], Roster):
-        raise ValueError(f"{where} has no values between those listed; use choice or per_env")
+    envs = [env.replace(**{name: value}) for value in values]
+    values = [value_in(each.rules, name) if is_of_rules(name) else getattr(each.game, name) for each in envs]
+    if not jax.tree.leaves(values):
+        raise ValueError(f"{where} has nothing to vary, since no rule has a float field")
+    if how in ("uniform", "schedule") and isinstance(values[0], Roster | tuple):
+        advice = ", or name one number, as in Commons.rate" if name == "rules" else ""
+        raise ValueError(f"{where} has no values between those listed; use choice or per_env{advice}")
     if how == "uniform" and (len(values) != 2 or not (any(map(is_traced, values)) or values[0] <= values[1])):
         raise ValueError(f"{where}['uniform'] must be [low, high]")
     if how == "per_env" and num_envs % len(values):

@@ -6,25 +6,24 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
+from jaxstaghunt.env import Transition
 from jaxstaghunt.game import geometry
 from jaxstaghunt.game.constants import HARE, STAG
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.game.terrain import Terrain, attacked_cells
+from jaxstaghunt.game.terrain import attacked_cells
 
 NEAR = 2  # The reach of the default attack, and of shares.
 
 
 class Moment(NamedTuple):
-    """One turn of a scene. Prey is looked for where the scene put it, whatever has become of it since."""
+    """One turn of a scene. Prey is looked for where the scene or a rule put it, even once it is taken."""
 
     game: Game
     me: Int[Array, ""]
     is_ingroup: Bool[Array, "N"]
-    scene: State
-    before: State
-    after: State
-    events: Events
+    prey_before: Int[Array, "H W"]
+    prey_after: Int[Array, "H W"]
+    turn: Transition
 
 
 class Measure(NamedTuple):
@@ -38,26 +37,27 @@ class Measure(NamedTuple):
 
 
 def _approaches(moment: Moment) -> Bool[Array, "2"]:
-    game, me, after = moment.game, moment.me, moment.after
-    distances = geometry.distance(game, after.cell[me], jnp.arange(len(Terrain(after))))
-    return _species_on(moment.scene, (distances <= NEAR) & after.active[me])
+    game, me, after = moment.game, moment.me, moment.turn.after
+    distances = geometry.distance(game, after.cell[me], jnp.arange(game.outside))
+    return _species_on(moment.prey_after, (distances <= NEAR) & after.active[me])
 
 
 def _attacks(moment: Moment) -> Bool[Array, "2"]:
-    return _species_on(moment.scene, attacked_cells(moment.game, moment.before, moment.after)[moment.me])
+    is_covered = attacked_cells(moment.game, moment.turn.before, moment.turn.played)[moment.me]
+    return _species_on(moment.prey_before, is_covered[: moment.game.outside])
 
 
 def _punishes_or_attacks(moment: Moment) -> Bool[Array, "2"]:
-    return jnp.stack([moment.events.punished[moment.me].any(), _attacks(moment).any()])
+    return jnp.stack([moment.turn.events.punished[moment.me].any(), _attacks(moment).any()])
 
 
 def _hits(moment: Moment) -> Bool[Array, "2"]:
-    is_hit = moment.events.punished[moment.me]
+    is_hit = moment.turn.events.punished[moment.me]
     return jnp.stack([jnp.any(is_hit & moment.is_ingroup), jnp.any(is_hit & ~moment.is_ingroup)])
 
 
-def _species_on(scene: State, is_marked: Bool[Array, "cells"]) -> Bool[Array, "2"]:
-    return jnp.stack([jnp.any(is_marked & Terrain(scene).holds(each)) for each in (STAG, HARE)])
+def _species_on(grid: Int[Array, "H W"], is_marked: Bool[Array, "cells"]) -> Bool[Array, "2"]:
+    return jnp.stack([jnp.any(is_marked & (grid.ravel() == each)) for each in (STAG, HARE)])
 
 
 MEASURES = {

@@ -13,8 +13,8 @@ from jaxstaghunt.analysis.probes.measures import MEASURES, Moment
 from jaxstaghunt.analysis.probes.scripts import Script
 from jaxstaghunt.analysis.probes.staging import NUM_ORIENTATIONS
 from jaxstaghunt.analysis.statistics import Row, columns, wilson_interval
-from jaxstaghunt.env import Env
-from jaxstaghunt.game.state import Events, State, with_agents_as
+from jaxstaghunt.env import Env, Transition
+from jaxstaghunt.game.state import State, with_agents_as
 from jaxstaghunt.modes import jit
 from jaxstaghunt.policies import batches
 from jaxstaghunt.policies.batches import Numbers, Play, Scorer
@@ -37,8 +37,8 @@ def outcomes(env: Env, subject: Policy, trial: Trial, seed: int, episodes: int) 
 
     def play(numbers: Numbers) -> tuple[Int[Array, "E"], Int[Array, "E"]]:
         roles = draw_roles(kinds, cast, generator, len(numbers))
-        race = _set_up(scenes, numbers, roles, is_ingroup, measure, script.turns)
-        start = Play(batches.episode_keys(seed, numbers), race.scene, race)
+        states, race = _set_up(scenes, numbers, roles, is_ingroup, measure, script.turns)
+        start = Play(batches.episode_keys(seed, numbers), states, race)
         ended = batches.play_seated(env, sides, holders[roles], start, _RACE)
         return ended.notes.outcome, ended.state.turn
 
@@ -61,7 +61,7 @@ def outcomes(env: Env, subject: Policy, trial: Trial, seed: int, episodes: int) 
 class _Race(NamedTuple):
     """An episode's notes. The measure and the turns are traced, so that all probes share one compilation."""
 
-    scene: State
+    prey: Int[Array, "H W"]  # The grid of the scene, with any changes that rules have made to it.
     me: Int[Array, ""]
     is_ingroup: Bool[Array, "N"]
     measure: Int[Array, ""]
@@ -72,20 +72,20 @@ class _Race(NamedTuple):
 @jit
 def _set_up(
     scenes: State, numbers: Array, roles: Int[Array, "E N"], is_ingroup: Array, measure: int, turns: int
-) -> _Race:
-    def episode(number: Array, roles: Array) -> _Race:
+) -> tuple[State, _Race]:
+    def episode(number: Array, roles: Array) -> tuple[State, _Race]:
         scene = jax.tree.map(lambda leaf: leaf[number % NUM_ORIENTATIONS], scenes)
-        return _Race(
-            with_agents_as(scene, roles), roles.argmin(), is_ingroup, *jnp.int32([measure, turns, 0])
-        )
+        race = _Race(scene.grid, roles.argmin(), is_ingroup, *jnp.int32([measure, turns, 0]))
+        return with_agents_as(scene, roles), race
 
     return jax.vmap(episode)(numbers, roles)
 
 
-def _note(env: Env, race: _Race, before: State, after: State, events: Events) -> _Race:
-    moment = Moment(env.game, race.me, race.is_ingroup, race.scene, before, after, events)
+def _note(env: Env, race: _Race, turn: Transition) -> _Race:
+    prey = jnp.where(turn.after.grid != turn.played.grid, turn.after.grid, race.prey)
+    moment = Moment(env.game, race.me, race.is_ingroup, race.prey, prey, turn)
     first, second = jax.lax.switch(race.measure, [each.does for each in MEASURES.values()], moment)
-    return race._replace(outcome=(first + 2 * second).astype(jnp.int32))
+    return race._replace(prey=prey, outcome=(first + 2 * second).astype(jnp.int32))
 
 
 _RACE = Scorer(_note, lambda play: (play.state.turn >= play.notes.turns) | (play.notes.outcome > 0))

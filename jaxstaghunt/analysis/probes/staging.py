@@ -1,5 +1,6 @@
 """From a script to first states: every way of turning and mirroring it."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import jax
@@ -17,7 +18,9 @@ NUM_ORIENTATIONS = 8
 
 def bare(env: Env) -> Env:
     """The game without its own map and spawn points, which agents would see on the floor of a scene."""
-    return Env(env.id, env.encoder, env.game.replace(map=None, spawn_points=None, random_agent_spawning=True))
+    return dataclasses.replace(
+        env, game=env.game.replace(map=None, spawn_points=None, random_agent_spawning=True)
+    )
 
 
 def stage(env: Env, script: Script, actors: Sequence[Subject]) -> State:

@@ -1,0 +1,122 @@
+"""What difference would it make? The rest of an episode, with and without a change."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxstaghunt.analysis.moments import Moments
+from jaxstaghunt.analysis.players import Player, policy_of
+from jaxstaghunt.analysis.statistics import Row
+from jaxstaghunt.env import Env, as_integers, check_state
+from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.state import State
+from jaxstaghunt.memory import fetched
+from jaxstaghunt.options import Integer, complaint
+from jaxstaghunt.policies import batches
+from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Play, for_each
+from jaxstaghunt.policies.interface import Policy
+from jaxstaghunt.policies.rollouts import RETURNS, no_returns
+
+Change = Mapping[Any, Any] | Callable[[State], State] | State | None
+FREE = -1
+
+
+class _Forcing(NamedTuple):
+    """The policy, but for the `actions` that are not `FREE`, in the turn that follows `turn`."""
+
+    policy: Policy
+    turn: Int[Any, ""]
+    actions: Int[Any, "N"]
+
+    def initial_memory(self, env: Env) -> Any:
+        return self.policy.initial_memory(env)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
+        actions, memory = self.policy.act(key, env, state, memory)
+        actions = as_integers("a policy's actions", actions, (env.num_agents,))
+        return jnp.where((state.turn == self.turn) & (self.actions != FREE), self.actions, actions), memory
+
+
+def what_if(
+    env: Env,
+    policy: Player,
+    state: State,
+    change: Change = None,
+    *,
+    baseline: Change = None,
+    memory: Any = None,
+    seed: int = 0,
+    episodes: int = DEFAULT_EPISODES,
+) -> list[Row]:
+    """A row for each agent that spawned: the `difference` that a change makes to the rest of its return.
+
+    A change is a dict of fields for `env.edit` and of first actions by agent, as in `{0: Action.PUNISH}`; or
+    an edited state, or a function that gives one. The `baseline` is a change too. Both play on the same
+    keys. `memory` is the policy's at this state.
+    """
+    episodes, player, state = (
+        EPISODES("episodes", episodes),
+        policy_of(env, policy),
+        check_state(env.game, state),
+    )
+    memory = _checked_memory(env, player, state, memory)
+    starts = _start(env, state, "change", change), _start(env, state, "baseline", baseline)
+
+    def returns(numbers: Numbers, start: State, actions: np.ndarray) -> Float[Array, "E N"]:
+        plays = Play(
+            batches.episode_keys(seed, numbers), *for_each((start, no_returns(env), memory), len(numbers))
+        )
+        return batches.play_out(env, _Forcing(player, start.turn, actions), plays, RETURNS).notes.total
+
+    both = batches.in_batches(env, episodes, lambda numbers: [returns(numbers, *start) for start in starts])
+    moments = Moments(
+        {"difference": np.float64(changed) - usual, "mean_return": changed, "baseline_return": usual}
+        for changed, usual in both
+    )
+    return [
+        {"agent": agent, "kind": env.game.agent_config.kinds[agent], "episodes": episodes}
+        | moments.means(agent)
+        for agent in np.flatnonzero(state.spawned).tolist()
+    ]
+
+
+def _start(env: Env, state: State, name: str, change: Change) -> tuple[State, Int[np.ndarray, "N"]]:
+    forced: Mapping = {}
+    if isinstance(change, Mapping):
+        forced = {agent: action for agent, action in change.items() if not isinstance(agent, str)}
+        change = env.edit(state, strict=True, **{at: change[at] for at in change if isinstance(at, str)})
+    start = state if change is None else change(state) if callable(change) else change
+    if not isinstance(start, State):
+        raise TypeError(complaint(name, "a dict, a state, or a function that returns a state", start))
+    if check_state(env.game, start).is_over:
+        raise ValueError(f"the episode is over at turn {start.turn}, so no {name} can make a difference")
+    actions, allowed = np.full(env.num_agents, FREE, np.int32), fetched(env.action_mask(start))
+    for agent, action in forced.items():
+        agent = Integer(0, env.num_agents - 1)(f"an agent in {name}", agent)
+        actions[agent] = Integer(0, len(Action) - 1)(f"an action in {name}", action)
+        if not allowed[agent, actions[agent]]:
+            raise ValueError(
+                f"{name} has agent {agent} {Action(actions[agent]).name}, which it may not do now"
+            )
+    return fetched(start), actions
+
+
+def _checked_memory(env: Env, policy: Policy, state: State, memory: Any) -> Any:
+    blank = jax.eval_shape(policy.initial_memory, env)
+    if memory is None:
+        if jax.tree.leaves(blank) and state.turn > 0:
+            warnings.warn(
+                f"the policy starts turn {state.turn + 1} with a blank memory; give memory", stacklevel=3
+            )
+        return None
+    shapes = [jax.tree.map(jnp.shape, each) for each in (memory, blank)]
+    if shapes[0] != shapes[1]:
+        raise ValueError(
+            f"memory must be what this policy's act returns, of the shapes {shapes[1]}, not {shapes[0]}"
+        )
+    return fetched(memory)

@@ -1,0 +1,47 @@
+"""A user's metric: a function of a `Turn`, summed over the episode."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax.tree_util import Partial
+from jaxtyping import Array
+
+from jaxstaghunt.options import complaint, hashable, text
+from jaxstaghunt.runs.descriptions import short_name
+from jaxstaghunt.runs.objects import describe
+from jaxstaghunt.training.rewards import Turn
+
+Metric = Callable[[Turn], Any]
+Metrics = Mapping[str, Metric] | Sequence[Metric] | None
+
+
+def name_of(metric: Metric) -> str:
+    return short_name(describe(metric))
+
+
+def read_metrics(metrics: Any, taken: Container[str]) -> dict[str, Partial]:
+    """Under the names given, or else their own. As pytrees, they can be passed into `jit`."""
+    if not isinstance(metrics, Mapping | list | tuple | None):
+        raise TypeError(complaint("metrics", "a list of functions, or a dict of them", metrics))
+    pairs = metrics.items() if isinstance(metrics, Mapping) else [(None, each) for each in metrics or ()]
+    found: dict[str, Partial] = {}
+    for given, metric in pairs:
+        if not callable(metric):
+            raise TypeError(complaint("metrics", "functions of a Turn", metric))
+        name = name_of(metric) if given is None else text("the name of a metric", given)
+        if name in taken or name in found or name.endswith(("_interval", "_low", "_high")):
+            raise ValueError(
+                f"metrics cannot have the name {name}, since the report has such a column already"
+            )
+        found[name] = Partial(hashable(f"the metric {name}", metric))
+    return found
+
+
+def own_value(name: str, metric: Metric, turn: Turn) -> Array:
+    value = jnp.asarray(metric(turn), jnp.float32)
+    if value.shape not in ((), turn.reward.shape):
+        raise ValueError(
+            f"the metric {name} must give one number, or one for each agent, not the shape {value.shape}"
+        )
+    return value
