@@ -56,6 +56,12 @@ STRUCTURES: list[dict[str, Any]] = [
     {"id": "StagHunt-Groups-v0", "height": 8, "width": 9},
     {"height": 6, "width": 7, "num_agents": 6, "num_agents_to_spawn": 5, "punishment": "freeze"},
     {"height": 7, "width": 7, "num_agents": 4, "punish_victims": "first", "resource_patches": 3},
+    {
+        "height": 6,
+        "width": 8,
+        "accurate_reward_allocation": True,
+        "rules": [jsh.rules.WanderingPrey(0.9, 0.5)],
+    },
 ]
 
 

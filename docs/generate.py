@@ -127,6 +127,7 @@ def parameters_page() -> str:
         "These are keywords of `make`, and [The game](rules.md) explains them. An\n"
         "[id](rules.md#environment-ids) brings its own roster, and may change other defaults.",
         options_table(Game, **from_id, resource_respawn="depends on `map`"),
+        "`make` also takes `rules`, a list of [added rules](extending.md#a-rule).",
         "## Roster keys",
         "These are the keys of each dict in `agent_config`. All are optional.",
         options_table(Member, stag_reward="the game's", hare_reward="the game's"),

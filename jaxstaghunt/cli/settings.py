@@ -17,7 +17,7 @@ from jaxstaghunt.options import ChoiceOrOwn, Word, checked, refuse_unknown, take
 
 Settings = Mapping[str, Any]
 SYNONYMS = {"folder": "players"}  # Keys that released configs may have.
-SORREL_SECTIONS = {"world", "model", "experiment"}
+SORREL_SECTIONS = {"world", "model", "experiment", "probe_test"}
 
 
 @contextlib.contextmanager

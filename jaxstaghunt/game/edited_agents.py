@@ -63,7 +63,7 @@ def _moved(game: Game, cell: PerAgent, position: Int[Array, "N 2"], grid: Int[Ar
     return jax.lax.while_loop(
         lambda target: collides(target).any(),
         lambda target: jnp.where(collides(target), cell, target),
-        jnp.where(grid[target] == FLOOR, target, cell),
+        jnp.where(is_inside & (grid[target] == FLOOR), target, cell),
     )
 
 

@@ -30,7 +30,9 @@ def materialised(array: Array, unknown: Array) -> Array:
     This one is always out of range, which the compiler cannot tell from the integer `unknown`.
     """
     nowhere = len(array) + (unknown & 1).astype(jnp.int32), *[0] * (array.ndim - 1)
-    return by_platform(cpu=lambda: array.at[nowhere].set(0, mode="drop"), accelerator=lambda: array)
+    return by_platform(
+        cpu=lambda: array.at[nowhere].set(array.dtype.type(0), mode="drop"), accelerator=lambda: array
+    )
 
 
 def unless_needless(is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result) -> Result:

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Int, PRNGKeyArray
 
 import jaxstaghunt as jsh
 
@@ -21,14 +22,16 @@ class Commons(jsh.Rule):
     bounds: ClassVar = {"rate": (0, 1)}
 
     def after_turn(self, key: PRNGKeyArray, env: jsh.Env, state: jsh.State, events: jsh.Events) -> jsh.State:
-        stags, hares = (self.rate * _share_round(state.grid == species) for species in (STAG, HARE))
-        luck = jax.random.uniform(key, state.grid.shape)
-        is_born = env.free_cells(state) & (luck < stags + hares)
-        return env.edit(state, grid=jnp.where(is_born, jnp.where(luck < stags, STAG, HARE), state.grid))
+        grid = state.grid.ravel()  # A CPU is much faster on one long row than on many short ones.
+        stags, hares = (self.rate / 8 * _count_round(grid == each, env.game.width) for each in (STAG, HARE))
+        luck = jax.random.uniform(key, grid.shape)
+        is_born = env.free_cells(state).ravel() & (luck < stags + hares)
+        grid = jnp.where(is_born, jnp.where(luck < stags, STAG, HARE), grid)
+        return env.edit(state, grid=grid.reshape(state.grid.shape))
 
 
-def _share_round(holds: Array) -> Float[Array, "H W"]:
-    """A free cell holds nothing itself, so the sum may include it."""
-    padded = jnp.pad(holds, 1).astype(jnp.float32)
-    rows = padded[:-2] + padded[1:-1] + padded[2:]
-    return (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 8
+def _count_round(holds: Array, width: int) -> Int[Array, "cells"]:
+    """Over the 3 x 3 square, since a free cell holds nothing itself."""
+    col, tall = np.arange(len(holds)) % width, jnp.pad(holds.astype(jnp.int32), width + 1)
+    columns = tall[: -2 * width] + tall[width:-width] + tall[2 * width :]
+    return columns[:-2] * (col > 0) + columns[1:-1] + columns[2:] * (col < width - 1)

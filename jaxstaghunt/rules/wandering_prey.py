@@ -4,12 +4,12 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 import jaxstaghunt as jsh
 
 STAG, HARE = 2, 3  # In `state.grid`.
-STEPS = (-1, 0), (0, 1), (1, 0), (0, -1)  # Each is two places from its opposite.
 
 
 class WanderingPrey(jsh.Rule):
@@ -20,28 +20,35 @@ class WanderingPrey(jsh.Rule):
     bounds: ClassVar = {"stag_chance": (0, 1), "hare_chance": (0, 1)}
 
     def after_turn(self, key: PRNGKeyArray, env: jsh.Env, state: jsh.State, events: jsh.Events) -> jsh.State:
-        luck, is_free = jax.random.uniform(key, state.grid.shape), env.free_cells(state)
-        chance = (state.grid == STAG) * self.stag_chance + (state.grid == HARE) * self.hare_chance
+        grid, is_free, width = state.grid.ravel(), env.free_cells(state).ravel(), env.game.width
+        luck, col = jax.random.uniform(key, grid.shape), np.arange(len(grid)) % width
+        chance = (grid == STAG) * self.stag_chance + (grid == HARE) * self.hare_chance
+        ways = [(1, width, True), (-1, -width, True), (2, 1, col < width - 1), (-2, -1, col > 0)]
         # Prey picks a free cell, and each free cell picks one of those that picked it. The two then swap.
-        wish = _pick([_beyond(is_free, way) for way in range(4)], luck, chance)
-        taken = _pick([_beyond(wish, way) == 1 + (way + 2) % 4 for way in range(4)], luck, 1)
-        swaps = [(taken == 1 + way) | (_beyond(taken, way) == 1 + (way + 2) % 4) for way in range(4)]
-        offsets = sum(
-            swap * (row * env.game.width + col) for swap, (row, col) in zip(swaps, STEPS, strict=True)
-        )
-        source = jnp.arange(luck.size).reshape(luck.shape) + offsets
-        planes = state.grid, state.damage, state.turns_ago, state.wounded_by
-        grid, damage, turns_ago, wounded_by = (jax.lax.collapse(plane, 0, 2)[source] for plane in planes)
-        return env.edit(state, grid=grid, damage=damage, turns_ago=turns_ago, wounded_by=wounded_by)
+        wish = _pick({way: _beyond(is_free, step) & fits for way, step, fits in ways}, luck, chance, state)
+        taken = _pick({way: _beyond(wish, step) == -way for way, step, _ in ways}, luck, 1, state)
+
+        def moved(plane: Array) -> Array:
+            old = new = plane.reshape(len(grid), -1)
+            for way, step, _ in ways:
+                new = jnp.where(
+                    ((taken == way) | (_beyond(taken, step) == -way))[:, None], _beyond(old, step), new
+                )
+            return new.reshape(plane.shape)
+
+        names = "grid", "damage", "turns_ago", "wounded_by"
+        return env.edit(state, strict=False, **{name: moved(getattr(state, name)) for name in names})
 
 
-def _beyond(plane: Array, way: int) -> Array:
-    """What lies one step that way from each cell, or 0 past the edge."""
-    (row, col), (height, width) = STEPS[way], plane.shape
-    return jnp.pad(plane, 1)[1 + row : 1 + row + height, 1 + col : 1 + col + width]
+def _beyond(cells: Array, step: int) -> Array:
+    """What lies so many cells further on in reading order, or 0 past the ends."""
+    return jnp.pad(cells, [(abs(step), abs(step)), (0, 0)][: cells.ndim])[abs(step) + step :][: len(cells)]
 
 
-def _pick(options: list[Array], luck: Array, chance: Array | float) -> Array:
-    """With this chance, one of the options that hold, counted from 1. Otherwise 0."""
-    passed = [chance * sum(options[:way]) <= luck * sum(options) for way in range(4)]
-    return jnp.where((luck < chance) & (sum(options) > 0), sum(passed), 0)
+def _pick(options: dict[int, Array], luck: Array, chance: Array | float, state: jsh.State) -> Array:
+    """With this chance, one of the ways whose option holds. Otherwise 0."""
+    picked, left = jnp.int8(0), luck * sum(options.values())
+    for way, holds in options.items():
+        picked, left = jnp.where(holds & (left >= 0) & (left < chance), way, picked), left - chance * holds
+    # This writes nothing, but makes a CPU work out the result once, and not for each reader.
+    return picked.at[len(picked) + state.turn].set(0, mode="drop")

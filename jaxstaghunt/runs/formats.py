@@ -124,7 +124,7 @@ def _check_fields(record: Record, path: Path, kind: str) -> None:
 
 def _check_types(record: Record, path: Path) -> None:
     """Of what is read before the options' own checks see it."""
-    values = record | record["hyperparameters"]
+    values = record["hyperparameters"] | record
     for name, value in take(values, TYPES).items():
         if not isinstance(value, TYPES[name]):
             raise ValueError(f"{path} is damaged: its {name} is {value!r}")

@@ -132,12 +132,11 @@ class Trainer:
         net_architecture: Any = None,
         partners: Mapping[int, PolicyLike] | None = None,
         rules: Sequence[Rule] | None = None,
-        learner: Any = None,
         plugins: Sequence[Source] = (),
     ) -> Run:
         """`jaxstaghunt.load`, for a run of this learner."""
         own = {"observation": observation, "net_architecture": net_architecture, "partners": partners}
-        own |= {"rules": rules, "learner": learner}
+        own |= {"rules": rules}
         return loading.load(Path(folder), {self.learner.name: self.learner}, steps, own, Plugins(plugins))
 
 

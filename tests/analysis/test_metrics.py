@@ -174,3 +174,29 @@ def test_occupancy_is_a_share_of_each_kinds_turns_on_the_grid():
     rows = analysis.occupancy(make(), STORY, episodes=2)
     visited = {(row["kind"], row["row"], row["col"]): row["share"] for row in rows if row["share"]}
     assert (len(rows), visited) == (24, {("A", 1, 0): 8 / 14, ("A", 1, 2): 6 / 14, ("B", 1, 5): 1})
+
+
+def test_own_metrics_are_summed_over_turns_for_each_agent_or_for_the_episode():
+    def attacks(turn):
+        return turn.state.last_action == ATTACK
+
+    def best(turn):
+        return turn.returns.max() * turn.state.is_over
+
+    report = analysis.evaluate(make(), STORY, episodes=64, metrics=[attacks, best])
+    assert (report["attacks"], report["best"], report["best_interval"]) == (
+        pytest.approx(4 / 3),
+        49,
+        [49, 49],
+    )
+    assert [(row["attacks"], "best" in row) for row in report["agents"]] == [
+        (2, False),
+        (1, False),
+        (1, False),
+    ]
+    for metrics, message in (
+        ({"stags": best}, "cannot have the name stags"),
+        ({"map": lambda turn: turn.state.grid}, "not the shape"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            analysis.evaluate(make(), STORY, metrics=metrics)
