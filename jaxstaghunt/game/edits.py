@@ -12,6 +12,7 @@ from jaxstaghunt.game import edited_agents, edited_cells
 from jaxstaghunt.game.constants import MAX_TURNS
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State, as_memory
+from jaxstaghunt.modes import jit
 from jaxstaghunt.options import is_traced, mapping, refuse_unknown, take
 
 EDITABLE = (*edited_cells.FIELDS, *edited_agents.FIELDS, "turn", "length", "memory")
@@ -29,11 +30,15 @@ def edit(game: Game, state: State, fields: Mapping[str, Any], strict: bool) -> S
         raise ValueError(f"{name} cannot be edited: {DERIVED[name]}")
     refuse_unknown(fields, EDITABLE, "accessor to edit")
     given = {name: like(name, fields[name], getattr(state, name)) for name in fields if name != "memory"}
-    edited = with_memory(_with_clock(game, state, given), fields.get("memory", {}))
-    of_cells = take(given, edited_cells.FIELDS)
-    edited = edited_agents.edit(game, edited, given, edited_cells.wanted_grid(state, of_cells))
-    edited = edited_cells.edit(game, edited, of_cells) if of_cells else edited
+    edited = _edited(game, with_memory(state, fields.get("memory", {})), given)
     return _refusing_impossible(edited, given) if strict else edited
+
+
+@jit
+def _edited(game: Game, state: State, given: dict[str, Array]) -> State:
+    of_cells = take(given, edited_cells.FIELDS)
+    state = edited_agents.edit(game, state, given, edited_cells.wanted_grid(state, of_cells))
+    return _with_clock(game, edited_cells.edit(game, state, of_cells) if of_cells else state, given)
 
 
 def with_memory(state: State, memories: Mapping[str, Any]) -> State:

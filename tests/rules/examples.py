@@ -34,6 +34,10 @@ def taxes(turn):
     return turn.state.memory["Tax"]["taken"] * turn.state.is_over
 
 
+def resentful(turn):
+    return turn.reward - taxes(turn)
+
+
 @dataclasses.dataclass(frozen=True)
 class Habit(custom.Learner):
     """A preference for each action, whatever it sees."""

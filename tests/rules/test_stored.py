@@ -31,7 +31,7 @@ def output(capsys, *words):
 
 def test_a_run_resumes_to_the_bit_with_its_rules_memories_and_tasks(tmp_path):
     tasks = {"Wage.amount": {"uniform": [0, 4]}, "rules": {"choice": [RULES, [Wage(), Tax(0), Commons()]]}}
-    env, options = jsh.make(rules=RULES, **GAME), OPTIONS | {"tasks": tasks}
+    env, options = jsh.make(rules=RULES, **GAME), OPTIONS | {"tasks": tasks, "reward": examples.resentful}
     with pytest.raises(SystemExit):
         custom.train(env, out=tmp_path, on_update=lambda _: signal.raise_signal(signal.SIGTERM), **options)
     with pytest.raises(
