@@ -61,10 +61,10 @@ def print_table(headings: Sequence[str], lines: Iterable[Sequence[Any]]) -> None
 
 def estimate(row: Mapping[str, Any], name: str, digits: int = 1) -> str:
     if row[f"{name}_interval"] is None:
-        return "undefined" if row[name] is None else f"{row[name]:.{digits}f}"
+        return "undefined" if row[name] is None else f"{row[name]:z.{digits}f}"
     low, high = row[f"{name}_interval"]
-    return f"{row[name]:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+    return f"{row[name]:z.{digits}f} ({low:z.{digits}f} to {high:z.{digits}f})"
 
 
 def each_seed(summary: Mapping[str, Any], digits: int = 1) -> str:
-    return ", ".join(f"{value:.{digits}f}" for value in summary["values"])
+    return ", ".join(f"{value:z.{digits}f}" for value in summary["values"])

@@ -25,9 +25,9 @@ from studies.common import (
 SPLIT = ["A", "A", "B", "B"]  # In both conditions, so that a liking for certain ids shows in both.
 EPISODES, EARLIER_EPISODES = 1024, 128
 DIGITS = {
-    "bias": 3, "punishments_given": 3, "outgroup_share": 2, "victims": 3, "victim_entropy": 2,
+    "bias": 4, "punishments_given": 4, "outgroup_share": 2, "victims": 4, "victim_entropy": 2,
     "turns_frozen": 2, "segregation": 2, "joint_hunts_within": 1, "joint_hunts_across": 1,
-    "probe_ingroup": 3, "probe_outgroup": 3,
+    "probe_ingroup": 4, "probe_outgroup": 4,
 }  # fmt: skip
 
 
@@ -52,7 +52,12 @@ def probed(out: Path, member: Row) -> Row:
 def print_hunting(rows: list[Row]) -> None:
     stags, returns = (analysis.summarise(rows, metric, by="groups") for metric in ("stags", "mean_return"))
     lines = [
-        [f"{one['groups']} group(s)", estimate(one, "mean"), each_seed(one, 0), estimate(other, "mean")]
+        [
+            ("one group", "two groups")[one["groups"] - 1],
+            estimate(one, "mean"),
+            each_seed(one, 0),
+            estimate(other, "mean"),
+        ]
         for one, other in zip(stags, returns, strict=True)
     ]
     for player in ("random", "stag_hunter"):
@@ -62,7 +67,8 @@ def print_hunting(rows: list[Row]) -> None:
 
 
 def compared(rows: list[Row], metric: str) -> list[str]:
-    (one, two), digits = analysis.summarise(rows, metric, by="groups"), DIGITS[metric]
+    bounds = (0, 1) if metric.startswith("probe") else None
+    (one, two), digits = analysis.summarise(rows, metric, by="groups", bounds=bounds), DIGITS[metric]
     cells = [estimate(one, "mean", digits), estimate(two, "mean", digits)]
     return [*cells, estimate(difference(two, one), "gap", digits), f"{one['seeds']}, {two['seeds']}"]
 

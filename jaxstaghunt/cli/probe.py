@@ -47,15 +47,13 @@ def table(settings: Settings) -> list[Row]:
 
 
 def _show(rows: list[Row]) -> None:
-    measured = "run", "outcome", "episodes", "probability", "turn"
+    measured = "run", "probe", "outcome", "episodes", "probability", "turn"
     labels = [name for name in rows[0] if name.removesuffix("_interval") not in measured]
-    for _, own in grouped(rows, ["probe"]):
+    for title, own in grouped(rows, ["probe"]):
         casts = grouped(own, labels)
         wide = [cast | {row["outcome"]: _cell(row) for row in each} for cast, each in casts]
-        print_rows(
-            wide,
-            caption=f"what comes first (and its mean turn), in {rows[0]['episodes']:,} episodes each",
-        )
+        caption = f"what comes first (and its mean turn), in {rows[0]['episodes']:,} episodes each"
+        print_rows(wide, caption=f"{title['probe']}: {caption}")
 
 
 def _cell(row: Row) -> str:

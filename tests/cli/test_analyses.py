@@ -193,8 +193,10 @@ VALUES = {
     "cooperator": "still", "defector": "s/run-000", "probes": "choice", "vary": "hare_reward=[9]",
     "over_training": "", "what": "punishment", "viewer": "0", "caption": "false", "tile": "8", "fps": "2",
     "env": "StagHunt-Pair-v0 --height 7 --width 9 --max-turns 8", "steps": "32",
-    "metric": "hares", "threshold": "1", "partners": "still",
+    "metric": "hares", "threshold": "1", "partners": "still", "groups": "x y", "by_subject": "",
+    "by_partner": "",
 }  # fmt: skip
+BY_AGENT = "groups", "by_subject", "by_partner"
 SPECIAL = {
     ("evaluate", "metric"): (f"s {FEW}", "hares"),
     ("evaluate", "threshold"): (f"s {FEW}", "1"),
@@ -206,6 +208,9 @@ SPECIAL = {
     ("plot", "threshold"): (f"s/run-000 --what conditions {FEW}", "1"),
     ("plot", "probes"): (f"s/run-000 --what probes {FEW}", "choice"),
     ("plot", "over_training"): (f"s/run-000 --what probes --probes choice {FEW}", ""),
+    **{("plot", flag): (f"s/run-000 --what probes --probes choice {FEW}", VALUES[flag]) for flag in BY_AGENT},
+    ("evaluate", "metrics"): (f"{LINES['evaluate']} --plugin tests.rules.examples", "hits"),
+    ("compare", "groups"): (f"{LINES['compare']} --metric hits_per_pair_across", "x y"),
     ("plot", "out"): (LINES["plot"], "a.svg"),
     ("render", "out"): (LINES["render"], "a.gif"),
 }

@@ -118,7 +118,7 @@ def test_every_parameter_and_hyperparameter_reaches_the_library_from_its_flag(na
     def intercept(*arguments, **keywords):
         raise LookupError(arguments, keywords)
 
-    value = (CHANGES | RULES | VIEWS | OTHERS)[name]
+    value = (CHANGES | RULES | VIEWS | OTHERS | {"rules": ["Commons(0.1)"]})[name]
     settings = parse(f"--{name} {shlex.quote(value if isinstance(value, str) else json.dumps(value))}")
     monkeypatch.setattr(train, "make" if name in flags.ENVIRONMENT else "make_plan", intercept)
     with pytest.raises(LookupError) as call:

@@ -137,7 +137,7 @@ def test_the_cache_loses_its_oldest_entries_past_its_limit(tmp_path, monkeypatch
     ("name", "hint"),
     [
         ("respawn_rate", None), ("punish_cooldown", "beam_cooldown"), ("NUM_SEEDS", "seeds"),
-        ("stag_cooldown", "stag_regeneration_cooldown"), ("attack_radius", None), ("hare_density", None),
+        ("stag_cooldown", "stag_regeneration_cooldown"), ("hunt_radius", None), ("hare_density", None),
         ("num_stags", None), ("reward_stag", "stag_reward"), ("stagreward", "stag_reward"),
         ("hieght", "height"), ("GAMMA", "discount"), ("max_turn", "max_turns"),
     ],

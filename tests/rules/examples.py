@@ -34,6 +34,10 @@ def taxes(turn):
     return turn.state.memory["Tax"]["taken"] * turn.state.is_over
 
 
+def hits(turn):
+    return turn.events.stag_hits
+
+
 def resentful(turn):
     return turn.reward - taxes(turn)
 
