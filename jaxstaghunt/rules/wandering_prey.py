@@ -21,9 +21,9 @@ class WanderingPrey(jsh.Rule):
 
     def after_turn(self, key: PRNGKeyArray, env: jsh.Env, state: jsh.State, events: jsh.Events) -> jsh.State:
         grid, is_free, width = state.grid.ravel(), env.free_cells(state).ravel(), env.game.width
-        luck, col = jax.random.uniform(key, grid.shape), np.arange(len(grid)) % width
+        luck, (row, col) = jax.random.uniform(key, grid.shape), np.divmod(np.arange(len(grid)), width)
         chance = (grid == STAG) * self.stag_chance + (grid == HARE) * self.hare_chance
-        ways = [(1, width, True), (-1, -width, True), (2, 1, col < width - 1), (-2, -1, col > 0)]
+        ways = [(1, width, row < row[-1]), (-1, -width, row > 0), (2, 1, col < col[-1]), (-2, -1, col > 0)]
         # Prey picks a free cell, and each free cell picks one of those that picked it. The two then swap.
         wish = _pick({way: _beyond(is_free, step) & fits for way, step, fits in ways}, luck, chance, state)
         taken = _pick({way: _beyond(wish, step) == -way for way, step, _ in ways}, luck, 1, state)

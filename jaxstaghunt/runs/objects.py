@@ -21,8 +21,9 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxstaghunt.options import plain
+from jaxstaghunt.options import plain, take
 from jaxstaghunt.policies.interface import Adapted
+from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs.descriptions import PYTHON, Description, brief
 from jaxstaghunt.training.policy import TrainedPolicy
 
@@ -136,7 +137,7 @@ class _Reader:
         }
 
     def _of_class(self, kind: type) -> dict[str, Any]:
-        """Its constants, and what its methods read."""
+        """Its constants, and what its methods read. A rule's bounds only check its settings."""
         parts: dict[str, Any] = {}
         for base in (base for base in reversed(kind.__mro__) if self._is_users(base)):
             for name, member in vars(base).items():
@@ -148,7 +149,7 @@ class _Reader:
                     not is_generated or name in ("__call__", "__post_init__")
                 ):
                     parts |= self._parts(method) if self._is_users(method := unwrapped(member)) else {}
-        return parts
+        return take(parts, parts.keys() - {"bounds"}) if issubclass(kind, Rule) else parts
 
 
 def _attributes(own: Any) -> dict[str, Any]:
