@@ -81,6 +81,7 @@ def test_the_swept_parameters_are_those_promised():
         "hare_health", "health_regeneration_rate", "heal_delay", "stag_regeneration_cooldown",
         "site_cooldown", "hare_regeneration_cooldown", "agent_health", "respawn_lag", "attack_cooldown",
         "attack_cost", "beam_cooldown", "punish_cost", "reward_sharing_radius", "max_turns",
+        "freeze_duration", "patch_radius", "patch_distance",
     }  # fmt: skip
 
 

@@ -24,7 +24,7 @@ BASE = {
 }
 NEEDS = {
     **{name: {"area_attack": False} for name in ("single_tile_attack", "attack_range", "attack_radius")},
-    **{name: {"resource_patches": 2} for name in ("patch_radius", "patch_distance")},
+    **{name: {"resource_patches": 4} for name in ("patch_radius", "patch_distance")},
     "freeze_duration": {"punishment": "freeze"},
 }
 RULES = {

@@ -1,5 +1,7 @@
 """JAX's checking modes pass a healthy program."""
 
+import gc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -61,8 +63,10 @@ def test_the_game_its_players_its_pictures_and_the_trainer_work_under_strict_pro
 
 
 def test_the_trainer_leaks_no_tracer():
+    gc.freeze()  # Or the check searches all that earlier tests have left, once for each trace.
     with jax.checking_leaks():
         metrics = jax.eval_shape(lambda key: mappo.learn(jsh.make(**SIZE), key, **FULL)[1], KEY)
+    gc.unfreeze()
     assert metrics["entropy"].shape == (10,)
 
 

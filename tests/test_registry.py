@@ -29,6 +29,8 @@ DEFAULTS = {
     "beam_cooldown": 3, "punish_cost": 0.1, "reward_sharing_radius": 2, "accurate_reward_allocation": False,
     "max_turns": 50, "random_max_turns": False, "observation": "onehot", "vision_radius": 4,
     "embedding_size": 3, "use_wounded_stag": False, "rotate_view": False, "hidden_identity": [],
+    "punishment": "remove", "freeze_duration": 25, "attack_radius": 0, "punish_shape": "fan",
+    "punish_victims": "all", "resource_patches": 0, "patch_radius": 1, "patch_distance": 0,
 }  # fmt: skip
 PAIR = DEFAULTS | {"num_agents": 2, "agent_config": [member("A")] * 2}
 

@@ -1,16 +1,17 @@
 """Whom a PUNISH hits, and what becomes of an agent at 0 health."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game.actions import Intent
-from jaxstaghunt.game.beams import nearness
+from jaxstaghunt.game.beams import nearness, trace_beams
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 
 
-def victims(game: Game, state: State, beam: Int[Array, "B"]) -> Bool[Array, "N"]:
+def _victims(game: Game, state: State, beam: Int[Array, "B"]) -> Bool[Array, "N"]:
     is_on = state.cell[:, None] == beam
     in_beam = state.active & is_on.any(axis=1)
     if game.punish_victims == "all":
@@ -19,9 +20,17 @@ def victims(game: Game, state: State, beam: Int[Array, "B"]) -> Bool[Array, "N"]
     return in_beam & (ranks == ranks.min())
 
 
+def shielded(game: Game, state: State) -> Bool[Array, "N N"]:
+    """`[i, j]`: agent j is in the beam that i would fire now, but behind its victim."""
+    punishing = jnp.full_like(state.facing, Action.PUNISH)
+    reach = trace_beams(game, state.words, state.cell, state.facing, punishing)
+    hit = jax.vmap(_victims, (None, None, 0))(game, state, reach)
+    return jnp.any(state.cell[:, None] == reach[:, None], axis=2) & ~hit
+
+
 def punish(game: Game, state: State, intent: Intent) -> tuple[State, Bool[Array, "N"]]:
     """Take 1 health from each victim. At 0 it leaves the grid at once, or its freezing starts anew."""
-    punished = (intent.action == Action.PUNISH) & victims(game, state, intent.reach)
+    punished = (intent.action == Action.PUNISH) & _victims(game, state, intent.reach)
     health = state.health - punished
     if game.freezes:
         frozen = jnp.where(punished & (health <= 0), game.freeze_duration, state.frozen)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
@@ -10,7 +9,7 @@ from jaxtyping import Array, Bool, Int
 from jaxstaghunt.game import beams, geometry
 from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.punishment import victims
+from jaxstaghunt.game.punishment import shielded
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.policies.routes import NO_WAY, TURN, Poses, Ways, first_step, least, ways_to_aim
@@ -102,18 +101,10 @@ def punish_hare_hunters(survey: Survey) -> Actions:
     aims = ways_to_aim(game, state, survey.poses, beams.punish_shape(game))
     culprits = _others(survey) & survey.hunts_hares & state.can_act
     if game.punish_victims == "first":
-        culprits &= ~_shielded(game, state)
+        culprits &= ~shielded(game, state)
     is_culprit = _any_of(culprits, is_here) & (aims < NO_WAY)
     chase = jnp.where(jnp.any(is_culprit & (aims == 0), 1), Action.PUNISH.value, first_step(aims, is_culprit))
     return jnp.where(is_culprit.any(axis=1), chase, hunt_stags(survey))
-
-
-def _shielded(game: Game, state: State) -> Bool[Array, "N N"]:
-    """`[i, j]`: agent j is in the beam that i would fire now, but behind its victim."""
-    punishing = jnp.full_like(state.facing, Action.PUNISH)
-    reach = beams.trace_beams(game, state.words, state.cell, state.facing, punishing)
-    hit = jax.vmap(victims, (None, None, 0))(game, state, reach)
-    return jnp.any(state.cell[:, None] == reach[:, None], axis=2) & ~hit
 
 
 def _parties(survey: Survey) -> Bool[Array, "N N"]:
