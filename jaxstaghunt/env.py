@@ -19,6 +19,7 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import fixed_terrain, new_episode
 from jaxstaghunt.game.rewards import settle
 from jaxstaghunt.game.state import Events, State, empty_state, no_events
+from jaxstaghunt.game.tuning import varying_like
 from jaxstaghunt.game.turn import play_turn
 from jaxstaghunt.modes import jit, usual_promotion
 from jaxstaghunt.observations import Encoder, encoder_params
@@ -152,13 +153,13 @@ class Transition(NamedTuple):
 
 
 def transition(env: Env, dice: Dice, state: State, actions: Array, order: Array | None = None) -> Transition:
-    played, events = play_turn(env.game, dice, state, actions, order)
+    played, events = play_turn(env.game, dice, varying_like(state, dice.seed[0]), actions, order)
     after = _after_turn(env, dice, played, events) if env.rules else played
     return Transition(state, played, settle(after), events, dice)
 
 
 def first_state(env: Env, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:
-    state = new_episode(env.game, dice, spawned)
+    state = varying_like(new_episode(env.game, dice, spawned), dice.seed[0])
     return _after_reset(env, dice, state) if env.rules else state
 
 

@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 from jaxstaghunt.game.dice import Dice
 from jaxstaghunt.game.edits import with_memory
 from jaxstaghunt.game.state import Events, State, as_memory
+from jaxstaghunt.game.tuning import varying_like
 
 
 @typing.dataclass_transform(frozen_default=True)
@@ -71,7 +72,7 @@ def with_first_memories(env: Any, state: State) -> State:
 
 
 def after_reset(env: Any, dice: Dice, state: State) -> State:
-    state = with_first_memories(env, state)
+    state = varying_like(with_first_memories(env, state), state.turn)
     for rule, key in _with_keys(env.rules, dice, "after_reset"):
         state = _checked(rule, "after_reset", state, rule.after_reset(key, env, state))
     return state
@@ -100,4 +101,4 @@ def _checked(rule: Rule, method: str, before: State, after: Any) -> State:
         raise TypeError(f"{name_of(rule)}.{method} must return the state, not {type(after).__name__}")
     if layout(after) != layout(before):
         raise TypeError(f"{name_of(rule)}.{method} has changed the state's shapes or dtypes; use env.edit")
-    return after
+    return varying_like(after, before.turn)

@@ -111,6 +111,24 @@ sharded = jax.jit(jax.shard_map(play, mesh=mesh, in_specs=spec, out_specs=spec))
 alone = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *map(jax.jit(play), keys[:, None]))
 chex.assert_trees_all_equal(sharded(keys), alone)
 
+# A loop's carry must vary alike throughout, though parts of a first state, or a rule's memory, are constants.
+class Forgetful(jsh.Rule):
+    def initial_memory(self, env, state):
+        return 0, 0
+
+    def after_turn(self, key, env, state, events):
+        return env.edit(self.remember(state, (events.stags.sum(), 1)), position=state.position[::-1])
+
+def play_on(keys, states=None):
+    batch = jsh.VectorEnv(groups, 1)
+    turn = lambda states, _: (batch.step(keys[0], states, jnp.full((1, 4), 8))[0], None)
+    return jax.lax.scan(turn, batch.reset(keys[0])[0] if states is None else states, length=2)[0]
+
+groups = jsh.make("StagHunt-Groups-v0", rules=[Forgetful(), jsh.rules.WanderingPrey(), jsh.rules.Commons()])
+states = jax.eval_shape(jax.shard_map(play_on, mesh=mesh, in_specs=spec, out_specs=spec), keys)
+one_key = jax.shard_map(play_on, mesh=mesh, in_specs=(PartitionSpec(), spec), out_specs=spec)
+chex.assert_trees_all_equal_shapes(jax.eval_shape(one_key, keys, states), states)
+
 # The manual's two ways to reset a sharded batch.
 usual = jax.make_mesh((2,), ("envs",))
 by_hand = jax.shard_map(jax.vmap(env.reset), mesh=usual, in_specs=spec, out_specs=spec)

@@ -35,6 +35,16 @@ def materialised(array: Array, unknown: Array) -> Array:
     )
 
 
+def varying_like(tree: Result, number: Int[Array, ""]) -> Result:
+    """The same values. Under `shard_map` they vary over the axes that `number` does, as a loop's carry must.
+
+    JAX's own cast for this has changed its name between versions. The compiler removes the select.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return tree
+    return jax.tree.map(lambda leaf: jnp.where(number > 0, leaf, leaf), tree)
+
+
 def unless_needless(is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result) -> Result:
     """`work()`, or `nothing` if no member of any enclosing `vmap` needs it.
 
