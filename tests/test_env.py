@@ -47,6 +47,7 @@ def test_observe_gives_the_timesteps_observation():
     np.testing.assert_array_equal(scene.env.observe(scene.state), scene.timestep.observation)
 
 
+@pytest.mark.filterwarnings("ignore:.* has no effect")
 def test_swept_parameters_never_recompile():
     traces = []
 

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from unittest import mock
 
 import chex
 import jax
@@ -63,9 +64,9 @@ def test_train_learn_sweep_and_the_command_take_it_and_the_folder_needs_it_no_mo
     mappo.sweep(ENV, {}, preset="quick", out=tmp_path / "sweep")
     (tmp_path / "game.json").write_text(json.dumps(SMALL | {"env": ENV.id, "out": str(tmp_path / "run")}))
     assert main(["train", "--config", str(tmp_path / "game.json"), "--preset", "quick", "--no-pictures"]) == 0
-    monkeypatch.delitem(PRESETS, "quick")
-    for folder in ("sweep/run-000", "run"):
-        chex.assert_trees_all_equal(mappo.load(tmp_path / folder).policy, run.policy)
+    with mock.patch.dict(PRESETS, clear=True):  # Unlike `delitem`, this restores their order.
+        for folder in ("sweep/run-000", "run"):
+            chex.assert_trees_all_equal(mappo.load(tmp_path / folder).policy, run.policy)
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,7 @@ def test_a_removed_agent_is_valued_but_not_credited_and_the_outcome_counts_only_
     assert rollout.standing.outcome.mean_return[[1, 3], 0].tolist() == [25, 0]
 
 
+@pytest.mark.filterwarnings("ignore:.* has no effect")
 def test_a_frozen_agent_is_valued_by_the_time_left_but_credited_only_from_the_turn_that_it_thaws():
     scene = freezing("^.^", agents=[{}, {"frozen": 3}], disabled_actions=[*MOVES, "ATTACK", "PUNISH"])
     _, rollout = rollout_of(scene, untrained(scene.env, critic="local"))
