@@ -6,7 +6,7 @@ from jaxtyping import Array, Bool, UInt32
 from jaxstaghunt.game import bitsets, geometry
 from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.tuning import short_scan
+from jaxstaghunt.game.tuning import short_scan, varying_like
 
 Flags = Bool[Array, "cells"]
 
@@ -25,6 +25,5 @@ def draw_patches(game: Game, rolls: Rolls, is_floor: Flags) -> Flags:
         fits &= squares >= game.patch_distance**2 * (1 - SLACK)
         return (fits, is_covered | found & (squares <= game.patch_radius**2 * (1 + SLACK))), None
 
-    # Under `shard_map` a loop's carry must vary as its inputs do, from the start.
-    none = jnp.zeros_like(is_floor & (rolls[0] > 0))
-    return short_scan(add_patch, (is_floor | none, none), rolls)[0][1] & is_floor
+    start = varying_like((is_floor, jnp.zeros_like(is_floor)), rolls[0])
+    return short_scan(add_patch, start, rolls)[0][1] & is_floor
