@@ -39,9 +39,9 @@ PARTS = {
         "jaxstaghunt.mappo.models._actor_inputs",
         "jaxstaghunt.mappo.models._critic_inputs",
     ],
-    "looking up rows of weights": ["jaxstaghunt.mappo.lookups._sum_of_rows"],
+    "looking up rows of weights": ["jaxstaghunt.training.lookups._sum_of_rows"],
     "gathering minibatches and weights": ["jaxstaghunt.mappo.minibatches.take"],
-    "Adam": ["jaxstaghunt.mappo.optimiser.step"],
+    "Adam": ["jaxstaghunt.training.optimiser.step"],
     "the benchmark's random actions": ["jax.random.randint"],
 }
 

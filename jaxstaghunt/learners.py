@@ -10,7 +10,7 @@ from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import PolicyLike
 from jaxstaghunt.rule import Rule
-from jaxstaghunt.runs import loading
+from jaxstaghunt.runs import loading, partner_runs
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.training.learner import Learner
@@ -18,6 +18,7 @@ from jaxstaghunt.training.learner import Learner
 BUILT_IN: dict[str, Learner] = {learner.name: learner for learner in (MAPPO,)}
 LEARNERS = BUILT_IN | {CUSTOM.name: CUSTOM}
 DEFAULT_LEARNER = MAPPO.name
+partner_runs.LEARNERS.update(LEARNERS)
 
 
 def load(

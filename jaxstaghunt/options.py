@@ -160,6 +160,10 @@ class Real:
         return int(number) if whole else float(number)
 
 
+class Radians(Real):
+    noun = "an angle in radians"
+
+
 class Integer(Real):
     """A whole number, which may be written as `2.0` or `1e6`."""
 
@@ -168,6 +172,7 @@ class Integer(Real):
 
 
 SEED = Integer(0, 2**32 - 1)
+FRACTION = Real(0, 1)
 
 
 class Boolean:
@@ -229,6 +234,18 @@ class ListOf:
         if not isinstance(value, list | tuple):
             raise TypeError(complaint(name, "a list", value))
         return tuple(self.item(f"{name}[{index}]", item) for index, item in enumerate(value))
+
+
+@dataclasses.dataclass(frozen=True)
+class OneOrEach:
+    """One number for all agents, or a list with one for each. A traced vector is such a list."""
+
+    item: Real
+
+    def __call__(self, name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
+            return tuple(self.item(f"{name}[{index}]", item) for index, item in enumerate(value))
+        return self.item(name, value)
 
 
 @dataclasses.dataclass(frozen=True)

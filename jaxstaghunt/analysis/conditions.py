@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import take
 from jaxstaghunt.runs import formats, weights
-from jaxstaghunt.runs.descriptions import brief, is_own
+from jaxstaghunt.runs.descriptions import brief, is_own, without_paths
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.inheritance import origin_of
 from jaxstaghunt.runs.metrics import Row
@@ -104,22 +104,22 @@ def _settings(found: Mapping[Path, Record]) -> list[Row]:
         _comparable(settings_of(record)) | {"init_from": labels[distinct.index(key)] if key else None}
         for record, key in zip(found.values(), keys, strict=True)
     ]
-    kinds = _distinct(rows)
-    return [kinds[kinds.index(row)] for row in rows]
+    keys = list(map(without_paths, rows))
+    return [rows[keys.index(key)] for key in keys]
 
 
 def _origin_key(record: Record, origin: Record | None) -> Any:
     """All that made the first weights but the seeds. An origin that is not known is its path."""
     if origin is None:
         return record["init_from"]
-    settings = _comparable(settings_of(origin)) | {"num_devices": None}
+    settings = without_paths(_comparable(settings_of(origin))) | {"num_devices": None}
     return settings, origin["steps"], _origin_key(origin, origin.get("origin"))
 
 
 def _comparable(value: Any) -> Any:
     """Without the words from which an object was made, which can be written in several ways."""
     if not isinstance(value, dict):
-        return value
+        return list(map(_comparable, value)) if isinstance(value, list) else value
     return (
         take(value, value.keys() - {"call"})
         if is_own(value)

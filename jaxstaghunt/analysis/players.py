@@ -9,6 +9,7 @@ from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, without_partners
 from jaxstaghunt.registry import remake
 from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.training.groups import in_other_roster
 from jaxstaghunt.training.policy import TrainedPolicy
 
 Player = PolicyLike | Run
@@ -43,8 +44,14 @@ def changed(run: Run, id: str | None, params: Mapping[str, Any]) -> Run:
 
 
 def _check_kinds(run: Run, env: Env) -> None:
-    if (trained := run.policy.kinds) != (kinds := env.game.agent_config.kinds):
-        raise ValueError(f"the run's agents are of the kinds {list(trained)}, not {list(kinds)}")
+    trained, kinds = run.policy.kinds, env.game.agent_config.kinds
+    if run.policy.fits_any_roster:
+        in_other_roster(run.policy.parameter_sharing, trained, kinds)
+    elif trained != kinds:
+        raise ValueError(
+            f"the run's agents are of the kinds {list(trained)}, not {list(kinds)}; "
+            "only a run with net_neighbours fits any roster"
+        )
 
 
 def _policy(player: Player) -> Policy:

@@ -1,6 +1,7 @@
 """`--plugin`: words that stand for a user's own objects become those objects."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from jaxstaghunt.cli.arguments import Flags
@@ -8,6 +9,7 @@ from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import ChoiceOrOwn, ListOf, text
 from jaxstaghunt.policies.scripted import PLAYERS
 from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.training.partners import SELF, as_list
 
 
 def with_plugins(flags: Flags, settings: Settings) -> Settings:
@@ -17,7 +19,7 @@ def with_plugins(flags: Flags, settings: Settings) -> Settings:
     def resolved(name: str, value: Any) -> Any:
         check = flags[name].metadata["check"] if name in flags else None
         if name == "partners" and isinstance(value, Mapping):
-            return {seat: own(name, each, PLAYERS) for seat, each in value.items()}
+            return {seat: list(map(partner, as_list(entry))) for seat, entry in value.items()}
         if name == "rules" and value is not None:
             return [_named(name, plugins.rule, words) for words in ListOf(text)(name, value)]
         if name == "metrics" and value is not None:
@@ -28,6 +30,10 @@ def with_plugins(flags: Flags, settings: Settings) -> Settings:
         if not plugins or not isinstance(words, str) or words.lower() in built_in:
             return words
         return _named(name, plugins.get, words)
+
+    def partner(words: Any) -> Any:
+        is_folder = isinstance(words, str) and Path(words).is_dir() and not plugins.defines(words)
+        return words if is_folder else own("partners", words, (*PLAYERS, SELF))
 
     result = {name: resolved(name, value) for name, value in settings.items()}
     if settings.get("vary"):

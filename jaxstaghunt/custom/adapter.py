@@ -17,7 +17,7 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.options import ChoiceOrOwn, option
 from jaxstaghunt.policies.scripted import FORBIDDEN
 from jaxstaghunt.training import learner as protocol
-from jaxstaghunt.training.episodes import Episode, play_turn, start_episode
+from jaxstaghunt.training.episodes import Episode, learners_in, play_turn, start_episode
 from jaxstaghunt.training.indexing import take
 from jaxstaghunt.training.learner import Experiment, Metrics
 from jaxstaghunt.training.metrics import metrics_of, standing_of
@@ -102,7 +102,7 @@ class Custom(protocol.Learner):
             reward=reward,
             next_observation=_observed(env, played.state),
             ended=jnp.full(env.num_agents, played.state.is_over),
-            counts=state.can_act & experiment.setup.is_learner(env),
+            counts=state.can_act & learners_in(experiment, played),
         )
 
     def settled(self, env: Env, config: Config) -> Config:

@@ -13,6 +13,7 @@ from jaxstaghunt.mappo.inputs import CriticInputs
 from jaxstaghunt.mappo.networks import Memory
 from jaxstaghunt.mappo.rollout import Choices, Rollout
 from jaxstaghunt.training.episodes import Episode
+from jaxstaghunt.training.indexing import merged
 
 
 class Batch(NamedTuple):
@@ -22,7 +23,7 @@ class Batch(NamedTuple):
     advantage: Float[Array, "T E N"]
     target: Float[Array, "T E N"]
     shared: CriticInputs
-    actor_memory: Memory  # `[E, N, ...]`, or `[S, n, ...]` in a block: before the first turn.
+    actor_memory: Memory  # Before the first turn, `[E, N]`, or each, `[T * E, N]`. In a block, `[S, n]`.
     critic_memory: Memory
 
 
@@ -65,5 +66,5 @@ def advantages_of(config: Config, rollout: Rollout) -> Float[Array, "T E N"]:
 
 
 def batch_of(start: Episode, rollout: Rollout, advantages: Float[Array, "T E N"]) -> Batch:
-    targets, memories = advantages + rollout.choices.value, (start.memory.actor, start.critic_memory)
-    return Batch(rollout.choices, advantages, targets, rollout.shared, *memories)
+    memories = merged(rollout.memories, 2) or (start.memory.actor, start.critic_memory)
+    return Batch(rollout.choices, advantages, advantages + rollout.choices.value, rollout.shared, *memories)

@@ -2,21 +2,14 @@
 
 from typing import Any
 
-import flax.linen as nn
-from flax import struct
 from jaxtyping import Array
 
-from jaxstaghunt.options import Boolean, Choice, ChoiceOrOwn, Integer, ListOf, Real, option, swept
+from jaxstaghunt.options import FRACTION, Boolean, Choice, Integer, Real, option, swept
+from jaxstaghunt.training.network_options import NetworkOptions, idle_network_options
 from jaxstaghunt.training.schedules import SCHEDULES
 
-FRACTION = Real(0, 1)
-SIZES = ListOf(Integer(1, 16_384))
-ARCHITECTURE = ChoiceOrOwn(
-    ("feedforward", "convolutional", "gru"), "a flax module", lambda own: isinstance(own, nn.Module)
-)
 
-
-class Config(struct.PyTreeNode):
+class Config(NetworkOptions):
     """Continuous hyperparameters are leaves, so they can be traced. The rest are static."""
 
     epochs: int = option(2, Integer(1, 1000), "passes over each rollout")
@@ -37,52 +30,37 @@ class Config(struct.PyTreeNode):
     value_clip_range: Array = swept(
         0.0, Real(0, 1e9), "how far a value may move in an update; 0 for no limit"
     )
+    value_huber_threshold: float | None = option(
+        None, Real(1e-9, 1e9), "an error beyond this adds to the value loss linearly (Huber)"
+    )
     max_grad_norm: Array = swept(0.5, Real(1e-9, 1e9), "each network's gradient is clipped to this norm")
     normalise_values: bool = option(False, Boolean(), "scale the critic's targets by their running moments")
-    bootstrap_truncation: bool = option(
-        None, Boolean(), "value what would follow the last turn: on, unless the observation shows the turn"
+    death_masking: bool = option(False, Boolean(), "show the critic nothing of a removed agent but who it is")
+    max_sequence_length: int | None = option(
+        None, Integer(1, 100_000), "turns through which a memory's gradients flow; without it, the rollout"
     )
-
-    net_architecture: Any = option("feedforward", ARCHITECTURE, "the form of the actor and the critic")
-    net_hidden_sizes: tuple[int, ...] = option(
-        (64, 64), SIZES, "units in each dense layer; a GRU is as wide as the last"
-    )
-    net_channels: tuple[int, ...] = option(
-        (16,), SIZES, "filters in each 3 x 3 layer of the convolutional network"
-    )
-    net_dtype: str = option("float32", Choice("float32", "bfloat16"), "precision of the hidden layers")
-    net_turn_view: bool = option(True, Boolean(), "turn the network's input so that forward is up")
-    net_identity: bool = option(False, Boolean(), "tell the actor its id and kind")
+    net_gru_residual: bool = option(True, Boolean(), "add the GRU's input to its output")
     net_critic_view: bool = option(
         True, Boolean(), "show a central critic the view of the agent that it values"
     )
 
-    @property
-    def is_recurrent(self) -> bool:
-        return self.net_architecture == "gru" or isinstance(self.net_architecture, nn.RNNCellBase)
-
     def sequence_length(self, rollout_length: int) -> int:
-        """A recurrent network learns from whole rollouts, and any other from single turns."""
-        return rollout_length if self.is_recurrent else 1
-
-
-def takes_planes(architecture: Any) -> bool:
-    return architecture == "convolutional" or bool(getattr(architecture, "takes_planes", False))
+        """A recurrent network learns from equal parts of a rollout, and any other from single turns."""
+        longest = min(self.max_sequence_length or rollout_length, rollout_length) if self.is_recurrent else 1
+        return next(length for length in range(longest, 0, -1) if rollout_length % length == 0)
 
 
 def idle_options(config: Config) -> dict[str, str]:
-    is_own = isinstance(config.net_architecture, nn.Module)
     idle = {
         "final_learning_rate": config.learning_rate_schedule == "constant"
         and "a constant learning_rate_schedule",
         "final_entropy_weight": config.entropy_weight_schedule == "constant"
         and "a constant entropy_weight_schedule",
-        "net_hidden_sizes": is_own and "a net_architecture of your own",
-        "net_channels": config.net_architecture != "convolutional"
-        and "a net_architecture that is not convolutional",
+        "max_sequence_length": not config.is_recurrent and "a net_architecture that has no memory",
+        "net_gru_residual": config.net_architecture != "gru" and "a net_architecture other than gru",
         "net_critic_view": config.critic == "local" and "a local critic",
     }
-    return {name: cause for name, cause in idle.items() if cause}
+    return idle_network_options(config) | {name: cause for name, cause in idle.items() if cause}
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -121,6 +99,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "value_clip_range": 0.2,
         "max_grad_norm": 10.0,
         "normalise_values": True,
+        "value_huber_threshold": 10.0,
+        "death_masking": True,
+        "max_sequence_length": 10,
         "net_architecture": "gru",
+        "net_gru_residual": False,
+        "net_orthogonal": True,
+        "net_layer_norm": True,
     },
 }

@@ -45,4 +45,5 @@ def _arrays(experiment: Experiment, learners: LearnerState, episodes: Episode) -
 
     weights = take(learners.weights, 0)
     activations = jax.tree.leaves(jax.vjp(loss, weights.actor, weights.critic)[1])
-    return repeated((turn, [numbers] * 3), setup.rollout_length, setup.num_envs), activations
+    kept = memories if config.max_sequence_length else None
+    return repeated((turn, kept, [numbers] * 3), setup.rollout_length, setup.num_envs), activations

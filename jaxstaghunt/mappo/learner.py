@@ -1,5 +1,6 @@
 """MAPPO as a `Learner`. Start at `advance`."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxstaghunt.env import Env
 from jaxstaghunt.game.dice import Dice, Seed
 from jaxstaghunt.mappo import footprint, models, networks
 from jaxstaghunt.mappo.batches import advantages_of, batch_of
@@ -15,6 +15,7 @@ from jaxstaghunt.mappo.config import PRESETS, Config, idle_options
 from jaxstaghunt.mappo.minibatches import deal_sequences
 from jaxstaghunt.mappo.rollout import collect, start
 from jaxstaghunt.mappo.update import LearnerState, new_learner, update
+from jaxstaghunt.training import network_options
 from jaxstaghunt.training.episodes import Episode
 from jaxstaghunt.training.learner import Experiment, Learner, Metrics
 from jaxstaghunt.training.metrics import metrics_of
@@ -27,6 +28,7 @@ class Mappo(Learner):
     initial_weights = staticmethod(models.initial_weights)
     log_policy = staticmethod(models.log_policy)
     blank_memory = staticmethod(networks.blank_memory)
+    settled = staticmethod(network_options.settled)
     idle_options = staticmethod(idle_options)
     working_bytes = staticmethod(footprint.working_bytes)
 
@@ -48,20 +50,17 @@ class Mappo(Learner):
         learners, tallies, is_finite = update(now, learners, batch, sequences)
         return learners, played, metrics_of(experiment, rollout.standing, tallies, is_finite)
 
-    def settled(self, env: Env, config: Config) -> Config:
-        for name in ("net_hidden_sizes", "net_channels"):
-            if not getattr(config, name):
-                raise ValueError(f"{name} must list at least one layer")
-        if config.bootstrap_truncation is None:
-            return config.replace(bootstrap_truncation=not env.encoder.shows_turn)
-        return config
-
     def check(self, experiment: Experiment) -> None:
         super().check(experiment)
         setup, config = experiment.setup, experiment.config
-        count = setup.steps_per_update // config.sequence_length(setup.rollout_length) // setup.device_count
+        length = config.sequence_length(setup.rollout_length)
+        count = setup.steps_per_update // length // setup.device_count
+        if 2 * length < min(config.max_sequence_length or 0, setup.rollout_length):
+            message = f"sequences have only {length} turns, since their length must divide rollout_length"
+            warnings.warn(message, stacklevel=2)
         if count % config.minibatches:
-            what = "num_envs" if config.is_recurrent else "num_envs x rollout_length"
+            what = "num_envs x rollout_length" + (f" / {length} turns a sequence" if length > 1 else "")
+            what = "num_envs" if length == setup.rollout_length else what
             what += f" / {setup.device_count} devices" if setup.device_count > 1 else ""
             raise ValueError(f"minibatches is {config.minibatches}, which does not divide {what} = {count}")
 

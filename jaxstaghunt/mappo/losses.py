@@ -1,7 +1,10 @@
 """The terms of the objective. Each works sample by sample."""
 
+from functools import partial
+
 import chex
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float
 
 Samples = Float[Array, "*samples"]
@@ -14,13 +17,23 @@ def clipped_surrogate_loss(ratios: Samples, advantages: Samples, clip_range: che
     return -jnp.minimum(ratios * advantages, clipped * advantages)
 
 
-def value_loss(values: Samples, old_values: Samples, targets: Samples, clip_range: chex.Numeric) -> Samples:
-    """max((V - target)^2, (clip(V, old - e, old + e) - target)^2) / 2, with no clipping if e is 0."""
+def value_loss(
+    values: Samples,
+    old_values: Samples,
+    targets: Samples,
+    clip_range: chex.Numeric,
+    huber_threshold: float | None = None,
+) -> Samples:
+    """max(L(V - target), L(clip(V, old - e, old + e) - target)), with no clipping if e is 0.
+
+    L is half the square or, given a threshold, the Huber loss.
+    """
     chex.assert_equal_shape([values, old_values, targets])
     clipped = jnp.where(
         clip_range > 0, jnp.clip(values, old_values - clip_range, old_values + clip_range), values
     )
-    return jnp.maximum(jnp.square(values - targets), jnp.square(clipped - targets)) / 2
+    loss = partial(optax.huber_loss, delta=huber_threshold) if huber_threshold else optax.l2_loss
+    return jnp.maximum(loss(values, targets), loss(clipped, targets))
 
 
 def entropy(log_policy: Float[Array, "*samples A"]) -> Samples:

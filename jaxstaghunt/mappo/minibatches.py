@@ -95,10 +95,10 @@ def block_of(
     batch: Batch, steps: Int[Array, "S L"], agents: Int[Array, "#S #L n"], is_padding: Array
 ) -> Batch:
     """One block's part of a batch."""
-    _, num_envs, num_agents = batch.target.shape
+    num_agents = batch.target.shape[-1]
     samples, counts = steps[..., None] * num_agents + agents, ~is_padding[:, None, None]
     choices, advantage, target = take(merged((batch.choices, batch.advantage, batch.target), 3), samples)
     choices = choices._replace(active=choices.active & counts, spawned=choices.spawned & counts)
     memories = merged((batch.actor_memory, batch.critic_memory), 2)
-    memories = take(memories, samples[:, 0] % (num_envs * num_agents))
+    memories = jax.tree.map(lambda leaf: take(leaf, samples[:, 0] % len(leaf)), memories)
     return Batch(choices, advantage, target, take(merged(batch.shared, 2), steps), *memories)

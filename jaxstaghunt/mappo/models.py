@@ -13,14 +13,16 @@ from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.mappo import networks
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.inputs import CriticInputs, Inputs, View, actor_inputs, critic_inputs, look, view_of
+from jaxstaghunt.mappo.inputs import CriticInputs, critic_inputs, look
 from jaxstaghunt.mappo.networks import Memory
 from jaxstaghunt.mappo.normaliser import Normaliser, new_normaliser
 from jaxstaghunt.policies.scripted import FORBIDDEN
 from jaxstaghunt.training.groups import Seating, map_to_agents
 from jaxstaghunt.training.indexing import take
 from jaxstaghunt.training.learner import Experiment
+from jaxstaghunt.training.rewards import initial_memory
 from jaxstaghunt.training.tasks import with_task
+from jaxstaghunt.training.views import Inputs, View, actor_inputs, view_of
 
 
 class Weights(NamedTuple):
@@ -36,10 +38,12 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
 
     def one_turn() -> tuple[View, CriticInputs]:
         task = {name: each[0] for name, each in experiment.setup.tasks.items()}
-        return _with_axis(look(experiment, blank_state(env), task))
+        return _with_axis(
+            look(experiment, blank_state(env), task, initial_memory(experiment.setup.reward, env))
+        )
 
     views, shared = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_turn))
-    start = networks.blank_memory(config, env.num_agents), shared.turn == 0
+    start = networks.blank_memory(env, config), shared.turn == 0
     actor = networks.actor(config).init(actor_key, *start, _actor_inputs(env, config, views, shared))
     critic = networks.critic(config).init(critic_key, *start, _critic_inputs(env, config, views, shared))
     if others := sorted(actor.keys() - {"params"}):

@@ -1,7 +1,7 @@
 """Play the current policy, and record what happened."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,14 +9,15 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxstaghunt.game.dice import Seed
 from jaxstaghunt.game.tuning import packed_scan, unless_needless
-from jaxstaghunt.mappo.inputs import CriticInputs, View, look
+from jaxstaghunt.mappo.inputs import CriticInputs, look
 from jaxstaghunt.mappo.models import Observed, Weights, log_policies, values
 from jaxstaghunt.training import sharding
-from jaxstaghunt.training.episodes import Episode, play_turn, start_episode
+from jaxstaghunt.training.episodes import Episode, learners_in, play_turn, start_episode
 from jaxstaghunt.training.groups import Seating
-from jaxstaghunt.training.indexing import take
+from jaxstaghunt.training.indexing import chosen, take
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.metrics import Standing, standing_of
+from jaxstaghunt.training.views import View
 from jaxstaghunt.vector import restart_ended
 
 
@@ -39,6 +40,7 @@ class Rollout(NamedTuple):
     reward: Float[Array, "T E N"]  # Like the values, in units of the largest prize.
     value_after: Float[Array, "T E N"]  # Of the state before any reset; set where it is bootstrapped from.
     standing: Standing
+    memories: Any = None  # The actors' and the critics' before each turn, if a sequence may start there.
 
 
 def start(experiment: Experiment, seed: Seed, progress: Array, number: Array) -> Episode:
@@ -81,11 +83,10 @@ def collect(
 
 @jax.jit
 def observe(experiment: Experiment, episodes: Episode) -> Observed:
-    return Observed(episodes.state, *jax.vmap(partial(look, experiment))(episodes.state, episodes.task))
-
-
-def chosen(log_policy: Float[Array, "*batch 9"], action: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
-    return jnp.sum(log_policy, axis=-1, where=action[..., None] == jnp.arange(log_policy.shape[-1]))
+    return Observed(
+        episodes.state,
+        *jax.vmap(partial(look, experiment))(episodes.state, episodes.task, episodes.reward_memory),
+    )
 
 
 def _play_turns(
@@ -99,9 +100,10 @@ def _play_turns(
     critic_memory, value = values(experiment, weights, observed, episodes.critic_memory)
     play = partial(play_turn, experiment, seed, bootstraps=config.bootstrap_truncation)
     played, actions, reward = jax.vmap(play)(numbers, episodes, log_policy)
-    learns = experiment.setup.is_learner(env)[None]
+    learns = jax.vmap(partial(learners_in, experiment))(played)
     counts = episodes.state.can_act & learns, episodes.state.spawned & learns
     choices = Choices(observed.views, actions, chosen(log_policy, actions), value, *counts)
-    turn = Rollout(choices, observed.shared, reward, jnp.zeros_like(value), standing_of(played))
+    memories = (episodes.memory.actor, episodes.critic_memory) if config.max_sequence_length else None
+    turn = Rollout(choices, observed.shared, reward, jnp.zeros_like(value), standing_of(played), memories)
     memory = played.memory._replace(actor=actor_memory)
     return played._replace(memory=memory, critic_memory=critic_memory), turn

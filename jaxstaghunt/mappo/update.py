@@ -12,17 +12,16 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.tuning import packed_scan
-from jaxstaghunt.mappo import losses, models, normaliser, optimiser
+from jaxstaghunt.mappo import losses, models, normaliser
 from jaxstaghunt.mappo.batches import Batch
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.minibatches import Minibatch, lay_out, map_to_blocks
 from jaxstaghunt.mappo.models import Weights
-from jaxstaghunt.mappo.optimiser import ADAM, Flat
-from jaxstaghunt.mappo.rollout import chosen
-from jaxstaghunt.training import sharding
+from jaxstaghunt.training import optimiser, sharding
 from jaxstaghunt.training.groups import Seating
-from jaxstaghunt.training.indexing import segment_sum, take
+from jaxstaghunt.training.indexing import chosen, segment_sum, take
 from jaxstaghunt.training.learner import Experiment
+from jaxstaghunt.training.optimiser import ADAM, Flat
 from jaxstaghunt.training.tallies import Tallies, Tally, moments, standardised, tally
 
 
@@ -55,7 +54,9 @@ def actor_loss(env: Env, config: Config, actor: Any, block: Batch) -> tuple[Tall
 def critic_loss(env: Env, config: Config, critic: Any, block: Batch) -> tuple[Tally, Tallies]:
     choices, model = block.choices, partial(models.critic_outputs, env, config, critic)
     _, outputs = jax.vmap(model)(block.critic_memory, choices.view, block.shared)
-    errors = losses.value_loss(outputs, choices.value, block.target, config.value_clip_range)
+    errors = losses.value_loss(
+        outputs, choices.value, block.target, config.value_clip_range, config.value_huber_threshold
+    )
     loss = tally(errors, choices.spawned)
     return loss, {"critic_loss": loss}
 

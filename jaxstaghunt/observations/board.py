@@ -129,6 +129,19 @@ class Board(Encoder):
         }
 
 
+def features_of_nearest(game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
+    """The status loses its lists of who is alive and who is a teammate."""
+    sight, lists_start = sights.nearest(percept, count), game.height + game.width + 4
+    lists = np.arange(lists_start, lists_start + 2 * game.num_agents)
+    kinds = jnp.asarray(game.agent_config.kind_ids)[sight.agents["id"]]
+    agents = [
+        sights.of_own_kind(sight, kinds),
+        jax.nn.one_hot(sight.agents["facing"], 4),
+        *sights.frozen(sight),
+    ]
+    return sights.features(sight._replace(status=jnp.delete(sight.status, lists, axis=-1)), agents)
+
+
 def _alive(state: State) -> Int[Array, "N"]:
     (ids,) = jnp.nonzero(state.active, size=len(state.active), fill_value=NOBODY - FIRST_AGENT)
     return (FIRST_AGENT + ids).astype(jnp.int32)

@@ -144,6 +144,12 @@ def set_planes(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | Non
     return entities - 1 - (0 if encoder.use_wounded_stag else entities > WOUNDED_STAG)
 
 
+def features_of_nearest(game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
+    sight, sizes = sights.nearest(percept, count), _agent_groups(game)
+    agents = [jax.nn.one_hot(sight.agents[at], sizes[at] - 1) for at in sizes if at not in ("id", "kind")]
+    return sights.features(sight, [sights.of_own_kind(sight, sight.agents["kind"]), *agents])
+
+
 def _group_sizes(game: Game) -> dict[str, int]:
     """The channels of each part."""
     return {"entity": AGENT + 1} | _agent_groups(game)

@@ -57,6 +57,22 @@ def features(sight: Sight, agents: list[Array]) -> Float[Array, "*batch F"]:
     return joined(sight.status.shape[:-1], [*spots, *agents, sight.status])
 
 
+def nearest(sight: Sight, count: int) -> Sight:
+    """With places for the viewer and exactly `count` others."""
+    spots, agents = jax.tree.map(lambda each: resized(each, count + 1, -1), (sight.spots, sight.agents))
+    return sight._replace(spots=spots, agents=agents)
+
+
+def resized(values: Int[Array, "*batch S"], size: int, filler: int) -> Int[Array, "*batch size"]:
+    """Cut or padded along the last axis."""
+    padding = jnp.full((*values.shape[:-1], size), filler, values.dtype)
+    return jnp.concatenate([values, padding], axis=-1)[..., :size]
+
+
+def of_own_kind(sight: Sight, kinds: Int[Array, "*batch S"]) -> Bool[Array, "*batch S"]:
+    return (sight.spots >= 0) & (kinds == kinds[..., :1])
+
+
 def frozen(sight: Sight) -> list[Bool[Array, "*batch S"]]:
     """A feature of the agents in view, in a game that freezes. In any other there is none."""
     return [sight.agents["frozen"] > 0] if "frozen" in sight.agents else []

@@ -71,5 +71,18 @@ class Team(Individual):
         return sights.joined(mask.shape[:-1], parts)
 
 
+def features_of_nearest(game: Game, percept: dict[str, Array], count: int) -> Float[Array, "*batch F"]:
+    """Of the nearest teammates. Slots beyond the roster's are as blank as those of absent ones."""
+    mask, offsets = percept["teammate_mask"], percept["teammate_positions"]
+    distances = jnp.where(mask, jnp.abs(offsets).sum(axis=-1), game.height + game.width)
+    slots = jax.nn.one_hot(sights.resized(jnp.argsort(distances), count, -1), mask.shape[-1], dtype=jnp.int32)
+    rows = {
+        name: jnp.einsum("...ks,...sc->...kc" if part is offsets else "...ks,...s->...k", slots, part)
+        for name, part in percept.items()
+        if name.startswith("teammate_")
+    }
+    return Team().features(game, percept | rows)
+
+
 def _flags(game: Game) -> list[str]:
     return ["carrying", "frozen"] if game.freezes else ["carrying"]

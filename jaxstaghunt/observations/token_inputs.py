@@ -52,9 +52,18 @@ def sight(game: Game, tokens: UInt8[Array, "N T 3"], radius: int, turn_view: boo
 
 
 def features(game: Game, sight: Sight) -> Float[Array, "*batch F"]:
+    return _features(game, sight, jax.nn.one_hot(sight.agents["kind"], len(game.agent_config.kind_names)))
+
+
+def features_of_nearest(game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
+    sight = sights.nearest(percept, count)
+    return _features(game, sight, sights.of_own_kind(sight, sight.agents["kind"]))
+
+
+def _features(game: Game, sight: Sight, kinds: Array) -> Float[Array, "*batch F"]:
     health, stags, hares = (jnp.maximum(sight.agents[name], 0) for name in ("health", "stags", "hares"))
     agents = [
-        jax.nn.one_hot(sight.agents["kind"], len(game.agent_config.kind_names)),
+        kinds,
         jax.nn.one_hot(sight.agents["facing"], 4),
         health / game.agent_health,
         jnp.log1p(stags),

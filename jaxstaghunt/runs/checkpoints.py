@@ -16,7 +16,7 @@ from jaxstaghunt.files.reading import parse_json
 from jaxstaghunt.files.writing import as_json, write_synced
 from jaxstaghunt.game.arrays import from_arrays, to_arrays
 from jaxstaghunt.game.state import State
-from jaxstaghunt.runs import orbax_files
+from jaxstaghunt.runs import orbax_files, weights
 from jaxstaghunt.runs.metrics import METRICS
 from jaxstaghunt.runs.weights import Arrays, filled
 from jaxstaghunt.training.updates import Training
@@ -74,6 +74,23 @@ def restored(arrays: Arrays, fresh: Training, source: Path) -> Training:
     return jax.tree.map(
         lambda old, new: from_arrays(new) if _is_state(old) else new, fresh, training, is_leaf=_is_state
     )
+
+
+def stored_weights(folder: Path, steps: int | None = None) -> tuple[Arrays, int | None]:
+    """The weights, and their steps unless they are final. An unfinished run gives its newest checkpoint's."""
+    if steps is not None:
+        if steps not in (kept := weights.kept_steps(folder)):
+            raise ValueError(f"{folder} kept no weights at {steps!r} steps; keep_weights_every left {kept}")
+        return weights.read(weights.kept_path(folder, int(steps))), int(steps)
+    if (folder / weights.FINAL).exists():
+        return weights.read(folder / weights.FINAL), None
+    steps, arrays = newest(folder)
+    if arrays is None:
+        raise FileNotFoundError(f"{folder} has no weights yet: its training has not reached a checkpoint")
+    warnings.warn(
+        f"{folder} has not finished training; these are its weights at {steps:,} steps", stacklevel=3
+    )
+    return weights_in(arrays), steps
 
 
 def weights_in(arrays: Arrays) -> Arrays:

@@ -3,6 +3,7 @@
 import enum
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 Description = dict[str, Any]
@@ -14,6 +15,20 @@ def is_own(value: Any) -> bool:
     return isinstance(value, dict) and "custom" in value
 
 
+def is_run(value: Any) -> bool:
+    """Whether it stands for a partner from a run folder."""
+    return isinstance(value, dict) and value.keys() == {"run", "digest"}
+
+
+def without_paths(value: Any) -> Any:
+    """Partners from run folders are the same if their weights are, wherever the folders lie."""
+    if is_run(value):
+        return value | {"run": ""}
+    if isinstance(value, dict):
+        return {name: without_paths(each) for name, each in value.items()}
+    return list(map(without_paths, value)) if isinstance(value, list) else value
+
+
 def short_name(description: Description) -> str:
     return str(description["custom"]).rpartition(".")[2]
 
@@ -23,6 +38,8 @@ def brief(value: Any) -> str:
     if is_own(value):
         settings = ", ".join(f"{name}={brief(each)}" for name, each in value.get("settings", {}).items())
         return short_name(value) + (f"({settings})" if settings else "")
+    if is_run(value):
+        return f"{Path(value['run']).name}@{value['digest'][:6]}"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{name}: {brief(each)}" for name, each in value.items()) + "}"
     if isinstance(value, list):

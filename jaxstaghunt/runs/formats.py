@@ -5,6 +5,7 @@ first release already stored is required.
 """
 
 import dataclasses
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +17,9 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import Member
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.options import Boolean, option, options_of, plain, take
+from jaxstaghunt.runs.descriptions import is_run
 from jaxstaghunt.training.learner import Learner
+from jaxstaghunt.training.partners import as_list
 from jaxstaghunt.training.setup import STEPS, Setup
 
 Record = dict[str, Any]
@@ -130,6 +133,11 @@ def _check_types(record: Record, path: Path) -> None:
             raise ValueError(f"{path} is damaged: its {name} is {value!r}")
     if not all(map(str.isdecimal, values.get("partners", ()))):
         raise ValueError(f"{path} is damaged: its partners are not listed by seat")
+    for run in filter(
+        is_run, (each for entry in values.get("partners", {}).values() for each in as_list(entry))
+    ):
+        if not isinstance(run["run"], str) or not re.fullmatch("[0-9a-f]{16}", str(run["digest"])):
+            raise ValueError(f"{path} is damaged: it has {run!r} for a partner")
 
 
 def _tasks(tasks: Any, path: Path) -> Any:

@@ -1,7 +1,6 @@
 """`init_from`: a new run starts with the weights of an earlier one, and records where they came from."""
 
 import functools
-import hashlib
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,12 +10,12 @@ import numpy as np
 
 from jaxstaghunt.options import take
 from jaxstaghunt.runs import formats, weights
+from jaxstaghunt.runs.checkpoints import stored_weights
 from jaxstaghunt.runs.descriptions import is_own, short_name
 from jaxstaghunt.runs.formats import Record
-from jaxstaghunt.runs.loading import stored_weights
 from jaxstaghunt.runs.plans import Plan
 from jaxstaghunt.runs.weights import Arrays, first_misfit, of_part
-from jaxstaghunt.training.groups import group_ids
+from jaxstaghunt.training.groups import group_ids, in_other_roster
 from jaxstaghunt.training.updates import weight_shapes
 from jaxstaghunt.trees import named
 
@@ -40,8 +39,7 @@ def inheritances(plans: Sequence[Plan]) -> list[Inheritance]:
 
 def read_parent(folder: Path, learners: formats.Learners) -> Inheritance:
     record, (arrays, steps) = formats.read_run(folder, learners), stored_weights(folder)
-    digest = hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
-    return Inheritance(take(record, OF_PARENT) | {"steps": steps, "digest": digest}, arrays)
+    return Inheritance(take(record, OF_PARENT) | {"steps": steps, "digest": weights.digest(arrays)}, arrays)
 
 
 def origin_of(folder: Path, record: Record, learners: formats.Learners) -> Record | None:
@@ -90,12 +88,13 @@ def _encoder_name(observation: Any) -> str:
 def _source_groups(plan: Plan, folder: str, origin: Record) -> np.ndarray:
     """Each agent gets the networks that it had. One set that served all can serve any roster."""
     ours, kinds = plan.experiment.groups, [agent["kind"] for agent in origin["params"]["agent_config"]]
-    theirs = group_ids(origin["hyperparameters"]["parameter_sharing"], kinds)
-    if not theirs.any():
-        theirs = np.zeros_like(ours)
+    sharing = origin["hyperparameters"]["parameter_sharing"]
+    theirs = group_ids(sharing, kinds)
+    if not theirs.any() or origin["hyperparameters"].get("net_neighbours") is not None:
+        theirs = in_other_roster(sharing, kinds, plan.experiment.env.game.agent_config.kinds)
     if len(theirs) != len(ours):
         raise ValueError(f"init_from: {folder} has {len(theirs)} agents, and this game {len(ours)}")
     sources = theirs[np.unique(ours, return_index=True)[1]]
-    if np.any(sources[ours] != theirs):
+    if np.any((sources[ours] != theirs)[list(plan.setup.init_agents or range(len(ours)))]):
         raise ValueError(f"init_from: agents that share networks here had separate ones in {folder}")
     return sources

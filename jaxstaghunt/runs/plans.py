@@ -22,7 +22,7 @@ from jaxstaghunt.options import (
     take,
     text,
 )
-from jaxstaghunt.runs import records
+from jaxstaghunt.runs import partner_runs, records
 from jaxstaghunt.runs.footprint import refuse_too_big
 from jaxstaghunt.runs.formats import Learners, Record, Saving
 from jaxstaghunt.runs.metrics import require_tensorboard
@@ -39,6 +39,7 @@ OF_RUN = {
 class Plan(NamedTuple):
     experiment: Experiment
     record: Record  # Made before any of the user's code has run, which might change what it refers to.
+    partner_runs: list[records.PartnerRun]
 
     @property
     def seed(self) -> int:
@@ -64,9 +65,12 @@ def make_plan(
     of_learner = [*learner.options, "preset"]
     refuse_unknown(settings, [*of_learner, *options_of(Saving), *OF_RUN], "option")
     saving = Saving(**checked(Saving, take(settings, options_of(Saving))))
-    experiment = make_experiment(learner, env, take(settings, of_learner))
+    partners, runs = partner_runs.found(env, settings.get("partners"), plugins)
+    experiment = make_experiment(learner, env, take(settings, of_learner) | {"partners": partners})
     labels = {"name": OrNone(text)("name", settings.get("name")), "init_from": _parent(settings)}
-    record = records.to_record(experiment, plugins) | {"seed": SEED("seed", seed), **labels}
+    record = records.to_record(experiment, partners, plugins) | {"seed": SEED("seed", seed), **labels}
+    if experiment.setup.init_agents and not record["init_from"]:
+        raise ValueError("init_agents has no effect without init_from")
     if saving.tensorboard:
         require_tensorboard()
     if env.rules:  # One that cannot be traced is refused before a folder is made for it.
@@ -74,7 +78,7 @@ def make_plan(
             env.step, jax.random.key(0), jax.eval_shape(blank_state, env), np.zeros(env.num_agents, np.int32)
         )
     refuse_too_big(experiment, memory_budget)  # Networks that cannot be built are refused here too.
-    return Plan(experiment, record | {"saving": plain_options(saving)})
+    return Plan(experiment, record | {"saving": plain_options(saving)}, runs)
 
 
 def _parent(settings: Mapping[str, Any]) -> str | None:
@@ -94,13 +98,15 @@ def stored_plan(
     plugins: Plugins,
 ) -> Plan:
     """For this machine."""
-    experiment = records.from_record(record, folder, learners, own, plugins, trains=True)
+    with_runs, runs = partner_runs.restored(record, folder, plugins)
+    experiment = records.from_record(with_runs, folder, learners, own, plugins, trains=True)
     devices = checked(Setup, {"num_devices": num_devices or experiment.setup.num_devices})
     experiment = experiment.replace(setup=experiment.setup.replace(**devices))
     experiment.learner.check(experiment)
     return Plan(
         experiment,
         record | {"seed": SEED("seed", record["seed"]), "saving": checked(Saving, record["saving"])},
+        runs,
     )
 
 

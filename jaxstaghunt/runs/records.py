@@ -1,5 +1,6 @@
-"""An experiment as the plain values of `run.json`, the way back, and where two records differ."""
+"""An experiment as the plain values of `run.json`, and the way back."""
 
+import dataclasses
 import importlib.metadata
 import platform
 import warnings
@@ -9,7 +10,7 @@ from typing import Any
 
 import jax
 
-from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options, take
+from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options
 from jaxstaghunt.policies.interface import Adapted
 from jaxstaghunt.policies.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild
@@ -20,7 +21,10 @@ from jaxstaghunt.runs.descriptions import Match, brief, is_own
 from jaxstaghunt.runs.formats import FORMAT_VERSION, Learners, Record
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.stored_rules import described_rule, shipped_rule
+from jaxstaghunt.runs.weights import Arrays
 from jaxstaghunt.training.learner import Experiment, experiment_of
+from jaxstaghunt.training.partners import as_list, policy_of
+from jaxstaghunt.training.policy import TrainedPolicy
 from jaxstaghunt.training.tasks import plain_tasks
 
 PACKAGES = ("jaxstaghunt", "jax", "jaxlib", "flax", "optax", "chex", "orbax-checkpoint", "numpy")
@@ -29,9 +33,21 @@ UNVERIFIED = (
 )
 
 
-def to_record(experiment: Experiment, plugins: Plugins) -> Record:
+@dataclasses.dataclass(frozen=True)
+class PartnerRun:
+    """A partner that was read from a run folder."""
+
+    entry: Record  # What stands for it in a record: the `run` folder and a `digest`.
+    record: Record  # Its own, as it was stored.
+    actors: Arrays
+    policy: TrainedPolicy
+
+
+def to_record(experiment: Experiment, partners: Mapping[int, list], plugins: Plugins) -> Record:
+    """`partners` has the members of each seat as they were given, with any folders read."""
     learner, env, setup = experiment.learner, experiment.env, experiment.setup
     values = plain_options(setup) | plain_options(experiment.config)
+    values |= {name: values[name][0] for name in setup.reward_weights if len(set(values[name])) == 1}
     may_be_own = [
         name for name, field in learner.options.items() if isinstance(field.metadata["check"], ChoiceOrOwn)
     ]
@@ -45,9 +61,7 @@ def to_record(experiment: Experiment, plugins: Plugins) -> Record:
         | {name: _recorded(values[name], plugins) for name in may_be_own}
         | {
             "tasks": plain_tasks(setup.tasks),
-            "partners": {
-                str(seat): _recorded(each, plugins) for seat, each in sorted(setup.partners.items())
-            },
+            "partners": {str(seat): _recorded_seat(members, plugins) for seat, members in partners.items()},
         },
     }
 
@@ -86,12 +100,11 @@ def from_record(
     params["rules"] = [
         given_back(*each) for each in _paired_rules(folder, params.get("rules", []), own.get("rules"))
     ]
-    stored = {int(seat): each for seat, each in mapping("partners", values.pop("partners")).items()}
-    given = mapping("partners", own.get("partners") or {})
     partners = {
-        at: given_back(f"partners[{at!r}]", stored.get(at), given.get(at)) for at in {*stored, *given}
+        seat: [given_back(*each) for each in members]
+        for seat, members in _paired_partners(folder, values.pop("partners"), own.get("partners") or {})
     }
-    if not trains:
+    if not trains and is_own(values["reward"]):
         del values["reward"]  # A policy plays without it.
     for name in own.keys() - {"observation", "rules", "partners", *values}:
         given_back(name, None, own[name])
@@ -117,39 +130,36 @@ def _paired_rules(folder: Path, stored: Any, given: Any) -> Iterator[tuple[str, 
     return zip((f"rules[{at}]" for at in range(len(stored))), stored, given or shipped, strict=True)
 
 
+def _paired_partners(folder: Path, stored: Any, given: Any) -> Iterator[tuple[Any, list[tuple]]]:
+    """For each member of each seat: its name, its record, and what was given. Runs come from their copies."""
+    stored = {int(seat): as_list(entry) for seat, entry in mapping("partners", stored).items()}
+    for seat in {*stored, *mapping("partners", given)}:
+        name, members = f"partners[{seat!r}]", stored.get(seat, [None])
+        ours = [None] * len(members) if given.get(seat) is None else as_list(given[seat])
+        if len(ours) != len(members):
+            raise ValueError(f"{name} must list as many players as {folder} was trained with, {len(members)}")
+        pairs = zip(members, ours, strict=True)
+        yield (
+            seat,
+            [(name, old, None if isinstance(old, PartnerRun) else _as_partner(new)) for old, new in pairs],
+        )
+
+
 def settings_of(record: Record) -> Record:
     """The learner, the game and the options, flat. With the origin, they are all that a condition is."""
     return {"learner": record["learner"], **record["params"], **record["hyperparameters"]}
 
 
-def difference(stored: Record, given: Record) -> str | None:
-    """The first setting in which two runs differ, in words. What cannot be compared gets a warning."""
-    theirs, ours = (
-        settings_of(each) | each["saving"] | take(each, ("env", "seed", "name", "init_from"))
-        for each in (stored, given)
-    )
-    for name, before, now in _pairs(theirs, ours):
-        found = descriptions.match(before, now) if is_own(before) and is_own(now) and before != now else None
-        if found is Match.UNKNOWN:
-            warnings.warn(
-                f"the {name} {brief(now)} is taken to be the same, though {UNVERIFIED}", stacklevel=2
-            )
-        elif found is Match.EDITED:
-            return f"the code of its {name} {brief(before)} has changed"
-        elif found is Match.OTHER or (found is None and before != now):
-            return f"its {name} is {brief(before)}, not {brief(now)}"
-    return None
+def _recorded_seat(members: list, plugins: Plugins) -> Any:
+    entries = [
+        each.entry if isinstance(each, PartnerRun) else _recorded(_as_partner(each), plugins)
+        for each in members
+    ]
+    return entries if len(entries) > 1 else entries[0]
 
 
-def _pairs(theirs: Record, ours: Record) -> Iterator[tuple[str, Any, Any]]:
-    for name in dict.fromkeys([*theirs, *ours]):
-        before, now = theirs.get(name), ours.get(name)
-        if name == "partners" and isinstance(before, dict) and isinstance(now, dict):
-            yield from ((f"partners[{at}]", before.get(at), now.get(at)) for at in sorted({*before, *now}))
-        elif name == "rules" and before and now and len(before) == len(now):
-            yield from ((f"rules[{at}]", *pair) for at, pair in enumerate(zip(before, now, strict=True)))
-        else:
-            yield name, before, now
+def _as_partner(member: Any) -> Any:
+    return member if member is None or isinstance(member, str) else policy_of(member)
 
 
 def _recorded(value: Any, plugins: Plugins) -> Any:

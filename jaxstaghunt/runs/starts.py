@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from jaxstaghunt.files import folders
 from jaxstaghunt.memory import fetched
-from jaxstaghunt.runs import checkpoints, formats, metrics, records, weights
+from jaxstaghunt.runs import checkpoints, formats, metrics, partner_runs, records, weights
 from jaxstaghunt.runs.inheritance import Inheritance, inheritances
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan
@@ -24,8 +25,9 @@ class Start(NamedTuple):
 
 
 def create_folder(folder: Path, plan: Plan, inherited: Inheritance) -> None:
-    """It keeps a copy of what it inherits, so that it needs no other folder."""
+    """It keeps a copy of what it inherits and of its partners, so that it needs no other folder."""
     folders.create(folder, formats.RUN, plan.record | {"origin": inherited.origin} | records.provenance())
+    partner_runs.keep(folder, plan.partner_runs)
     if inherited.arrays:
         weights.write(folder / weights.INITIAL, inherited.arrays)
 
@@ -43,9 +45,17 @@ def find_start(plan: Plan, folder: Path | None) -> Start:
         if arrays:
             updates = setup.updates_in(steps)
             return Start(updates, rows[:updates], checkpoints.restored(arrays, fresh, folder))
-    arrays = weights.named(fresh.learners.weights) | _inherited(plan, folder)
-    first = weights.filled(fresh.learners.weights, arrays, plan.record["init_from"])
+    first = _first_weights(plan, fresh.learners.weights, _inherited(plan, folder))
     return Start(0, [], fresh._replace(learners=fresh.learners._replace(weights=first)))
+
+
+def _first_weights(plan: Plan, fresh: Any, inherited: weights.Arrays) -> Any:
+    first = weights.filled(fresh, weights.named(fresh) | inherited, plan.record["init_from"])
+    if plan.setup.init_agents is None:
+        return first
+    groups = plan.experiment.groups
+    inherits = np.isin(np.unique(groups), groups[list(plan.setup.init_agents)])
+    return jax.tree.map(lambda old, new: np.where(inherits, old.T, new.T).T, first, fresh)
 
 
 def _inherited(plan: Plan, folder: Path | None) -> weights.Arrays:

@@ -17,7 +17,7 @@ from jaxstaghunt.files.writing import as_csv, write_atomically, write_new
 from jaxstaghunt.options import plain
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.policies.rollouts import Outcome, play_episodes
-from jaxstaghunt.runs import checkpoints, formats, hosts, records, weights
+from jaxstaghunt.runs import checkpoints, differences, formats, hosts, partner_runs, records, weights
 from jaxstaghunt.runs.footprint import GIGABYTES
 from jaxstaghunt.runs.formats import Learners, Record, member_folder
 from jaxstaghunt.runs.inheritance import Inheritance, inheritances
@@ -90,7 +90,7 @@ def read_member(folder: Path, member: int, planned: Record, learners: Learners) 
     """A member's own record. Another run in its place would be reported under the wrong condition."""
     path = member_folder(folder, member)
     record = formats.read_run(path, learners)
-    if difference := records.difference(record, planned):
+    if difference := differences.difference(record, planned):
         raise ValueError(f"{path} is not the run that {formats.SWEEP} lists: {difference}; move it away")
     return record
 
@@ -111,6 +111,7 @@ def _open(sweep: Sweep, stack: contextlib.ExitStack) -> None:
         record = {"format_version": formats.FORMAT_VERSION, "vary": sweep.varied, "members": members}
         folders.create(sweep.folder, formats.SWEEP, record | {"memory_budget": plain(sweep.memory_budget)})
     stack.enter_context(folders.locked(sweep.folder))
+    partner_runs.keep(sweep.folder, (run for plan in sweep.plans for run in plan.partner_runs))
     for member in progress.counted("making folders", lacking):
         plan = sweep.plans[member]._replace(record=listed[member])
         create_folder(member_folder(sweep.folder, member), plan, inherited[member])
@@ -125,7 +126,7 @@ def _same_members(sweep: Sweep, learners: Learners) -> list[Record]:
             f"not {sweep.varied} in {len(sweep.plans)}"
         )
     for member, plan in enumerate(sweep.plans):
-        if difference := records.difference(listed[member], plan.record):
+        if difference := differences.difference(listed[member], plan.record):
             raise FileExistsError(f"{refusal}: in {member_folder(Path(), member)}, {difference}")
     return listed
 

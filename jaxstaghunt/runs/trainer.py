@@ -14,7 +14,7 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import PolicyLike
 from jaxstaghunt.rule import Rule
-from jaxstaghunt.runs import formats, hosts, loading, sweeps
+from jaxstaghunt.runs import formats, hosts, loading, partner_runs, sweeps
 from jaxstaghunt.runs.inheritance import inheritances
 from jaxstaghunt.runs.jobs import Job
 from jaxstaghunt.runs.loading import Run
@@ -43,7 +43,10 @@ class Trainer:
 
         It works under `jit` and `vmap`, over keys, swept parameters and continuous hyperparameters.
         """
-        experiment = make_experiment(self.learner, env, hyperparameters)
+        partners, _ = partner_runs.found(env, hyperparameters.get("partners"), Plugins())
+        experiment = make_experiment(self.learner, env, hyperparameters | {"partners": partners})
+        if experiment.setup.init_agents:
+            raise ValueError("init_agents has no effect without init_from, which train and sweep take")
         weights, metrics = updates.learn(experiment, key)
         with jax.debug_nans(False):  # NaN is meant: it is the mean of no episodes.
             return trained_policy(experiment, weights), as_scalars(metrics, leading_axes=1)

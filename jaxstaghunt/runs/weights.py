@@ -1,5 +1,6 @@
 """Pytrees as flat dicts of NumPy arrays, under names such as `actor/output/kernel`, and files of weights."""
 
+import hashlib
 import io
 import zipfile
 import zlib
@@ -21,6 +22,10 @@ Arrays = dict[str, np.ndarray]
 def of_part(part: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
     """Those of one field of the weights, such as `actor`."""
     return {name: array for name, array in arrays.items() if name.partition("/")[0] == part}
+
+
+def digest(arrays: Arrays) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
 
 
 def first_misfit(arrays: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.env import first_state, transition
 from jaxstaghunt.game.dice import Dice, Seed
@@ -12,8 +12,9 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.modes import jit
 from jaxstaghunt.sums import Sum
 from jaxstaghunt.training.learner import Experiment
+from jaxstaghunt.training.partners import learners_seats
 from jaxstaghunt.training.policy import PolicyMemory, blank_memory, choose
-from jaxstaghunt.training.rewards import Turn, learning_reward
+from jaxstaghunt.training.rewards import Turn, initial_memory, learning_reward
 from jaxstaghunt.training.tasks import Task, draw_task, largest_prize, with_task
 
 TASK, RESET, ACTIONS, TURN = PURPOSES = range(4)  # Each environment has a stream of dice for each.
@@ -28,6 +29,7 @@ class Episode(NamedTuple):
     returns_excess: Float[Array, "*batch N"]  # With `returns`, a `Sum`.
     memory: PolicyMemory
     critic_memory: Any = None
+    reward_memory: Any = None
 
 
 @jit
@@ -37,7 +39,8 @@ def start_episode(experiment: Experiment, seed: Seed, progress: Array, number: A
     env = with_task(experiment.env, task)
     state = first_state(env, _dice(seed, number, RESET))
     memory = blank_memory(env, experiment.learner, experiment.config, experiment.setup.partners)
-    return Episode(state, task, state.last_reward, state.last_reward, memory)
+    reward_memory = initial_memory(experiment.setup.reward, env)
+    return Episode(state, task, state.last_reward, state.last_reward, memory, None, reward_memory)
 
 
 def play_turn(
@@ -61,9 +64,17 @@ def play_turn(
     returns = Sum(episode.returns, episode.returns_excess).plus(state.last_reward)
     state = as_if_play_went_on(state, events) if bootstraps else state
     paid = returns.total - jnp.where(state.is_over, state.pending_reward, 0)
-    reward = learning_reward(setup.reward, Turn(env, state, events, state.last_reward, paid))
-    played = Episode(state, episode.task, *returns, PolicyMemory(actor, partners), episode.critic_memory)
+    turn = Turn(env, state, events, state.last_reward, paid)
+    reward, kept = learning_reward(setup.reward, setup.reward_weights, turn, episode.reward_memory)
+    played = Episode(
+        state, episode.task, *returns, PolicyMemory(actor, partners), episode.critic_memory, kept
+    )
     return played, actions, reward / largest_prize(experiment.env, setup.tasks)
+
+
+def learners_in(experiment: Experiment, played: Episode) -> Bool[Array, "N"]:
+    """The seats that no partner holds, in an episode that has had a turn."""
+    return learners_seats(experiment.env, experiment.setup.partners, played.memory.partners)
 
 
 def _dice(seed: Seed, number: Array, purpose: int) -> Dice:

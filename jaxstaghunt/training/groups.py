@@ -21,6 +21,19 @@ def group_ids(parameter_sharing: str, kinds: Sequence[str]) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1]
 
 
+def in_other_roster(parameter_sharing: str, trained: Sequence[str], kinds: Sequence[str]) -> np.ndarray:
+    """For each agent of `kinds`, the group of the roster `trained` whose networks it takes.
+
+    One group serves all, kinds go by their names, and separate agents are taken in turn.
+    """
+    ids = group_ids(parameter_sharing, trained)
+    if parameter_sharing != "kind" or not ids.any():
+        return np.resize(ids, len(kinds))
+    if not set(kinds) <= set(trained):
+        raise ValueError(f"the policy has weights for the kinds {list(trained)}, not {list(kinds)}")
+    return ids[[trained.index(kind) for kind in kinds]]
+
+
 def stand_ins(parameter_sharing: str, kinds: Sequence[str], partner_seats: Sequence[int]) -> np.ndarray:
     """For each group: itself if it has a learner, else that of the first learner of its kind, or of any."""
     ids = group_ids(parameter_sharing, kinds)

@@ -27,6 +27,11 @@ def take(tree: Any, rows: Any) -> Any:
     return jax.tree.map(of_leaf, tree)
 
 
+def chosen(values: Num[Array, "*batch A"], action: Int[Array, "*batch"]) -> Num[Array, "*batch"]:
+    """The value of the action taken. Unlike a gather, it has a gradient that is fast."""
+    return jnp.sum(values, axis=-1, where=action[..., None] == jnp.arange(values.shape[-1]))
+
+
 def put(old: Num[Array, "R ..."], rows: Int[Any, "r"], new: Num[Array, "r ..."]) -> Num[Array, "R ..."]:
     """`old` with some distinct rows replaced."""
     if isinstance(rows, np.ndarray) and len(rows) == len(old):

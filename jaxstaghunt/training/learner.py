@@ -73,7 +73,7 @@ class Learner(abc.ABC):
     ) -> tuple[Float[Array, "N 9"], Any]:
         """Each action's log-probability, and the next memory. `actors` has a leading axis of groups."""
 
-    def blank_memory(self, config: Any, num_agents: int) -> Any:
+    def blank_memory(self, env: Env, config: Any) -> Any:
         return None
 
     def settled(self, env: Env, config: Any) -> Any:

@@ -1,10 +1,11 @@
 """What any learner's training comes to: its actors, the encoder that they saw through, and its partners."""
 
-from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -13,12 +14,14 @@ from jaxstaghunt.game.dice import Dice, Rolls, as_key, dice_of, uniform
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.tuning import materialised
 from jaxstaghunt.modes import jit
+from jaxstaghunt.observations import neighbours
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.policies.interface import Policy, log_probabilities_of
-from jaxstaghunt.training.groups import group_ids, stand_ins
+from jaxstaghunt.policies.interface import log_probabilities_of
+from jaxstaghunt.policies.pools import Pool
+from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
+from jaxstaghunt.training.indexing import take
 from jaxstaghunt.training.learner import Experiment, Learner
-
-Partners = Mapping[int, Policy]
+from jaxstaghunt.training.partners import Partners, learners_seats, seats_without_learner
 
 
 class PolicyMemory(NamedTuple):
@@ -39,6 +42,10 @@ class TrainedPolicy(struct.PyTreeNode):
     partners: Partners
     keeps_encoder: bool = struct.field(pytree_node=False, default=False)
 
+    @property
+    def fits_any_roster(self) -> bool:
+        return _neighbours(self.config) is not None
+
     def initial_memory(self, env: Env) -> PolicyMemory:
         return blank_memory(env, self.learner, self.config, self.partners)
 
@@ -57,7 +64,11 @@ class TrainedPolicy(struct.PyTreeNode):
         """Of what `act` would choose, and the memory that it would leave."""
         (log_policy, actor), partners = self._log_policy(env, state, memory.actor), {}
         for seat, partner in self.partners.items():
-            theirs, partners[seat] = log_probabilities_of(partner, env, state, memory.partners[seat])
+            own = memory.partners[seat]
+            if isinstance(partner, Pool):
+                theirs, partners[seat] = partner.log_probabilities(env, state, own, log_policy)
+            else:
+                theirs, partners[seat] = log_probabilities_of(partner, env, state, own)
             log_policy = log_policy.at[seat].set(theirs[seat])
         return log_policy, PolicyMemory(actor, partners)
 
@@ -72,12 +83,15 @@ class TrainedPolicy(struct.PyTreeNode):
         """Learners in every seat. A group of partners alone has learnt nothing, so another stands in."""
         if not self.partners:
             return self
-        rows = stand_ins(self.parameter_sharing, self.kinds, list(self.partners))
+        rows = stand_ins(self.parameter_sharing, self.kinds, seats_without_learner(self.partners))
         return self.replace(weights=jax.tree.map(lambda leaf: leaf[rows], self.weights), partners={})
 
     def can_read(self, env: Env) -> bool:
         """Whether the game's own encoder may serve: it may differ only in what leaves the layout alone."""
-        return isinstance(env.encoder, type(self.encoder)) and input_shapes(env) == self.input_shapes
+        return (
+            isinstance(env.encoder, type(self.encoder))
+            and input_shapes(env, self.config) == self.input_shapes
+        )
 
     def seeing_through(self, env: Env, encoder: Encoder) -> "TrainedPolicy":
         """It then keeps that encoder, whatever the game's is."""
@@ -89,27 +103,33 @@ class TrainedPolicy(struct.PyTreeNode):
         if self.keeps_encoder or not self.can_read(env):
             env = with_encoder(env, self.seeing_through(env, self.encoder).encoder)
         kinds = env.game.agent_config.kinds
-        groups = group_ids(self.parameter_sharing, kinds)
-        if groups.max() > group_ids(self.parameter_sharing, self.kinds).max():
+        groups, actors = group_ids(self.parameter_sharing, kinds), self.weights.actor
+        if self.fits_any_roster:
+            rows, groups = np.unique(
+                in_other_roster(self.parameter_sharing, self.kinds, kinds), return_inverse=True
+            )
+            actors = take(actors, rows)
+        elif groups.max() > group_ids(self.parameter_sharing, self.kinds).max():
             raise ValueError(f"the policy has weights for the kinds {list(self.kinds)}, not {list(kinds)}")
-        return self.learner.log_policy(env, self.config, groups, self.weights.actor, state, memory)
+        return self.learner.log_policy(env, self.config, groups, actors, state, memory)
 
 
 def trained_policy(experiment: Experiment, weights: Any) -> TrainedPolicy:
-    env, setup = experiment.env, experiment.setup
-    trained_on = setup.parameter_sharing, env.game.agent_config.kinds, env.encoder, input_shapes(env)
+    env, setup, config = experiment.env, experiment.setup, experiment.config
+    trained_on = setup.parameter_sharing, env.game.agent_config.kinds, env.encoder, input_shapes(env, config)
     weights = jax.tree.map(jnp.asarray, weights)
-    return TrainedPolicy(experiment.learner, *trained_on, experiment.config, weights, setup.partners)
+    return TrainedPolicy(experiment.learner, *trained_on, config, weights, setup.partners)
 
 
-def input_shapes(env: Env) -> tuple:
+def input_shapes(env: Env, config: Any) -> tuple:
     """Of what the encoder gives one agent's network."""
-    return tuple(part.shape[1:] for part in jax.tree.leaves(jax.eval_shape(_inputs, env)))
+    inputs = _inputs.eval_shape(env, _neighbours(config))
+    return tuple(part.shape[1:] for part in jax.tree.leaves(inputs))
 
 
 def blank_memory(env: Env, learner: Learner, config: Any, partners: Partners) -> PolicyMemory:
     theirs = {seat: partner.initial_memory(env) for seat, partner in partners.items()}
-    return PolicyMemory(learner.blank_memory(config, env.num_agents), jax.tree.map(jnp.asarray, theirs))
+    return PolicyMemory(learner.blank_memory(env, config), jax.tree.map(jnp.asarray, theirs))
 
 
 def choose(
@@ -122,17 +142,24 @@ def choose(
 ) -> tuple[Int[Array, "N"], dict[int, Any]]:
     """The learners sample and the partners act. Returns the actions, and the partners' next memories."""
     own_rolls, *partner_rolls = dice.roll(log_policy.size, *[2] * len(partners))
-    actions, memories = _sample(own_rolls, log_policy), dict(memories)
+    actions = sampled = _sample(own_rolls, log_policy)
+    memories = dict(memories)
     for seat, rolls in zip(sorted(partners), partner_rolls, strict=True):
         theirs, memories[seat] = partners[seat].act(as_key(rolls), env, state, memories[seat])
         actions = actions.at[seat].set(as_integers("a partner's actions", theirs, actions.shape)[seat])
+    if len(seats_without_learner(partners)) < len(partners):
+        actions = jnp.where(learners_seats(env, partners, memories), sampled, actions)
     return actions, memories
 
 
-@jit
-def _inputs(env: Env) -> tuple:
+def _neighbours(config: Any) -> int | None:
+    return getattr(config, "net_neighbours", None)
+
+
+@partial(jit, static_argnames="count")
+def _inputs(env: Env, count: int | None) -> tuple:
     percept = env.encoder.perceive(env.game, blank_state(env), False)
-    return env.encoder.features(env.game, percept), env.encoder.planes(env.game, percept)
+    return neighbours.features(env.encoder, env.game, percept, count), env.encoder.planes(env.game, percept)
 
 
 def _sample(rolls: Rolls, log_policy: Float[Array, "N 9"]) -> Int[Array, "N"]:

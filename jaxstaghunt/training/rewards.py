@@ -1,16 +1,18 @@
 """The reward that agents learn from. Reports always give the game's own."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import Events, State
-
-PerAgent = Float[Array, "N"]
+from jaxstaghunt.training import social
+from jaxstaghunt.training.social import PerAgent
 
 
 class Turn(NamedTuple):
@@ -29,17 +31,70 @@ def _mean_within(groups: np.ndarray, turn: Turn) -> PerAgent:
     return jnp.where(counts, turn.reward, 0).sum(axis=1) / jnp.maximum(counts.sum(axis=1), 1)
 
 
-REWARDS: dict[str, Callable[[Turn], PerAgent]] = {
+PLAIN: dict[str, Callable[[Turn], PerAgent]] = {
     "own": lambda turn: turn.reward,
     "kind": lambda turn: _mean_within(turn.env.game.agent_config.kind_ids, turn),
     "all": lambda turn: _mean_within(np.zeros(turn.env.num_agents), turn),
 }
+SOCIAL: dict[str, Callable[..., PerAgent]] = {
+    "prosocial": social.prosocial,
+    "inequity": social.inequity_averse,
+    "svo": social.social_value_orientation,
+}
+WEIGHTS: dict[str, dict[str, float]] = {
+    "prosocial": {"prosocial_weight": 0.5},
+    "inequity": {"envy": 0.05, "guilt": 0.05, "reward_smoothing": 0.9},
+    "svo": {"svo_angle": math.pi / 4, "svo_weight": 0.2, "reward_smoothing": 0.9},
+}
+"""The options of each social reward, with their defaults."""
 
 
-def learning_reward(reward: str | Callable[[Turn], PerAgent], turn: Turn) -> PerAgent:
-    values = jnp.asarray((REWARDS[reward] if isinstance(reward, str) else reward)(turn), jnp.float32)
+def initial_memory(reward: Any, env: Env) -> Any:
+    """As an episode starts: smoothed rewards, what a user's reward keeps, or None."""
+    if isinstance(reward, str):
+        return (
+            jnp.zeros(env.num_agents, jnp.float32) if "reward_smoothing" in WEIGHTS.get(reward, ()) else None
+        )
+    memory = reward.initial_memory(env) if hasattr(reward, "initial_memory") else None
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), memory)
+
+
+def learning_reward(
+    reward: Any, weights: Mapping[str, PerAgent], turn: Turn, memory: Any
+) -> tuple[PerAgent, Any]:
+    """What each agent learns from, and the reward's next memory."""
+    if not isinstance(reward, str):
+        values, memory = _of_user(reward, turn, memory)
+    elif reward in PLAIN:
+        values = PLAIN[reward](turn)
+    else:
+        arguments = dict(weights)
+        if memory is not None:
+            arguments["smoothed"] = memory = arguments.pop("reward_smoothing") * memory + turn.reward
+        values = SOCIAL[reward](turn.reward, turn.state.spawned, **arguments)
+    return jnp.where(turn.state.spawned, values, 0), memory
+
+
+def memory_features(memory: Any) -> Float[Array, "M"] | None:
+    """For a critic. The logarithm keeps numbers of any size within what a network can take."""
+    if not (leaves := jax.tree.leaves(memory)):
+        return None
+    values = jnp.concatenate(list(map(jnp.ravel, leaves)), dtype=jnp.float32)
+    return jnp.sign(values) * jnp.log1p(jnp.abs(values))
+
+
+def _of_user(reward: Callable, turn: Turn, memory: Any) -> tuple[PerAgent, Any]:
+    result = reward(turn, memory) if hasattr(reward, "initial_memory") else (reward(turn), None)
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise TypeError("reward has an initial_memory, so it must return (rewards, memory)")
+    values, kept = jnp.asarray(result[0], jnp.float32), jax.tree.map(jnp.asarray, result[1])
     if values.shape != turn.reward.shape:
         raise ValueError(
             f"reward must return a number for each agent, shape {turn.reward.shape}, not {values.shape}"
         )
-    return jnp.where(turn.state.spawned, values, 0)
+    before, after = (
+        jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", each) for each in (memory, kept)
+    )
+    if before != after:
+        raise TypeError(f"reward must keep its memory as initial_memory made it, {before}, not {after}")
+    return values, kept

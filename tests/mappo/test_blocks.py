@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
-from jaxstaghunt.mappo import lookups
 from jaxstaghunt.mappo.batches import batch_of
 from jaxstaghunt.mappo.minibatches import lay_out, seated_blocks
 from jaxstaghunt.mappo.rollout import collect, start
 from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradients
 from jaxstaghunt.observations.onehot import set_planes
+from jaxstaghunt.training import lookups
 from jaxstaghunt.training.groups import Seating
 from tests.scenes import KEY, Scene, random_play
 from tests.toys import FULL_GAME, SEED, seeds, untrained

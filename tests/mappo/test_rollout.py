@@ -135,9 +135,10 @@ def test_a_mean_reward_counts_the_removed_but_not_the_unspawned(reward, expected
         {"grid": ["...."], "agents": [*(each | {"facing": "east"} for each in agents), None]}
     )
     assert (
-        learning_reward(reward, Turn(env, state, None, jnp.array([6.0, 0, 3, 0]), None)).tolist() == expected
+        learning_reward(reward, {}, Turn(env, state, None, jnp.array([6.0, 0, 3, 0]), None), None)[0].tolist()
+        == expected
     )
-    paid = learning_reward(reward, Turn(env, state, None, jnp.array([0.0, 0, 9, 0]), None))
+    paid, _ = learning_reward(reward, {}, Turn(env, state, None, jnp.array([0.0, 0, 9, 0]), None), None)
     assert paid.tolist() == ([3, 3, 3, 0] if reward == "all" else [0, 0, 9, 0])
 
 

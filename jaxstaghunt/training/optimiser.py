@@ -6,8 +6,6 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
-from jaxstaghunt.mappo.config import Config
-
 ADAM = optax.scale_by_adam(eps=1e-5)
 
 
@@ -30,8 +28,11 @@ def unflattened(flat: Flat, like: Any) -> tuple[Any, Any]:
     return unravel(flat.params), flat.adam._replace(mu=unravel(flat.adam.mu), nu=unravel(flat.adam.nu))
 
 
-def step(config: Config, flat: Flat, gradient: Float[Array, "P"], has_data: Bool[Array, ""]) -> Flat:
-    """One step. Without data there is none, or momentum alone would move the weights."""
+def step(config: Any, flat: Flat, gradient: Float[Array, "P"], has_data: Bool[Array, ""]) -> Flat:
+    """One step, by the `learning_rate` and `max_grad_norm` of `config`.
+
+    Without data there is none, or momentum alone would move the weights.
+    """
     clipped, _ = optax.clip_by_global_norm(config.max_grad_norm).update(gradient, optax.EmptyState())
     direction, adam = ADAM.update(clipped, flat.adam)
     return optax.tree.where(has_data, Flat(flat.params - config.learning_rate * direction, adam), flat)

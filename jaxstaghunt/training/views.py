@@ -1,0 +1,54 @@
+"""What an agent's own network is shown."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.actions import action_mask
+from jaxstaghunt.game.state import State
+from jaxstaghunt.observations import neighbours
+from jaxstaghunt.observations.onehot import set_planes
+from jaxstaghunt.training.network_options import NetworkOptions, takes_planes
+
+Inputs = dict[str, Array]
+"""Vectors `[n, F]`, or `[1, F]` where all `n` agents get the same, and perhaps `planes`, `[n, C, H, W]`."""
+
+SET_PLANES = "set_planes"  # No input of its own, but one-hot `planes` again: the plane that each cell sets.
+
+
+class View(NamedTuple):
+    """All that an actor may know. Here `n` is any group of agents."""
+
+    percept: Any
+    agent: Int[Array, "*batch n"]
+    action_mask: Bool[Array, "*batch n 9"]
+
+
+def view_of(env: Env, config: NetworkOptions, state: State) -> View:
+    percept = env.encoder.perceive(env.game, state, config.net_turn_view)
+    return View(percept, jnp.arange(env.num_agents), action_mask(env.game, state))
+
+
+def actor_inputs(env: Env, config: NetworkOptions, view: View) -> Inputs:
+    inputs = seen(env, config, view.percept)
+    return inputs | {"identity": identity(env, view.agent)} if config.net_identity else inputs
+
+
+def seen(env: Env, config: NetworkOptions, percept: Any) -> Inputs:
+    features = neighbours.features(env.encoder, env.game, percept, config.net_neighbours)
+    planes = env.encoder.planes(env.game, percept)
+    if planes is None and takes_planes(config.net_architecture):
+        raise ValueError(
+            f"a convolutional net_architecture needs {type(env.encoder).__name__} to define planes"
+        )
+    inputs = {"features": features, "planes": planes, SET_PLANES: set_planes(env.encoder, percept)}
+    return {name: part for name, part in inputs.items() if part is not None}
+
+
+def identity(env: Env, agent: Int[Array, "n"]) -> Float[Array, "n N+K"]:
+    roster = env.game.agent_config
+    table = np.hstack([np.eye(env.num_agents), np.eye(len(roster.kind_names))[roster.kind_ids]])
+    return jnp.asarray(table, jnp.float32)[agent]
