@@ -15,8 +15,8 @@ from jaxstaghunt.options import options_of
 from jaxstaghunt.policies.scripted import PLAYERS
 
 MODULES = (
-    "jaxstaghunt", "jaxstaghunt.policies", "jaxstaghunt.rules", "jaxstaghunt.mappo", "jaxstaghunt.custom",
-    "jaxstaghunt.analysis",
+    "jaxstaghunt", "jaxstaghunt.policies", "jaxstaghunt.rules", "jaxstaghunt.mappo", "jaxstaghunt.iqn",
+    "jaxstaghunt.custom", "jaxstaghunt.analysis",
     "jaxstaghunt.analysis.plots", "jaxstaghunt.render", "jaxstaghunt.adapters.pettingzoo",
     "jaxstaghunt.adapters.gymnasium", "jaxstaghunt.adapters.jaxmarl",
 )  # fmt: skip

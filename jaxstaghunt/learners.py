@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt.custom.adapter import CUSTOM
+from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import PolicyLike
@@ -15,7 +16,7 @@ from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.training.learner import Learner
 
-BUILT_IN: dict[str, Learner] = {learner.name: learner for learner in (MAPPO,)}
+BUILT_IN: dict[str, Learner] = {learner.name: learner for learner in (MAPPO, IQN)}
 LEARNERS = BUILT_IN | {CUSTOM.name: CUSTOM}
 DEFAULT_LEARNER = MAPPO.name
 partner_runs.LEARNERS.update(LEARNERS)

@@ -14,7 +14,7 @@ ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
     "extras", "forks", "hints", "memory", "modes", "progress", "options", "sums", "trees", "files", "game",
     "observations", "rule", "rule_settings", "env", "vector", "registry", "rules", "render", "policies",
-    "training", "runs", "mappo", "custom",
+    "training", "runs", "mappo", "iqn", "custom",
     "learners", "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
 MODULES = {
@@ -65,11 +65,13 @@ def test_the_shipped_rules_use_public_names_only():
 
 def test_only_the_table_of_learners_names_one():
     for path in in_layers("training", "runs", "adapters", "analysis", "cli"):
-        assert not [name for name in imports(path) if name.startswith("jaxstaghunt.mappo")], path
+        assert not [
+            name for name in imports(path) if name.startswith(("jaxstaghunt.mappo", "jaxstaghunt.iqn"))
+        ], path
 
 
 def test_an_algorithm_touches_no_file_signal_or_host():
-    for path in set(in_layers("training", "mappo")) - {ROOT / "mappo" / "__init__.py"}:
+    for path in (path for path in in_layers("training", "mappo", "iqn") if path.name != "__init__.py"):
         for name in imports(path):
             assert not name.startswith(
                 ("os", "pathlib", "signal", "jaxstaghunt.runs", "jaxstaghunt.files")

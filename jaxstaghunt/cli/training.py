@@ -1,5 +1,6 @@
 """What the commands `train` and `sweep` have in common."""
 
+import dataclasses
 import itertools
 import os
 import sys
@@ -14,14 +15,25 @@ from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.custom.adapter import CUSTOM, OWN_LEARNER
 from jaxstaghunt.learners import BUILT_IN, DEFAULT_LEARNER
-from jaxstaghunt.options import Boolean, ChoiceOrOwn, Integer, option, options_of, take, text
+from jaxstaghunt.options import Boolean, ChoiceOrOwn, Integer, option, options_of, plain, take, text
 from jaxstaghunt.runs.formats import Saving
 from jaxstaghunt.runs.plans import OF_RUN
 from jaxstaghunt.training.learner import PRESET, Learner
 
+
+def _flag(name: str) -> dataclasses.Field:
+    """Learners may share an option's name, each with its own default."""
+    fields = {each.name: each.options[name] for each in BUILT_IN.values() if name in each.options}
+    first, defaults = next(iter(fields.values())), {at: plain(field.default) for at, field in fields.items()}
+    if list(defaults.values()) == [plain(first.default)] * len(BUILT_IN):
+        return first
+    words = ", ".join(at if default is None else f"{at}: {default}" for at, default in defaults.items())
+    return option(None, first.metadata["check"], f"{first.metadata['help']} ({words})")
+
+
 LEARNER = ChoiceOrOwn(BUILT_IN, *OWN_LEARNER)
 SETTINGS: flags.Flags = {
-    **{name: field for learner in BUILT_IN.values() for name, field in learner.options.items()},
+    **{name: _flag(name) for learner in BUILT_IN.values() for name in learner.options},
     **options_of(Saving),
     "preset": PRESET,
 }
@@ -73,7 +85,11 @@ def refuse_changes(settings: Settings, allowed: Iterable[str] = ()) -> None:
 
 
 def options(settings: Settings) -> dict[str, Any]:
-    return take(settings, {*SETTINGS, *OF_RUN, *learner(settings).options})
+    chosen = learner(settings)
+    for name in (name for name in [*settings, *(settings.get("vary") or ())] if name not in chosen.options):
+        for owner in (each.name for each in BUILT_IN.values() if name in each.options):
+            raise ValueError(f"{name} is an option of the learner {owner}, not of {chosen.name}")
+    return take(settings, {*SETTINGS, *OF_RUN, *chosen.options})
 
 
 def learner(settings: Settings) -> Learner:

@@ -44,11 +44,13 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
 
     views, shared = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_turn))
     start = networks.blank_memory(env, config), shared.turn == 0
-    actor = networks.actor(config).init(actor_key, *start, _actor_inputs(env, config, views, shared))
-    critic = networks.critic(config).init(critic_key, *start, _critic_inputs(env, config, views, shared))
-    if others := sorted(actor.keys() - {"params"}):
-        raise ValueError(f"net_architecture may keep no variables but params, and it keeps {others}")
-    return Weights(actor["params"], critic["params"], new_normaliser())
+    actor = networks.actor(config).initial_params(
+        actor_key, *start, _actor_inputs(env, config, views, shared)
+    )
+    critic = networks.critic(config).initial_params(
+        critic_key, *start, _critic_inputs(env, config, views, shared)
+    )
+    return Weights(actor, critic, new_normaliser())
 
 
 def actor_outputs(

@@ -22,9 +22,12 @@ def bytes_needed(experiment: Experiment) -> int:
 
 def refuse_too_big(experiment: Experiment, memory_budget: float | None) -> None:
     """A budget, in GB, overrules what the device seems to have."""
-    replicated, sharded = _bytes(experiment)
-    of_batch = "num_envs" if experiment.setup.num_envs > 1 else "rollout_length"
-    name, at_most = "net_hidden_sizes" if replicated > sharded else of_batch, (replicated + sharded) / 1e9
+    sizes = _bytes(experiment)
+    name, at_most = (
+        ("net_hidden_sizes", *experiment.learner.sized_by)[sizes.index(max(sizes))],
+        sum(sizes) / 1e9,
+    )
+    name = "rollout_length" if name == "num_envs" and experiment.setup.num_envs == 1 else name
     if memory_budget is None:
         room = memory.of_device() / 1e9
         advice = f"GB on a device that has {room:,.1f}; lower --{name.replace('_', '-')}"
@@ -40,9 +43,9 @@ def refuse_too_big(experiment: Experiment, memory_budget: float | None) -> None:
         warnings.warn(f"this run may need up to {at_most:,.3g} {advice} if it fails", stacklevel=2)
 
 
-def _bytes(experiment: Experiment) -> tuple[int, int]:
-    """For what is replicated, and for a device's part of what is sharded."""
+def _bytes(experiment: Experiment) -> tuple[int, int, int]:
+    """For the learners, and for a device's part of the episodes and of an update's work."""
     _, _, learners, episodes = jax.eval_shape(begin, experiment, jax.random.key(0))
     working = experiment.learner.working_bytes(experiment, learners, episodes)
-    sharded = STATE_COPIES * bytes_of(episodes) + working
-    return STATE_COPIES * bytes_of(learners), sharded // experiment.setup.device_count
+    devices = experiment.setup.device_count
+    return STATE_COPIES * bytes_of(learners), STATE_COPIES * bytes_of(episodes) // devices, working // devices

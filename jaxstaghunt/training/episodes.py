@@ -38,7 +38,9 @@ def start_episode(experiment: Experiment, seed: Seed, progress: Array, number: A
     task = draw_task(experiment.setup.tasks, _dice(seed, number, TASK), number, progress)
     env = with_task(experiment.env, task)
     state = first_state(env, _dice(seed, number, RESET))
-    memory = blank_memory(env, experiment.learner, experiment.config, experiment.setup.partners)
+    memory = blank_memory(
+        env, experiment.learner.blank_memory(env, experiment.config), experiment.setup.partners
+    )
     reward_memory = initial_memory(experiment.setup.reward, env)
     return Episode(state, task, state.last_reward, state.last_reward, memory, None, reward_memory)
 

@@ -6,7 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxstaghunt.training import lookups
 from jaxstaghunt.training.network_options import NetworkOptions, takes_planes
@@ -30,6 +30,13 @@ class Layers(nn.Module):
         """`fields` are those that the subclass adds."""
         shape = config.net_architecture, config.net_hidden_sizes, config.net_channels, config.net_dtype
         return cls(*shape, config.net_orthogonal, config.net_layer_norm, *fields, parent=None)
+
+    @nn.nowrap
+    def initial_params(self, key: PRNGKeyArray, *arguments: Any) -> Any:
+        variables = self.init(key, *arguments)
+        if others := sorted(variables.keys() - {"params"}):
+            raise ValueError(f"net_architecture may keep no variables but params, and it keeps {others}")
+        return variables["params"]
 
     @nn.nowrap
     def hidden(self, inputs: Inputs) -> Float[Array, "T n H"]:

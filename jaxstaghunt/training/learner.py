@@ -49,6 +49,8 @@ class Learner(abc.ABC):
     name: ClassVar[str]
     config_type: ClassVar[type]  # A pytree, whose fields are declared with `option` and `swept`.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    # The options to lower if the state of the episodes is too large, and if an update's working memory is.
+    sized_by: ClassVar[tuple[str, str]] = "num_envs", "num_envs"
 
     @abc.abstractmethod
     def initial_weights(self, experiment: Experiment, key: PRNGKeyArray) -> Any:

@@ -47,7 +47,7 @@ class TrainedPolicy(struct.PyTreeNode):
         return _neighbours(self.config) is not None
 
     def initial_memory(self, env: Env) -> PolicyMemory:
-        return blank_memory(env, self.learner, self.config, self.partners)
+        return blank_memory(env, self.learner.blank_memory(self._seeing(env), self.config), self.partners)
 
     @jit
     def act(
@@ -99,10 +99,13 @@ class TrainedPolicy(struct.PyTreeNode):
             raise ValueError("these settings change the layout of the observation that it was trained on")
         return self.replace(encoder=encoder, keeps_encoder=True)
 
-    def _log_policy(self, env: Env, state: State, memory: Any) -> tuple[Float[Array, "N 9"], Any]:
+    def _seeing(self, env: Env) -> Env:
         if self.keeps_encoder or not self.can_read(env):
-            env = with_encoder(env, self.seeing_through(env, self.encoder).encoder)
-        kinds = env.game.agent_config.kinds
+            return with_encoder(env, self.seeing_through(env, self.encoder).encoder)
+        return env
+
+    def _log_policy(self, env: Env, state: State, memory: Any) -> tuple[Float[Array, "N 9"], Any]:
+        env, kinds = self._seeing(env), env.game.agent_config.kinds
         groups, actors = group_ids(self.parameter_sharing, kinds), self.weights.actor
         if self.fits_any_roster:
             rows, groups = np.unique(
@@ -127,9 +130,9 @@ def input_shapes(env: Env, config: Any) -> tuple:
     return tuple(part.shape[1:] for part in jax.tree.leaves(inputs))
 
 
-def blank_memory(env: Env, learner: Learner, config: Any, partners: Partners) -> PolicyMemory:
+def blank_memory(env: Env, of_actor: Any, partners: Partners) -> PolicyMemory:
     theirs = {seat: partner.initial_memory(env) for seat, partner in partners.items()}
-    return PolicyMemory(learner.blank_memory(env, config), jax.tree.map(jnp.asarray, theirs))
+    return PolicyMemory(of_actor, jax.tree.map(jnp.asarray, theirs))
 
 
 def choose(

@@ -1,0 +1,70 @@
+"""The implicit quantile network: for any tau, that quantile of each action's discounted return."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxstaghunt.env import blank_state
+from jaxstaghunt.game.constants import Action
+from jaxstaghunt.iqn.config import Config
+from jaxstaghunt.iqn.inputs import blank_memory, frame_of, network_inputs, with_frames
+from jaxstaghunt.training.layers import Layers
+from jaxstaghunt.training.learner import Experiment
+from jaxstaghunt.training.views import Inputs
+
+NUM_COSINES = 64
+OUTPUT_GAIN = (
+    0.01  # Most rewards are far smaller than the largest prize, and first values must not hide them.
+)
+
+
+class Weights(NamedTuple):
+    actor: Any  # The online network.
+
+
+class Network(Layers):
+    is_duelling: bool
+
+    @nn.compact
+    def __call__(self, inputs: Inputs, taus: Float[Array, "#T #n Q"]) -> Float[Array, "T n Q 9"]:
+        hidden = self.hidden(inputs)
+        size, cosines = hidden.shape[-1], jnp.cos(jnp.pi * jnp.arange(NUM_COSINES) * taus[..., None])
+        embedding = nn.relu(nn.Dense(size, dtype=self.dtype, name="embedding")(cosines))
+        hidden = self.relu_layer(size, "mixed", hidden[..., None, :] * embedding)
+        outputs = self.output_layer(len(Action) + self.is_duelling, OUTPUT_GAIN, hidden)
+        if not self.is_duelling:
+            return outputs
+        advantages, value = outputs[..., :-1], outputs[..., -1:]
+        return value + advantages - advantages.mean(axis=-1, keepdims=True)
+
+
+def quantiles(config: Config, params: Any, inputs: Inputs, taus: Array) -> Float[Array, "T n Q 9"]:
+    """In units of the largest prize."""
+    return Network.of(config, config.net_duelling).apply({"params": params}, inputs, taus)
+
+
+def q_values(config: Config, params: Any, inputs: Inputs) -> Float[Array, "T n 9"]:
+    """The mean over evenly spread quantiles. Drawn ones would only add noise to the choice of action."""
+    return quantiles(config, params, inputs, _midpoints(config)).mean(axis=2)
+
+
+def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
+    env, config = experiment.env, experiment.config
+
+    def one_turn() -> Inputs:
+        state = blank_state(env)
+        observation, _ = with_frames(frame_of(env, config, state), state.turn, blank_memory(env, config))
+        return network_inputs(env, config, observation)
+
+    inputs = jax.tree.map(lambda part: jnp.zeros_like(part)[None], jax.eval_shape(one_turn))
+    return Weights(Network.of(config, config.net_duelling).initial_params(key, inputs, _midpoints(config)))
+
+
+def _midpoints(config: Config) -> Float[Array, "1 1 Q"]:
+    return jnp.asarray((np.arange(config.num_quantiles) + 0.5) / config.num_quantiles, jnp.float32)[
+        None, None
+    ]
