@@ -36,6 +36,20 @@ FULL = BRIEF | {"total_steps": 320, "net_architecture": "gru", "normalise_values
 FULL |= {"tasks": {"stag_reward": {"uniform": [5, 50]}}}
 
 
+# The same for IQN, with a buffer that wraps round, a pool, and a reward that has a memory.
+FULL_IQN = {
+    name: FULL[name] for name in ("num_envs", "rollout_length", "total_steps", "net_hidden_sizes", "tasks")
+}
+FULL_IQN |= {
+    "replay_capacity": 160,
+    "batch_size": 12,
+    "gradient_steps": 2,
+    "target_period": 3,
+    "num_frames": 2,
+}
+FULL_IQN |= {"partners": {1: ["random", "self"]}, "reward": "svo"}
+
+
 @functools.cache
 def brief_run(**changes):
     return mappo.train(jsh.make("StagHunt-Pair-v0", **SMALL), **BRIEF | changes)

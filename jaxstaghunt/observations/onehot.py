@@ -141,7 +141,8 @@ def set_planes(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | Non
     if not isinstance(encoder, OneHot) or type(encoder).planes is not OneHot.planes:
         return None
     entities = percept.things.astype(jnp.int32)
-    return entities - 1 - (0 if encoder.use_wounded_stag else entities > WOUNDED_STAG)
+    planes = entities - 1 - (0 if encoder.use_wounded_stag else entities > WOUNDED_STAG)
+    return jnp.where(entities > AGENT, -1, planes)  # A blank view sets none.
 
 
 def features_of_nearest(game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:

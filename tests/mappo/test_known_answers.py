@@ -1,10 +1,7 @@
 """The whole learner, on tiny tasks whose answer is known."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
@@ -13,7 +10,16 @@ from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.policies import player
 from jaxstaghunt.policies.rollouts import play_episodes
 from jaxstaghunt.training.learner import make_experiment
-from tests.scenes import KEY, NOOP, PUNISH, TURN_LEFT
+from tests.puzzles import (
+    answers,
+    corridor,
+    one_hare,
+    paid_for_being_away,
+    paid_if_right,
+    punish_a_turn_left,
+    punish_in_turn_2,
+)
+from tests.scenes import KEY, TURN_LEFT
 from tests.toys import BRIEF, values_in
 
 LONGER = BRIEF | {"total_steps": 30_000, "num_envs": 32, "learning_rate": 0.01}
@@ -35,22 +41,10 @@ def test_two_hunters_learn_to_take_stags_together_as_users_compile_it(optimised,
     assert trained.stags.mean() > 10 * random.stags.mean() > 0
 
 
-@dataclasses.dataclass(frozen=True)
-class Blind(jsh.Encoder):
-    """Every state looks the same."""
-
-    def observe(self, game, state):
-        return jnp.ones((game.num_agents, 1))
-
-    def spec(self, game):
-        return jsh.Spec((1,), np.float32, 1, 1)
-
-
 @pytest.mark.parametrize(("bootstrap", "normalise", "expected"), [(True, True, 2), (False, False, 1)])
 def test_the_value_under_truncation(bootstrap, normalise, expected, training_seed):
     # A hare a turn, for ever, is worth 1 / (1 - 0.5) hares. If the one-turn episode is final, it is worth 1.
-    game = {"map": ["2", "P"], "num_agents": 1, "random_agent_spawning": False, "stag_reward": 0}
-    env = jsh.make(max_turns=1, observation=Blind(), **game)
+    env = one_hare()
     options = {
         "discount": 0.5,
         "critic": "local",
@@ -60,40 +54,6 @@ def test_the_value_under_truncation(bootstrap, normalise, expected, training_see
     policy, metrics = mappo.learn(env, jax.random.key(training_seed), **LONGER, **options)
     assert metrics["mean_return"][-1] == pytest.approx(3, abs=0.1)
     assert first_value(env, policy, **options) == pytest.approx(expected, abs=0.05)
-
-
-@dataclasses.dataclass(frozen=True)
-class Glimpse(jsh.Encoder):
-    """The turn, and at turn 0 alone the species in the corner. Nothing off the grid."""
-
-    shows_turn = True
-
-    def observe(self, game, state):
-        glimpse = jax.nn.one_hot(state.grid[0, 0] - 2, 2) * (state.turn == 0)
-        return jnp.concatenate([glimpse, jax.nn.one_hot(state.turn, 4)]) * state.active[:, None]
-
-    def spec(self, game):
-        return jsh.Spec((6,), np.float32, 0, 1)
-
-
-def corridor(respawn_lag):
-    """Four turns. Agent 0 can only turn left or wait, and one punishment by agent 1 removes it."""
-    disabled = [action.name for action in jsh.Action if action not in (NOOP, TURN_LEFT, PUNISH)]
-    game = {"map": ["a", "P", "P"], "num_agents": 2, "random_agent_spawning": False, "max_turns": 4}
-    game |= {"agent_health": 1, "respawn_lag": respawn_lag, "beam_radius": 0, "beam_length": 1}
-    return jsh.make(**game, disabled_actions=disabled, stag_reward=1, hare_reward=1, observation=Glimpse())
-
-
-def punish_in_turn_2(key, env, state):
-    return jnp.full(2, PUNISH * (state.turn == 1))
-
-
-def is_right(state):
-    return state.is_over & ((state.last_action == TURN_LEFT) == (state.grid[0, 0] == 2))
-
-
-def paid_if_right(turn):
-    return is_right(turn.state)
 
 
 @pytest.mark.parametrize(("architecture", "expected"), [("gru", 1), ("feedforward", 0.5)])
@@ -107,31 +67,9 @@ def test_only_a_gru_remembers_a_cue_and_it_does_so_through_a_removal(architectur
     options |= {"net_hidden_sizes": (16,), "total_steps": 60_000}
     policy, _ = mappo.learn(env, jax.random.key(training_seed), **LONGER | options)
 
-    def episode(key):
-        def turn(carry, keys):
-            actions, memory = policy.act(keys[0], env, *carry)
-            state, timestep = env.step(keys[1], carry[0], actions, jnp.array([1, 0]))
-            return (state, memory), timestep.active[0]
-
-        reset_key, key = jax.random.split(key)
-        (state, _), active = jax.lax.scan(
-            turn, (env.reset(reset_key)[0], policy.initial_memory(env)), jax.random.split(key, (4, 2))
-        )
-        return is_right(state)[0], active
-
-    right, active = jax.jit(jax.vmap(episode))(jax.random.split(KEY, 2000))
+    right, active = answers(env, policy)
     assert (active == jnp.array([True, False, True, True])).all()
     assert right.mean() == pytest.approx(expected, abs=0.05)
-
-
-def punish_a_turn_left(key, env, state):
-    return jnp.full(2, PUNISH * ((state.turn == 1) & (state.last_action[0] == TURN_LEFT)))
-
-
-def paid_for_being_away(turn):
-    return 8 * (turn.state.is_over & ~turn.state.active) - 0.5 * (turn.state.last_action == TURN_LEFT) * (
-        turn.state.turn == 1
-    )
 
 
 def test_a_removed_agent_gets_the_credit_for_what_it_is_paid_while_away(training_seed):

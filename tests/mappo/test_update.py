@@ -13,8 +13,9 @@ import jaxstaghunt as jsh
 from jaxstaghunt.mappo.batches import batch_of
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.minibatches import block_of, deal_sequences
-from jaxstaghunt.mappo.rollout import chosen, collect, start
+from jaxstaghunt.mappo.rollout import collect, start
 from jaxstaghunt.mappo.update import actor_loss, critic_loss, new_learner, scaled, update
+from jaxstaghunt.training.indexing import chosen
 from tests.scenes import KEY, PUNISH, Scene, pick
 from tests.toys import FULL_GAME, SEED, episodes_at, rollout_of, seeds, untrained
 
@@ -47,11 +48,12 @@ def differ(one, other):
     "network",
     [
         {},
+        {"preset": "paper", "max_sequence_length": 2, "reward": "inequity", "normalise_values": False},
         {"net_architecture": "gru"},
         {"net_architecture": "convolutional"},
         {"net_architecture": nn.LSTMCell(4), "net_hidden_sizes": (64, 64)},
     ],
-    ids=["feedforward", "gru", "convolutional", "own"],
+    ids=["feedforward", "paper", "gru", "convolutional", "own"],
 )
 def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
     env = jsh.make(**FULL_GAME, agent_config=[{}] * 3, observation="tokens", random_max_turns=True)

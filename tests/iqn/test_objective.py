@@ -1,0 +1,65 @@
+"""IQN's formulas on literal numbers."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxstaghunt.iqn import losses, update
+from jaxstaghunt.iqn.config import Config
+from jaxstaghunt.iqn.inputs import Observation, frame_of
+from jaxstaghunt.iqn.replay import Transition
+from jaxstaghunt.iqn.rollout import epsilon_at
+from tests.scenes import FREEZING, Scene
+
+
+@pytest.mark.parametrize(
+    ("threshold", "expected"),
+    [
+        # The errors of the first quantile are 0.5 and 3, and of the second -1.5 and 1.
+        (1, (0.25 * (0.125 + 2.5) + 0.1 * 1 + 0.9 * 0.5) / 2),
+        (4, (0.25 * (0.125 + 4.5) + 0.1 * 1.125 + 0.9 * 0.5) / 2 / 4),
+        (1e-9, (0.25 * (0.5 + 3) + 0.1 * 1.5 + 0.9 * 1) / 2),
+    ],
+)
+def test_the_quantile_huber_loss(threshold, expected):
+    quantiles, taus, targets = jnp.array([[0, 2], [0.25, 0.9], [0.5, 3]])
+    assert losses.quantile_huber_loss(quantiles, taus, targets, threshold) == pytest.approx(expected)
+
+
+def test_exploration_keeps_to_the_allowed_actions_and_so_does_the_greedy_choice():
+    values, allowed = jnp.array([-1.0, 9, -3, -2]), jnp.array([True, False, True, False])
+    assert losses.epsilon_greedy(values, allowed, 0.2).tolist() == pytest.approx([0.9, 0, 0.1, 0])
+
+
+def test_epsilon_falls_linearly_and_then_stays():
+    config = Config(initial_epsilon=0.9, final_epsilon=0.1, exploration_fraction=0.5)
+    assert epsilon_at(config, jnp.array([0, 0.25, 0.5, 0.9])).tolist() == pytest.approx([0.9, 0.5, 0.1, 0.1])
+
+
+@pytest.mark.parametrize(("double_q", "expected"), [(True, [2.5, 5.5]), (False, [3.5, 7.5])])
+def test_the_target_values_the_best_allowed_action_of_one_network_or_the_other(
+    monkeypatch, double_q, expected
+):
+    # Each network is a table of two quantiles by three actions. Both like the forbidden action best.
+    online, target = jnp.array([[[5, 1, 99], [5, 1, 99]], [[3, 5, 99], [9, 13, 99]]], float)[:, None, None]
+    monkeypatch.setattr(update, "_inputs", lambda *_: None)
+    monkeypatch.setattr(update, "quantiles", lambda config, table, *_: table)
+    monkeypatch.setattr(update, "q_values", lambda config, table, _: table.mean(axis=2))
+    after = Observation(None, None, jnp.array([[[True, True, False]]]), None)
+    batch = Transition(None, None, jnp.array([1.0]), jnp.array([0.5]), after, None)
+    found = update.targets(None, Config(double_q=double_q), online, target, batch, jnp.zeros((1, 2)))
+    assert found.tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("absent", "params", "wait"),
+    [
+        ({"row": None, "col": None, "turns_away": 2}, {"respawn_lag": 6}, 4),
+        ({"frozen": 3}, FREEZING, 2),
+    ],
+)
+def test_only_an_agent_that_cannot_act_is_told_its_wait_and_the_turn(absent, params, wait):
+    scene = Scene("^.^", agents=[{}, absent], extra={"turn": 5}, max_turns=20, **params)
+    absence = jax.jit(lambda *both: frame_of(both[0], Config(bootstrap_truncation=False), both[1]).absence)
+    assert np.allclose(absence(scene.env, scene.state)[:2], [[0, 0], [np.log1p(wait), 0.25]])
