@@ -9,7 +9,7 @@ from typing import Any
 import jaxstaghunt as jsh
 from benchmarks import machine
 from benchmarks.timing import in_new_process
-from jaxstaghunt import mappo
+from jaxstaghunt import iqn, mappo
 from jaxstaghunt.analysis import evaluate
 from jaxstaghunt.observations import ENCODERS
 
@@ -22,6 +22,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "convolutional": {"net_architecture": "convolutional"},
     "ippo": {"critic": "local"},
     "no_sharing": {"parameter_sharing": "none"},
+    "iqn": {},
+    "iqn_no_sharing": {"parameter_sharing": "none"},
 }
 
 
@@ -60,7 +62,8 @@ def random_play(env_id: str) -> str:
 def trained(arguments: argparse.Namespace, observation: str, variant: str, seed: int, started: float) -> str:
     env = jsh.make(arguments.env, observation=observation)
     options = {name: value for name in ("preset", "total_steps") if (value := getattr(arguments, name))}
-    run = mappo.train(env, seed=seed, **options, **VARIANTS[variant])
+    learner = iqn if variant.startswith("iqn") else mappo
+    run = learner.train(env, seed=seed, **options, **VARIANTS[variant])
     row = first_to_reach(run.metrics, arguments.target)
     reached = f"{row['steps']:,} | {row['timestamp'] - started:.0f}" if row else "never | "
     minutes = (run.metrics[-1]["timestamp"] - started) / 60

@@ -15,8 +15,10 @@ from jaxstaghunt import options
 from jaxstaghunt.game.maps import read_map
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.roster import Member, read_roster
+from jaxstaghunt.iqn import config as of_iqn
 from jaxstaghunt.mappo.config import PRESETS, Config
 from jaxstaghunt.runs.formats import Saving
+from jaxstaghunt.training.network_options import NetworkOptions
 from jaxstaghunt.training.setup import Setup
 
 NOTICE = "<!-- Written by docs/generate.py. Change that script, not this page. -->"
@@ -49,7 +51,7 @@ def literal(value: Any) -> str:
 
 RANGES: dict[options.Check, str] = {
     options.text: "text",
-    options.mapping: "a [dict](training.md#tasks-and-curricula)",
+    options.mapping: "a dict, of tasks or of partners",
     read_map: "a [map](rules.md#maps)",
     read_point: "`[row, col]`",
     read_roster: "list of [dicts](#roster-keys)",
@@ -71,6 +73,8 @@ def allowed(check: options.Check) -> str:
             return ", ".join(f"`{word}`" for word in check.choices)
         case options.ListOf():
             return f"list of: {allowed(check.item)}"
+        case options.OneOrEach():
+            return f"{allowed(check.item)}, for all agents or for each"
         case options.OrNone():
             return f"{allowed(check.check)}, or `None`"
     return RANGES[check]
@@ -83,7 +87,7 @@ def _bound(number: float) -> str:
 
 
 def options_table(owner: type, **defaults: str) -> str:
-    """A row for each option that `owner` declares. `defaults` words those that depend on something else."""
+    """A row for each option that `owner` adds. `defaults` words those that depend on something else."""
     rows = [
         (
             f"`{name}`",
@@ -93,6 +97,7 @@ def options_table(owner: type, **defaults: str) -> str:
             field.metadata["help"],
         )
         for name, field in options.options_of(owner).items()
+        if owner is NetworkOptions or name not in options.options_of(NetworkOptions)
     ]
     return table(("name", "default", "range", "swept", "meaning"), rows)
 
@@ -135,17 +140,23 @@ def parameters_page() -> str:
         "The keyword `observation` chooses the [encoder](observations.md). `make` takes its options too.",
         *encoder_tables(),
         "## Training",
-        "These are keywords of `mappo.learn`, `mappo.train` and `mappo.sweep`, and flags of the commands.\n"
-        "[Training](training.md) explains them. Runs that differ only in swept values share a compilation.",
+        "These are keywords of every learner's `learn`, `train` and `sweep`, and flags of the commands.\n"
+        "[Training](training.md) and [Methods for cooperation](cooperation.md) explain them.\n"
+        "Runs that differ only in swept values share a compilation.",
         options_table(Setup, num_devices="all"),
+        "## Networks",
+        "MAPPO and IQN both take these. IQN takes no recurrent network.",
+        options_table(NetworkOptions, bootstrap_truncation="depends on the encoder"),
         "## MAPPO",
-        "These are given in the same way.",
-        options_table(Config, bootstrap_truncation="depends on the encoder"),
+        options_table(Config),
+        "## IQN",
+        "[IQN](iqn.md) explains these.",
+        options_table(of_iqn.Config),
         "## Presets",
-        "A [preset](training.md#presets) changes these defaults. An empty cell keeps the usual one.",
+        "A [preset](training.md#presets) changes these defaults of MAPPO. An empty cell keeps the usual one.",
         presets_table(),
         "## Saving",
-        "`mappo.train`, `mappo.sweep` and the commands take these too. See [Runs](runs.md).",
+        "`train`, `sweep` and the commands take these too. See [Runs](runs.md).",
         options_table(Saving),
     )
 

@@ -96,7 +96,9 @@ class TrainedPolicy(struct.PyTreeNode):
     def seeing_through(self, env: Env, encoder: Encoder) -> "TrainedPolicy":
         """It then keeps that encoder, whatever the game's is."""
         if not self.can_read(with_encoder(env, encoder)):
-            raise ValueError("these settings change the layout of the observation that it was trained on")
+            message = "these settings change the layout of the observation that it was trained on"
+            is_roster = env.game.agent_config.kinds != self.kinds and not self.fits_any_roster
+            raise ValueError(message + "; only a run with net_neighbours fits any roster" * is_roster)
         return self.replace(encoder=encoder, keeps_encoder=True)
 
     def _seeing(self, env: Env) -> Env:

@@ -31,8 +31,14 @@ from jaxstaghunt.training.rewards import PLAIN, SOCIAL, WEIGHTS
 from jaxstaghunt.training.tasks import Tasks, read_tasks
 from jaxstaghunt.vector import NUM_ENVS
 
+
+def _is_unmade(reward: Any) -> bool:
+    """A class with a memory, given where an object of it was meant."""
+    return isinstance(reward, type) and hasattr(reward, "initial_memory")
+
+
 STEPS = Integer(1, 10**13)
-REWARD = ChoiceOrOwn((*PLAIN, *SOCIAL), "a function", callable)
+REWARD = ChoiceOrOwn((*PLAIN, *SOCIAL), "a function", lambda own: callable(own) and not _is_unmade(own))
 STRENGTH = Real(-1000, 1000)
 DEFAULT_WEIGHTS = {name: value for each in WEIGHTS.values() for name, value in each.items()}
 

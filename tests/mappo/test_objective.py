@@ -67,6 +67,11 @@ def test_value_clipping_stops_only_gains(clip_range, expected, slopes):
     assert jax.grad(lambda values: loss(values).sum())(values).tolist() == slopes
 
 
+def test_the_huber_loss_is_linear_beyond_its_threshold_and_is_clipped_as_the_square_is():
+    values, old, targets = jnp.array([[2.0, -5, 3], [2, -5, -4], [3, 3, 3]])
+    assert losses.value_loss(values, old, targets, 1, huber_threshold=2).tolist() == [0.5, 14, 10]
+
+
 @pytest.mark.parametrize(
     ("schedule", "shares"), [("constant", [0, 0, 0]), ("linear", [0, 1 / 3, 1]), ("cosine", [0, 0.25, 1])]
 )

@@ -13,6 +13,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt.files.documents import parse_data
 from jaxstaghunt.game import dice
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.learner import MAPPO
@@ -20,6 +21,7 @@ from jaxstaghunt.observations.onehot import OneHot
 from jaxstaghunt.options import is_swept, options_of
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.setup import DEFAULT_WEIGHTS
 from jaxstaghunt.training.updates import advance, begin, weight_shapes
 from tests.scenes import KEY, pick
 from tests.toys import BRIEF, FULL, FULL_GAME, SMALL, brief_run
@@ -100,7 +102,11 @@ def test_the_choices_combine(sharing, reward, critic, architecture, observation,
     }
 
 
-CONVOLUTIONAL, LINEAR = {"net_architecture": "convolutional"}, {"entropy_weight_schedule": "linear"}
+NEEDS = {
+    "net_channels": {"net_architecture": "convolutional"},
+    "final_entropy_weight": {"entropy_weight_schedule": "linear"},
+    **{name: {"net_architecture": "gru"} for name in ("net_gru_residual", "max_sequence_length")},
+}
 CHANGES = {
     "seed": 1,
     "total_steps": 100,
@@ -133,19 +139,26 @@ CHANGES = {
     "net_turn_view": False,
     "net_identity": True,
     "net_critic_view": False,
+    "net_orthogonal": True,
+    "net_layer_norm": True,
+    "net_neighbours": 0,
+    "net_gru_residual": False,
+    "value_huber_threshold": 0.1,
+    "death_masking": True,
+    "max_sequence_length": 2,
 }
 
 
 # A static option would cost a compilation, so it is checked on the weights' shapes or on the program.
 OF_SHAPES = [
     "parameter_sharing", "critic", "tasks", "bootstrap_truncation", "net_architecture", "net_hidden_sizes",
-    "net_channels", "net_identity", "net_critic_view",
+    "net_channels", "net_identity", "net_critic_view", "net_orthogonal", "net_layer_norm", "net_neighbours",
 ]  # fmt: skip
 SWEPT = [name for name, field in options_of(Config).items() if is_swept(field)]
 
 
 def with_and_without(name):
-    base = BRIEF | {"net_channels": CONVOLUTIONAL, "final_entropy_weight": LINEAR}.get(name, {})
+    base = BRIEF | NEEDS.get(name, {})
     return base | {name: CHANGES[name]}, base
 
 
@@ -166,25 +179,33 @@ def test_these_options_change_the_shapes_of_what_is_learnt(name):
 
 
 @functools.cache
-def program_of_the_weights(name=None):
+def program_of_the_weights(options):
     """Its distinct lines, since JAX's caches decide how helpers are shared and numbered.
 
     Lowering drops all that the weights do not depend on.
     """
-    experiment = make_experiment(MAPPO, ENV, with_and_without(name)[0] if name else BRIEF)
+    experiment = make_experiment(MAPPO, ENV, parse_data(options, "options", has_lines=False))
     update = jax.jit(lambda *both: advance(*both)[0].learners.weights)
     text = update.lower(experiment, jax.eval_shape(begin, experiment, KEY)).as_text()
     return set(re.sub(r"@\w+", "@", text).splitlines())
 
 
-@pytest.mark.parametrize("name", sorted(MAPPO.options.keys() - {*SWEPT, *OF_SHAPES, "num_devices"}))
+def changes_the_program(name):
+    changed, usual = (program_of_the_weights(json.dumps(options)) for options in with_and_without(name))
+    return changed != usual
+
+
+TESTED_ELSEWHERE = "num_devices", "init_agents", *DEFAULT_WEIGHTS
+
+
+@pytest.mark.parametrize("name", sorted(MAPPO.options.keys() - {*SWEPT, *OF_SHAPES, *TESTED_ELSEWHERE}))
 def test_every_other_option_changes_how_the_weights_are_computed(name):
-    assert program_of_the_weights(name) != program_of_the_weights()
+    assert changes_the_program(name)
 
 
 def test_an_option_without_effect_would_not_pass_for_one_with(monkeypatch):
     monkeypatch.setitem(CHANGES, "num_devices", 1)
-    assert program_of_the_weights("num_devices") == program_of_the_weights()
+    assert not changes_the_program("num_devices")
 
 
 @pytest.mark.parametrize("observation", ["individual", "team", "tokens", "board"])
@@ -228,6 +249,8 @@ class Flat(OneHot):
         ({"net_architecture": nn.Sequential([nn.Dense(3)])}, "net_architecture must be hashable"),
         ({"net_architecture": nn.BatchNorm(False)}, r"it keeps \['batch_stats'\]"),
         ({"net_architecture": "convolutional"}, "needs Flat to define planes"),
+        ({"max_sequence_length": 4}, "max_sequence_length has no effect with a net_architecture that has no"),
+        ({"preset": "paper", "minibatches": 7}, "num_envs x rollout_length / 10 turns a sequence = 640"),
         ({"net_channels": [4]}, "net_channels has no effect"),
         ({"final_entropy_weight": 0.1}, "final_entropy_weight has no effect"),
         ({"critic": "local", "net_critic_view": False}, "net_critic_view has no effect"),

@@ -49,11 +49,10 @@ def differ(one, other):
     [
         {},
         {"preset": "paper", "max_sequence_length": 2, "reward": "inequity", "normalise_values": False},
-        {"net_architecture": "gru"},
         {"net_architecture": "convolutional"},
         {"net_architecture": nn.LSTMCell(4), "net_hidden_sizes": (64, 64)},
     ],
-    ids=["feedforward", "paper", "gru", "convolutional", "own"],
+    ids=["feedforward", "paper", "convolutional", "own"],
 )
 def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
     env = jsh.make(**FULL_GAME, agent_config=[{}] * 3, observation="tokens", random_max_turns=True)

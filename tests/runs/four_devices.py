@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import PartitionSpec
 
 import jaxstaghunt as jsh
-from jaxstaghunt import mappo
+from jaxstaghunt import iqn, mappo
 from jaxstaghunt.mappo.batches import batch_of
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.minibatches import block_of, seated_blocks
@@ -23,7 +23,7 @@ from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.sharding import AXIS, REPLICATED
 from jaxstaghunt.training.updates import advance, begin
 from tests.scenes import KEY, Scene, pick
-from tests.toys import FULL, FULL_GAME, episodes_at, rollout_of, untrained
+from tests.toys import FULL, FULL_GAME, FULL_IQN, episodes_at, rollout_of, untrained
 
 
 def gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents():
@@ -89,3 +89,4 @@ if __name__ == "__main__":
     the_sharded_update_lowers_for_cuda_and_tpu()
     a_batch_that_does_not_divide_is_refused()
     mappo.sweep(jsh.make(**FULL_GAME), {}, seeds=[0, 1], out=sys.argv[1], **FULL)
+    iqn.train(jsh.make(**FULL_GAME), out=f"{sys.argv[1]}/iqn", **FULL_IQN)

@@ -8,9 +8,9 @@ import jax
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt import mappo
+from jaxstaghunt import iqn, mappo
 from jaxstaghunt.runs import checkpoints
-from tests.toys import FULL, FULL_GAME, finished, learning, spawn
+from tests.toys import FULL, FULL_GAME, FULL_IQN, finished, learning, spawn
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the other processes run on the CPU")
 
@@ -29,6 +29,14 @@ def test_four_devices_and_then_their_policy_on_one(tmp_path, alone):
     finished(spawn("-m", "tests.runs.four_devices", tmp_path, devices=4))
     assert json.loads((tmp_path / "run-000" / "run.json").read_text())["devices_found"] == 4
     assert_same_to_rounding(mappo.load(tmp_path / "run-000"), alone)
+    on_one = iqn.train(jsh.make(**FULL_GAME), out=tmp_path / "iqn on one", **FULL_IQN)
+    assert_same_to_rounding(iqn.load(tmp_path / "iqn"), on_one)
+    # Adam would hide from the weights a gradient that is four times too large.
+    moments = (
+        checkpoints.read(tmp_path / name, 320)["learners/adam/mu/output/bias"]
+        for name in ("iqn", "iqn on one")
+    )
+    chex.assert_trees_all_close(*moments, rtol=1e-3, atol=1e-6)
 
 
 def two_processes(*arguments):
