@@ -47,7 +47,7 @@ FULL_IQN |= {
     "target_period": 3,
     "num_frames": 2,
 }
-FULL_IQN |= {"partners": {1: ["random", "self"]}, "reward": "svo"}
+FULL_IQN |= {"partners": {1: ["random", "self"]}, "reward": "svo", "exploration_fraction": 0.3}
 
 
 @functools.cache

@@ -25,10 +25,10 @@ class Config(NetworkOptions):
     discount: Array = swept(0.95, FRACTION, "weight of the next turn's value")
     max_grad_norm: Array = swept(10.0, Real(1e-9, 1e9), "each network's gradient is clipped to this norm")
     huber_threshold: Array = swept(1.0, Real(1e-9, 1e9), "kappa: an error beyond this counts linearly")
-    target_period: Array = swept(64, Integer(1, 10**9), "gradient steps between copies to the target network")
+    target_period: Array = swept(16, Integer(1, 10**9), "gradient steps between copies to the target network")
     initial_epsilon: Array = swept(1.0, FRACTION, "chance of a random action at the start")
     final_epsilon: Array = swept(0.02, FRACTION, "where that chance ends; the trained policy keeps it")
-    exploration_fraction: Array = swept(0.3, Real(1e-9, 1), "share of the run over which it falls, linearly")
+    exploration_fraction: Array = swept(0.1, Real(1e-9, 1), "share of the run over which it falls, linearly")
 
 
 def idle_options(config: Config) -> dict[str, str]:

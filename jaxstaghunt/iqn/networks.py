@@ -16,7 +16,7 @@ from jaxstaghunt.training.layers import Layers
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.views import Inputs
 
-NUM_COSINES = 64
+NUM_COSINES, EMBEDDING_GAIN = 64, 0.01
 OUTPUT_GAIN = (
     0.01  # Most rewards are far smaller than the largest prize, and first values must not hide them.
 )
@@ -33,7 +33,9 @@ class Network(Layers):
     def __call__(self, inputs: Inputs, taus: Float[Array, "#T #n Q"]) -> Float[Array, "T n Q 9"]:
         hidden = self.hidden(inputs)
         size, cosines = hidden.shape[-1], jnp.cos(jnp.pi * jnp.arange(NUM_COSINES) * taus[..., None])
-        embedding = nn.relu(nn.Dense(size, dtype=self.dtype, name="embedding")(cosines))
+        # It starts near 1 for every tau, or the fast cosines would drown the differences between actions.
+        start: Any = {"kernel_init": self.initialiser(EMBEDDING_GAIN), "bias_init": nn.initializers.ones}
+        embedding = nn.relu(nn.Dense(size, dtype=self.dtype, name="embedding", **start)(cosines))
         hidden = self.relu_layer(size, "mixed", hidden[..., None, :] * embedding)
         outputs = self.output_layer(len(Action) + self.is_duelling, OUTPUT_GAIN, hidden)
         if not self.is_duelling:
