@@ -6,9 +6,13 @@ from functools import partial
 
 from benchmarks import machine, trials
 from benchmarks.timing import Trial, compare
+from jaxstaghunt.options import take
 
 RULES = partial(trials.game, observes=False)
 INDIVIDUAL = partial(trials.game, 256, observation="individual")
+LEARNERS = partial(
+    trials.training, options={"parameter_sharing": "none", "net_neighbours": 1}, num_agents_to_spawn=2
+)
 
 PAIRS: dict[str, tuple[Callable[[], Trial], Callable[[], Trial]]] = {
     "256 to 2,560 environments, `onehot`": (partial(trials.game, 256), partial(trials.game, 2560)),
@@ -27,18 +31,23 @@ PAIRS: dict[str, tuple[Callable[[], Trial], Callable[[], Trial]]] = {
         partial(trials.training, 1024),
         partial(trials.training, 128, 8),
     ),
+    "two learners to a population of six": (
+        partial(LEARNERS, 128, agent_config=[{}] * 2),
+        partial(LEARNERS, 384, agent_config=[{}] * 6),
+    ),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=7)
-    repeats = parser.parse_args().repeats
+    parser.add_argument("--only", default="", help="time the changes whose names have this text")
+    arguments = parser.parse_args()
     print(machine.describe(), end="\n\n")
     print("| change | steps a second, before | after | time for a step, ratio | memory, ratio |")
     print("|---|--:|--:|--:|--:|")
-    for change, pair in PAIRS.items():
-        before, after = compare(dict(zip(("before", "after"), pair, strict=True)), repeats).values()
+    for change, pair in take(PAIRS, [name for name in PAIRS if arguments.only in name]).items():
+        before, after = compare(dict(zip(("before", "after"), pair, strict=True)), arguments.repeats).values()
         speeds = f"{before.steps_per_second:,.0f} | {after.steps_per_second:,.0f}"
         time, memory = (
             before.steps_per_second / after.steps_per_second,

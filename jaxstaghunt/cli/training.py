@@ -19,6 +19,7 @@ from jaxstaghunt.options import Boolean, ChoiceOrOwn, Integer, option, options_o
 from jaxstaghunt.runs.formats import Saving
 from jaxstaghunt.runs.plans import OF_RUN
 from jaxstaghunt.training.learner import PRESET, Learner
+from jaxstaghunt.training.partners import as_list
 
 
 def _flag(name: str) -> dataclasses.Field:
@@ -93,7 +94,11 @@ def options(settings: Settings) -> dict[str, Any]:
 
 
 def learner(settings: Settings) -> Learner:
-    if "learner" in (settings.get("vary") or {}):
+    if "learner" in (vary := settings.get("vary") or {}):
+        for word in (each for each in as_list(vary["learner"]) if isinstance(each, str)):
+            raise ValueError(
+                f"vary takes only a plugin's learners, not {word}; make a sweep with each --learner"
+            )
         return CUSTOM
     chosen = LEARNER("learner", settings.get("learner", DEFAULT_LEARNER))
     return BUILT_IN[chosen] if isinstance(chosen, str) else CUSTOM

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.state import State
 from jaxstaghunt.iqn.config import Config
+from jaxstaghunt.modes import jit
 from jaxstaghunt.training.views import SET_PLANES, Inputs, identity, seen, view_of
 
 
@@ -42,7 +43,7 @@ def blank_memory(env: Env, config: Config) -> Frames | None:
     """The frames before the present one."""
     if config.num_frames == 1:
         return None
-    percept = jax.eval_shape(lambda env: view_of(env, config, blank_state(env)).percept, env)
+    percept = _blank_percept.eval_shape(env, config)
     earlier = jax.tree.map(
         lambda leaf: jnp.zeros((env.num_agents, config.num_frames - 1, *leaf.shape[1:]), leaf.dtype), percept
     )
@@ -74,6 +75,11 @@ def network_inputs(env: Env, config: Config, observation: Observation) -> Inputs
     inputs = {name: stacked(name, part) for name, part in parts.items()}
     inputs["features"] = jnp.concatenate([inputs["features"], observation.absence], axis=1)
     return inputs | {"identity": identity(env, observation.agent)} if config.net_identity else inputs
+
+
+@jit
+def _blank_percept(env: Env, config: Config) -> Any:
+    return view_of(env, config, blank_state(env)).percept
 
 
 def _absence(env: Env, config: Config, state: State) -> Float[Array, "N 2"]:

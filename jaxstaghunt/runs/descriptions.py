@@ -21,7 +21,7 @@ def is_run(value: Any) -> bool:
 
 
 def without_paths(value: Any) -> Any:
-    """Partners from run folders are the same if their weights are, wherever the folders lie."""
+    """Partners from run folders are the same if their digests are, wherever the folders lie."""
     if is_run(value):
         return value | {"run": ""}
     if isinstance(value, dict):

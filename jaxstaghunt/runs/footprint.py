@@ -23,10 +23,8 @@ def bytes_needed(experiment: Experiment) -> int:
 def refuse_too_big(experiment: Experiment, memory_budget: float | None) -> None:
     """A budget, in GB, overrules what the device seems to have."""
     sizes = _bytes(experiment)
-    name, at_most = (
-        ("net_hidden_sizes", *experiment.learner.sized_by)[sizes.index(max(sizes))],
-        sum(sizes) / 1e9,
-    )
+    names = "net_hidden_sizes", *experiment.learner.sized_by
+    name, at_most = names[sizes.index(max(sizes))], sum(sizes) / 1e9
     name = "rollout_length" if name == "num_envs" and experiment.setup.num_envs == 1 else name
     if memory_budget is None:
         room = memory.of_device() / 1e9

@@ -133,9 +133,8 @@ def _check_types(record: Record, path: Path) -> None:
             raise ValueError(f"{path} is damaged: its {name} is {value!r}")
     if not all(map(str.isdecimal, values.get("partners", ()))):
         raise ValueError(f"{path} is damaged: its partners are not listed by seat")
-    for run in filter(
-        is_run, (each for entry in values.get("partners", {}).values() for each in as_list(entry))
-    ):
+    members = (each for entry in values.get("partners", {}).values() for each in as_list(entry))
+    for run in filter(is_run, members):
         if not isinstance(run["run"], str) or not re.fullmatch("[0-9a-f]{16}", str(run["digest"])):
             raise ValueError(f"{path} is damaged: it has {run!r} for a partner")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.files.reading import read_json
@@ -81,8 +82,11 @@ def _read(folder: Path, origin: str, plugins: Plugins) -> PartnerRun:
     actors = weights.of_part("actor", checkpoints.stored_weights(folder)[0])
     learnt = weights.for_play(weight_shapes(experiment), actors, f"the file of weights in {folder}")
     policy = trained_policy(experiment, learnt).without_partners().replace(keeps_encoder=True)
-    entry = {"run": origin, "digest": weights.digest(actors)}
-    return PartnerRun(entry, read_json(folder / formats.RUN), actors, policy)
+    stored = read_json(folder / formats.RUN)  # Unlike `record`, it stays the same when options are added.
+    settings = np.frombuffer(as_json([stored["params"], stored["hyperparameters"]]), np.uint8)
+    return PartnerRun(
+        {"run": origin, "digest": weights.digest(actors | {"settings": settings})}, stored, actors, policy
+    )
 
 
 def _for_play(record: Record) -> Record:

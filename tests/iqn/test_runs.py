@@ -18,14 +18,17 @@ from jaxstaghunt.iqn import inputs
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.options import is_swept, options_of
+from jaxstaghunt.policies import player
 from jaxstaghunt.runs import checkpoints
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.updates import advance, begin, weight_shapes
 from jaxstaghunt.training.views import SET_PLANES
+from tests.manual import ROOT
 from tests.scenes import KEY
 from tests.toys import FULL_GAME, FULL_IQN, learning
 
 ENV = jsh.make(**FULL_GAME)
+STORED = ROOT / "tests" / "data" / "format_1"
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +51,18 @@ def test_a_run_resumes_exactly_with_its_buffer_and_the_command_trains_the_same(f
     for other in map(jsh.load, (stopped, tmp_path / "flags")):
         chex.assert_trees_all_equal(other.policy, jsh.load(folder).policy)
         assert learning(other.metrics) == learning(jsh.load(folder).metrics)
+
+
+def test_a_stored_run_resumes_to_the_weights_that_it_ended_with_and_is_a_stored_runs_partner(tmp_path):
+    folder = shutil.copytree(STORED / "iqn", tmp_path / "iqn")
+    ended, made = jsh.load(folder).policy, []
+    (folder / "weights.npz").unlink()
+    resumed = iqn.resume(folder, on_update=lambda row: made.append(row["update"]))
+    assert made == [9, 10]
+    chex.assert_trees_all_close(resumed.policy, ended, atol=1e-5)
+    pool = jsh.load(STORED / "pool").policy.partners[1]
+    chex.assert_trees_all_equal(pool.members[0].weights, ended.weights)
+    assert (pool.members[1], pool.learner_places) == (player("hare_hunter"), 1)
 
 
 def test_only_learners_that_spawned_are_replayed_and_they_took_allowed_actions(folder):
@@ -160,6 +175,7 @@ def test_bad_settings_are_named_before_anything_is_written(tmp_path, options, me
     ("line", "message"),
     [
         ("train --n-step 5", "n_step is an option of the learner iqn, not of mappo"),
+        ("sweep --vary learner=[mappo,iqn]", "make a sweep with each --learner"),
         ("sweep --learner iqn --vary epochs=[1,2]", "epochs is an option of the learner mappo, not of iqn"),
     ],
 )
