@@ -1,5 +1,5 @@
 # Selfish learners that reach the stag: jaxstaghunt train --config studies/cooperate.yaml --seed 0
-# A stag is worth 100 for the first quarter of training, falls to the game's own 12 in the second, and stays there.
+# A stag is worth 100 for the first quarter of training, and falls to the game's own 12 in the second.
 env: StagHunt-Dilemma-v0
 name: curriculum
 preset: quick

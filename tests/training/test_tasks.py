@@ -8,9 +8,14 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt.cli import train
+from jaxstaghunt.cli.settings import settled
 from jaxstaghunt.game.dice import dice_of
+from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.rollout import collect, start
+from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.tasks import draw_task, largest_prize, plain_tasks, read_tasks, task_features
+from tests.manual import ROOT
 from tests.scenes import KEY, assert_uniform
 from tests.toys import BRIEF, SEED, seeds, untrained
 
@@ -103,3 +108,14 @@ def test_a_schedule_follows_training():
 def test_bad_tasks_are_named(tasks, message):
     with pytest.raises((ValueError, TypeError), match=message):
         read_tasks(ENV, tasks, 6)
+
+
+def test_the_recipe_for_cooperation_is_selfish_and_its_second_half_is_the_true_game():
+    with settled(train.FLAGS, {"config": str(ROOT / "studies" / "cooperate.yaml")}) as settings:
+        env = jsh.make(settings["env"])
+        setup = make_experiment(
+            MAPPO, env, {at: settings[at] for at in ("preset", "total_steps", "tasks")}
+        ).setup
+    assert (env.id, setup.reward, setup.total_steps) == ("StagHunt-Dilemma-v0", "own", 3_000_000)
+    assert settings.keys() == {"env", "name", "preset", "total_steps", "tasks"}
+    assert setup.tasks["stag_reward"].values[2:].tolist() == [env.params["stag_reward"]] * 3
