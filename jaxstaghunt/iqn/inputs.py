@@ -24,7 +24,7 @@ class Frame(NamedTuple):
 
 class Frames(NamedTuple):
     percepts: Any  # `[n, F, ...]`, the newest first.
-    count: Int[Array, "n"]  # So many belong to this episode. The others are not shown.
+    num_shown: Int[Array, "n"]  # The others are from before this episode.
 
 
 class Observation(NamedTuple):
@@ -56,14 +56,14 @@ def with_frames(now: Frame, turn: Int[Array, ""], memory: Frames | None) -> tupl
     frames = Frames(jax.tree.map(lambda leaf: leaf[:, None], now.percept), jnp.ones_like(agents, jnp.int32))
     if memory is not None:
         percepts = jax.tree.map(lambda *both: jnp.concatenate(both, 1), frames.percepts, memory.percepts)
-        frames = Frames(percepts, jnp.where(turn == 0, 0, memory.count) + 1)
+        frames = Frames(percepts, jnp.where(turn == 0, 0, memory.num_shown) + 1)
         memory = frames._replace(percepts=jax.tree.map(lambda leaf: leaf[:, :-1], percepts))
     return Observation(frames, agents, now.action_mask, now.absence), memory
 
 
 def network_inputs(env: Env, config: Config, observation: Observation) -> Inputs:
     parts = jax.vmap(partial(seen, env, config), 1, 1)(observation.frames.percepts)
-    is_shown = jnp.arange(config.num_frames) < observation.frames.count[:, None]
+    is_shown = jnp.arange(config.num_frames) < observation.frames.num_shown[:, None]
 
     def stacked(name: str, part: Array) -> Array:
         if config.num_frames > 1:

@@ -84,9 +84,9 @@ def log_policy(
     """In one environment, outside training. `actors` has a row for each group."""
     seating = Seating(groups, state.capacity)
     observation, memory = with_frames(frame_of(env, config, state), state.turn, memory)
-    batch = jax.tree.map(lambda leaf: leaf[None], (observation, state.spawned))
+    observations, blocks = jax.tree.map(lambda leaf: leaf[None], observation), take(actors, seating.groups)
     table = _log_policies(
-        env, config, seating, take(actors, seating.groups), *batch, {}, config.final_epsilon
+        env, config, seating, blocks, observations, state.spawned[None], {}, config.final_epsilon
     )
     return table[0], memory
 

@@ -51,7 +51,7 @@ def table(transitions):
     """For each first frame: the frames shown, the return, the discount, and the frames shown after."""
 
     def shown(frames, at):
-        return frames.percepts[at, 0, : frames.count[at, 0]].tolist()
+        return frames.percepts[at, 0, : frames.num_shown[at, 0]].tolist()
 
     first, _, returns, discounts, after, _ = jax.device_get(transitions)
     numbers, places = np.unique(first.frames.percepts[:, 0, 0], return_index=True)
