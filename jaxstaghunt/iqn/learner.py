@@ -57,25 +57,18 @@ class Iqn(Learner):
         episodes: Experience,
     ) -> tuple[LearnerState, Experience, Metrics]:
         """Add one rollout to the replay buffer, and let each group learn from its part of that."""
-        config, (turn_seeds, update_seed) = (
-            experiment.config,
-            dice.roll(2 * experiment.setup.rollout_length, 2),
-        )
+        config = experiment.config
+        turn_seeds, update_seed = dice.roll(2 * experiment.setup.rollout_length, 2)
         played, (turns, last_views, standing) = rollout.collect(
             experiment, learners.weights.actor, turn_seeds.reshape(-1, 2), progress, episodes.episode
         )
         buffer = jax.vmap(replay.added, (0, 1, 1))(episodes.replay, turns, last_views)
-        rate = scheduled(
-            config.learning_rate_schedule, config.learning_rate, config.final_learning_rate, progress
-        )
-        now = experiment.replace(config=config.replace(learning_rate=rate))
+        rate = config.learning_rate_schedule, config.learning_rate, config.final_learning_rate
+        now = experiment.replace(config=config.replace(learning_rate=scheduled(*rate, progress)))
         learners, tallies, is_finite = update(now, learners, buffer, update_seed)
         metrics = metrics_of(experiment, standing, tallies, is_finite)
-        return (
-            learners,
-            Experience(played, buffer),
-            metrics | {"epsilon": rollout.epsilon_at(config, progress)},
-        )
+        metrics["epsilon"] = rollout.epsilon_at(config, progress)
+        return learners, Experience(played, buffer), metrics
 
     def settled(self, env: Env, config: Config) -> Config:
         if config.is_recurrent:
