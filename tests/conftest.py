@@ -22,6 +22,13 @@ if jax.__version_info__ < (0, 11):
         "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     )
 jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
+# Where xdist's workers fill the cores, each keeps to one, so that XLA's threads do not compete.
+if hasattr(os, "sched_getaffinity") and "PYTEST_XDIST_WORKER" in os.environ:
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) == int(os.environ["PYTEST_XDIST_WORKER_COUNT"]):
+        os.sched_setaffinity(
+            0, {cores[int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw")) % len(cores)]}
+        )
 # Tracing makes objects by the million, and few are garbage.
 gc.set_threshold(200_000, 50, 50)
 # A shell starts a background job with Ctrl-C ignored, and some tests send one.

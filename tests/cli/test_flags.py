@@ -7,6 +7,7 @@ import pytest
 from jaxstaghunt.cli import arguments, evaluate, flags, sweep, train, training
 from jaxstaghunt.cli.settings import settled
 from jaxstaghunt.cli.training import SETTINGS
+from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.options import Choice, plain, take
 from jaxstaghunt.registry import make
 from tests.mappo.test_training import CHANGES
@@ -15,6 +16,11 @@ from tests.test_every_option import RULES, VIEWS
 OTHERS = {
     "observation": "team", "num_devices": 1, "partners": {"1": "still"}, "checkpoint_every": 5,
     "keep_weights_every": 5, "tensorboard": True, "map": "P1P", "preset": "quick",
+    "prosocial_weight": 0.25, "envy": [1, 2], "guilt": 2, "svo_angle": -1, "svo_weight": 3,
+    "reward_smoothing": 0.5, "init_agents": [1], "replay_capacity": 99, "gradient_steps": 3, "batch_size": 7,
+    "n_step": 2, "num_quantiles": 5, "num_frames": 4, "double_q": False, "net_duelling": False,
+    "huber_threshold": 0.5, "target_period": 9, "initial_epsilon": 0.5, "final_epsilon": 0.25,
+    "exploration_fraction": 0.75,
 }  # fmt: skip
 
 
@@ -122,7 +128,7 @@ def test_every_parameter_and_hyperparameter_reaches_the_library_from_its_flag(na
     settings = parse(f"--{name} {shlex.quote(value if isinstance(value, str) else json.dumps(value))}")
     monkeypatch.setattr(train, "make" if name in flags.ENVIRONMENT else "make_plan", intercept)
     with pytest.raises(LookupError) as call:
-        train.run(settings | {"plugin": None})
+        train.run(settings | {"plugin": None, "learner": "iqn" if name in IQN.options else "mappo"})
     arguments, keywords = call.value.args
     assert plain((keywords or arguments[3])[name]) == plain(value)
 

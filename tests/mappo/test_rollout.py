@@ -152,9 +152,9 @@ def test_agents_learn_from_the_users_reward_but_reports_give_the_games():
 
 
 def test_the_manuals_inequity_aversion_adds_up_to_the_utility_of_the_returns():
-    page = ROOT / "docs" / "training.md"
+    page = ROOT / "docs" / "cooperation.md"
     (block,) = (block for block in python_blocks(page) if "def inequity_averse" in block)
-    averse = execute(page, ["import jax.numpy as jnp", block])["inequity_averse"]
+    averse = execute(page, [block])["inequity_averse"]
     state, returns = Scene("^^").state, jnp.array([[50.0, 0, 0], [50, 30, 0]])
     rewards = jnp.diff(returns, axis=0, prepend=0)
     paid = [

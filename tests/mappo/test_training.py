@@ -105,7 +105,7 @@ def test_the_choices_combine(sharing, reward, critic, architecture, observation,
 NEEDS = {
     "net_channels": {"net_architecture": "convolutional"},
     "final_entropy_weight": {"entropy_weight_schedule": "linear"},
-    **{name: {"net_architecture": "gru"} for name in ("net_gru_residual", "max_sequence_length")},
+    "max_sequence_length": {"net_architecture": "gru"},
 }
 CHANGES = {
     "seed": 1,
@@ -195,7 +195,7 @@ def changes_the_program(name):
     return changed != usual
 
 
-TESTED_ELSEWHERE = "num_devices", "init_agents", *DEFAULT_WEIGHTS
+TESTED_ELSEWHERE = "num_devices", "init_agents", "death_masking", "net_gru_residual", *DEFAULT_WEIGHTS
 
 
 @pytest.mark.parametrize("name", sorted(MAPPO.options.keys() - {*SWEPT, *OF_SHAPES, *TESTED_ELSEWHERE}))
@@ -208,7 +208,7 @@ def test_an_option_without_effect_would_not_pass_for_one_with(monkeypatch):
     assert not changes_the_program("num_devices")
 
 
-@pytest.mark.parametrize("observation", ["individual", "team", "tokens", "board"])
+@pytest.mark.parametrize("observation", ["team", "tokens", "board"])  # The first holds `individual`.
 def test_each_encoder_trains_with_its_own_defaults(tmp_path, observation):
     env = jsh.make(
         "StagHunt-Pair-v0", height=5, width=6, max_turns=4, resource_density=0.5, observation=observation
@@ -216,7 +216,7 @@ def test_each_encoder_trains_with_its_own_defaults(tmp_path, observation):
     run = mappo.train(env, out=tmp_path, **BRIEF)
     record = json.loads((tmp_path / "run.json").read_text())
     assert record["params"].get("vision_radius") == {"tokens": 5, "board": 4}.get(observation)
-    assert record["hyperparameters"]["bootstrap_truncation"] == (observation in ("individual", "team"))
+    assert record["hyperparameters"]["bootstrap_truncation"] == (observation == "team")
     assert sum(row["hares"] for row in run.metrics) > 0
     loaded = mappo.load(tmp_path)
     assert loaded.env.params["observation"] == observation
