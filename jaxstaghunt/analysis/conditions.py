@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.options import take
+from jaxstaghunt.options import options_of, take
 from jaxstaghunt.runs import formats, weights
 from jaxstaghunt.runs.descriptions import brief, is_own, without_paths
 from jaxstaghunt.runs.formats import Record
@@ -134,7 +134,7 @@ def _names(found: Mapping[Path, Record], conditions: list[Row], is_one_sweep: bo
 
     def label(name: str | None, condition: Row) -> str:
         namesakes = [each for other, each in distinct if other == name]
-        telling = differing(namesakes if name or len(namesakes) > 1 else conditions)
+        telling = _telling(condition, namesakes if name or len(namesakes) > 1 else conditions)
         words = ", ".join(f"{setting} {brief(condition[setting])}" for setting in telling)
         if name and words and not is_one_sweep:
             warnings.warn(
@@ -146,6 +146,13 @@ def _names(found: Mapping[Path, Record], conditions: list[Row], is_one_sweep: bo
 
     labels = _numbered([label(*key) for key in distinct])
     return [labels[distinct.index(key)] for key in keys]
+
+
+def _telling(condition: Row, conditions: list[Row]) -> list[str]:
+    """The settings that set it apart. A learner's own options count only among its conditions."""
+    of_learners = {name for each in LEARNERS.values() for name in options_of(each.config_type)} - {"learner"}
+    within = differing(each for each in conditions if each.get("learner") == condition.get("learner"))
+    return [name for name in differing(conditions) if name in within or name not in of_learners]
 
 
 def _warn_of_doubtful_seeds(listed: Sequence[Member]) -> None:

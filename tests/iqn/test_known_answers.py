@@ -72,6 +72,8 @@ def test_a_removed_agent_gets_the_credit_for_what_it_is_paid_while_away(training
         corridor(respawn_lag=10),
         {"partners": {1: punish_a_turn_left}, "reward": paid_for_being_away},
     )
-    policy, _ = iqn.learn(env, jax.random.key(training_seed), **OPTIONS, **options, n_step=2)
+    policy, _ = iqn.learn(
+        env, jax.random.key(training_seed), **OPTIONS | {"final_epsilon": 0.5}, **options, n_step=2
+    )
     values = first_quantiles(env, policy, [0.25, 0.5, 0.75]).mean(axis=1)
     assert [values[TURN_LEFT], values[NOOP]] == pytest.approx([0.5, 0], abs=0.05)

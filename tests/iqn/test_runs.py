@@ -13,6 +13,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, iqn
+from jaxstaghunt.analysis.conditions import members
 from jaxstaghunt.cli import main
 from jaxstaghunt.iqn import inputs
 from jaxstaghunt.iqn.config import Config
@@ -63,6 +64,20 @@ def test_a_stored_run_resumes_to_the_weights_that_it_ended_with_and_is_a_stored_
     pool = jsh.load(STORED / "pool").policy.partners[1]
     chex.assert_trees_all_equal(pool.members[0].weights, ended.weights)
     assert (pool.members[1], pool.learner_places) == (player("hare_hunter"), 1)
+
+
+def test_conditions_of_two_learners_are_not_named_by_every_option_that_they_differ_in(tmp_path):
+    folders = [
+        STORED / "sweep" / "run-000",
+        STORED / "iqn",
+        shutil.copytree(STORED / "iqn", tmp_path / "iqn"),
+    ]
+    record = folders[2] / "run.json"
+    record.write_text(record.read_text().replace('"n_step": 3', '"n_step": 1'))
+    names = [member.name for member in members(folders)]
+    assert names[0].startswith("learner mappo, reward own, ")
+    assert ["n_step" in name for name in names] == [False, True, True]
+    assert not any("epochs" in name or "learning_rate" in name for name in names)
 
 
 def test_only_learners_that_spawned_are_replayed_and_they_took_allowed_actions(folder):
