@@ -11,7 +11,7 @@ from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.state import State
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.modes import jit
-from jaxstaghunt.training.views import SET_PLANES, Inputs, identity, seen, view_of
+from jaxstaghunt.training.views import Inputs, blanked, identity, seen, view_of
 
 
 class Frame(NamedTuple):
@@ -63,16 +63,11 @@ def with_frames(now: Frame, turn: Int[Array, ""], memory: Frames | None) -> tupl
 
 def network_inputs(env: Env, config: Config, observation: Observation) -> Inputs:
     parts = jax.vmap(partial(seen, env, config), 1, 1)(observation.frames.percepts)
-    is_shown = jnp.arange(config.num_frames) < observation.frames.num_shown[:, None]
-
-    def stacked(name: str, part: Array) -> Array:
-        if config.num_frames > 1:
-            blank = -1 if name == SET_PLANES else 0
-            part = jnp.where(jnp.expand_dims(is_shown, range(2, part.ndim)), part, blank)
-        # With frames inside channels, `set_planes` still gives the row of each cell.
-        return jax.lax.collapse(part.swapaxes(1, 2) if name == "planes" else part, 1, 3)
-
-    inputs = {name: stacked(name, part) for name, part in parts.items()}
+    if config.num_frames > 1:
+        parts = blanked(parts, jnp.arange(config.num_frames) < observation.frames.num_shown[:, None])
+    if "planes" in parts:  # With frames inside channels, `set_planes` still gives the row of each cell.
+        parts["planes"] = parts["planes"].swapaxes(1, 2)
+    inputs = {name: jax.lax.collapse(part, 1, 3) for name, part in parts.items()}
     inputs["features"] = jnp.concatenate([inputs["features"], observation.absence], axis=1)
     return inputs | {"identity": identity(env, observation.agent)} if config.net_identity else inputs
 

@@ -17,9 +17,7 @@ from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.views import Inputs
 
 NUM_COSINES, EMBEDDING_GAIN = 64, 0.01
-OUTPUT_GAIN = (
-    0.01  # Most rewards are far smaller than the largest prize, and first values must not hide them.
-)
+OUTPUT_GAIN = 0.01  # Most rewards are far below the largest prize, and first values must not hide them.
 
 
 class Weights(NamedTuple):
@@ -67,6 +65,5 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
 
 
 def _midpoints(config: Config) -> Float[Array, "1 1 Q"]:
-    return jnp.asarray((np.arange(config.num_quantiles) + 0.5) / config.num_quantiles, jnp.float32)[
-        None, None
-    ]
+    taus = (np.arange(config.num_quantiles) + 0.5) / config.num_quantiles
+    return jnp.asarray(taus[None, None], jnp.float32)

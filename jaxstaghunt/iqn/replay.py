@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.iqn.inputs import Frame, Frames, Observation
 from jaxstaghunt.iqn.losses import n_step_return
-from jaxstaghunt.training.indexing import merged, take
+from jaxstaghunt.training.indexing import merged, take, with_axis
 from jaxstaghunt.training.tasks import Task
 
 
@@ -105,7 +105,7 @@ def transition(config: Config, replay: Replay, env: Array, row: Array, agent: Ar
         percepts = of_agent(rows.frame.percept, row - jnp.arange(config.num_frames))
         rest = of_agent((rows.frame.action_mask, rows.frame.absence), row)
         alone = Observation(Frames(percepts, of_env(rows.turn, row) + 1), agent, *rest)
-        return jax.tree.map(lambda leaf: leaf[None], alone)
+        return with_axis(alone)
 
     ahead = row + jnp.arange(config.n_step)
     ends = of_env(rows.is_last_view, ahead + 1)

@@ -21,7 +21,7 @@ from jaxstaghunt.policies.scripted import FORBIDDEN
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.episodes import Episode, learners_in, play_turn, start_episode
 from jaxstaghunt.training.groups import Seating, map_to_agents
-from jaxstaghunt.training.indexing import take
+from jaxstaghunt.training.indexing import take, with_axis
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.metrics import Standing, standing_of
 from jaxstaghunt.training.tasks import Task, with_task
@@ -84,7 +84,7 @@ def log_policy(
     """In one environment, outside training. `actors` has a row for each group."""
     seating = Seating(groups, state.capacity)
     observation, memory = with_frames(frame_of(env, config, state), state.turn, memory)
-    observations, blocks = jax.tree.map(lambda leaf: leaf[None], observation), take(actors, seating.groups)
+    observations, blocks = with_axis(observation), take(actors, seating.groups)
     table = _log_policies(
         env, config, seating, blocks, observations, state.spawned[None], {}, config.final_epsilon
     )
@@ -105,7 +105,7 @@ def _log_policies(
 
     def of_block(actor: Any, observation: Observation, task: Task) -> Array:
         inputs = network_inputs(with_task(env, task), config, observation)
-        return q_values(config, actor, {name: part[None] for name, part in inputs.items()})[0]
+        return q_values(config, actor, with_axis(inputs))[0]
 
     allowed = observations.action_mask
     unseated = jnp.zeros(allowed.shape, jnp.float32)

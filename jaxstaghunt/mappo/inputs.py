@@ -11,7 +11,7 @@ from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.rewards import memory_features
 from jaxstaghunt.training.tasks import Task, task_features, with_task
-from jaxstaghunt.training.views import SET_PLANES, Inputs, View, identity, seen, view_of
+from jaxstaghunt.training.views import Inputs, View, blanked, identity, seen, view_of
 
 
 class CriticInputs(NamedTuple):
@@ -49,9 +49,5 @@ def critic_inputs(env: Env, config: Config, view: View, shared: CriticInputs) ->
     if not config.bootstrap_truncation:  # The end is final, so the value falls as it nears.
         inputs["turn"] = jnp.reshape(shared.turn / env.game.max_turns, (1, 1))
     if shared.active is not None:
-        inputs = {name: _masked(name, part, shared.active[view.agent]) for name, part in inputs.items()}
+        inputs = blanked(inputs, shared.active[view.agent])
     return inputs | {"identity": identity(env, view.agent)}
-
-
-def _masked(name: str, part: Array, active: Bool[Array, "n"]) -> Array:
-    return jnp.where(active.reshape(-1, *[1] * (part.ndim - 1)), part, -1 if name == SET_PLANES else 0)

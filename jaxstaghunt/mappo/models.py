@@ -18,7 +18,7 @@ from jaxstaghunt.mappo.networks import Memory
 from jaxstaghunt.mappo.normaliser import Normaliser, new_normaliser
 from jaxstaghunt.policies.scripted import FORBIDDEN
 from jaxstaghunt.training.groups import Seating, map_to_agents
-from jaxstaghunt.training.indexing import take
+from jaxstaghunt.training.indexing import take, with_axis
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.rewards import initial_memory
 from jaxstaghunt.training.tasks import with_task
@@ -38,7 +38,7 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
 
     def one_turn() -> tuple[View, CriticInputs]:
         task = {name: each[0] for name, each in experiment.setup.tasks.items()}
-        return _with_axis(
+        return with_axis(
             look(experiment, blank_state(env), task, initial_memory(experiment.setup.reward, env))
         )
 
@@ -118,9 +118,7 @@ def log_policy(
     """`log_policies` in one environment, outside training. `actors` has a row for each group."""
     seating = Seating(groups, state.capacity)
     observed = Observed(state, view_of(env, config, state), CriticInputs(state.turn, {}, {}))
-    results = log_policies(
-        env, config, seating, take(actors, seating.groups), *_with_axis((observed, memory))
-    )
+    results = log_policies(env, config, seating, take(actors, seating.groups), *with_axis((observed, memory)))
     return take(results, 0)[::-1]
 
 
@@ -140,9 +138,5 @@ def _critic_inputs(env: Env, config: Config, views: View, shared: CriticInputs) 
 def _one_turn(
     model: Callable, env: Env, config: Config, params: Any, memory: Memory, view: View, shared: CriticInputs
 ) -> tuple[Memory, Array]:
-    memory, outputs = model(env, config, params, memory, *_with_axis((view, shared)))
+    memory, outputs = model(env, config, params, memory, *with_axis((view, shared)))
     return memory, outputs[0]
-
-
-def _with_axis(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: leaf[None], tree)

@@ -14,6 +14,11 @@ def merged(tree: Any, axes: int) -> Any:
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, axes), tree)
 
 
+def with_axis(tree: Any) -> Any:
+    """As a batch of one."""
+    return jax.tree.map(lambda leaf: leaf[None], tree)
+
+
 def take(tree: Any, rows: Any) -> Any:
     """`leaf[rows]` for each leaf. The rows must exist."""
 

@@ -48,6 +48,16 @@ def seen(env: Env, config: NetworkOptions, percept: Any) -> Inputs:
     return {name: part for name, part in inputs.items() if part is not None}
 
 
+def blanked(inputs: Inputs, is_shown: Bool[Array, "*leading"]) -> Inputs:
+    """With nothing in the rows that are not shown."""
+
+    def of_part(name: str, part: Array) -> Array:
+        where = jnp.expand_dims(is_shown, range(is_shown.ndim, part.ndim))
+        return jnp.where(where, part, -1 if name == SET_PLANES else 0)
+
+    return {name: of_part(name, part) for name, part in inputs.items()}
+
+
 def identity(env: Env, agent: Int[Array, "n"]) -> Float[Array, "n N+K"]:
     roster = env.game.agent_config
     table = np.hstack([np.eye(env.num_agents), np.eye(len(roster.kind_names))[roster.kind_ids]])
