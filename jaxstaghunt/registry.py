@@ -29,6 +29,7 @@ REGISTRY: dict[str, dict[str, Any]] = {
     },
     "StagHunt-Pair-v0": _PAIR,
     "StagHunt-Dilemma-v0": {**_PAIR, "stag_reward": 12},
+    "StagHunt-Village-v0": {"agent_config": [{"kind": kind} for kind in "AAAA"], "stag_reward": 12},
     "StagHunt-Teams-IndObs-v0": {**_TEAMS, "observation": "individual"},
     "StagHunt-Teams-TeamObs-v0": {**_TEAMS, "observation": "team"},
     "StagHunt-Arena-v0": {

@@ -33,6 +33,7 @@ DEFAULTS = {
     "punish_victims": "all", "resource_patches": 0, "patch_radius": 1, "patch_distance": 0,
 }  # fmt: skip
 PAIR = DEFAULTS | {"num_agents": 2, "agent_config": [member("A")] * 2}
+VILLAGE = {"num_agents": 4, "num_agents_to_spawn": 4, "agent_config": [member("A")] * 4, "stag_reward": 12}
 
 
 @pytest.mark.parametrize(
@@ -41,6 +42,7 @@ PAIR = DEFAULTS | {"num_agents": 2, "agent_config": [member("A")] * 2}
         ("StagHunt-v0", DEFAULTS),
         ("StagHunt-Pair-v0", PAIR),
         ("StagHunt-Dilemma-v0", PAIR | {"stag_reward": 12}),
+        ("StagHunt-Village-v0", PAIR | VILLAGE),
     ],
 )
 def test_an_ids_rules_never_change(id, params):

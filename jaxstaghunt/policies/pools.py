@@ -22,7 +22,7 @@ class PoolMemory(NamedTuple):
 
 
 class Pool(struct.PyTreeNode):
-    """All members choose, and the drawn one's choice counts. The first turn draws, since it has a key.
+    """The drawn member's choice counts. The first turn draws, since it has a key.
 
     Members that differ only in their leaves run under one `vmap`, so a large pool compiles like a small one.
     """
@@ -48,7 +48,7 @@ class Pool(struct.PyTreeNode):
             actions, own = member.act(key, env, state, own)
             return as_integers("a partner's actions", actions, (env.num_agents,)), own
 
-        actions, memories = self._of_members(act, memory)
+        actions, memories = self._of_members(act, memory, drawn)
         return jnp.take(actions, drawn, axis=0, mode="clip"), PoolMemory(drawn, memories)
 
     def log_probabilities(
@@ -66,19 +66,27 @@ class Pool(struct.PyTreeNode):
     def drew_learner(self, memory: PoolMemory) -> Bool[Array, ""]:
         return memory.drawn >= len(self.members)
 
-    def _of_members(self, function: Callable, memory: PoolMemory) -> tuple[Array, tuple]:
-        """The first results of `function(member, its memory)` in the members' order, and the second."""
+    def _of_members(self, function: Callable, memory: PoolMemory, drawn: Any = None) -> tuple[Array, tuple]:
+        """The first results of `function(member, its memory)` in the members' order, and the second.
+
+        If one is `drawn`, the others' results mean nothing.
+        """
         alike = self._alike()
-        results = [self._map(function, *each) for each in zip(alike, memory.members, strict=True)]
+        results = [self._map(function, *each, drawn) for each in zip(alike, memory.members, strict=True)]
         values, memories = zip(*results, strict=True)
         return jnp.concatenate(values)[np.argsort(np.concatenate(alike))], memories
 
-    def _map(self, function: Callable, places: list[int], memories: Any) -> Any:
+    def _map(self, function: Callable, places: list[int], memories: Any, drawn: Any = None) -> Any:
         if len(places) == 1:  # Under `vmap`, a scripted player would work out every tactic.
             result = function(self.members[places[0]], jax.tree.map(lambda leaf: leaf[0], memories))
             return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], result)
         stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *(self.members[at] for at in places))
-        return jax.vmap(function, axis_size=len(places))(stacked, memories)
+        if drawn is None or any(leaf.ndim > 1 for leaf in jax.tree.leaves(stacked)):
+            return jax.vmap(function, axis_size=len(places))(stacked, memories)
+        # Members that are a few numbers, unlike networks, are cheaper to pick out than to run.
+        at = jnp.argmax(np.array(places) == drawn)
+        result = function(*jax.tree.map(lambda leaf: leaf[at], (stacked, memories)))
+        return jax.tree.map(lambda leaf: jnp.stack([leaf] * len(places)), result)
 
     def _alike(self) -> list[list[int]]:
         places: dict[Any, list[int]] = {}

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.game.actions import QUARTER_TURNS
@@ -32,16 +33,15 @@ def ways_to_stand(game: Game, state: State) -> Poses:
     """A breadth-first search from every agent at once. The others are taken to stay where they are."""
     is_here = state.cell[:, None] == np.arange(game.outside)
     is_free = Terrain(state).is_open[: game.outside] & ~is_here.any(axis=0)
-    here = [jnp.where(is_here & (state.facing[:, None] == facing), 0, NO_WAY) for facing in range(4)]
+    dtype = jnp.int16 if 4 * game.outside * TURN < _no_way(jnp.int16) else jnp.int32  # Narrow is faster.
+    none = jnp.array(_no_way(dtype), dtype)
+    here = [jnp.where(is_here & (state.facing[:, None] == facing), 0, none) for facing in range(4)]
 
-    def widen(search: tuple[Poses, Array]) -> tuple[Poses, Array]:
-        known = search[0]
-        wider = list(map(jnp.minimum, known, _after_a_move(game, is_free, known, lambda _: TURN)))
-        return wider, jnp.any(sum(map(jnp.not_equal, wider, known)))
+    def widened(poses: Poses) -> Poses:
+        return list(map(jnp.minimum, poses, _after_a_move(game, is_free, poses, lambda _: TURN)))
 
-    first = _after_a_move(game, is_free, here, lambda action: TURN + action)
-    found, _ = jax.lax.while_loop(lambda search: search[1], widen, (first, state.active.any()))
-    return list(map(jnp.minimum, here, found))
+    found = _settled(widened, _after_a_move(game, is_free, here, lambda action: TURN + action), is_here.any())
+    return [jnp.where(ways < none, ways.astype(jnp.int32), NO_WAY) for ways in map(jnp.minimum, here, found)]
 
 
 def ways_to_aim(game: Game, state: State, poses: Poses, shape: Shape) -> Ways:
@@ -61,6 +61,24 @@ def ways_to_aim(game: Game, state: State, poses: Poses, shape: Shape) -> Ways:
     return least([along_beam(facing, *spot) for facing in range(4) for spot in sorted(shape)])
 
 
+def prey_in_the_way(
+    game: Game, state: State, poses: Poses, is_goal: Bool[Array, "N cells"], is_prey: Bool[Array, "cells"]
+) -> Bool[Array, "N cells"]:
+    """For each agent, the first prey on the ways to its goals that cross the fewest of `is_prey`."""
+    is_here = state.cell[:, None] == np.arange(game.outside)
+    may_enter = is_here | is_prey | (Terrain(state).is_open[: game.outside] & ~is_here.any(axis=0))
+
+    def of_neighbours(values: Ways, may_enter: Array) -> Ways:
+        return least([_carried(game, values, heading, may_enter) for heading in range(4)])
+
+    def widened(known: list[Ways]) -> list[Ways]:
+        return [jnp.minimum(known[0], of_neighbours(known[0], may_enter) + is_prey)]
+
+    (crossings,) = _settled(widened, [jnp.where(is_goal, 0, jnp.int32(NO_WAY))], is_goal.any())
+    fewest = jnp.min(crossings, axis=1, where=is_here, initial=NO_WAY, keepdims=True)
+    return (of_neighbours(least(poses), is_prey) < NO_WAY) & (crossings == fewest) & (fewest < NO_WAY)
+
+
 def first_step(ways: Ways, is_goal: Bool[Array, "#N cells"]) -> Int[Array, "N"]:
     """Towards the nearest goal. An agent that is there, or cannot get there, waits."""
     return jnp.min(ways, axis=1, where=is_goal, initial=NO_WAY) % TURN
@@ -70,8 +88,18 @@ def least(ways: list[Ways]) -> Ways:
     return functools.reduce(jnp.minimum, ways)
 
 
+def _settled(widened: Callable[[list], list], start: list[Ways], is_needed: Array) -> list[Ways]:
+    """`widened` again and again, until that changes nothing."""
+
+    def widen(search: tuple[list[Ways], Array]) -> tuple[list[Ways], Array]:
+        wider = widened(search[0])
+        return wider, jnp.any(functools.reduce(jnp.logical_or, map(jnp.not_equal, wider, search[0])))
+
+    return jax.lax.while_loop(lambda search: search[1], widen, (start, is_needed))[0]
+
+
 def _after_a_move(game: Game, is_free: Array, poses: Poses, cost: Callable[[int], int]) -> Poses:
-    arrivals: list[list[Ways]] = [[jnp.full_like(ways, NO_WAY)] for ways in poses]
+    arrivals: list[list[Ways]] = [[jnp.full_like(ways, _no_way(ways.dtype))] for ways in poses]
     steps = defaultdict(list)
     for action in (move for move in MOVES if move.name not in (game.disabled_actions or ())):
         for facing, ways in enumerate(poses):
@@ -91,5 +119,12 @@ def _carried(game: Game, ways: Ways, heading: int, may_enter: Bool[Array, "cells
     row, col = np.divmod(np.arange(game.outside), game.width)
     is_far_edge = (row == game.height - 1, col == 0, row == 0, col == game.width - 1)[heading]
     offset = (-game.width, 1, game.width, -1)[heading]
-    moved = jax.lax.pad(ways, np.array(NO_WAY, ways.dtype), [(0, 0, 0), (offset, -offset, 0)])
-    return jnp.where(may_enter & ~is_far_edge, moved, NO_WAY)
+    none = np.array(_no_way(ways.dtype), ways.dtype)
+    return jnp.where(
+        may_enter & ~is_far_edge, jax.lax.pad(ways, none, [(0, 0, 0), (offset, -offset, 0)]), none
+    )
+
+
+def _no_way(dtype: DTypeLike) -> int:
+    """`NO_WAY`, or as much of it as leaves room to add a turn."""
+    return min(NO_WAY, 2 ** (jnp.iinfo(dtype).bits - 2))

@@ -43,7 +43,7 @@ OPEN_GRIDS = {
 CASES = [("StagHunt-v0", CROWDED | options) for options in OPTIONS] + [
     (id, {"observation": name}) for name in ENCODERS for id in (OPEN_GRIDS[name], "StagHunt-Arena-v0")
 ]
-CASES += [("StagHunt-Groups-v0", {})]
+CASES += [("StagHunt-Groups-v0", {}), ("StagHunt-Village-v0", {})]
 GLOBAL_KEYS = ("alive", "teammate", "enemies", "game_type", "can_hunt", "step_count")
 
 

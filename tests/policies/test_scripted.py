@@ -158,7 +158,7 @@ def turns_to_aim(walls, blocked, start, shape, simplified, moves):
     ("params", "moves"),
     [
         ({}, range(1, 7)),
-        ({"area_attack": False, "attack_radius": 2}, range(1, 7)),
+        ({"area_attack": False, "attack_radius": 2, "disabled_actions": ["TURN_LEFT"]}, (1, 2, 3, 4, 6)),
         (
             {
                 "simplified_movement": False,
@@ -208,3 +208,98 @@ def test_each_seat_takes_the_action_of_its_own_policy():
     assert states.last_action[1:].tolist() == [[ATTACK, NOOP, 6]] * int(states.length[0])
     with pytest.raises(ValueError, match="3 seats, but 2 are given"):
         rollout(env, seated(["still", "random"]))
+
+
+def test_a_stag_hunter_that_hares_wall_in_takes_only_the_one_in_its_way():
+    scene = scene_of("2W....... .W....... v2...1..< WW.......")
+    watch(scene, "stag_hunter", "stag_hunter", turns=8)
+    assert (scene.state.hares.tolist(), scene.state.stags.sum(), scene.state.grid[0, 0]) == ([1, 0, 0], 1, 3)
+
+
+def test_it_breaks_out_where_the_wall_of_hares_is_thinnest():
+    scene = scene_of("WWWWWWW.. >..222..1 .WWWWWW.. .WWWWWW.. ..2.....^", area_attack=False, attack_range=1)
+    watch(scene, "stag_hunter", "stag_hunter", turns=20)
+    assert (scene.state.hares.sum(), scene.state.grid[4, 2], scene.state.stags.sum()) == (1, 0, 1)
+
+
+def test_it_goes_through_a_wall_several_hares_thick():
+    scene = scene_of(">222...1<")
+    watch(scene, "stag_hunter", "stag_hunter", turns=12)
+    assert (scene.state.hares[0], scene.state.stags.sum()) == (3, 1)
+
+
+@pytest.mark.parametrize(("partner", "params"), [([], {"stag_health": 1}), ("stag_hunter", {})])
+def test_a_hare_hunter_that_a_stag_walls_in_fells_it_alone_or_with_help(partner, params):
+    scene = scene_of(">1....2WW WW...WWWW WW..^WWWW", **params)
+    watch(scene, "hare_hunter", partner, turns=10)
+    assert (scene.state.stags.sum(), scene.state.hares[0]) == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["grim", "reciprocator", "punisher"])
+def test_a_hare_that_was_in_the_way_is_not_held_against_a_stag_hunter(name):
+    scene = scene_of(">2....1.< WW.....WW WWWWWW.WW WWWWWW.WW WWWWWW.WW WWWWWW2WW")
+    watch(scene, "stag_hunter", name, turns=7)
+    assert (scene.state.hares.tolist(), scene.state.stags.sum(), scene.state.health[0]) == ([1, 0, 0], 1, 5)
+
+
+def test_two_stag_hunters_who_each_plan_round_the_other_do_not_go_to_and_fro_for_ever():
+    env = jsh.make("StagHunt-Dilemma-v0")
+    grid = [
+        "..2.2...22.", "2.1..21.1..", "...1.2...2.", ".....2..2..", "....2......", ".1........2",
+        "...........", ".1.22......", "...........", "....2......", "2...2.....2",
+    ]  # fmt: skip
+    grid = ["W" * 13, *(f"W{row}W" for row in grid), "W" * 13]
+    agents = [{"row": row, "col": 7, "facing": "east"} for row in (9, 10)]
+    hunter, state = player("stag_hunter"), env.from_dict({"grid": grid, "agents": agents})
+    memory = hunter.initial_memory(env)
+    for key in jax.random.split(KEY, 12):
+        actions, memory = hunter.act(key, env, state, memory)
+        state, _ = env.step(key, state, actions)
+    assert state.stags.sum() >= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "attacks", "hares"),
+    [("grim", 0, 0), ("grim", 1, 1), ("grim_after_two", 1, 0), ("grim_after_two", 2, 1)],
+)
+def test_a_grim_player_turns_to_hares_after_so_many(name, attacks, hares):
+    scene = scene_of("2<..2.... ......... ......... ......... ......... 2....>.1.")
+    deeds = [[], [ATTACK], [ATTACK, jsh.Action.BACKWARD, ATTACK]][attacks]
+    watch(scene, deeds, name, turns=10)
+    assert (scene.state.hares[0], scene.state.grid[5, 0] == 0) == (attacks, hares)
+
+
+def test_a_grim_player_never_forgives_where_a_reciprocator_does():
+    scene = scene_of("2<.1..... ......... ....^.... WWWWWWWW. 2........")
+    watch(scene, [ATTACK, jsh.Action.BACKWARD, NOOP, NOOP], "grim", turns=16)
+    assert (scene.state.hares[1], scene.state.stags.sum()) == (1, 0)
+
+
+def test_a_grim_player_overlooks_a_hare_that_falls_with_a_stag():
+    scene = scene_of(">1<...... 2........ ......... ........2")
+    watch(scene, [ATTACK], "grim", turns=10)
+    assert (scene.state.stags.sum(), scene.state.hares.tolist()) == (1, [1, 0, 0])
+
+
+def test_a_late_defector_waits_by_a_stag_for_half_the_episode_and_then_takes_a_hare():
+    scene = scene_of("2.>1....<", max_turns=10)
+    actions = watch(scene, "late_defector", [], turns=7)
+    assert [own for own, _ in actions] == [NOOP] * 5 + [jsh.Action.BACKWARD, ATTACK]
+
+
+def test_a_noisy_stag_hunter_takes_any_allowed_action_in_15_turns_of_100():
+    scene, noisy = scene_of(">1<", agents=[{}, {"attack_cooldown": 1}]), player("noisy_stag_hunter")
+    situation = scene.env, scene.state, noisy.initial_memory(scene.env)
+    chances = np.exp(noisy.log_probabilities(*situation)[0])
+    assert chances[0] == pytest.approx([0.85 + 0.15 / 9, *[0.15 / 9] * 8])
+    assert chances[1] == pytest.approx([0.85 + 0.15 / 8, *[0.15 / 8] * 6, 0, 0.15 / 8])
+    actions = jax.vmap(lambda key: noisy.act(key, *situation)[0])(jax.random.split(KEY, 4000))
+    assert np.mean(actions[:, 0] != NOOP) == pytest.approx(0.15 * 8 / 9, abs=0.02)
+
+
+def test_ways_on_a_grid_too_large_for_narrow_numbers_are_still_counted():
+    rows = ["." * 64 if row % 2 == 0 else ("W" * 63 + ".")[:: 1 if row % 4 == 1 else -1] for row in range(65)]
+    env = jsh.make(map=rows, num_agents=1)
+    state = env.from_dict({"grid": rows, "agents": [{"row": 0, "col": 0, "facing": "east"}]})
+    ways = jax.jit(lambda state: routes.least(routes.ways_to_stand(env.game, state)))(state)
+    assert ways[0, -1] // routes.TURN == 33 * 63 + 64

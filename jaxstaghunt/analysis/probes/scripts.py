@@ -10,7 +10,7 @@ from jaxstaghunt.files.documents import Section, read_mapping
 from jaxstaghunt.game.constants import FACINGS, MAX_SIDE
 from jaxstaghunt.game.maps import beside, read_map
 from jaxstaghunt.options import Boolean, Choice, Integer, checked, complaint, option, options_of, text
-from jaxstaghunt.policies.scripted import PLAYERS
+from jaxstaghunt.policies.interface import NAMES
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
 COORDINATE = Integer(0, MAX_SIDE - 1)
@@ -27,7 +27,7 @@ class Subject:
 
 @dataclasses.dataclass(frozen=True)
 class Partner(Subject):
-    plays: str = option("still", Choice(*PLAYERS, "policy"), "a built-in player, or the policy under test")
+    plays: str = option("still", Choice(*NAMES, "policy"), "a built-in player, or the policy under test")
     relation: str | None = option(None, Choice("ingroup", "outgroup"), "of the subject's kind, or of another")
 
 
