@@ -4,6 +4,8 @@ import dataclasses
 import enum
 import importlib
 import inspect
+import itertools
+import operator
 from typing import Any
 
 import jaxstaghunt as jsh
@@ -12,7 +14,7 @@ from jaxstaghunt.cli.arguments import POSITIONAL, spelled
 from jaxstaghunt.cli.training import SETTINGS
 from jaxstaghunt.game.roster import Member
 from jaxstaghunt.options import options_of
-from jaxstaghunt.policies.scripted import PLAYERS
+from jaxstaghunt.policies.interface import NAMES
 
 MODULES = (
     "jaxstaghunt", "jaxstaghunt.policies", "jaxstaghunt.rules", "jaxstaghunt.mappo", "jaxstaghunt.iqn",
@@ -21,6 +23,15 @@ MODULES = (
     "jaxstaghunt.adapters.gymnasium", "jaxstaghunt.adapters.jaxmarl",
 )  # fmt: skip
 PRIVATE = {"State": {"words", "cell", "attackers", "frozen_for", "shape", "capacity", "replace"}}
+# Public members that no class's own listing shows: how to get their owner, and their names.
+MEMBERS = {
+    "jaxstaghunt.Encoder": (lambda: jsh.Encoder, ["shows_turn"]),
+    "jaxstaghunt.Env.encoder, with tokens": (
+        lambda: jsh.make(observation="tokens").encoder,
+        ["num_dropped", "num_sufficient"],
+    ),
+    "jaxstaghunt.Env.game": (lambda: jsh.make().game, ["values", "agent_config.kind_ids"]),
+}
 
 
 def surface() -> dict[str, list[str]]:
@@ -33,6 +44,9 @@ def surface() -> dict[str, list[str]]:
             for at, each in things.items()
             if not inspect.ismodule(each)
         }
+    for name, (owner, members) in MEMBERS.items():
+        found = zip(members, (operator.attrgetter(member)(owner()) for member in members), strict=True)
+        names[name] = [*names.get(name, []), *itertools.starmap(_shown, found)]
     for name, command in COMMANDS.items():
         groups = {"GAME": flags.ENVIRONMENT, "TRAINING": SETTINGS}
         shared = [group for group, options in groups.items() if set(options) <= set(command.FLAGS)]
@@ -45,7 +59,7 @@ def surface() -> dict[str, list[str]]:
         "TRAINING": list(SETTINGS),
         "roster keys": list(options_of(Member)),
         "ids": [id for id in jsh.registered_ids() if id.startswith("StagHunt-")],
-        "players": list(PLAYERS),
+        "players": list(NAMES),
     }
 
 
@@ -74,6 +88,10 @@ def _parts(thing: Any) -> list[str]:
         if name == "__init__" or not name.startswith("_")
     ]
     return [name for name in (*fields, *shown) if name not in PRIVATE.get(thing.__name__, ())]
+
+
+def _shown(name: str, member: Any) -> str:
+    return f"{name}({', '.join(_arguments(member))})" if callable(member) else name
 
 
 def _arguments(function: Any) -> list[str]:

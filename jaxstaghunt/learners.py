@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from jaxstaghunt.custom.adapter import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.policies import pretrained
 from jaxstaghunt.policies.interface import PolicyLike
 from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs import loading, partner_runs
@@ -20,6 +22,9 @@ BUILT_IN: dict[str, Learner] = {learner.name: learner for learner in (MAPPO, IQN
 LEARNERS = BUILT_IN | {CUSTOM.name: CUSTOM}
 DEFAULT_LEARNER = MAPPO.name
 partner_runs.LEARNERS.update(LEARNERS)
+pretrained.LOADERS.update(
+    {name: partial(partner_runs.policy_in, folder, Plugins()) for name, folder in pretrained.FOLDERS.items()}
+)
 
 
 def load(

@@ -8,9 +8,11 @@ from jaxstaghunt.analysis.evaluation import evaluate
 from jaxstaghunt.analysis.logs import events, occupancy
 from jaxstaghunt.analysis.probes.trials import ProbeLog, probe
 from jaxstaghunt.analysis.statistics import summarise
+from jaxstaghunt.analysis.suites.scores import anchors, score
 
 __all__ = [
     "ProbeLog",
+    "anchors",
     "compare",
     "crossplay",
     "dilemma",
@@ -20,6 +22,7 @@ __all__ = [
     "learning_curves",
     "occupancy",
     "probe",
+    "score",
     "summarise",
     "what_if",
 ]

@@ -69,7 +69,9 @@ def compared(
     named = [row | {"name": member.name} for member, row in zip(found, rows, strict=True)]
     by = list(dict.fromkeys(["name", *found[0].condition]))
     conditions = summarise(named, name_of(metric) if callable(metric) else metric, by=by, threshold=threshold)
-    differences = [_difference(later, earlier) for earlier, later in itertools.combinations(conditions, 2)]
+    differences = [
+        difference_between(later, earlier) for earlier, later in itertools.combinations(conditions, 2)
+    ]
     return {"conditions": conditions, "differences": differences, "runs": named}
 
 
@@ -97,7 +99,7 @@ def _num_updates(member: Member) -> int:
     return Setup(**sizes).num_updates
 
 
-def _difference(condition: Mapping[str, Any], other: Mapping[str, Any]) -> Row:
+def difference_between(condition: Mapping[str, Any], other: Mapping[str, Any]) -> Row:
     values, metric = (condition["values"], other["values"]), condition["metric"]
     low, high = statistics.bounds_of(metric, np.concatenate(values))
     estimate = statistics.within((low - high, high - low), statistics.difference_with_interval(*values))

@@ -1,5 +1,6 @@
-"""Two policies in one game, each holding some of the seats."""
+"""Two sides in one game, each holding some of the seats."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -18,28 +19,34 @@ from jaxstaghunt.policies.seating import drawn
 
 
 def play_matches(
-    env: Env, sides: tuple[Policy, Policy], eligible: Bool[Any, "N"], count: int, seed: int, numbers: Numbers
+    env: Env, policies: Sequence[Policy], eligible: Bool[Any, "N"], count: int, seed: int, numbers: Numbers
 ) -> Float[np.ndarray, "E 2"]:
     """The mean return of each side, or NaN if it has no seat.
 
     Only `eligible` agents spawn, and `count` of them, drawn anew in each episode, are on the first side.
+    The first policy plays those, and each other seat draws one of the rest.
     An episode has the same grid whoever plays, so that line-ups can be compared episode by episode.
     """
-    plays, holders = _line_up(env, eligible, count, episode_keys(seed, numbers))
+    plays, holders = _line_up(env, eligible, count, len(policies), episode_keys(seed, numbers))
     plays = plays._replace(notes=for_each(no_returns(env), len(numbers)))
-    ended = play_seated(env, sides, holders, plays, RETURNS)
+    ended = play_seated(env, policies, holders, plays, RETURNS)
     returns, spawned, holders = fetched((ended.notes.total, ended.state.spawned, holders))
-    seats = spawned[:, None] & (holders[:, None] == np.arange(2)[:, None])
+    seats = spawned[:, None] & np.stack([holders == 0, holders > 0], axis=1)
     totals = np.sum(returns[:, None] * seats, axis=2, dtype=np.float64)
     return totals / np.where(seats.any(axis=2), seats.sum(axis=2), np.nan)
 
 
 @jit
-def _line_up(env: Env, eligible: Array, count: int, keys: PRNGKeyArray) -> tuple[Play, Array]:
+def _line_up(
+    env: Env, eligible: Array, count: int, num_policies: int, keys: PRNGKeyArray
+) -> tuple[Play, Array]:
     def episode(key: PRNGKeyArray) -> tuple[Play, Array]:
         roster_key, side_key, reset_key, play_key = jax.random.split(key, 4)
         spawned = drawn(roster_key, eligible, env.game.num_agents_to_spawn)
         state = first_state(env, dice_of(reset_key), spawned)
-        return Play(play_key, state), jnp.int32(~drawn(side_key, spawned, count))
+        others = jax.random.randint(
+            jax.random.fold_in(side_key, 1), spawned.shape, 1, num_policies, jnp.int32
+        )
+        return Play(play_key, state), jnp.where(drawn(side_key, spawned, count), 0, others)
 
     return jax.vmap(episode)(keys)

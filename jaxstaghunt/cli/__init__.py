@@ -26,6 +26,8 @@ COMMANDS = {
     for name in (
         "train",
         "evaluate",
+        "score",
+        "anchors",
         "sweep",
         "compare",
         "dilemma",

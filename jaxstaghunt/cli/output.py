@@ -30,13 +30,18 @@ def print_rows(
     _print(names, [[_cell(row, name) for name in names] for row in rows], caption)
 
 
-def print_sideways(corner: str, columns: Mapping[str, Mapping[str, Any]], names: Sequence[str]) -> None:
+def print_sideways(
+    corner: str,
+    columns: Mapping[str, Mapping[str, Any]],
+    names: Sequence[str],
+    caption: str = "means with 95 % intervals",
+) -> None:
     """A line for each of `names`, in as many tables as the terminal's width calls for."""
     headings, per_table = list(columns), max((Console().width - 24) // 18, 1)
     for start in range(0, len(headings), per_table):
         shown = headings[start : start + per_table]
         lines = [[name, *(_cell(columns[heading], name) for heading in shown)] for name in names]
-        _print([corner, *shown], lines, "means with 95 % intervals" if shown[-1] == headings[-1] else None)
+        _print([corner, *shown], lines, caption if shown[-1] == headings[-1] else None)
 
 
 def _cell(row: Mapping[str, Any], name: str) -> str:

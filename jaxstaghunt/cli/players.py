@@ -1,30 +1,25 @@
 """From words on the command line to players, and to the game that they meet in."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jaxstaghunt import progress
 from jaxstaghunt.analysis.conditions import differing
-from jaxstaghunt.analysis.players import Player, changed, policy_of
+from jaxstaghunt.analysis.players import WHO, Player, changed, found, policy_of
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env
-from jaxstaghunt.files.writing import refuse_address
 from jaxstaghunt.game.build import game_params
-from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.options import ListOf, option, options_of, take, text
-from jaxstaghunt.policies import Policy, seated
-from jaxstaghunt.policies.scripted import PLAYERS
+from jaxstaghunt.policies import Policy, pretrained, seated
 from jaxstaghunt.registry import DEFAULT_ID, make
 from jaxstaghunt.runs.descriptions import brief
 from jaxstaghunt.runs.formats import is_sweep
-from jaxstaghunt.runs.loading import Run, load
+from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.stored_rules import described_rule
 from jaxstaghunt.training.setup import STEPS
 
-WHO = f"a run folder, a plugin's player, or one of {', '.join(PLAYERS)}"
 SEATS: flags.Flags = {
     "players": option(None, ListOf(text), f"{WHO}; one for all seats, or one for each"),
     "steps": option(None, STEPS, "play the weights that a run kept at this many steps"),
@@ -33,12 +28,16 @@ SEATS: flags.Flags = {
 
 def meeting(words: Sequence[str], settings: Settings) -> tuple[Env, dict[str, Player]]:
     """The game is that of the runs, changed by the flags. Where the runs' games differ, flags must decide."""
-    players = {word: _find(word, settings) for word in progress.counted("loading", dict.fromkeys(words))}
+    plugins, steps = settings["plugin"], settings.get("steps")
+    players = {
+        word: found(word, plugins, steps) for word in progress.counted("loading", dict.fromkeys(words))
+    }
     runs = {word: player for word, player in players.items() if isinstance(player, Run)}
-    if settings.get("steps") and not runs:
+    if steps and not runs:
         raise ValueError("steps needs a run folder")
     if not runs:
-        return make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT)), players
+        usual = pretrained.GAME if pretrained.FOLDERS.keys() & players else DEFAULT_ID
+        return make(settings.get("env", usual), **take(settings, flags.ENVIRONMENT)), players
     runs = _with_flags(runs, settings)
     _refuse_different_games(runs)
     return next(iter(runs.values())).env, players | runs
@@ -59,21 +58,6 @@ def at_table(settings: Settings, default: str = "random") -> tuple[Env, Policy, 
 
 def is_study(settings: Settings) -> bool:
     return any(is_sweep(Path(word)) for word in settings.get("players") or ())
-
-
-def _find(word: str, settings: Settings) -> Player:
-    """A folder goes before a built-in player of the same name, and that before a plugin's."""
-    if is_sweep(Path(word)):
-        raise ValueError(f"{word} is a sweep; name one of its runs, such as {Path(word, 'run-000')}")
-    if not Path(word).is_dir():
-        refuse_address(Path(word))
-        if word in PLAYERS:
-            return word
-        if settings["plugin"].defines(word):
-            return settings["plugin"].get(word)
-        if not os.path.lexists(word):
-            raise FileNotFoundError(f"{word} is not {WHO}")
-    return load(Path(word), LEARNERS, settings.get("steps"), {}, settings["plugin"])
 
 
 def _with_flags(runs: Mapping[str, Run], settings: Settings) -> dict[str, Run]:

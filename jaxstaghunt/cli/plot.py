@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt import analysis, progress
-from jaxstaghunt.cli import compare, flags, players, probe, results
+from jaxstaghunt.cli import compare, flags, players, probe, results, score
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.settings import Settings
@@ -39,9 +39,11 @@ OF_FOLDERS: dict[str, tuple[Callable[[Settings], tuple], tuple[str, ...]]] = {
     "punishment": (_of_play(analysis.evaluate), PLAYING),
     "occupancy": (_of_play(analysis.occupancy), PLAYING),
     "probes": (lambda settings: (probe.table(settings),), (*OF_PROBES, *PLAYING)),
+    "scores": (lambda settings: (score.scored(settings),), ("suite", "seed", "episodes", "steps")),
 }
 # The key that tells a report's kind, its figure, and whether that takes the whole report.
 OF_REPORTS = {
+    "suite": ("scores", True),
     "conditions": ("conditions", False),
     "probes": ("probes", False),
     "crossplay": ("crossplay", False),
@@ -55,6 +57,7 @@ FLAGS = {
     "metric": option("mean_return", text, "for learning_curves and conditions: the quantity to draw"),
     "threshold": option(None, Real(), "for conditions: draw this level"),
     **take(probe.FLAGS, ["steps", *OF_PROBES]),
+    **take(score.FLAGS, ["suite"]),
     **flags.ANALYSIS,
     "out": option(None, text, "new PNG, PDF or SVG file to draw (default: the figure's name)"),
     **flags.ENVIRONMENT,
@@ -96,7 +99,8 @@ def _report(path: Path) -> tuple[str, Any]:
         if isinstance(report, dict) and key in report:
             return what, report if is_whole else report[key]
     raise ValueError(
-        f"{path} is not the JSON of evaluate, compare, dilemma, probe or crossplay; write one with --out"
+        f"{path} is not the JSON of evaluate, score, compare, dilemma, probe or crossplay; "
+        "write one with --out"
     )
 
 

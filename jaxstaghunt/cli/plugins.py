@@ -7,13 +7,13 @@ from typing import Any
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import ChoiceOrOwn, ListOf, text
-from jaxstaghunt.policies.scripted import PLAYERS
+from jaxstaghunt.policies.interface import NAMES, RESERVED
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.partners import SELF, as_list
 
 
 def with_plugins(flags: Flags, settings: Settings) -> Settings:
-    """The setting `plugin` becomes the imported `Plugins`. A built-in name goes before a plugin's."""
+    """The setting `plugin` becomes the imported `Plugins`. A reserved name goes before a plugin's."""
     plugins = Plugins(settings.get("plugin", ()))
 
     def resolved(name: str, value: Any) -> Any:
@@ -32,8 +32,8 @@ def with_plugins(flags: Flags, settings: Settings) -> Settings:
         return _named(name, plugins.get, words)
 
     def partner(words: Any) -> Any:
-        is_folder = isinstance(words, str) and Path(words).is_dir() and not plugins.defines(words)
-        return words if is_folder else own("partners", words, (*PLAYERS, SELF))
+        is_known = isinstance(words, str) and (Path(words).is_dir() or words in NAMES)
+        return words if is_known and not plugins.defines(words) else own("partners", words, (*RESERVED, SELF))
 
     result = {name: resolved(name, value) for name, value in settings.items()}
     if settings.get("vary"):

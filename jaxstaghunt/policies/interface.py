@@ -13,7 +13,12 @@ from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.options import complaint, refuse_unknown
+from jaxstaghunt.policies import pretrained
 from jaxstaghunt.policies.scripted import PLAYERS
+
+NAMES = (*PLAYERS, *pretrained.FOLDERS)
+RESERVED = ("stag_hunter", "hare_hunter", "reciprocator", "free_rider", "punisher", "random", "still")
+"""Never add to these. Any other name yields to a user's player or folder, which may have had it first."""
 
 
 @runtime_checkable
@@ -78,9 +83,9 @@ def from_observations(act: Callable, initial_memory: Any = None, *, encoder: Enc
 
 
 def player(name: str) -> Policy:
-    """The built-in player of that name, such as `stag_hunter`."""
-    refuse_unknown([name], PLAYERS, "player")
-    return PLAYERS[name]
+    """The built-in player of that name, such as `stag_hunter` or `cooperator-v0`."""
+    refuse_unknown([name], NAMES, "player")
+    return PLAYERS[name] if name in PLAYERS else pretrained.LOADERS[name]()
 
 
 def as_policy(policy: PolicyLike) -> Policy:

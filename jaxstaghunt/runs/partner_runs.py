@@ -12,7 +12,7 @@ from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.files.reading import read_json
 from jaxstaghunt.files.writing import as_json, write_atomically
 from jaxstaghunt.options import mapping, refuse_unknown
-from jaxstaghunt.policies.scripted import PLAYERS
+from jaxstaghunt.policies.interface import NAMES, RESERVED
 from jaxstaghunt.runs import checkpoints, formats, records, weights
 from jaxstaghunt.runs.descriptions import is_run
 from jaxstaghunt.runs.formats import Record
@@ -20,7 +20,7 @@ from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.records import PartnerRun
 from jaxstaghunt.training.learner import Learner
 from jaxstaghunt.training.partners import SELF, as_list, by_seat, is_self
-from jaxstaghunt.training.policy import trained_policy
+from jaxstaghunt.training.policy import TrainedPolicy, trained_policy
 from jaxstaghunt.training.updates import weight_shapes
 
 COPIES = "partners"
@@ -29,14 +29,16 @@ LEARNERS: dict[str, Learner] = {}
 
 
 def found(env: Env, partners: Any, plugins: Plugins) -> tuple[dict[int, list], list[PartnerRun]]:
-    """The members of each seat with folders read, and those runs. A built-in name goes before a folder."""
+    """The members of each seat with folders read, and those runs. A reserved name goes before a folder."""
     seats = by_seat(env, {} if partners is None else mapping("partners", partners))
 
     def read(member: Any) -> Any:
-        if not isinstance(member, str | os.PathLike) or member in (SELF, *PLAYERS):
+        if not isinstance(member, str | os.PathLike) or member in (SELF, *RESERVED):
+            return member
+        if member in NAMES and not Path(member).is_dir():
             return member
         if isinstance(member, str) and member.isidentifier() and not Path(member).exists():
-            refuse_unknown([member], [*PLAYERS, SELF], "player or run folder")
+            refuse_unknown([member], [*NAMES, SELF], "player or run folder")
         return _able_to_play(env, _read(Path(member), str(Path(member).absolute()), plugins))
 
     return _each_member(read, seats)
@@ -69,6 +71,11 @@ def keep(folder: Path, runs: Iterable[PartnerRun]) -> None:
             copy.mkdir(parents=True, exist_ok=True)
             weights.write(copy / weights.FINAL, run.actors)
             write_atomically(copy / formats.RUN, as_json(run.record))
+
+
+def policy_in(folder: Path, plugins: Plugins) -> TrainedPolicy:
+    """With its own encoder, and none of its partners. It needs only the record and the actors."""
+    return _read(folder, str(folder), plugins).policy
 
 
 def _each_member(function: Callable, seats: Mapping) -> tuple[dict, list[PartnerRun]]:

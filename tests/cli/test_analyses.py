@@ -17,11 +17,13 @@ import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
 from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import spelled
+from jaxstaghunt.options import take
 from jaxstaghunt.runs import weights
 
 ENV = jsh.make("StagHunt-Pair-v0", height=7, width=9, vision_radius=1, max_turns=8, resource_density=0.4)
 BRIEF = {"total_steps": 64, "num_envs": 4, "rollout_length": 8, "net_hidden_sizes": [8], "critic": "local"}
 FLAGS = "--env StagHunt-Pair-v0 --height 7 --width 9 --vision-radius 1 --max-turns 8 --resource-density 0.4"
+SUITE = "--suite suite.json --episodes 8"
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,11 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def ask(command, trained):
     shutil.copytree(trained, "s")
+    scenario = {"name": "alone", "partners": ["still"], "random_return": 0, "best_return": 10}
+    params = take(ENV.params, ("height", "width", "vision_radius", "max_turns", "resource_density"))
+    for name, best in {"suite": 10, "other": 20}.items():
+        suite = {"env": ENV.id, "params": params, "scenarios": [scenario | {"best_return": best}]}
+        Path(f"{name}.json").write_text(json.dumps(suite))
 
     def ask(line):
         code, out, err = command(f"{line} --json")
@@ -61,6 +68,30 @@ def test_a_sweep_is_evaluated_by_condition_with_the_seed_as_the_unit(ask, comman
     Path("s/run-000/weights.npz").unlink()
     code, out, err = command("evaluate s --episodes 8")
     assert (code, "s/run-000" in err.splitlines()[0], "interquartile" in out) == (0, True, True)
+
+
+def test_a_sweep_is_scored_across_seeds_and_a_name_across_episodes(ask, command):
+    report = ask(f"score s still {SUITE} --out s.json")
+    cheap, _, still = report["conditions"]
+    assert [(row["name"], row["seeds"]) for row in report["conditions"]] == [
+        ("stag_reward 6", 2),
+        ("stag_reward 100", 2),
+        ("still", 1),
+    ]
+    seeds = [ask(f"score s/run-00{number} {SUITE}")["score"] for number in (0, 1)]
+    margin = 12.706 * abs(seeds[0] - seeds[1]) / 2
+    assert cheap["values"] == seeds
+    assert cheap["score_interval"] == pytest.approx(np.mean(seeds) + np.array([-margin, margin]), abs=1e-3)
+    assert cheap["scenarios"][0]["score_interval"] == cheap["score_interval"]
+    assert (still["score"], still["score_interval"], len(report["differences"])) == (0, [0, 0], 3)
+    assert ask("plot s.json")["what"] == "scores"
+    code, out, _ = command(f"score s {SUITE} --out s.csv")
+    assert (code, "all of suite.json" in out) == (0, True)
+    assert [(row["run"], row["scenario"]) for row in table("s.csv")[:2]] == [
+        ("s/run-000", "alone"),
+        ("s/run-000", ""),
+    ]
+    assert ask(f"score s/run-000 s/run-001 {SUITE}")["score_interval"] == cheap["score_interval"]
 
 
 def test_a_copy_of_a_run_does_not_pass_for_another_seed_in_silence(ask):
@@ -133,12 +164,13 @@ def test_probing_during_training_changes_nothing_and_matches_the_kept_weights(as
     assert "first_punishment" in command("probe alone --episodes 8")[1]
 
 
-def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_run(ask, monkeypatch):
+def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_run(ask, command, monkeypatch):
     monkeypatch.setattr("jaxstaghunt.cli.train.DEFAULT_EPISODES", 8)
     brief = "--total-steps 32 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --no-pictures"
     ask(f"train {FLAGS} {brief} --partners '{{1: hare_hunter}}' --out run")
     assert json.loads(Path("run/run.json").read_text())["hyperparameters"]["partners"] == {"1": "hare_hunter"}
     assert mappo.load("run").policy.partners == mappo.load("run", partners={1: "hare_hunter"}).policy.partners
+    assert "never learnt in [1]" in command(f"score run {SUITE}")[2]
     learner, partner = ask("evaluate run --episodes 8")["agents"]
     assert (learner["costs"] > 0, partner["costs"], partner["hares"] > learner["hares"]) == (True, 0, True)
 
@@ -181,6 +213,8 @@ def test_render_films_the_first_episode_that_evaluate_plays(ask):
 FEW = "--episodes 8"
 LINES = {
     "evaluate": f"s/run-000 {FEW}",
+    "score": f"s/run-000 {SUITE}",
+    "anchors": SUITE,
     "dilemma": f"--cooperator s/run-000 --defector still {FEW}",
     "probe": f"s/run-000 --probes first_attack {FEW}",
     "crossplay": f"s/run-000 {FEW}",
@@ -194,7 +228,7 @@ VALUES = {
     "over_training": "", "what": "punishment", "viewer": "0", "caption": "false", "tile": "8", "fps": "2",
     "env": "StagHunt-Pair-v0 --height 7 --width 9 --max-turns 8", "steps": "32",
     "metric": "hares", "threshold": "1", "partners": "still", "groups": "x y", "by_subject": "",
-    "by_partner": "",
+    "by_partner": "", "suite": "other.json",
 }  # fmt: skip
 BY_AGENT = "groups", "by_subject", "by_partner"
 SPECIAL = {
@@ -204,6 +238,7 @@ SPECIAL = {
         f"still --probes choice {FEW} --height 7 --width 9 --vision-radius 1",
         "StagHunt-Pair-v0",
     ),
+    ("plot", "suite"): (f"s/run-000 --what scores {SUITE}", "other.json"),
     ("plot", "metric"): ("s", "entropy"),
     ("plot", "threshold"): (f"s/run-000 --what conditions {FEW}", "1"),
     ("plot", "probes"): (f"s/run-000 --what probes {FEW}", "choice"),

@@ -7,6 +7,7 @@ require("matplotlib", "plotting", extra="plot")
 from jaxstaghunt.analysis.plots.games import payoffs, schelling
 from jaxstaghunt.analysis.plots.matrices import crossplay, occupancy, punishment
 from jaxstaghunt.analysis.plots.seeds import conditions, learning_curves, probes
+from jaxstaghunt.analysis.plots.suites import scores
 
 __all__ = [
     "conditions",
@@ -17,4 +18,5 @@ __all__ = [
     "probes",
     "punishment",
     "schelling",
+    "scores",
 ]

@@ -1,0 +1,1 @@
+"""Suites of scenarios, and the score that a policy gets on one."""

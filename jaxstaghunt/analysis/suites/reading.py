@@ -1,0 +1,120 @@
+"""A suite, read from its file or its dict, and checked."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxstaghunt.analysis.players import WHO, by_name, with_own_encoder
+from jaxstaghunt.analysis.suites.scenarios import Scenario
+from jaxstaghunt.env import Env
+from jaxstaghunt.files.documents import Section, read_mapping
+from jaxstaghunt.game.maps import beside
+from jaxstaghunt.options import Integer, Real, complaint, mapping, refuse_unknown, take, text
+from jaxstaghunt.policies.interface import Policy
+from jaxstaghunt.registry import make
+from jaxstaghunt.runs.partner_runs import policy_in
+from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.training.partners import as_list
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
+DEFAULT_SUITE = "dilemma-v0"
+SHARED = ("env", "params", "focal")  # A suite may give these for all its scenarios.
+ANCHORS = ("random_return", "best_return")
+
+Source = str | os.PathLike | Mapping[str, Any]
+
+
+class Suite(NamedTuple):
+    name: str
+    scenarios: list[Scenario]
+
+
+def read_suite(source: Source, plugins: Plugins) -> Suite:
+    """The built-in suite of that name, the one in that file, or the one that a dict describes."""
+    if isinstance(source, Mapping):
+        return _suite(_section("the suite", source), Path("own"), plugins)
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(complaint("suite", "a name, a path or a dict", source))
+    if isinstance(source, str) and source in BUILT_IN:  # No plugin may stand in for its partners.
+        return _suite(read_mapping(BUILT_IN[source]), BUILT_IN[source], Plugins())._replace(name=source)
+    if not Path(source).exists():
+        raise ValueError(f"there is no suite {source}; give a file, or one of {', '.join(BUILT_IN)}")
+    return _suite(read_mapping(Path(source)), Path(source), plugins)
+
+
+def _suite(entries: Section, path: Path, plugins: Plugins) -> Suite:
+    """A file's suite is named with its suffix, so that an edited copy never passes for a built-in one."""
+    _refuse_unknown_keys(entries, (*SHARED, "scenarios"))
+    scenarios: list[Scenario] = []
+    with entries.at("scenarios"):
+        if not isinstance(listed := entries.get("scenarios"), list | tuple) or not listed:
+            raise TypeError(complaint("scenarios", "a list of at least one", listed))
+        sections = [_section(f"scenario {number + 1}", each) for number, each in enumerate(listed)]
+    for number, own in enumerate(sections):
+        own.update(take(entries, SHARED) | own)
+        own.places = entries.places | own.places
+        scenarios.append(_scenario(own, number, path, plugins))
+        with own.at("name"):
+            if scenarios[-1].name in (each.name for each in scenarios[:-1]):
+                raise ValueError(f"two scenarios are named {scenarios[-1].name}")
+    return Suite(path.name, scenarios)
+
+
+def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Scenario:
+    _refuse_unknown_keys(entries, ("name", "partners", *SHARED, *ANCHORS))
+    with entries.at("name"):
+        name = text("name", entries.get("name"))
+    with entries.at("params" if "params" in entries else "env"):
+        env = _game(
+            text("env", entries.get("env")), mapping("params", entries.get("params", {})), path, plugins
+        )
+    with entries.at("focal"):
+        focal = Integer(1, env.game.num_agents_to_spawn)("focal", entries.get("focal", 1))
+    with entries.at("partners"):
+        partners = tuple(_partner(env, each, path, plugins) for each in as_list(entries.get("partners", [])))
+        if bool(partners) != (free := env.game.num_agents_to_spawn > focal):
+            raise ValueError(
+                "partners must list at least one player" if free else "no seat is left for partners"
+            )
+    with entries.at("best_return"):
+        anchors = tuple(Real()(key, entries[key]) for key in ANCHORS if key in entries)
+        if anchors and (len(anchors) < 2 or anchors[0] >= anchors[1]):
+            raise ValueError("give a random_return and a greater best_return, or neither")
+    return Scenario(name, number, env, focal, partners, anchors)
+
+
+def _game(id: str, params: Mapping[str, Any], path: Path, plugins: Plugins) -> Env:
+    params = dict(params)
+    if "map" in params:
+        params["map"] = beside(path, params["map"])
+    if params.get("rules"):
+        params["rules"] = [
+            plugins.rule(each) if isinstance(each, str) else each for each in as_list(params["rules"])
+        ]
+    return make(id, **params)
+
+
+def _partner(env: Env, entry: Any, path: Path, plugins: Plugins) -> Policy:
+    """A name goes before a folder, whose path starts from the suite's file."""
+    if not isinstance(entry, str | os.PathLike):
+        return with_own_encoder(env, "a partner", entry)
+    if not isinstance(entry, str) or (player := by_name(entry, plugins)) is None:
+        if not (folder := path.parent / entry).is_dir():
+            raise ValueError(f"{entry} is not {WHO}")
+        player = policy_in(folder, plugins)
+    return with_own_encoder(env, str(entry), player)
+
+
+def _section(place: str, entries: Any) -> Section:
+    """A copy, which says where it stands even if it came from no file."""
+    section = Section(getattr(entries, "place", place))
+    section.update(mapping(place, entries))
+    section.places = getattr(entries, "places", {})
+    return section
+
+
+def _refuse_unknown_keys(entries: Section, known: tuple[str, ...]) -> None:
+    for key in entries:
+        with entries.at(key):
+            refuse_unknown([key], known, "key")

@@ -1,0 +1,10 @@
+# Made by: jaxstaghunt train --config train.yaml
+env: StagHunt-Dilemma-v0
+name: curriculum
+seed: 200
+preset: quick
+total_steps: 3_000_000
+net_neighbours: 1
+parameter_sharing: all
+tasks:
+  stag_reward: {schedule: [100, 100, 12, 12, 12]}

@@ -1,0 +1,148 @@
+"""The scale, the seats and the intervals, on suites so small that the answers are known."""
+
+import json
+import shutil
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt import analysis, policies
+from jaxstaghunt.analysis import plots
+from tests.manual import ROOT
+from tests.scenes import ATTACK, NOOP, PUNISH
+
+# Nothing to hunt, and each shot costs 1: so a return counts what a player did.
+BARE = {
+    "map": ["PPP"], "num_agents": 3, "max_turns": 4, "attack_cost": 1, "attack_cooldown": 0, "punish_cost": 2,
+    "beam_cooldown": 0, "agent_health": 99, "vision_radius": 1,
+}  # fmt: skip
+
+
+def attacker(key, env, state):
+    return jnp.full(env.num_agents, ATTACK)
+
+
+def punisher(key, env, state):
+    return jnp.full(env.num_agents, PUNISH)
+
+
+def first_seat_attacks(key, env, state):
+    return jnp.where(jnp.arange(env.num_agents) == 0, ATTACK, NOOP)
+
+
+def suite(*scenarios, **shared):
+    usual = {"partners": ["still"], "random_return": -8, "best_return": 0}
+    listed = [{"name": f"s{number}"} | usual | each for number, each in enumerate(scenarios or [{}])]
+    return {"env": "StagHunt-v0", "params": BARE | {"num_agents_to_spawn": 3}, "scenarios": listed} | shared
+
+
+def score(policy, source, **options):
+    return analysis.score(policy, source, **{"episodes": 256} | options)
+
+
+def test_a_score_is_the_return_per_focal_head_between_the_anchors_and_a_suites_is_the_mean():
+    report = score(attacker, suite({"partners": [punisher]}, {"focal": 2, "random_return": -2}))
+    assert [(row["mean_return"], row["partner_return"], row["score"]) for row in report["scenarios"]] == [
+        (-4, -8, 0.5),
+        (-4, 0, -1),
+    ]
+    assert (report["score"], report["score_interval"], report["name"]) == (-0.25, [-0.25, -0.25], "attacker")
+
+
+def test_seats_and_each_seats_partner_are_drawn_in_each_episode():
+    (row,) = score(first_seat_attacks, suite({"partners": ["still", punisher]}))["scenarios"]
+    assert (row["mean_return"], row["partner_return"]) == pytest.approx((-4 / 3, -4), abs=0.5)
+    # Two seats that draw for themselves average 0, -4 or -8. One draw for both would make the spread 4.
+    spread = np.ptp(row["partner_return_interval"]) / 2 / 1.97 * 256**0.5
+    assert spread == pytest.approx(8**0.5, rel=0.12)
+
+
+def test_scenarios_play_other_episodes_so_the_interval_of_their_mean_is_narrower():
+    report = score(first_seat_attacks, suite({}, {}, {}, {}))
+    assert len({row["score"] for row in report["scenarios"]}) > 1
+    spread = (2 / 9) ** 0.5 / 2  # It scores 0.5 in a third of the episodes, and else 1.
+    assert np.ptp(report["score_interval"]) / 2 == pytest.approx(1.97 * spread / (4 * 256) ** 0.5, rel=0.05)
+    assert report != score(first_seat_attacks, suite({}, {}, {}, {}), seed=1)
+
+
+def test_a_scenario_may_be_all_focal():
+    (row,) = score(attacker, suite({"focal": 3, "partners": []}))["scenarios"]
+    assert (row["score"], row["partner_return"]) == (0.5, None)
+
+
+def test_an_outside_policy_is_scored_through_its_own_encoder():
+    def act(key, observation, action_mask, memory):
+        return jnp.where(observation["step_count"] < 1, ATTACK, NOOP), memory
+
+    outsider = policies.from_observations(act, encoder=jsh.make(observation="board").encoder)
+    assert score(outsider, suite())["score"] == 7 / 8
+
+
+def test_anchors_that_a_suite_lacks_are_measured(monkeypatch):
+    monkeypatch.setattr("jaxstaghunt.analysis.suites.scenarios.ANCHOR_EPISODES", 256)
+    source = suite()
+    (frozen,) = analysis.anchors(source, episodes=256)
+    assert (frozen["best_return"], frozen["frozen_random"], frozen["frozen_best"]) == (0, -8, 0)
+    assert frozen["random_return"] == pytest.approx(-4 * 3 / 9, abs=0.25)
+    source["scenarios"] = [{"name": "bare", "partners": ["still"]}]
+    assert score(attacker, source)["score"] == pytest.approx(1 + 4 / frozen["random_return"])
+    source["params"] |= {"attack_cost": 0, "punish_cost": 0}
+    with pytest.raises(ValueError, match="bare has no scale"):
+        score(attacker, source)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("partners: [stil]", "line 4: stil is not a run folder"),
+        ("partners: []", "line 4: partners must list at least one"),
+        ("partners: [still]\n    focal: 2", "line 4: no seat is left"),
+        ("partners: [still]\n    focal: 3", "line 5: focal must be a whole number from 1 to 2"),
+        ("partner: [still]", "line 4: unknown key 'partner'; did you mean 'partners'"),
+        ("partners: [still]\n    best_return: 1", "line 5: give a random_return and a greater"),
+        ("partners: [still]\n    best_return: 1\n    random_return: 1", "line 5: give a random_return"),
+        ("partners: [still]\n    params: {hieght: 5}", "line 5: unknown parameter 'hieght'"),
+        ("partners: [still]\n    env: Nowhere-v0", "line 5: unknown environment id"),
+        ("partners: [still]\n  - {name: a, partners: [still]}", "line 5: two scenarios are named a"),
+        ("partners: [still]\n  - {partners: [still]}", "line 5: name must be text"),
+    ],
+)
+def test_a_fault_in_a_suite_is_named_with_its_line(tmp_path, lines, message):
+    (tmp_path / "s.yaml").write_text(f"env: StagHunt-Pair-v0\nscenarios:\n  - name: a\n    {lines}\n")
+    with pytest.raises((ValueError, TypeError), match=f"s.yaml, {message}"):
+        analysis.score("still", tmp_path / "s.yaml")
+
+
+def test_what_cannot_be_scored_is_refused_before_any_play(monkeypatch):
+    monkeypatch.setattr("jaxstaghunt.analysis.suites.scenarios.play_matches", None)
+    pair = ROOT / "tests" / "data" / "format_1" / "sweep" / "run-000"
+    with pytest.raises(ValueError, match=r"run-000 cannot play this game.*net_neighbours"):
+        analysis.score(["still", pair], "village-v0")
+    with pytest.raises(ValueError, match="there is no suite dilemma; give a file, or one of dilemma-v0"):
+        analysis.score("still", "dilemma")
+    with pytest.raises(TypeError, match="one policy, or a list of folders and names"):
+        analysis.score([attacker, attacker], suite())
+    with pytest.raises(ValueError, match="steps needs a run folder"):
+        analysis.score("still", suite(), steps=5)
+
+
+def test_a_files_partners_come_from_beside_it_or_from_a_plugin_and_never_from_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("still").mkdir()
+    shutil.copytree(ROOT / "jaxstaghunt" / "policies" / "pretrained" / "defector-v0", "suites/old")
+    Path("mine.py").write_text("def grim(key, env, state):\n    return 0 * state.facing + 8\n")
+    source = suite({"partners": ["grim"]}, {"partners": ["still"]}, {"partners": ["old"]})
+    Path("suites/dilemma-v0.yaml").write_text(json.dumps(source))
+    report = score(attacker, "suites/dilemma-v0.yaml", plugins=["mine.py"])
+    assert [row["partner_return"] for row in report["scenarios"][:2]] == [-8, 0]
+    assert report["suite"] == "dilemma-v0.yaml"  # It does not pass for the built-in one.
+
+
+def test_the_plot_has_each_scenario_and_the_mean_and_names_stay_text():
+    (axes,) = plots.scores(score(attacker, suite({"name": "$x^$"}, {"random_return": -2}))).axes
+    axes.figure.draw_without_rendering()
+    assert [label.get_text() for label in axes.get_yticklabels()] == [r"\$x^\$", "s1", "mean"]
+    assert axes.containers[0][0].get_xdata().tolist() == [0.5, -1, -0.25]
