@@ -1,0 +1,56 @@
+"""Tune and train the methods of `baselines.yaml`. A run that has finished is not trained again."""
+
+import json
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import jaxstaghunt as jsh
+from jaxstaghunt import iqn, mappo
+from jaxstaghunt.files.folders import locked
+from jaxstaghunt.files.writing import as_json, write_atomically
+
+Options = Mapping[str, Any]
+
+
+def trained(folder: Path, env: jsh.Env, options: Options) -> float:
+    """The processor seconds that the run took, from its first update on, which leaves out compiling.
+
+    One that was stopped starts again, so that its time is whole.
+    """
+    receipt = folder.with_suffix(".json")
+    if not receipt.exists():
+        if (folder / "run.json").exists():
+            with locked(folder):  # Another process may still be training it.
+                shutil.rmtree(folder)
+        print(f"training {folder}", flush=True)
+        keywords, clock = dict(options), []
+        learner = {"mappo": mappo, "iqn": iqn}[keywords.pop("learner", "mappo")]
+        learner.train(env, out=folder, on_update=lambda _: clock.append(time.process_time()), **keywords)
+        write_atomically(receipt, as_json({"options": options, "processor_seconds": clock[-1] - clock[0]}))
+    stored = json.loads(receipt.read_text())
+    if stored["options"] != json.loads(json.dumps(options)):
+        raise SystemExit(f"{folder} was trained with other options, {stored['options']}; give another --out")
+    return stored["processor_seconds"]
+
+
+def tuned(folder: Path, env: jsh.Env, options: Options, candidates: Mapping[str, list]) -> dict[str, Any]:
+    """The setting that ends its training with the highest return. No scenario of a suite is played."""
+    ((name, values),) = candidates.items()
+    returns = []
+    for number, value in enumerate(values):
+        trained(folder / f"trial-{number}", env, {**options, name: value})
+        returns.append(final_return(folder / f"trial-{number}"))
+    print(f"{folder.name}: {name} of {values} gave {np.round(returns, 1).tolist()}", flush=True)
+    return {name: values[np.argmax(returns)]}
+
+
+def final_return(folder: Path) -> float:
+    """The learners' own, in the game's reward, over the last tenth of the updates in which episodes ended."""
+    returns = [row.get("learner_return", row["mean_return"]) for row in jsh.load(folder).metrics]
+    ended = [value for value in returns if value is not None]
+    return float(np.mean(ended[-(len(ended) // 10 + 1) :]))

@@ -1,0 +1,54 @@
+"""The study of baselines resumes, and the manual's tables are those of the rows that we keep."""
+
+import csv
+
+import pytest
+
+import jaxstaghunt as jsh
+from jaxstaghunt.files.folders import locked
+from studies import baselines, methods
+from tests.manual import ROOT
+from tests.toys import BRIEF, SMALL
+
+ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
+
+
+def stored_rows(suite):
+    with (ROOT / "docs" / "results" / f"{suite}.csv").open(encoding="utf-8-sig") as file:
+        return [
+            {name: value if name in ("name", "tuned") else float(value) for name, value in row.items()}
+            for row in csv.DictReader(file)
+        ]
+
+
+@pytest.mark.parametrize("suite", baselines.CONFIG["suites"])
+def test_the_manual_has_the_table_of_every_seed_of_every_method(suite):
+    rows, config = stored_rows(suite), baselines.CONFIG
+    assert [(row["name"], row["seed"]) for row in rows] == [
+        (method, seed) for method in config["suites"][suite]["methods"] for seed in config["seeds"]
+    ]
+    assert len({row["total_steps"] for row in rows}) == 1
+    manual, readme = ((ROOT / page).read_text() for page in ("docs/baselines.md", "README.md"))
+    for cells in baselines.lines(rows):
+        assert f"| {' | '.join(cells)} |" in manual
+        assert suite != "dilemma-v0" or f"| {' | '.join(cells[1:3])} |" in readme
+
+
+def test_every_method_has_as_many_settings_to_try():
+    assert {
+        len(values) for each in baselines.CONFIG["methods"].values() for values in each["tune"].values()
+    } == {3}
+
+
+def test_a_finished_run_is_kept_a_stopped_one_starts_again_and_another_is_refused(tmp_path, capsys):
+    folder = tmp_path / "seed-0"
+    seconds = methods.trained(folder, ENV, BRIEF)
+    assert (methods.trained(folder, ENV, BRIEF), capsys.readouterr().out.count("training")) == (seconds, 1)
+    with pytest.raises(SystemExit, match="other options"):
+        methods.trained(folder, ENV, BRIEF | {"seed": 1})
+    (tmp_path / "seed-0.json").unlink()
+    with locked(folder), pytest.raises(BlockingIOError, match="another process"):
+        methods.trained(folder, ENV, BRIEF)
+    (folder / "weights.npz").unlink()
+    methods.trained(folder, ENV, BRIEF)
+    assert (folder / "weights.npz").exists()
