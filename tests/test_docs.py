@@ -1,11 +1,13 @@
 """The manual stays true: generated pages are current, examples run and links lead somewhere."""
 
 import re
+from functools import partial
 from unittest import mock
 
 import pytest
 
 from docs.generate import PAGES as GENERATED
+from jaxstaghunt import analysis
 from jaxstaghunt.registry import REGISTRY
 from tests.manual import PAGES, ROOT, execute, prose, python_blocks
 
@@ -23,6 +25,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, brief_results):
     blocks = python_blocks(page)
     assert len(blocks) == page.read_text(encoding="utf-8").count("```python"), "a block is indented or open"
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(analysis, "score", partial(analysis.score, episodes=48))
     with mock.patch.dict(REGISTRY):  # An example may register an id.
         execute(page, blocks)
 
