@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 import jaxstaghunt as jsh
-from benchmarks import learning, profile, trials
+from benchmarks import profile, targets, trials
 from benchmarks.timing import Trial
 from jaxstaghunt import mappo
 from jaxstaghunt.observations import ENCODERS
@@ -134,7 +134,7 @@ def training(sizes: Sizes) -> Iterator[Row]:
 def to_700(sizes: Sizes) -> Iterator[Row]:
     started = time.time()
     run = mappo.train(jsh.make("StagHunt-Pair-v0"), preset="large", num_devices=1, **sizes.changes)
-    first, last, reached = run.metrics[0], run.metrics[-1], learning.first_to_reach(run.metrics, 700)
+    first, last, reached = run.metrics[0], run.metrics[-1], targets.first_to_reach(run.metrics, 700)
     for name, row in {"first update": first, "a return of 700": reached, "the end": last}.items():
         yield {"when": name, "steps": row and row["steps"], "seconds": row and row["timestamp"] - started}
 

@@ -1,20 +1,19 @@
 """The return after training, beside that of random play. Each run starts cold, in a new process."""
 
 import argparse
-import contextlib
 import itertools
 import time
 from typing import Any
 
 import jaxstaghunt as jsh
 from benchmarks import machine
+from benchmarks.targets import first_to_reach
 from benchmarks.timing import in_new_process
 from jaxstaghunt import iqn, mappo
 from jaxstaghunt.analysis import evaluate
 from jaxstaghunt.observations import ENCODERS
 
 EVALUATION_SEED = 1000  # Apart from the seeds of training.
-WINDOW = 512  # Episodes over which a return must be reached, so that one lucky batch does not count.
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -30,29 +29,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
 def cells(report: dict[str, Any]) -> str:
     margin = report["mean_return_interval"][1] - report["mean_return"]
     return f"{report['mean_return']:.1f} ± {margin:.1f} | {report['stags']:.2f} | {report['hares']:.2f}"
-
-
-def first_to_reach(rows: list[dict[str, Any]], target: float) -> dict[str, Any] | None:
-    recent: list[float] = []
-    for row in rows:
-        recent = (recent + [row["mean_return"]] * row["episodes"])[-WINDOW:]
-        if len(recent) == WINDOW and sum(recent) / WINDOW >= target:
-            return row
-    return None
-
-
-def train_until(target: float, seed: int, **options: Any) -> dict[str, Any] | None:
-    """The row at which `StagHunt-Pair-v0` first reaches the target. The run stops there."""
-    rows: list[dict[str, Any]] = []
-
-    def note(row: dict[str, Any]) -> None:
-        rows.append(row)
-        if row["episodes"] and row["mean_return"] >= target and first_to_reach(rows, target):
-            raise StopIteration
-
-    with contextlib.suppress(StopIteration):
-        mappo.train(jsh.make("StagHunt-Pair-v0"), seed=seed, on_update=note, **options)
-    return first_to_reach(rows, target)
 
 
 def random_play(env_id: str) -> str:

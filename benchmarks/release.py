@@ -1,4 +1,7 @@
-"""This code beside an earlier commit's. The two take turns, so that a slow spell hits both alike."""
+"""This code beside an earlier commit's. The two take turns, so that a slow spell hits both alike.
+
+This file and what it imports also run on the earlier package, so they use only what the last release has.
+"""
 
 import argparse
 import contextlib
@@ -15,19 +18,25 @@ from pathlib import Path
 from typing import Any
 
 import jaxstaghunt as jsh
-from benchmarks import costs, learning, machine, speed, trials
+from benchmarks import costs, machine, targets, trials
 from benchmarks.timing import Stopwatch, Trial, new_process
 
 ROOT = Path(__file__).parents[1]
-SIZES = {"rules": 4096, "onehot": 256, "onehot_random_lengths": 256, "training": 128, "training_dense": 128}
 SPEEDS: dict[str, Callable[[], Trial]] = {
-    f"`{row}`": partial(make, SIZES.get(row, 1024))
-    for row, (make, _) in speed.ROWS.items()
-    if row not in (*speed.PEERS, "writing")
-} | {
+    "`rules`": partial(trials.game, 4096, observes=False),
+    "`onehot`": partial(trials.game, 256),
+    **{
+        f"`{name}`": partial(trials.game, 1024, observation=name)
+        for name in ("individual", "team", "tokens", "board")
+    },
+    "`compact`": partial(trials.game, 1024, compact=True),
+    "`rules_random_lengths`": partial(trials.game, 1024, observes=False, random_max_turns=True),
+    "`onehot_random_lengths`": partial(trials.game, 256, random_max_turns=True),
+    "`training`": partial(trials.training, 128),
+    "`training_dense`": partial(trials.training, 128, observation=trials.Dense(rotate_view=True)),
     "`training`, 6 agents of which 2 spawn": partial(
         trials.training, 128, num_agents=6, num_agents_to_spawn=2
-    )
+    ),
 }
 OF_EACH_COMMIT = "jaxstaghunt", "benchmarks/trials.py"  # The trials use private names.
 PARTS = "speed", "compile", "learning"
@@ -40,6 +49,15 @@ def lap(row: str, number: int) -> float:
         _stopwatches.clear()
         _stopwatches[row] = Stopwatch(SPEEDS[row]())
     return _stopwatches[row].lap(number)
+
+
+def earlier_tree(commit: str, folder: Path) -> Path:
+    archive, tree = folder / "earlier.zip", folder / "earlier"
+    command = ["git", "archive", "--output", str(archive), "--", commit, *OF_EACH_COMMIT]
+    subprocess.run(command, cwd=ROOT, check=True)
+    shutil.copytree(ROOT / "benchmarks", tree / "benchmarks", ignore=shutil.ignore_patterns("*.pyc"))
+    shutil.unpack_archive(archive, tree)
+    return tree
 
 
 def package_root() -> Path:
@@ -66,7 +84,7 @@ def cold(tree: Path, function: Callable[..., float], *arguments: Any) -> float:
 
 
 def seconds_to_700(seed: int, options: dict[str, Any], started: float) -> float:
-    row = learning.train_until(700, seed, **options)
+    row = targets.train_until(700, seed, **options)
     print(f"seed {seed}, {options}: {row['steps'] if row else 'never'}", file=sys.stderr)
     return row["timestamp"] - started if row else float("inf")
 
@@ -105,12 +123,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=7)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        archive, tree = Path(folder, "earlier.zip"), Path(folder, "earlier")
-        command = ["git", "archive", "--output", str(archive), "--", arguments.commit, *OF_EACH_COMMIT]
-        if subprocess.run(command, cwd=ROOT).returncode:
+        try:
+            tree = earlier_tree(arguments.commit, Path(folder))
+        except subprocess.CalledProcessError:
             parser.error(f"git cannot give the package at {arguments.commit!r}")
-        shutil.copytree(ROOT / "benchmarks", tree / "benchmarks", ignore=shutil.ignore_patterns("*.pyc"))
-        shutil.unpack_archive(archive, tree)
         print(machine.describe(), end="\n\n")
         print(f"| what | {arguments.commit} | now | ratio |\n|---|--:|--:|--:|")
         compare((tree, ROOT), arguments.parts, arguments.repeats)

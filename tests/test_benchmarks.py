@@ -1,6 +1,7 @@
 """The benchmarks' own counting and checking. No speed is tested."""
 
 import json
+import subprocess
 import sys
 from pkgutil import resolve_name
 
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import accelerator, hlo, profile, speed
+from benchmarks import accelerator, hlo, profile, release, speed
 from benchmarks.accelerator_parts import SMALL, compared
 from tests.scenes import KEY
 
@@ -56,6 +57,14 @@ def test_a_trial_gives_a_carry_that_it_can_take_again(row):
         return trial.carry, trial.call(trial.carry, KEY)
 
     chex.assert_trees_all_equal_shapes_and_dtypes(*jax.eval_shape(before_and_after))
+
+
+def test_the_comparison_with_the_last_release_starts_on_its_package(tmp_path):
+    try:
+        tree = release.earlier_tree("98e8ae9", tmp_path)
+    except (subprocess.CalledProcessError, FileNotFoundError):
+        pytest.skip("this copy has no git history")
+    assert release.cold(tree, release.package_root) == tree
 
 
 def test_the_functions_that_the_profile_names_exist():
