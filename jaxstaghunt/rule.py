@@ -3,7 +3,7 @@
 import dataclasses
 import typing
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import jax
@@ -26,9 +26,7 @@ class Rule:
     """The least and the greatest value of any of its `float` fields."""
 
     def __init_subclass__(cls) -> None:
-        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
-        swept = swept_fields(cls)
-        jax.tree_util.register_dataclass(cls, swept, [each.name for each in fields if each.name not in swept])
+        _register(dataclasses.dataclass(frozen=True)(cls))
 
     def after_reset(self, key: PRNGKeyArray, env: Any, state: State) -> State:
         """The first state of an episode, before anyone observes it."""
@@ -60,6 +58,24 @@ def name_of(rule: Rule) -> str:
 
 def swept_fields(rule: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(rule) if field.type in (float, "float")]
+
+
+def _register(kind: Any) -> None:
+    """Not with `register_dataclass`: JAX 0.10 ignores the class as it compares those trees' structures.
+
+    `jit` would then, now and again, run the program of another rule with fields like this one's.
+    """
+    swept = swept_fields(kind)
+    static = [field.name for field in dataclasses.fields(kind) if field.name not in swept]
+
+    def flatten(rule: Rule) -> tuple[list, tuple]:
+        numbers = [(jax.tree_util.GetAttrKey(name), getattr(rule, name)) for name in swept]
+        return numbers, tuple(getattr(rule, name) for name in static)
+
+    def unflatten(settings: tuple, numbers: Iterable) -> Rule:
+        return kind(**dict(zip([*static, *swept], [*settings, *numbers], strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(kind, flatten, unflatten)
 
 
 def has_memory(rule: Rule) -> bool:

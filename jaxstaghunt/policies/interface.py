@@ -15,6 +15,7 @@ from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.options import complaint, refuse_unknown
 from jaxstaghunt.policies import pretrained
 from jaxstaghunt.policies.scripted import PLAYERS
+from jaxstaghunt.trees import classes_in
 
 NAMES = (*PLAYERS, *pretrained.FOLDERS)
 RESERVED = ("stag_hunter", "hare_hunter", "reciprocator", "free_rider", "punisher", "random", "still")
@@ -69,6 +70,26 @@ class FromObservations(struct.PyTreeNode):
         return result
 
 
+class UsersPolicy(struct.PyTreeNode):
+    """A user's policy, with the classes of its nodes as part of the tree's structure.
+
+    JAX 0.10 ignores a dataclass's class as it compares structures. Without these, `jit` would now and
+    again run the program of another player with fields like this one's.
+    """
+
+    policy: Policy
+    classes: tuple[type, ...] = struct.field(pytree_node=False)
+
+    def initial_memory(self, env: Env) -> Any:
+        return self.policy.initial_memory(env)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
+        return self.policy.act(key, env, state, memory)
+
+    def log_probabilities(self, env: Env, state: State, memory: Any) -> tuple[Float[Array, "N 9"], Any]:
+        return log_probabilities_of(self.policy, env, state, memory)
+
+
 def from_observations(act: Callable, initial_memory: Any = None, *, encoder: Encoder | None = None) -> Policy:
     """A policy of the function `act(key, observation, action_mask, memory) -> (actions, memory)`.
 
@@ -92,6 +113,14 @@ def as_policy(policy: PolicyLike) -> Policy:
     """A `Policy` that is a pytree, so that new weights need no new compilation."""
     if isinstance(policy, str):
         return player(policy)
+    adapted = _adapted(policy)
+    is_ours = type(adapted).__module__.startswith("jaxstaghunt.")
+    if is_ours and not isinstance(adapted, Adapted | FromObservations):
+        return adapted
+    return UsersPolicy(adapted, classes_in(jax.tree.structure(adapted)))
+
+
+def _adapted(policy: Any) -> Policy:
     if isinstance(policy, Policy):
         is_pytree = not jax.tree_util.all_leaves([policy])
         return policy if is_pytree else Adapted(Partial(policy.initial_memory), Partial(policy.act))

@@ -22,7 +22,7 @@ import jax
 import numpy as np
 
 from jaxstaghunt.options import plain, take
-from jaxstaghunt.policies.interface import Adapted
+from jaxstaghunt.policies.interface import Adapted, UsersPolicy
 from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs.descriptions import PYTHON, Description, brief
 from jaxstaghunt.training.policy import TrainedPolicy
@@ -183,6 +183,8 @@ def _attributes(own: Any) -> dict[str, Any]:
 
 def unwrapped(own: Any) -> Any:
     """Without what `as_policy`, `jit` or flax put round it. A decorator of the user's stays."""
+    if isinstance(own, UsersPolicy):
+        return unwrapped(own.policy)
     if isinstance(own, Adapted):
         own = unwrapped(own.choose)
         return getattr(own, "__self__", own) if getattr(own, "__name__", "") == "act" else own

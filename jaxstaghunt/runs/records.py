@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options
-from jaxstaghunt.policies.interface import Adapted
+from jaxstaghunt.policies.interface import UsersPolicy
 from jaxstaghunt.policies.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild
 from jaxstaghunt.rule import Rule
@@ -169,7 +169,7 @@ def _recorded(value: Any, plugins: Plugins) -> Any:
         return described_rule(value)
     if isinstance(value, str):
         return value
-    call = plugins.call_of(objects.unwrapped(value) if isinstance(value, Adapted) else value)
+    call = plugins.call_of(objects.unwrapped(value) if isinstance(value, UsersPolicy) else value)
     return objects.describe(value) | ({"call": call} if call else {})
 
 
