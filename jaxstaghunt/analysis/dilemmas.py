@@ -10,8 +10,10 @@ from jaxstaghunt import progress
 from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
+from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
+from jaxstaghunt.options import take
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
 from jaxstaghunt.runs.members import combinations
 from jaxstaghunt.runs.stored_rules import described_rule, setting
@@ -55,16 +57,18 @@ def dilemma(
         returns = np.stack(matches, axis=1)
         return returns[:, 1:, 0], returns[:, :-1, 1]
 
-    return {"episodes": episodes, "players": num_players, **verdict(in_batches(env, episodes, play))}
+    found = verdict(in_batches(env, episodes, play))
+    return {"episodes": episodes, "players": num_players} | found | provenance([env], seed)
 
 
 def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -> list[Row]:
     """`dilemma` for each combination of values of swept parameters, all in one compilation."""
     envs = [env.replace(**condition) for condition in combinations(vary)]
-    return [
+    rows = [
         {name: _setting(each, name) for name in vary} | dilemma(each, **options)
         for each in progress.counted("testing the games", envs)
     ]
+    return [take(row, row.keys() - {KEY}) for row in rows]
 
 
 def _setting(env: Env, name: str) -> Any:

@@ -16,12 +16,13 @@ from jaxstaghunt.analysis.metrics import NAMES, of_agents, of_episodes
 from jaxstaghunt.analysis.moments import Moments, Ratio, Ratios
 from jaxstaghunt.analysis.own_metrics import Metrics, read_metrics
 from jaxstaghunt.analysis.players import Player, policy_of
+from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
 
-LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed"
+LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed", KEY
 MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.
 
 
@@ -61,6 +62,7 @@ def evaluate(
             {"roster": "-".join(np.repeat(sorted(set(kinds)), mix))} | rosters[mix].row()
             for mix in sorted(rosters, reverse=True)
         ],
+        **provenance([env], seed),
     }
 
 

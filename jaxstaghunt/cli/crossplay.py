@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import conditions
+from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import Row, columns, grouped
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import print_sideways
@@ -30,6 +31,7 @@ def run(settings: Settings) -> None:
     rows = analysis.crossplay(env, ours, partners=theirs, **flags.sampling(settings))
     matrix = [[row["mean_return"] for row in own] for _, own in grouped(rows, ["player"])]
     report = {"players": list(ours), "partners": list(theirs), "matrix": matrix, "crossplay": rows}
+    report |= provenance([env], settings.get("seed", 0))
     results.deliver(settings, report, rows, lambda: _show(rows, list(ours)))
 
 

@@ -1,6 +1,7 @@
 """Test whether a game is a stag hunt, by seating stag hunters and hare hunters in every proportion."""
 
 from jaxstaghunt import analysis
+from jaxstaghunt.analysis.provenance import provenance, shared_provenance
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.arguments import variations
 from jaxstaghunt.cli.output import print_rows
@@ -33,4 +34,8 @@ def run(settings: Settings) -> None:
         if not vary and rows[0]["players"] > 2:
             print_rows(rows[0]["schelling"], ["other_cooperators", "cooperator", "defector"])
 
-    results.deliver(settings, {"dilemmas": rows} if vary else rows[0], rows, show)
+    games = (provenance([env.replace(**each)], settings.get("seed", 0)) for each in combinations(vary))
+    table = [row | game for row, game in zip(rows, games, strict=True)]
+    results.deliver(
+        settings, {"dilemmas": rows} | shared_provenance(table) if vary else table[0], table, show
+    )

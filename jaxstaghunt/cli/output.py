@@ -10,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from jaxstaghunt.analysis.provenance import in_words
 from jaxstaghunt.runs.descriptions import brief, is_own
 
 
@@ -42,6 +43,12 @@ def print_sideways(
         shown = headings[start : start + per_table]
         lines = [[name, *(_cell(columns[heading], name) for heading in shown)] for name in names]
         _print([corner, *shown], lines, caption if shown[-1] == headings[-1] else None)
+
+
+def print_provenance(entry: Mapping[str, Any]) -> None:
+    for game in entry["games"]:
+        print(printable(f"  game: {in_words(game)}"))
+    print(f"  seed {entry['seed']}, jaxstaghunt {entry['version']}")
 
 
 def _cell(row: Mapping[str, Any], name: str) -> str:

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt import progress
+from jaxstaghunt.analysis.provenance import KEY, in_words
 from jaxstaghunt.analysis.statistics import Row
+from jaxstaghunt.cli.output import print_provenance
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.files.writing import as_csv, as_json, refuse_address, write_new
+from jaxstaghunt.options import take
 
 
 def new_file(name: str, suffixes: Sequence[str] = ()) -> Path:
@@ -43,10 +46,13 @@ def announce(settings: Settings, report: Row, show: Callable[[], None]) -> None:
         print(json.dumps(report))
     else:
         show()
+        if KEY in report:
+            print_provenance(report[KEY])
 
 
 def deliver(settings: Settings, report: Row, table: Sequence[Row], show: Callable[[], None]) -> None:
-    """`table` is the part of `report` that a CSV file gets."""
+    """`table` is the part of `report` that a CSV file gets, with the provenance in each row."""
+    table = [take(row, row.keys() - {KEY}) | take(row if KEY in row else report, [KEY]) for row in table]
     try:
         if out := settings.get("out"):
             write(Path(out), as_table(table) if Path(out).suffix.lower() == ".csv" else as_json(report))
@@ -61,7 +67,11 @@ def as_table(rows: Sequence[Row]) -> bytes:
 def _cells(row: Row) -> Iterator[tuple[str, Any]]:
     """An interval becomes the columns `<name>_low` and `<name>_high`."""
     for name, value in row.items():
-        if (stem := name.removesuffix("_interval")) == name:
+        if name == KEY:
+            yield "played_game", "; ".join(map(in_words, value["games"]))
+            yield "played_seed", value["seed"]
+            yield "played_version", value["version"]
+        elif (stem := name.removesuffix("_interval")) == name:
             yield name, value
         else:
             yield from zip((f"{stem}_low", f"{stem}_high"), value or (None, None), strict=True)

@@ -1,0 +1,66 @@
+"""What a report says of itself: which games were played, with which seed, and by which version."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.observations import encoder_params
+from jaxstaghunt.options import SEED
+from jaxstaghunt.registry import DEFAULT_ID, REGISTRY, make
+from jaxstaghunt.runs import objects, records
+from jaxstaghunt.runs.descriptions import brief
+from jaxstaghunt.runs.stored_rules import described_rule
+
+KEY = "provenance"
+# `make` derives the second of each pair from the first, unless it is given too.
+DERIVED = {"agent_config": "num_agents_to_spawn", "map": "resource_respawn"}
+
+
+def provenance(envs: Iterable[Env], seed: int) -> dict[str, Any]:
+    """The entry `provenance` of a report on episodes of these games. Each game is listed once."""
+    return _entry(map(game_of, envs), SEED("seed", seed))
+
+
+def shared_provenance(reports: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """The entry for a report that sums up others, which all had one seed."""
+    entries = [report[KEY] for report in reports]
+    return _entry((game for entry in entries for game in entry["games"]), entries[0]["seed"])
+
+
+def game_of(env: Env) -> dict[str, Any]:
+    """The id as `env`, and as `params` the keywords of `make` that turn it into this game.
+
+    An id that is not registered here says nothing of its rules, so the default one stands in for it.
+    """
+    id = env.id if env.id in REGISTRY else DEFAULT_ID
+    ours, usual = _params(env), _params(make(id))
+    if ours["observation"] != usual["observation"] and isinstance(ours["observation"], str):
+        usual |= encoder_params(type(env.encoder)()) | {"observation": usual["observation"]}
+    changed = {name for name in ours if ours[name] != usual.get(name)}
+    changed |= {DERIVED[name] for name in changed & DERIVED.keys()}
+    return {"env": id, "params": {name: value for name, value in ours.items() if name in changed}}
+
+
+def in_words(game: dict[str, Any]) -> str:
+    """For example, `StagHunt-Pair-v0 with stag_reward=12`."""
+    params = ", ".join(f"{name}={brief(value)}" for name, value in game["params"].items())
+    return f"{game['env']} with {params}" if params else game["env"]
+
+
+def _entry(games: Iterable[dict[str, Any]], seed: int) -> dict[str, Any]:
+    distinct = list({repr(game): game for game in games}.values())
+    return {KEY: {"games": distinct, "seed": seed, "version": _version()}}
+
+
+def _params(env: Env) -> dict[str, Any]:
+    """As JSON values, with a description in place of each of the user's objects."""
+    params = env.params | {"rules": list(map(described_rule, env.rules))}
+    if not isinstance(params["observation"], str):
+        params["observation"] = objects.describe(env.encoder)
+    return params
+
+
+@functools.cache
+def _version() -> str | None:
+    return records.provenance()["versions"]["jaxstaghunt"]
