@@ -91,7 +91,7 @@ def _entry(
     returns: Array,
     turn: Transition,
 ) -> tuple[Hunts, Ledger]:
-    game, (before, _, after, events, _) = env.game, turn
+    game, before, after, events = env.game, turn.before, turn.after, turn.events
     hunts, joint, failed, has_escaped = follow_hunts(env, hunts, turn)
     told = Turn(env, after, events, after.last_reward, returns + after.last_reward)
     is_pair = after.active & after.active[:, None] & ~jnp.eye(game.num_agents, dtype=bool)
