@@ -2,7 +2,7 @@
 
 from jaxtyping import Array
 
-from jaxstaghunt.options import FRACTION, Boolean, Choice, Integer, Real, option, swept
+from jaxstaghunt.options import FRACTION, Boolean, Choice, Integer, OrNone, Real, option, swept
 from jaxstaghunt.training.network_options import NetworkOptions, idle_network_options
 from jaxstaghunt.training.schedules import SCHEDULES
 
@@ -14,7 +14,10 @@ class Config(NetworkOptions):
     gradient_steps: int = option(16, Integer(1, 100_000), "steps of Adam after each rollout")
     batch_size: int = option(256, Integer(1, 10**6), "transitions in each step, for each set of networks")
     n_step: int = option(3, Integer(1, 1000), "rewards that are summed before bootstrapping")
-    num_quantiles: int = option(8, Integer(1, 1024), "quantiles for a loss, for its target, and for acting")
+    num_quantiles: int = option(8, Integer(1, 1024), "quantiles for a loss, and for its target")
+    value_quantiles: int | None = option(
+        32, OrNone(Integer(1, 1024)), "quantiles for an action's value; null for num_quantiles even ones"
+    )
     num_frames: int = option(1, Integer(1, 64), "latest observations that the network sees")
     double_q: bool = option(True, Boolean(), "the online network picks the action that the target values")
     net_duelling: bool = option(True, Boolean(), "separate heads for the value and the advantages")
@@ -24,7 +27,7 @@ class Config(NetworkOptions):
     final_learning_rate: Array = swept(0.0, FRACTION, "where its schedule ends")
     discount: Array = swept(0.95, FRACTION, "weight of the next turn's value")
     max_grad_norm: Array = swept(10.0, Real(1e-9, 1e9), "each network's gradient is clipped to this norm")
-    huber_threshold: Array = swept(1.0, Real(1e-9, 1e9), "kappa: an error beyond this counts linearly")
+    huber_threshold: Array = swept(0.0, Real(0, 1e9), "kappa: an error below this is squared")
     target_period: Array = swept(16, Integer(1, 10**9), "gradient steps between copies to the target network")
     initial_epsilon: Array = swept(1.0, FRACTION, "chance of a random action at the start")
     final_epsilon: Array = swept(0.02, FRACTION, "where that chance ends; the trained policy keeps it")

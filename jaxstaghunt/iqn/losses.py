@@ -9,11 +9,17 @@ from jaxtyping import Array, Bool, Float, Int
 def quantile_huber_loss(
     quantiles: Float[Array, "Q"], taus: Float[Array, "Q"], targets: Float[Array, "P"], threshold: chex.Numeric
 ) -> Float[Array, ""]:
-    """sum_i mean_j |tau_i - (d_ij < 0)| * Huber(d_ij) / threshold, where d_ij = targets[j] - quantiles[i]."""
+    """sum_i mean_j |tau_i - (d_ij < 0)| * Huber(d_ij) / threshold, where d_ij = targets[j] - quantiles[i].
+
+    At a threshold of 0, Huber(d) / threshold is its limit |d|. Only then is the loss least at the true
+    quantiles: squared errors lead to expectiles, whose mean overrates a rare prize.
+    """
     chex.assert_equal_shape([quantiles, taus])
     td_errors = targets - quantiles[:, None]
     weights = jnp.abs(taus[:, None] - (td_errors < 0))
-    return jnp.sum(weights * optax.huber_loss(td_errors, delta=threshold)) / (len(targets) * threshold)
+    kappa = jnp.where(threshold > 0, threshold, 1)
+    sizes = jnp.where(threshold > 0, optax.huber_loss(td_errors, delta=kappa), jnp.abs(td_errors))
+    return jnp.sum(weights * sizes) / (len(targets) * kappa)
 
 
 def n_step_return(

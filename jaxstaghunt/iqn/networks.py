@@ -48,8 +48,9 @@ def quantiles(config: Config, params: Any, inputs: Inputs, taus: Array) -> Float
 
 
 def q_values(config: Config, params: Any, inputs: Inputs) -> Float[Array, "T n 9"]:
-    """The mean over evenly spread quantiles. Drawn ones would only add noise to the choice of action."""
-    return quantiles(config, params, inputs, _midpoints(config)).mean(axis=2)
+    """The mean return, from quantiles at fixed levels. Drawn ones would add noise to the choice of action."""
+    taus, widths = _levels(config)
+    return jnp.sum(quantiles(config, params, inputs, taus) * widths[:, None], axis=2)
 
 
 def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
@@ -61,9 +62,18 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
         return network_inputs(env, config, observation)
 
     inputs = jax.tree.map(lambda part: jnp.zeros_like(part)[None], jax.eval_shape(one_turn))
-    return Weights(Network.of(config, config.net_duelling).initial_params(key, inputs, _midpoints(config)))
+    return Weights(Network.of(config, config.net_duelling).initial_params(key, inputs, _levels(config)[0]))
 
 
-def _midpoints(config: Config) -> Float[Array, "1 1 Q"]:
-    taus = (np.arange(config.num_quantiles) + 0.5) / config.num_quantiles
-    return jnp.asarray(taus[None, None], jnp.float32)
+def _levels(config: Config) -> tuple[Float[Array, "1 1 Q"], Float[np.ndarray, "Q"]]:
+    """The middles and the widths of parts of [0, 1]. Parts narrow towards both ends, where rare outcomes lie.
+
+    For a gamble with two outcomes and any odds, the mean is then off by about pi / 2Q standard deviations at
+    most. Even parts miss altogether an outcome that is rarer than 1 / 2Q.
+    """
+    if config.value_quantiles is None:
+        edges = np.linspace(0, 1, config.num_quantiles + 1)
+    else:
+        edges = np.sin(np.linspace(0, np.pi / 2, config.value_quantiles + 1)) ** 2
+    middles = (edges[:-1] + edges[1:]) / 2
+    return jnp.asarray(middles[None, None], jnp.float32), np.diff(edges).astype(np.float32)

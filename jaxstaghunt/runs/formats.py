@@ -1,7 +1,7 @@
 """The format of `run.json` and `sweep.json`, and how it grows.
 
-Whatever is new is off by default, so an option that an older folder lacks takes its default. Only what the
-first release already stored is required.
+An option that an older folder lacks takes the value that says how it was trained: the default, unless the
+option came with a correction. Only what the first release already stored is required.
 """
 
 import dataclasses
@@ -39,6 +39,7 @@ TYPES: dict[str, Any] = {
     **dict.fromkeys(("total_steps", "num_envs", "rollout_length"), int),
 }
 FORMER_VALUES = {"learner": "mappo", "name": None, "init_from": None}  # Of keys that older records lack.
+FORMER_OPTIONS: Record = {"value_quantiles": None}  # Where older runs did not do what the default does.
 
 # Never add to these.
 REQUIRED = frozenset(
@@ -96,7 +97,7 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
         lacking = {name: field for name, field in options_of(owner).items() if name not in values}
         for name in (name for name in lacking if name in REQUIRED):
             raise ValueError(f"{path} is damaged: it lacks {name!r}")
-        return values | {name: plain(field.default) for name, field in lacking.items()}
+        return values | {name: FORMER_OPTIONS.get(name, plain(lacking[name].default)) for name in lacking}
 
     record = FORMER_VALUES | record
     _check_fields(record, path, RUN)

@@ -23,14 +23,22 @@ OPTIONS |= {"batch_size": 64, "gradient_steps": 8, "target_period": 16, "learnin
 OPTIONS |= {"net_hidden_sizes": (16,), "discount": 0.5, "final_epsilon": 0.0, "exploration_fraction": 1}
 
 
-@jax.jit
-def first_quantiles(env, policy, taus):
-    """Agent 0's, of each action, as an episode starts."""
+def at_first(env, policy):
+    """The config, the network and the inputs of agent 0, as an episode starts."""
     config, state = policy.config, env.reset(KEY)[0]
     frame, memory = inputs.frame_of(env, config, state), inputs.blank_memory(env, config)
     seen = inputs.network_inputs(env, config, inputs.with_frames(frame, state.turn, memory)[0])
-    actor = pick(policy.weights.actor, 0)
-    return networks.quantiles(config, actor, pick(seen, None), jnp.array([[taus]]))[0, 0].T
+    return config, pick(policy.weights.actor, 0), pick(seen, None)
+
+
+@jax.jit
+def first_quantiles(env, policy, taus):
+    return networks.quantiles(*at_first(env, policy), jnp.array([[taus]]))[0, 0].T
+
+
+@jax.jit
+def first_values(env, policy):
+    return networks.q_values(*at_first(env, policy))[0, 0]
 
 
 def test_the_value_under_truncation(training_seed):
@@ -46,14 +54,17 @@ def paid_for_a_stag_in_the_corner(turn):
     return jnp.full(2, 8.0) * (turn.state.is_over & (turn.state.grid[0, 0] == 2))
 
 
-def test_the_quantiles_of_a_gamble(training_seed):
-    # A stag is there with a chance of 0.3, and unseen. Turn 4 then pays 8, which is worth 8 * 0.5**3.
-    env = corridor(respawn_lag=1, observation=Clock(), stag_probability=0.3)
-    options = {"reward": paid_for_a_stag_in_the_corner, "huber_threshold": 0.001, "n_step": 2}
-    options |= {"partners": {1: "still"}, "total_steps": 40_000}
+@pytest.mark.parametrize("chance", [0.1, 0.3])
+def test_the_quantiles_and_the_value_of_a_gamble(training_seed, chance):
+    # A stag is there by chance, and unseen. Turn 4 then pays 8, which is worth 8 * 0.5**3.
+    env = corridor(respawn_lag=1, observation=Clock(), stag_probability=chance)
+    options = {"reward": paid_for_a_stag_in_the_corner, "n_step": 4, "final_epsilon": 1}
+    options |= {"partners": {1: "still"}, "total_steps": 64_000, "replay_capacity": 65_536}
     policy, _ = iqn.learn(env, jax.random.key(training_seed), **OPTIONS | options)
-    quantiles = first_quantiles(env, policy, [0.1, 0.3, 0.5, 0.85, 0.95])
-    assert quantiles[NOOP].tolist() == pytest.approx([0, 0, 0, 1, 1], abs=0.1)
+    quantiles = first_quantiles(env, policy, [0.1, 0.3, 0.9 - chance, 1 - chance / 3])
+    assert quantiles[NOOP].tolist() == pytest.approx([0, 0, 0, 1], abs=0.1)
+    # The levels alone allow an error of a twentieth of the gamble's standard deviation, and learning more.
+    assert first_values(env, policy)[NOOP] == pytest.approx(chance, abs=(chance * (1 - chance)) ** 0.5 / 8)
 
 
 def test_stacked_frames_keep_a_cue_through_a_removal(training_seed):

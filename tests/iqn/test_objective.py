@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxstaghunt.iqn import losses, update
+from jaxstaghunt.iqn import losses, networks, update
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.iqn.inputs import Observation, frame_of
 from jaxstaghunt.iqn.replay import Transition
@@ -19,12 +19,30 @@ from tests.scenes import FREEZING, Scene
         # The errors of the first quantile are 0.5 and 3, and of the second -1.5 and 1.
         (1, (0.25 * (0.125 + 2.5) + 0.1 * 1 + 0.9 * 0.5) / 2),
         (4, (0.25 * (0.125 + 4.5) + 0.1 * 1.125 + 0.9 * 0.5) / 2 / 4),
+        (0, (0.25 * (0.5 + 3) + 0.1 * 1.5 + 0.9 * 1) / 2),
         (1e-9, (0.25 * (0.5 + 3) + 0.1 * 1.5 + 0.9 * 1) / 2),
     ],
 )
 def test_the_quantile_huber_loss(threshold, expected):
     quantiles, taus, targets = jnp.array([[0, 2], [0.25, 0.9], [0.5, 3]])
     assert losses.quantile_huber_loss(quantiles, taus, targets, threshold) == pytest.approx(expected)
+
+
+def value_of_gamble(monkeypatch, chance, **options):
+    """From its true quantiles."""
+    monkeypatch.setattr(networks, "quantiles", lambda config, params, _, taus: taus[..., None] > 1 - chance)
+    return networks.q_values(Config(**options), None, None).item()
+
+
+@pytest.mark.parametrize("chance", [0.002, 0.01, 0.03, 0.1, 0.5, 0.9, 0.99, 0.998])
+def test_an_actions_value_counts_rare_outcomes_at_both_ends(monkeypatch, chance):
+    deviation = np.sqrt(chance * (1 - chance))
+    assert value_of_gamble(monkeypatch, chance) == pytest.approx(chance, abs=0.05 * deviation)
+    assert 0 < value_of_gamble(monkeypatch, chance) < 1
+
+
+def test_without_value_quantiles_the_levels_are_even(monkeypatch):
+    assert [value_of_gamble(monkeypatch, each, value_quantiles=None) for each in (0.06, 0.1)] == [0, 0.125]
 
 
 def test_exploration_keeps_to_the_allowed_actions_and_so_does_the_greedy_choice():

@@ -60,6 +60,7 @@ def test_a_stored_run_resumes_to_the_weights_that_it_ended_with_and_is_a_stored_
     (folder / "weights.npz").unlink()
     resumed = iqn.resume(folder, on_update=lambda row: made.append(row["update"]))
     assert made == [9, 10]
+    assert (ended.config.huber_threshold, ended.config.value_quantiles) == (1, None)
     chex.assert_trees_all_close(resumed.policy, ended, atol=1e-5)
     pool = jsh.load(STORED / "pool").policy.partners[1]
     chex.assert_trees_all_equal(pool.members[0].weights, ended.weights)
@@ -104,7 +105,7 @@ def test_a_trained_policy_keeps_its_final_epsilon_and_goes_into_an_analysis(fold
 
 SWEPT = {
     "learning_rate": 0.01, "final_learning_rate": 0.01, "discount": 0.5, "max_grad_norm": 1e-6,
-    "huber_threshold": 1e-4, "target_period": 1, "initial_epsilon": 0.1, "final_epsilon": 0.9,
+    "huber_threshold": 1, "target_period": 1, "initial_epsilon": 0.1, "final_epsilon": 0.9,
     "exploration_fraction": 1,
 }  # fmt: skip
 OF_SHAPES = {
