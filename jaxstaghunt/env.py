@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,18 +11,18 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxstaghunt import rule
+from jaxstaghunt import rule, tracing
 from jaxstaghunt.game import edits, snapshots, terrain
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.build import change_game, game_params
-from jaxstaghunt.game.dice import Dice, dice_of
+from jaxstaghunt.game.dice import Dice, Seed, as_key, dice_of
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import fixed_terrain, new_episode
 from jaxstaghunt.game.rewards import settle
 from jaxstaghunt.game.state import Events, State, empty_state, no_events
 from jaxstaghunt.game.tuning import varying_like
 from jaxstaghunt.game.turn import play_turn
-from jaxstaghunt.modes import jit, usual_promotion
+from jaxstaghunt.modes import Version, jit, usual_promotion
 from jaxstaghunt.observations import Encoder, encoder_params
 from jaxstaghunt.options import Boolean, is_traced, options_of, plain, take
 from jaxstaghunt.rule_settings import changed_rules, is_of_rules
@@ -46,6 +47,8 @@ class Env(struct.PyTreeNode):
     encoder: Encoder = struct.field(pytree_node=False)
     game: Game
     rules: rule.Rules = ()
+    # Of a user's rules and encoder.
+    versions: dict[str, Version] = struct.field(default_factory=dict, compare=False)
 
     @property
     def num_agents(self) -> int:
@@ -113,7 +116,7 @@ class Env(struct.PyTreeNode):
 
     def compact(self) -> "Env":
         """The same environment with observations that are cheap to store. `flatten` expands them exactly."""
-        return with_encoder(self, self.encoder.compact())
+        return as_it_is_now(with_encoder(self, self.encoder.compact()))
 
     def to_dict(self, state: State) -> dict[str, Any]:
         """A state as plain JSON values."""
@@ -131,7 +134,8 @@ def _replace(env: Env, **changes: Any) -> Env:
         raise ValueError(f"{name} is not a swept parameter, so replace cannot change it; pass it to make")
     of_rules = take(changes, set(filter(is_of_rules, changes)))
     game = change_game(env.game, take(changes, changes.keys() - of_rules))
-    return Env(env.id, env.encoder, game, changed_rules(env.rules, of_rules) if of_rules else env.rules)
+    rules = changed_rules(env.rules, of_rules) if of_rules else env.rules
+    return dataclasses.replace(env, game=game, rules=rules)
 
 
 # flax overwrites a `replace` written in the class body with its own, which checks nothing.
@@ -142,6 +146,41 @@ def with_encoder(env: Env, encoder: Encoder) -> Env:
     return dataclasses.replace(env, encoder=encoder)
 
 
+def as_it_is_now(env: Env) -> Env:
+    """With a user's rules and encoder read again, so that no program of their earlier behaviour is reused."""
+    readings = {
+        f"rules[{place}]": partial(_results_of_rule, place)
+        for place, each in enumerate(env.rules)
+        if tracing.is_users(each)
+    } | ({"observation": _results_of_encoder} if tracing.is_users(env.encoder) else {})
+    if not readings and not env.versions:
+        return env
+    examples = env, tracing.SEED, *tracing.shapes_of(lambda env: (blank_state(env), no_events(env.game)), env)
+    versions = {name: tracing.version(name, read, *examples) for name, read in readings.items()}
+    return dataclasses.replace(env, versions=versions)
+
+
+def _results_of_rule(place: int, env: Env, seed: Seed, state: State, events: Events) -> Any:
+    own, key = env.rules[place], as_key(seed)
+    return (
+        own.initial_memory(env, state),
+        own.after_reset(key, env, state),
+        own.after_turn(key, env, state, events),
+    )
+
+
+def _results_of_encoder(env: Env, seed: Seed, state: State, events: Events) -> Any:
+    encoder, game = env.encoder, env.game
+    seen, overall = encoder.observe(game, state), encoder.global_state(game, state)
+    percepts = [encoder.perceive(game, state, turn_view) for turn_view in (False, True)]
+    has_view = type(encoder).field_of_view is not Encoder.field_of_view
+    return (
+        (seen, encoder.flatten(game, seen), overall, encoder.global_features(game, overall)),
+        [(encoder.features(game, each), encoder.planes(game, each)) for each in percepts],
+        (encoder.shows_turn, encoder.field_of_view(game, state) if has_view else None),
+    )
+
+
 class Transition(NamedTuple):
     """One turn."""
 
@@ -150,12 +189,13 @@ class Transition(NamedTuple):
     after: State
     events: Events
     dice: Dice
+    actions: Int[Array, "N"] | None = None  # As they were chosen, allowed or not.
 
 
 def transition(env: Env, dice: Dice, state: State, actions: Array, order: Array | None = None) -> Transition:
     played, events = play_turn(env.game, dice, varying_like(state, dice.seed[0]), actions, order)
     after = _after_turn(env, dice, played, events) if env.rules else played
-    return Transition(state, played, settle(after), events, dice)
+    return Transition(state, played, settle(after), events, dice, actions)
 
 
 def first_state(env: Env, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import jax
-
-from jaxstaghunt import forks
-from jaxstaghunt.env import Env, blank_state
+from jaxstaghunt import forks, tracing
+from jaxstaghunt.env import Env, as_it_is_now, blank_state
 from jaxstaghunt.game.arena import ARENA
 from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game
 from jaxstaghunt.game.idle import warn_of_idle
 from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.jaxprs import without_addresses
 from jaxstaghunt.observations import OWNERS, encoder_params, make_encoder
 from jaxstaghunt.observations.encoder import check_own_encoder
 from jaxstaghunt.options import options_of, refuse_unknown, take, text
@@ -66,10 +65,14 @@ def registered_ids() -> list[str]:
 
 
 def register(id: str, **params: Any) -> None:
-    """Name the environment `make("StagHunt-v0", **params)`. An id cannot be given other rules later."""
+    """Name the environment `make("StagHunt-v0", **params)`. An id cannot be given other values later.
+
+    A notebook's cell can be run again: objects with the same names and settings take the place of the old.
+    """
     settled = take(make(DEFAULT_ID, **params).params, [*params, *ROSTER_PARAMS])
-    if REGISTRY.setdefault(text("id", id), settled) != settled:
+    if _in_words(REGISTRY.get(text("id", id), settled)) != _in_words(settled):
         raise ValueError(f"the id {id!r} is taken, and its rules never change; use another version number")
+    REGISTRY[id] = settled
     for listener in LISTENERS:
         listener(id, settled)
 
@@ -87,6 +90,11 @@ def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
     return _build(
         id, take(_registered(id), [*options_of(Game), "rules"]) | encoder_params(env.encoder), params
     )
+
+
+def _in_words(params: Mapping[str, Any]) -> str:
+    """A class that is defined again is another class, but it reads the same."""
+    return without_addresses(repr(sorted(params.items())))
 
 
 def _registered(id: str) -> dict[str, Any]:
@@ -107,5 +115,5 @@ def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any], warns: 
         warn_of_idle(game, changes, base)
     env = Env(id, make_encoder(game, observation, options), game, rules)
     if env.encoder is observation:
-        check_own_encoder(game, env.encoder, jax.eval_shape(blank_state, env))
-    return env
+        check_own_encoder(game, env.encoder, tracing.shapes_of(blank_state, env))
+    return as_it_is_now(env)

@@ -12,9 +12,9 @@ from docs.surface import surface
 
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
-    "extras", "forks", "hints", "memory", "modes", "progress", "options", "sums", "trees", "files", "game",
-    "observations", "rule", "rule_settings", "env", "vector", "registry", "rules", "render", "policies",
-    "training", "runs", "mappo", "iqn", "custom",
+    "extras", "forks", "hints", "memory", "modes", "jaxprs", "tracing", "progress", "options", "sums",
+    "trees", "files", "game", "observations", "rule", "rule_settings", "env", "vector", "registry", "rules",
+    "render", "policies", "training", "runs", "mappo", "iqn", "custom",
     "learners", "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
 MODULES = {

@@ -117,6 +117,24 @@ def test_users_list_and_register_ids(tmp_path, monkeypatch):
     assert "Broken-v0" not in jsh.registered_ids()
 
 
+def test_a_cell_that_defines_a_rule_and_registers_it_can_be_run_again(monkeypatch):
+    monkeypatch.setattr("jaxstaghunt.registry.REGISTRY", dict(REGISTRY))
+    monkeypatch.setattr("jaxstaghunt.registry.LISTENERS", [])
+
+    def cell(strength):
+        class Calm(jsh.Rule):
+            strength: float
+
+        jsh.register("Calm-v0", rules=[Calm(strength)])
+        return Calm
+
+    cell(0.5)
+    newest = cell(0.5)
+    assert type(jsh.make("Calm-v0").rules[0]) is newest
+    with pytest.raises(ValueError, match="'Calm-v0' is taken"):
+        cell(0.75)
+
+
 def test_remake_keeps_what_is_not_changed():
     env = jsh.make("StagHunt-Pair-v0", hare_reward=1, vision_radius=2)
     assert remake(env, None, {"width": 7}).params == PAIR | {"hare_reward": 1, "vision_radius": 2, "width": 7}

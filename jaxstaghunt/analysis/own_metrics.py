@@ -1,16 +1,20 @@
 """A user's metric: a function of a `Turn`, summed over the episode."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array
 
+from jaxstaghunt import tracing
+from jaxstaghunt.env import Env
+from jaxstaghunt.modes import Version
 from jaxstaghunt.options import complaint, hashable, text
 from jaxstaghunt.runs.descriptions import short_name
 from jaxstaghunt.runs.objects import describe
-from jaxstaghunt.training.rewards import Turn
+from jaxstaghunt.training.rewards import Turn, example_turn
 
 Metric = Callable[[Turn], Any]
 Metrics = Mapping[str, Metric] | Sequence[Metric] | None
@@ -20,7 +24,7 @@ def name_of(metric: Metric) -> str:
     return short_name(describe(metric))
 
 
-def read_metrics(metrics: Any, taken: Container[str]) -> dict[str, Partial]:
+def read_metrics(metrics: Any, taken: Container[str], env: Env | None = None) -> dict[str, Partial]:
     """Under the names given, or else their own. As pytrees, they can be passed into `jit`."""
     if not isinstance(metrics, Mapping | list | tuple | None):
         raise TypeError(complaint("metrics", "a list of functions, or a dict of them", metrics))
@@ -34,8 +38,17 @@ def read_metrics(metrics: Any, taken: Container[str]) -> dict[str, Partial]:
             raise ValueError(
                 f"metrics cannot have the name {name}, since the report has such a column already"
             )
-        found[name] = Partial(hashable(f"the metric {name}", metric))
+        hashable(f"the metric {name}", metric)
+        version = env and tracing.version(
+            f"metric {name}", partial(own_value, name, metric), example_turn(env)
+        )
+        found[name] = Partial(_measured, Partial(metric), version)
     return found
+
+
+def _measured(metric: Metric, version: Version, turn: Turn) -> Any:
+    """The version is bound only so that it is part of the pytree."""
+    return metric(turn)
 
 
 def own_value(name: str, metric: Metric, turn: Turn) -> Array:

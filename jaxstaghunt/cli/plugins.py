@@ -7,13 +7,13 @@ from typing import Any
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import ChoiceOrOwn, ListOf, text
-from jaxstaghunt.policies.interface import NAMES, RESERVED
+from jaxstaghunt.policies.interface import NAMES
 from jaxstaghunt.runs.plugins import Plugins
-from jaxstaghunt.training.partners import SELF, as_list
+from jaxstaghunt.training.partners import as_list, is_self
 
 
 def with_plugins(flags: Flags, settings: Settings) -> Settings:
-    """The setting `plugin` becomes the imported `Plugins`. A reserved name goes before a plugin's."""
+    """The setting `plugin` becomes the imported `Plugins`. What they define goes before any name of ours."""
     plugins = Plugins(settings.get("plugin", ()))
 
     def resolved(name: str, value: Any) -> Any:
@@ -24,16 +24,22 @@ def with_plugins(flags: Flags, settings: Settings) -> Settings:
             return [_named(name, plugins.rule, words) for words in ListOf(text)(name, value)]
         if name == "metrics" and value is not None:
             return {words: _named(name, plugins.get, words) for words in value}
-        return own(name, value, check.choices) if isinstance(check, ChoiceOrOwn) else value
+        return own(name, value, check) if isinstance(check, ChoiceOrOwn) else value
 
-    def own(name: str, words: Any, built_in: Any) -> Any:
-        if not plugins or not isinstance(words, str) or words.lower() in built_in:
+    def own(name: str, words: Any, check: ChoiceOrOwn) -> Any:
+        """A plugin's object of another sort, such as a reward called `team`, does not hide our encoder."""
+        if not plugins or not isinstance(words, str):
             return words
-        return _named(name, plugins.get, words)
+        if words.lower() not in check.choices:
+            return _named(name, plugins.get, words)
+        found = (_named(name, plugins.get, each) for each in (words, words.lower()) if plugins.defines(each))
+        return next(filter(check.is_own, found), words)
 
     def partner(words: Any) -> Any:
-        is_known = isinstance(words, str) and (Path(words).is_dir() or words in NAMES)
-        return words if is_known and not plugins.defines(words) else own("partners", words, (*RESERVED, SELF))
+        if not plugins or not isinstance(words, str) or is_self(words):
+            return words
+        is_known = Path(words).is_dir() or words in NAMES
+        return words if is_known and not plugins.defines(words) else _named("partners", plugins.get, words)
 
     result = {name: resolved(name, value) for name, value in settings.items()}
     if settings.get("vary"):

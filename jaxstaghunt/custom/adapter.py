@@ -78,7 +78,9 @@ class Custom(protocol.Learner):
             counts = batch.counts & is_member
             updated = experiment.config.learner.update(key, weights, batch._replace(counts=counts))
             return jax.tree.map(
-                lambda old, new: jnp.where(counts.any(), new.astype(old.dtype), old), weights, updated
+                lambda old, new: jnp.where(counts.any(), new if _is_key(old) else new.astype(old.dtype), old),
+                weights,
+                updated,
             )
 
         episodes, (batch, standings) = jax.lax.scan(turn, episodes, turn_seeds.reshape(-1, 2))
@@ -86,7 +88,8 @@ class Custom(protocol.Learner):
         actors = jax.vmap(partial(update, batch))(
             jax.random.split(as_key(update_seed), len(members)), actors, members
         )
-        is_finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(actors)]).all()
+        finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(actors) if not _is_key(leaf)]
+        is_finite = jnp.array(finite, bool).all()
         return Learners(Weights(actors)), episodes, metrics_of(experiment, standings, {}, is_finite)
 
     def _play(
@@ -103,6 +106,24 @@ class Custom(protocol.Learner):
             next_observation=_observed(env, played.state),
             ended=jnp.full(env.num_agents, played.state.is_over),
             counts=state.can_act & learners_in(experiment, played),
+        )
+
+    def results_in_training(
+        self, experiment: Experiment, key: PRNGKeyArray, actors: Any, state: State
+    ) -> Any:
+        """Each field of the batch is drawn by itself, so that it matters which of them `update` reads."""
+        env, setup, own = experiment.env, experiment.setup, experiment.config.learner
+        size, leading = _observation_size(env), (setup.rollout_length, setup.num_envs, env.num_agents)
+        kinds = [((size,), float), ((len(Action),), bool), ((), int), ((), float), ((size,), float)]
+        keys = jax.random.split(key, len(Batch._fields))
+        batch = Batch(
+            *(
+                jax.random.uniform(each, (*leading, *shape)).astype(dtype)
+                for each, (shape, dtype) in zip(keys, [*kinds, ((), bool), ((), bool)], strict=True)
+            )
+        )
+        return own.initial_weights(key, size), own.update(
+            key, jax.tree.map(lambda leaf: leaf[0], actors), batch
         )
 
     def settled(self, env: Env, config: Config) -> Config:
@@ -122,6 +143,10 @@ class Custom(protocol.Learner):
 
 
 CUSTOM = Custom()
+
+
+def _is_key(leaf: Array) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _observed(env: Env, state: State) -> Float[Array, "N D"]:

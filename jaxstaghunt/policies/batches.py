@@ -22,7 +22,8 @@ from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.memory import fetched
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import SEED, Integer
-from jaxstaghunt.policies.interface import Policy
+from jaxstaghunt.policies import faults
+from jaxstaghunt.policies.interface import Policy, snapshots_in
 
 EPISODES = Integer(2, 10_000_000)
 DEFAULT_EPISODES = 1024
@@ -40,6 +41,7 @@ class Play(NamedTuple):
     state: State
     notes: Any = None
     memory: Any = None
+    fault: Any = None  # The first, as `faults.found` numbers them.
 
 
 class Scorer(NamedTuple):
@@ -85,6 +87,7 @@ def for_each(tree: Any, episodes: int) -> Any:
 
 def play_out(env: Env, policy: Policy, plays: Play, scorer: Scorer) -> Play:
     """To the end of every episode. The turns in a call follow the clock, and change no result."""
+    policy, plays = _as_it_is_now(env, policy, plays), _without_faults(plays)
     if plays.memory is None:
         plays = plays._replace(memory=_memories(env, policy, plays.key))
     stride = 1
@@ -92,7 +95,7 @@ def play_out(env: Env, policy: Policy, plays: Play, scorer: Scorer) -> Play:
         while True:
             began, until = time.monotonic(), min(turns.done + stride, MAX_TURNS)
             plays, is_done = _play_until(env, policy, plays, until, scorer)
-            if fetched(is_done):
+            if _has_ended(plays, is_done):
                 return plays
             speed = stride / (time.monotonic() - began)
             turns.done, stride = until, int(np.clip(speed * SECONDS_A_CALL, 1, 8 * stride))
@@ -102,6 +105,7 @@ def play_seated(
     env: Env, sides: Sequence[Policy], holders: Int[Any, "E N"], plays: Play, scorer: Scorer
 ) -> Play:
     """`play_out` for a `Seating` of the sides. Each acts in a program of its own, whoever it meets."""
+    sides, plays = [_as_it_is_now(env, policy, plays) for policy in sides], _without_faults(plays)
     memories = [_memories(env, policy, plays.key) for policy in sides]
     actions = holders = jax.device_put(holders)
     with progress.stage("", int(env.game.max_turns)) as turns:
@@ -112,7 +116,7 @@ def play_seated(
             plays, is_done = _play_until(
                 env, _Given(), plays._replace(memory=actions), turns.done + 1, scorer
             )
-            if fetched(is_done):
+            if _has_ended(plays, is_done):
                 return plays
             turns.done += 1
 
@@ -123,12 +127,30 @@ def recorded(env: Env, policy: Policy, plays: Play, entry: Callable[[State, Even
     The turns past an episode's `length` mean nothing.
     """
     at_once = int(np.clip(AGENT_CELLS // 8 // (env.num_agents * env.game.outside), 1, RECORDED_AT_ONCE))
-    plays = plays._replace(memory=_memories(env, policy, plays.key))
+    policy = _as_it_is_now(env, policy, plays)
+    plays = _without_faults(plays)._replace(memory=_memories(env, policy, plays.key))
     for _ in progress.counted("recording", range(0, int(env.game.max_turns), at_once)):
         plays, entries = _record(env, policy, plays, at_once, entry)
+        faults.refuse(fetched(plays.fault))
         yield fetched(entries)
         if fetched(plays.state).is_over.all():
             return
+
+
+def _as_it_is_now(env: Env, policy: Policy, plays: Play) -> Policy:
+    one_state = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), plays.state)
+    return snapshots_in(policy, env, one_state)
+
+
+def _without_faults(plays: Play) -> Play:
+    return plays._replace(fault=np.zeros(len(plays.key), np.int32))
+
+
+def _has_ended(plays: Play, is_done: Bool[Array, ""]) -> bool:
+    """A fault ends the work at once, since no figure that follows would mean anything."""
+    is_done = fetched(is_done)
+    faults.refuse(fetched(plays.fault))
+    return bool(is_done)
 
 
 class _Given(NamedTuple):
@@ -164,7 +186,8 @@ def _take_turn(env: Env, policy: Policy, play: Play) -> tuple[Play, Transition]:
     policy_key, step_key = _keys_of_turn(play)
     actions, memory = policy.act(policy_key, env, play.state, play.memory)
     turn = transition(env, dice_of(step_key), play.state, as_integers("actions", actions, (env.num_agents,)))
-    return play._replace(state=turn.after, memory=memory), turn
+    fault = faults.first(play.fault, jnp.where(play.state.is_over, 0, faults.found(turn)))
+    return play._replace(state=turn.after, memory=memory, fault=fault), turn
 
 
 @partial(jit, static_argnames="scorer")

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env, TimeStep, as_integers, first_state, make_timestep
+from jaxstaghunt.env import Env, TimeStep, as_integers, as_it_is_now, first_state, make_timestep
 from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
-from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, without_partners
+from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, snapshots_in, without_partners
 from jaxstaghunt.policies.seating import drawn
 
 
@@ -33,7 +33,9 @@ class Guest(struct.PyTreeNode):
 
     @classmethod
     def seated(cls, env: Env, partners: PolicyLike, seat: int) -> "Guest":
-        return cls(env, without_partners(as_policy(partners)), Integer(0, env.num_agents - 1)("seat", seat))
+        """A user's policy, rules and encoder are taken as they are now."""
+        env, seat = as_it_is_now(env), Integer(0, env.num_agents - 1)("seat", seat)
+        return cls(env, snapshots_in(without_partners(as_policy(partners)), env), seat)
 
     @jit
     def reset(self, key: PRNGKeyArray) -> tuple[Sitting, TimeStep]:

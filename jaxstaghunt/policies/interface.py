@@ -9,8 +9,11 @@ from flax import struct
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env, with_encoder
+from jaxstaghunt import tracing
+from jaxstaghunt.env import Env, as_integers, blank_state, check_state
+from jaxstaghunt.game.dice import Seed, as_key, dice_of
 from jaxstaghunt.game.state import State
+from jaxstaghunt.modes import Version
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.options import complaint, refuse_unknown
 from jaxstaghunt.policies import pretrained
@@ -19,7 +22,6 @@ from jaxstaghunt.trees import classes_in
 
 NAMES = (*PLAYERS, *pretrained.FOLDERS)
 RESERVED = ("stag_hunter", "hare_hunter", "reciprocator", "free_rider", "punisher", "random", "still")
-"""Never add to these. Any other name yields to a user's player or folder, which may have had it first."""
 
 
 @runtime_checkable
@@ -63,8 +65,8 @@ class FromObservations(struct.PyTreeNode):
         return jax.tree.map(jnp.asarray, self.start(env) if callable(self.start) else self.start)
 
     def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
-        seeing = with_encoder(env, self.encoder or env.encoder)
-        result = self.choose(key, seeing.observe(state), env.action_mask(state), memory)
+        observation = (self.encoder or env.encoder).observe(env.game, check_state(env.game, state))
+        result = self.choose(key, observation, env.action_mask(state), memory)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("act must return (actions, memory), even if the memory is None")
         return result
@@ -79,15 +81,34 @@ class UsersPolicy(struct.PyTreeNode):
 
     policy: Policy
     classes: tuple[type, ...] = struct.field(pytree_node=False)
+    version: Version | None = None  # A partner in training has one.
 
     def initial_memory(self, env: Env) -> Any:
         return self.policy.initial_memory(env)
 
     def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
-        return self.policy.act(key, env, state, memory)
+        if self.version is None:
+            return self.policy.act(key, env, state, memory)
+        return tracing.with_nan_marked(self.policy.act, key, env, state, memory)
 
     def log_probabilities(self, env: Env, state: State, memory: Any) -> tuple[Float[Array, "N 9"], Any]:
         return log_probabilities_of(self.policy, env, state, memory)
+
+
+class _Snapshot(struct.PyTreeNode):
+    """A user's policy as it was traced for one game. Nothing static is left of it but what it computes."""
+
+    leaves: list
+    start: tracing.Snapshot
+    choose: tracing.Snapshot
+
+    def initial_memory(self, env: Env) -> Any:
+        """In the dtypes that `act` leaves, as a loop needs: a sum may start as 0 and go on as a float."""
+        memory, kept = self.start(self.leaves, env), self.choose.results[1]
+        return jax.tree.map(lambda leaf, like: jax.lax.convert_element_type(leaf, like.dtype), memory, kept)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
+        return self.choose(self.leaves, dice_of(key).seed, env, state, memory)
 
 
 def from_observations(act: Callable, initial_memory: Any = None, *, encoder: Encoder | None = None) -> Policy:
@@ -118,6 +139,61 @@ def as_policy(policy: PolicyLike) -> Policy:
     if is_ours and not isinstance(adapted, Adapted | FromObservations):
         return adapted
     return UsersPolicy(adapted, classes_in(jax.tree.structure(adapted)))
+
+
+def snapshots_in(policy: Any, env: Env, example: State | None = None) -> Any:
+    """The policy with each user's policy in it as that is now, for this game and states like the example."""
+
+    def snapshot(own: Any) -> _Snapshot:
+        state = tracing.shapes_of(blank_state, env) if example is None else example
+        start = tracing.snapshot(_first_memory, own.policy, env)
+        choose = tracing.snapshot(_choice, own.policy, tracing.SEED, env, state, start.results)
+        before, after = _memory_layout(start.results), _memory_layout(choose.results[1])
+        if before != after:
+            raise TypeError(f"act must keep its memory as initial_memory made it, {before}, not {after}")
+        if jax.tree.map(jnp.result_type, start.results) != jax.tree.map(jnp.result_type, choose.results[1]):
+            choose = tracing.snapshot(_choice, own.policy, tracing.SEED, env, state, choose.results[1])
+        return _Snapshot(jax.tree.leaves(own.policy), start, choose)
+
+    return _map_users(snapshot, policy)
+
+
+def with_versions(name: str, policy: Any, env: Env) -> Any:
+    """The policy with a version of what each user's policy in it now computes in this game."""
+
+    def versioned(own: UsersPolicy) -> UsersPolicy:
+        state = tracing.shapes_of(blank_state, env)
+        memory = tracing.shapes_of(_first_memory, own.policy, env)
+        examples = own.policy, tracing.SEED, env, state, memory
+        return own.replace(version=tracing.version(name, _first_memory_and_choice, *examples))
+
+    return _map_users(versioned, policy)
+
+
+def _map_users(function: Callable[[UsersPolicy], Any], policy: Any) -> Any:
+    def is_users(node: Any) -> bool:
+        return isinstance(node, UsersPolicy)
+
+    if not any(map(is_users, jax.tree.leaves(policy, is_leaf=is_users))):
+        return policy
+    return jax.tree.map(lambda node: function(node) if is_users(node) else node, policy, is_leaf=is_users)
+
+
+def _first_memory(policy: Policy, env: Env) -> Any:
+    return policy.initial_memory(env)
+
+
+def _choice(policy: Policy, seed: Seed, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
+    actions, memory = policy.act(as_key(seed), env, state, memory)
+    return as_integers("a policy's actions", actions, (env.num_agents,)), memory
+
+
+def _first_memory_and_choice(policy: Policy, seed: Seed, env: Env, state: State, memory: Any) -> Any:
+    return _first_memory(policy, env), _choice(policy, seed, env, state, memory)
+
+
+def _memory_layout(memory: Any) -> Any:
+    return jax.tree.map(lambda leaf: f"an array {list(leaf.shape)}", memory)
 
 
 def _adapted(policy: Any) -> Policy:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxstaghunt import memory
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
@@ -48,7 +48,7 @@ def outcome(last_state: State, returns: Float[Array, "*batch N"]) -> Outcome:
 
 def rollout(env: Env, policy: PolicyLike = random_policy, *, seed: int = 0) -> Trajectory:
     """Every turn of one episode: the first of those that `analysis.evaluate` plays with this seed."""
-    return trajectory(env, as_policy(policy), seed, number=0)
+    return trajectory(as_it_is_now(env), as_policy(policy), seed, number=0)
 
 
 def trajectory(env: Env, policy: Policy, seed: int, number: int) -> Trajectory:

@@ -3,6 +3,7 @@
 import enum
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -72,3 +73,17 @@ def match(stored: Description, given: Description) -> Match:
     if has_same_code:
         return Match.SAME
     return Match.EDITED if str(stored.get("code")).startswith(f"{PYTHON}:") else Match.UNKNOWN
+
+
+def match_computed(stored: Mapping[str, Any] | None, given: Mapping[str, Any] | None) -> tuple[Match, str]:
+    """How the `computes` of two records compare in the objects that `given` has, and the first that differs.
+
+    Equal digests prove that the objects behave alike, unless they end in "?". Unequal ones prove an edit
+    only if the same versions of the libraries traced both.
+    """
+    if not stored or not given:
+        return Match.UNKNOWN, ""
+    for name, digests in given["digests"].items():
+        if stored["digests"].get(name) != digests:
+            return Match.EDITED if stored["tracer"] == given["tracer"] else Match.UNKNOWN, name
+    return Match.UNKNOWN if "?" in str(given["digests"]) else Match.SAME, ""

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxstaghunt.options import take
 from jaxstaghunt.runs import descriptions
-from jaxstaghunt.runs.descriptions import Match, brief, is_own, without_paths
+from jaxstaghunt.runs.descriptions import Match, brief, is_own, is_run, short_name, without_paths
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.records import UNVERIFIED, settings_of
 
@@ -17,8 +17,13 @@ def difference(stored: Record, given: Record) -> str | None:
         settings_of(each) | each["saving"] | take(each, ("env", "seed", "name", "init_from"))
         for each in (stored, given)
     )
+    computed, edited = descriptions.match_computed(stored.get("computes"), given.get("computes"))
     for name, before, now in _pairs(theirs, ours):
         found = descriptions.match(before, now) if is_own(before) and is_own(now) and before != now else None
+        if is_own(before) and short_name(before) == "TrainedPolicy" and is_run(now):
+            found = Match.UNKNOWN  # Older records describe a run that was given in Python, and keep no copy.
+        elif computed is Match.SAME and found in (Match.UNKNOWN, Match.EDITED):
+            continue
         if found is Match.UNKNOWN:
             warnings.warn(
                 f"the {name} {brief(now)} is taken to be the same, though {UNVERIFIED}", stacklevel=2
@@ -27,7 +32,7 @@ def difference(stored: Record, given: Record) -> str | None:
             return f"the code of its {name} {brief(before)} has changed"
         elif found is Match.OTHER or (found is None and without_paths(before) != without_paths(now)):
             return f"its {name} is {brief(before)}, not {brief(now)}"
-    return None
+    return f"the code of its {edited} has changed" if computed is Match.EDITED else None
 
 
 def _pairs(theirs: Record, ours: Record) -> Iterator[tuple[str, Any, Any]]:

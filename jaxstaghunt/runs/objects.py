@@ -1,6 +1,8 @@
 """A user's own object as plain values: its name, its settings, and a digest of its code.
 
-Its code is never stored. What a library defines is known by name, since its insides change with its version.
+This names an object in tables, finds it again in a plugin, and recognises it after an upgrade has changed
+every trace. It cannot see all that an object reads, so a record also says what the object `computes`.
+Stored records hold these digests, so the way in which they are made must not change.
 """
 
 import argparse
@@ -160,7 +162,8 @@ def _attributes(own: Any) -> dict[str, Any]:
         bases = filter(dataclasses.is_dataclass, filter(_is_library, type(own).__mro__))
         inherited = [field for base in bases for field in dataclasses.fields(base)]
         scope = "parent" if isinstance(own, nn.Module) else None
-        values = {field: getattr(own, field.name) for field in dataclasses.fields(own) if field.name != scope}
+        fields = (field for field in dataclasses.fields(own) if field.compare or field not in inherited)
+        values = {field: getattr(own, field.name) for field in fields if field.name != scope}
         return {
             field.name: value
             for field, value in values.items()

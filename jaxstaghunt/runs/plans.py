@@ -38,7 +38,7 @@ OF_RUN = {
 
 class Plan(NamedTuple):
     experiment: Experiment
-    record: Record  # Made before any of the user's code has run, which might change what it refers to.
+    record: Record
     partner_runs: list[records.PartnerRun]
 
     @property
@@ -66,14 +66,16 @@ def make_plan(
     refuse_unknown(settings, [*of_learner, *options_of(Saving), *OF_RUN], "option")
     saving = Saving(**checked(Saving, take(settings, options_of(Saving))))
     partners, runs = partner_runs.found(env, settings.get("partners"), plugins)
-    experiment = make_experiment(learner, env, take(settings, of_learner) | {"partners": partners})
+    options = take(settings, of_learner) | {"partners": partners}
+    described = records.described(learner, options, plugins)  # Tracing may change what an object holds.
+    experiment = make_experiment(learner, env, options)
     labels = {"name": OrNone(text)("name", settings.get("name")), "init_from": _parent(settings)}
-    record = records.to_record(experiment, partners, plugins) | {"seed": SEED("seed", seed), **labels}
+    record = records.to_record(experiment, described, plugins) | {"seed": SEED("seed", seed), **labels}
     if experiment.setup.init_agents and not record["init_from"]:
         raise ValueError("init_agents has no effect without init_from")
     if saving.tensorboard:
         require_tensorboard()
-    if env.rules:  # One that cannot be traced is refused before a folder is made for it.
+    if (env := experiment.env).rules:  # One that cannot be traced is refused before a folder is made for it.
         jax.eval_shape(
             env.step, jax.random.key(0), jax.eval_shape(blank_state, env), np.zeros(env.num_agents, np.int32)
         )
@@ -98,7 +100,7 @@ def stored_plan(
     plugins: Plugins,
 ) -> Plan:
     """For this machine."""
-    with_runs, runs = partner_runs.restored(record, folder, plugins)
+    with_runs, runs = partner_runs.restored(record, folder, plugins, own.get("partners"))
     experiment = records.from_record(with_runs, folder, learners, own, plugins, trains=True)
     devices = checked(Setup, {"num_devices": num_devices or experiment.setup.num_devices})
     experiment = experiment.replace(setup=experiment.setup.replace(**devices))

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from jaxstaghunt.options import refuse_unknown
+from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.runs import descriptions, objects
 from jaxstaghunt.runs.descriptions import Description, Match
 from jaxstaghunt.runs.stored_rules import SHIPPED
@@ -33,7 +34,8 @@ class Plugins:
         return bool(self._modules)
 
     def defines(self, words: str) -> bool:
-        return bool(self._named(words.partition("(")[0].strip()))
+        """Plain data, and what it has imported from a library, such as `random`, hide no name of ours."""
+        return any(map(_may_be_meant, self._named(words.partition("(")[0].strip())))
 
     def get(self, words: str) -> Any:
         """For `name`, `module.name` or `name(settings)`. A class is built, and so is a function's result if
@@ -83,13 +85,15 @@ class Plugins:
         )
 
     def rule(self, words: str) -> Any:
-        """A shipped rule goes before a plugin's."""
-        name, has_settings, _ = (part.strip() for part in words.partition("("))
-        for shipped in (shipped for shipped in SHIPPED if shipped.lower() == name.lower()):
-            return _built(shipped, SHIPPED[shipped], *(_arguments(words) if has_settings else ((), {})))
-        if not self.defines(words):
+        """A plugin's rule goes before a shipped one, whose name may be written in any letter case."""
+        name, bracket, settings = (part.strip() for part in words.partition("("))
+        if not self.defines(name):
+            name = next((shipped for shipped in SHIPPED if shipped.lower() == name.lower()), name)
+        if self.defines(name) and self._named(name)[0] is not SHIPPED.get(name):
+            return self.get(name + bracket + settings)
+        if name not in SHIPPED:
             raise ValueError(f"{name} is not {', '.join(SHIPPED)}, or a rule of a --plugin")
-        return self.get(words)
+        return _built(name, SHIPPED[name], *(_arguments(words) if bracket else ((), {})))
 
     def _named(self, name: str) -> list[Any]:
         wanted, _, name = name.replace(":", ".").rpartition(".")
@@ -136,6 +140,15 @@ def _imported(source: Source) -> dict[str, Any]:
 
 def _defined(module: Mapping[str, Any]) -> list[str]:
     return [name for name, own in module.items() if not name.startswith("_") and not inspect.ismodule(own)]
+
+
+def _may_be_meant(own: Any) -> bool:
+    package = str(getattr(own, "__module__", None) or type(own).__module__).partition(".")[0]
+    is_imported = (inspect.isroutine(own) or inspect.isclass(own)) and package in objects.LIBRARIES - {
+        "jaxstaghunt"
+    }
+    is_data = isinstance(own, objects.DATA) and not isinstance(own, Policy)
+    return not is_imported and not is_data
 
 
 def _is_named(own: Any, name: str) -> bool:

@@ -1,6 +1,7 @@
 """An experiment as the plain values of `run.json`, and the way back."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import platform
 import warnings
@@ -10,7 +11,9 @@ from typing import Any
 
 import jax
 
-from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options
+from jaxstaghunt.jaxprs import short_digest
+from jaxstaghunt.modes import versions_in
+from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options, take
 from jaxstaghunt.policies.interface import UsersPolicy
 from jaxstaghunt.policies.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild
@@ -22,12 +25,18 @@ from jaxstaghunt.runs.formats import FORMAT_VERSION, Learners, Record
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.stored_rules import described_rule, shipped_rule
 from jaxstaghunt.runs.weights import Arrays
-from jaxstaghunt.training.learner import Experiment, experiment_of
+from jaxstaghunt.training.learner import IN_TRAINING, Experiment, Learner, experiment_of
 from jaxstaghunt.training.partners import as_list, policy_of
 from jaxstaghunt.training.policy import TrainedPolicy
 from jaxstaghunt.training.tasks import plain_tasks
 
 PACKAGES = ("jaxstaghunt", "jax", "jaxlib", "flax", "optax", "chex", "orbax-checkpoint", "numpy")
+TRACE_SETTINGS = (
+    "jax_enable_x64",
+    "jax_default_prng_impl",
+    "jax_threefry_partitionable",
+    "jax_default_matmul_precision",
+)
 UNVERIFIED = (
     "its code and settings cannot be compared, since an older jaxstaghunt or another Python recorded it"
 )
@@ -43,27 +52,30 @@ class PartnerRun:
     policy: TrainedPolicy
 
 
-def to_record(experiment: Experiment, partners: Mapping[int, list], plugins: Plugins) -> Record:
-    """`partners` has the members of each seat as they were given, with any folders read."""
+def described(learner: Learner, settings: Mapping[str, Any], plugins: Plugins) -> Record:
+    """The partners and the user's objects among the settings. `partners` lists each seat's members."""
+    own = {
+        name: _recorded(value, plugins)
+        for name, value in take(settings, learner.options).items()
+        if isinstance(check := learner.options[name].metadata["check"], ChoiceOrOwn) and check.is_own(value)
+    }
+    seats = {str(seat): _recorded_seat(members, plugins) for seat, members in settings["partners"].items()}
+    return own | {"partners": seats}
+
+
+def to_record(experiment: Experiment, described: Record, plugins: Plugins) -> Record:
     learner, env, setup = experiment.learner, experiment.env, experiment.setup
     values = plain_options(setup) | plain_options(experiment.config)
     values |= {name: values[name][0] for name in setup.reward_weights if len(set(values[name])) == 1}
-    may_be_own = [
-        name for name, field in learner.options.items() if isinstance(field.metadata["check"], ChoiceOrOwn)
-    ]
     rules = {"rules": list(map(described_rule, env.rules))} if env.rules else {}
+    computes = _computes(experiment, trains=True)
     return {
         "format_version": FORMAT_VERSION,
         "learner": learner.name,
         "env": env.id,
         "params": env.params | {"observation": _recorded(env.params["observation"], plugins)} | rules,
-        "hyperparameters": values
-        | {name: _recorded(values[name], plugins) for name in may_be_own}
-        | {
-            "tasks": plain_tasks(setup.tasks),
-            "partners": {str(seat): _recorded_seat(members, plugins) for seat, members in partners.items()},
-        },
-    }
+        "hyperparameters": values | described | {"tasks": plain_tasks(setup.tasks)},
+    } | ({"computes": computes} if computes else {})
 
 
 def provenance() -> Record:
@@ -80,8 +92,13 @@ def from_record(
     plugins: Plugins,
     *,
     trains: bool,
+    is_partner: bool = False,
 ) -> Experiment:
-    """A user's objects come from `own`, by their option's name, or else from `plugins`."""
+    """A user's objects come from `own`, by their option's name, or else from `plugins`.
+
+    A run that `is_partner` only plays, but does so in another's training.
+    """
+    doubts: list[tuple[Match, str]] = []
     if record["learner"] not in learners:
         raise ValueError(f"{folder} needs the learner {record['learner']}, not {' or '.join(learners)}")
 
@@ -92,7 +109,7 @@ def from_record(
                 f"or, in Python, pass it as {name.partition('[')[0]}="
             )
         if given is not None:
-            _check_given(folder, name, stored, _recorded(given, plugins), trains)
+            doubts.append(_compared(folder, name, stored, _recorded(given, plugins)))
         return stored if given is None else given
 
     params, values = dict(record["params"]), dict(record["hyperparameters"])
@@ -111,10 +128,19 @@ def from_record(
     values = {name: given_back(name, value, own.get(name)) for name, value in values.items()}
     try:
         env = rebuild(record["env"], params)
-        return experiment_of(learners[record["learner"]], env, values | {"partners": partners})
+        experiment = experiment_of(learners[record["learner"]], env, values | {"partners": partners})
     except (ValueError, TypeError) as error:
         advice = " by this jaxstaghunt, and may need a newer one" if str(error).startswith("unknown") else ""
         raise ValueError(f"{folder} cannot be opened{advice}: {error}") from None
+    computed, edited = descriptions.match_computed(record.get("computes"), _computes(experiment, trains))
+    if computed is Match.EDITED:
+        raise ValueError(
+            f"{folder} was trained with your own {edited.removesuffix(IN_TRAINING)}, whose code has changed "
+            "since, so that it computes something else; restore it and all that it reads"
+        )
+    if computed is not Match.SAME:
+        _settle(doubts, trains or is_partner)
+    return experiment
 
 
 def _paired_rules(folder: Path, stored: Any, given: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -173,21 +199,50 @@ def _recorded(value: Any, plugins: Plugins) -> Any:
     return objects.describe(value) | ({"call": call} if call else {})
 
 
-def _check_given(folder: Path, name: str, stored: Any, given: Any, trains: bool) -> None:
-    """An edit of the code may be harmless, so it only stops training, where it would mix two experiments."""
+def _compared(folder: Path, name: str, stored: Any, given: Any) -> tuple[Match, str]:
+    """Other settings are refused at once. Any other doubt is returned, since the traces may dispel it."""
     if not is_own(stored):
         if given != stored:
             raise ValueError(f"{folder} was trained with no {name} of your own, so it takes none")
-        return
+        return Match.SAME, ""
     found = descriptions.match(stored, given) if is_own(given) else Match.OTHER
     complaint = f"{folder} was trained with the {name} {brief(stored)}"
     if found is Match.OTHER and "settings" in stored:
         raise ValueError(f"{complaint}, not {brief(given)}")
-    if found is Match.EDITED and trains:
-        raise ValueError(f"{complaint}, whose code has changed since; restore it to resume")
-    if found is not Match.SAME:
-        doubts = {Match.OTHER: f", not {brief(given)}", Match.EDITED: ", whose code has changed since"}
-        warnings.warn(complaint + doubts.get(found, f"; {UNVERIFIED}"), stacklevel=2)
+    doubts = {Match.OTHER: f", not {brief(given)}", Match.EDITED: ", whose code has changed since"}
+    return found, complaint + doubts.get(found, f"; {UNVERIFIED}")
+
+
+def _settle(doubts: list[tuple[Match, str]], trains: bool) -> None:
+    """Where traces cannot be compared, an edit may be harmless. It stops only training, so that stored
+    weights can always be opened.
+    """
+    for found, complaint in doubts:
+        if found is Match.EDITED and trains:
+            raise ValueError(f"{complaint}; restore it to go on")
+        if found is not Match.SAME:
+            warnings.warn(complaint, stacklevel=2)
+
+
+def _computes(experiment: Experiment, trains: bool) -> Record | None:
+    """A digest of what each of the user's objects computes. Unless it `trains`, of those that play needs."""
+    own = experiment.env.versions | experiment.versions
+    own = {name: own[name] for name in own if trains or not (name == "reward" or name.endswith(IN_TRAINING))}
+    trees = own | {f"partners[{seat}]": each for seat, each in experiment.setup.partners.items()}
+    digests = {
+        name: sorted(each.digest + "?" * bool(each.nonce) for each in versions)
+        for name, tree in trees.items()
+        if (versions := versions_in(tree))
+    }
+    settings = [getattr(jax.config, name) for name in TRACE_SETTINGS]
+    return {"tracer": short_digest(_libraries(), settings), "digests": digests} if digests else None
+
+
+@functools.cache
+def _libraries() -> str:
+    """Traces change with these. Our source counts, since our version number does not follow each commit."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return short_digest(*map(_version, PACKAGES), *map(Path.read_bytes, sources))
 
 
 def _version(package: str) -> str | None:

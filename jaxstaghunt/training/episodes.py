@@ -9,7 +9,8 @@ from jaxstaghunt.env import first_state, transition
 from jaxstaghunt.game.dice import Dice, Seed
 from jaxstaghunt.game.rewards import as_if_play_went_on
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import jit
+from jaxstaghunt.modes import jit, versions_in
+from jaxstaghunt.policies import faults
 from jaxstaghunt.sums import Sum
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.partners import learners_seats
@@ -30,6 +31,7 @@ class Episode(NamedTuple):
     memory: PolicyMemory
     critic_memory: Any = None
     reward_memory: Any = None
+    fault: Int[Array, "*batch"] | None = None  # Of the last turn. It is None without code of a user's.
 
 
 @jit
@@ -42,7 +44,8 @@ def start_episode(experiment: Experiment, seed: Seed, progress: Array, number: A
         env, experiment.learner.blank_memory(env, experiment.config), experiment.setup.partners
     )
     reward_memory = initial_memory(experiment.setup.reward, env)
-    return Episode(state, task, state.last_reward, state.last_reward, memory, None, reward_memory)
+    fault = jnp.zeros_like(state.turn) if versions_in(experiment) else None
+    return Episode(state, task, state.last_reward, state.last_reward, memory, None, reward_memory, fault)
 
 
 def play_turn(
@@ -60,16 +63,18 @@ def play_turn(
     the value of what follows, so for it they stay pending.
     """
     setup, env, (actor, partners) = experiment.setup, with_task(experiment.env, episode.task), episode.memory
-    dice = _dice(seed, number, ACTIONS)
-    actions, partners = choose(env, setup.partners, dice, episode.state, log_policy, partners)
-    _, _, state, events, _ = transition(env, _dice(seed, number, TURN), episode.state, actions)
+    dice, is_checked = _dice(seed, number, ACTIONS), episode.fault is not None
+    actions, partners = choose(env, setup.partners, dice, episode.state, log_policy, partners, is_checked)
+    step = transition(env, _dice(seed, number, TURN), episode.state, actions)
+    state, events = step.after, step.events
     returns = Sum(episode.returns, episode.returns_excess).plus(state.last_reward)
     state = as_if_play_went_on(state, events) if bootstraps else state
     paid = returns.total - jnp.where(state.is_over, state.pending_reward, 0)
     turn = Turn(env, state, events, state.last_reward, paid)
     reward, kept = learning_reward(setup.reward, setup.reward_weights, turn, episode.reward_memory)
+    fault = faults.found(step) if is_checked else None
     played = Episode(
-        state, episode.task, *returns, PolicyMemory(actor, partners), episode.critic_memory, kept
+        state, episode.task, *returns, PolicyMemory(actor, partners), episode.critic_memory, kept, fault
     )
     return played, actions, reward / largest_prize(experiment.env, setup.tasks)
 

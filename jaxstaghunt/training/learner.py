@@ -3,20 +3,26 @@
 import abc
 import dataclasses
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxstaghunt.env import Env
-from jaxstaghunt.game.dice import Dice, Seed
+from jaxstaghunt import tracing
+from jaxstaghunt.env import Env, as_it_is_now, blank_state
+from jaxstaghunt.game.dice import Dice, Seed, as_key
 from jaxstaghunt.game.state import State
-from jaxstaghunt.options import Choice, checked, is_traced, option, options_of, take, with_leaves
+from jaxstaghunt.modes import Version
+from jaxstaghunt.options import Choice, ChoiceOrOwn, checked, is_traced, option, options_of, take, with_leaves
 from jaxstaghunt.training.groups import group_ids
+from jaxstaghunt.training.rewards import version_of_reward
 from jaxstaghunt.training.setup import Setup, check_devices, make_setup
 
 Metrics = dict[str, Any]  # Arrays, and tallies whose means are reported.
+IN_TRAINING = " in training"  # It ends the name of a version that play does not depend on.
 
 PRESET = option(
     None,
@@ -32,6 +38,8 @@ class Experiment(struct.PyTreeNode):
     env: Env
     setup: Setup
     config: Any
+    # Of a user's reward, network or learner.
+    versions: dict[str, Version] = struct.field(default_factory=dict)
 
     @property
     def groups(self) -> np.ndarray:
@@ -90,6 +98,13 @@ class Learner(abc.ABC):
         """Refuse what cannot be trained. A policy is loaded without this."""
         check_devices(experiment.setup)
 
+    def results_in_training(
+        self, experiment: Experiment, key: PRNGKeyArray, actors: Any, state: State
+    ) -> Any:
+        """Traced to tell what a user's object in the config adds to play: its first weights and gradients."""
+        gradient = jax.grad(lambda actors: _log_policy(experiment, actors, state)[0].sum())(actors)
+        return self.initial_weights(experiment, key), gradient
+
     def working_bytes(self, experiment: Experiment, learners: Any, episodes: Any) -> int:
         """Memory that an update needs beside its state, over all devices. It is given shapes alone."""
         return 0
@@ -101,9 +116,13 @@ class Learner(abc.ABC):
 
 def experiment_of(learner: Learner, env: Env, values: Mapping[str, Any]) -> Experiment:
     """An option that is not in `values` takes its default."""
-    values = checked(learner.options, values)
+    env, values = as_it_is_now(env), checked(learner.options, values)
     config = learner.settled(env, learner.config_type(**take(values, options_of(learner.config_type))))
-    return Experiment(learner, env, make_setup(env, take(values, options_of(Setup))), with_leaves(config))
+    experiment = Experiment(
+        learner, env, make_setup(env, take(values, options_of(Setup))), with_leaves(config)
+    )
+    versions = version_of_reward(experiment.setup.reward, env) | _versions_of_config(experiment)
+    return experiment.replace(versions=versions)
 
 
 def make_experiment(learner: Learner, env: Env, options: Mapping[str, Any]) -> Experiment:
@@ -119,3 +138,37 @@ def make_experiment(learner: Learner, env: Env, options: Mapping[str, Any]) -> E
     experiment = experiment_of(learner, env, take(preset, preset.keys() - idle.keys()) | given)
     learner.check(experiment)
     return experiment
+
+
+def _versions_of_config(experiment: Experiment) -> dict[str, Version]:
+    """Of a user's network or learner: what it computes in play, and what more in training."""
+    fields, config = options_of(experiment.config), experiment.config
+    may_be_own = (name for name, field in fields.items() if isinstance(field.metadata["check"], ChoiceOrOwn))
+    if not (name := " and ".join(at for at in may_be_own if tracing.is_users(getattr(config, at)))):
+        return {}
+    examples = experiment, tracing.SEED, *tracing.shapes_of(_actors_and_state, experiment, tracing.SEED)
+    return {
+        name: tracing.version(name, _results_in_play, *examples),
+        name + IN_TRAINING: tracing.version(name, _results_in_training, *examples, keeps_unused=True),
+    }
+
+
+def _actors_and_state(experiment: Experiment, seed: Seed) -> tuple[Any, State]:
+    keys = jax.random.split(as_key(seed), experiment.groups.max() + 1)
+    weights = jax.vmap(partial(experiment.learner.initial_weights, experiment))(keys)
+    return weights.actor, blank_state(experiment.env)
+
+
+def _results_in_play(experiment: Experiment, seed: Seed, actors: Any, state: State) -> Any:
+    return _log_policy(experiment, actors, state)
+
+
+def _results_in_training(experiment: Experiment, seed: Seed, actors: Any, state: State) -> Any:
+    return experiment.learner.results_in_training(experiment, as_key(seed), actors, state)
+
+
+def _log_policy(experiment: Experiment, actors: Any, state: State) -> tuple[Float[Array, "N 9"], Any]:
+    learner, env, config = experiment.learner, experiment.env, experiment.config
+    return learner.log_policy(
+        env, config, experiment.groups, actors, state, learner.blank_memory(env, config)
+    )

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt.policies.faults import CAUSES
 from jaxstaghunt.policies.rollouts import Outcome, outcome
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.episodes import Episode
@@ -24,16 +25,19 @@ class Standing(NamedTuple):
     returns: Float[Array, "*batch N"]
     spawned: Bool[Array, "*batch N"]
     task: Task
+    fault: Int[Array, "*batch"] | None
 
 
 def standing_of(episode: Episode) -> Standing:
     state, returns = episode.state, episode.returns
-    return Standing(state.is_over, outcome(state, returns), returns, state.spawned, episode.task)
+    return Standing(
+        state.is_over, outcome(state, returns), returns, state.spawned, episode.task, episode.fault
+    )
 
 
 def metrics_of(experiment: Experiment, standings: Standing, tallies: Tallies, is_finite: Array) -> Metrics:
     """Tallies over all devices. If no episode has ended, the task is that of the turns played."""
-    ended, outcomes, returns, spawned, task = jax.tree.map(
+    ended, outcomes, returns, spawned, task, fault = jax.tree.map(
         lambda leaf: jax.lax.collapse(leaf, 0, 2), standings
     )
     learns = spawned & experiment.setup.is_learner(experiment.env)
@@ -48,7 +52,11 @@ def metrics_of(experiment: Experiment, standings: Standing, tallies: Tallies, is
     episodes = tallies["stags"].size
     of_ended = {name: tallies[name] for name in tasks}
     tallies |= jax.tree.map(partial(jnp.where, episodes > 0), of_ended, of_turns)
-    return tallies | {"episodes": episodes, "finite": is_finite}
+    if fault is None:
+        return tallies | {"episodes": episodes, "finite": is_finite}
+    counts = sharding.total(jnp.bincount(fault, length=len(CAUSES)))
+    cause = jnp.argmax(counts.at[0].set(0) > 0)
+    return tallies | {"episodes": episodes, "finite": is_finite & (cause == 0), "fault": cause}
 
 
 def as_scalars(metrics: Metrics, leading_axes: int = 0) -> dict[str, Any]:

@@ -4,17 +4,31 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from flax import struct
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Integer
-from jaxstaghunt.policies.interface import Policy, as_policy, without_partners
+from jaxstaghunt.policies.interface import Policy, as_policy, with_versions, without_partners
 from jaxstaghunt.policies.pools import Pool
 
 SELF = "self"
 
 Partners = Mapping[int, Any]
 """A `Policy` or a `Pool` for each seat that has one."""
+
+
+class Absent(struct.PyTreeNode):
+    """It holds the seat of a partner that could not be loaded, so that the run's own weights can play."""
+
+    reason: str = struct.field(pytree_node=False)
+
+    def initial_memory(self, env: Env) -> None:
+        raise ValueError(self.reason)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: None) -> tuple[Array, None]:
+        raise ValueError(self.reason)
 
 
 def by_seat(env: Env, partners: Mapping[Any, Any]) -> dict[int, list]:
@@ -48,7 +62,10 @@ def read_partners(env: Env, given: Mapping[Any, Any]) -> Partners:
         others = tuple(policy_of(member) for member in members if not is_self(member))
         return others[0] if len(members) == 1 else Pool(others, len(members) - len(others))
 
-    partners = {seat: partner(members) for seat, members in by_seat(env, given).items()}
+    partners = {
+        seat: with_versions(f"partners[{seat}]", partner(members), env)
+        for seat, members in by_seat(env, given).items()
+    }
     if len(seats_without_learner(partners)) == env.num_agents:
         raise ValueError("partners hold every seat, so nobody would learn")
     return partners

@@ -13,14 +13,15 @@ from jaxstaghunt.env import Env, as_integers, blank_state, with_encoder
 from jaxstaghunt.game.dice import Dice, Rolls, as_key, dice_of, uniform
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.tuning import materialised
-from jaxstaghunt.modes import jit
+from jaxstaghunt.jaxprs import marking_nan
+from jaxstaghunt.modes import Version, jit
 from jaxstaghunt.observations import neighbours
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import log_probabilities_of
 from jaxstaghunt.policies.pools import Pool
 from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
 from jaxstaghunt.training.indexing import take
-from jaxstaghunt.training.learner import Experiment, Learner
+from jaxstaghunt.training.learner import IN_TRAINING, Experiment, Learner
 from jaxstaghunt.training.partners import Partners, learners_seats, seats_without_learner
 
 
@@ -37,9 +38,11 @@ class TrainedPolicy(struct.PyTreeNode):
     kinds: tuple[str, ...] = struct.field(pytree_node=False)
     encoder: Encoder = struct.field(pytree_node=False)
     input_shapes: tuple = struct.field(pytree_node=False)
+    freezes: bool = struct.field(pytree_node=False)  # Whether the game that it learnt in did.
     config: Any
     weights: Any  # With a leading axis of groups. Only `actor` is read.
     partners: Partners
+    versions: list[Version]  # Of a user's encoder, network or learner, as the weights were trained with them.
     keeps_encoder: bool = struct.field(pytree_node=False, default=False)
 
     @property
@@ -83,8 +86,7 @@ class TrainedPolicy(struct.PyTreeNode):
         """Learners in every seat. A group of partners alone has learnt nothing, so another stands in."""
         if not self.partners:
             return self
-        rows = stand_ins(self.parameter_sharing, self.kinds, seats_without_learner(self.partners))
-        return self.replace(weights=jax.tree.map(lambda leaf: leaf[rows], self.weights), partners={})
+        return self.replace(weights=jax.tree.map(lambda leaf: leaf[self._learnt], self.weights), partners={})
 
     def can_read(self, env: Env) -> bool:
         """Whether the game's own encoder may serve: it may differ only in what leaves the layout alone."""
@@ -96,19 +98,36 @@ class TrainedPolicy(struct.PyTreeNode):
     def seeing_through(self, env: Env, encoder: Encoder) -> "TrainedPolicy":
         """It then keeps that encoder, whatever the game's is."""
         if not self.can_read(with_encoder(env, encoder)):
-            message = "these settings change the layout of the observation that it was trained on"
-            is_roster = env.game.agent_config.kinds != self.kinds and not self.fits_any_roster
-            raise ValueError(message + "; only a run with net_neighbours fits any roster" * is_roster)
+            raise ValueError(self._misfit(env))
         return self.replace(encoder=encoder, keeps_encoder=True)
+
+    @property
+    def _learnt(self) -> np.ndarray:
+        """For each group, the one whose weights play for it."""
+        return stand_ins(self.parameter_sharing, self.kinds, seats_without_learner(self.partners))
 
     def _seeing(self, env: Env) -> Env:
         if self.keeps_encoder or not self.can_read(env):
             return with_encoder(env, self.seeing_through(env, self.encoder).encoder)
         return env
 
+    def _misfit(self, env: Env) -> str:
+        """Why its networks cannot read this game, and the way on."""
+        message = "these settings change the layout of the observation that it was trained on"
+        if env.game.freezes != self.freezes:
+            trained = "freeze" if self.freezes else "remove"
+            return (
+                f"{message}: a game that freezes shows who is frozen, and it learnt with "
+                f"punishment={trained}; give that, or train a player on this game"
+            )
+        is_roster = env.game.agent_config.kinds != self.kinds and not self.fits_any_roster
+        return message + "; only a run with net_neighbours fits any roster" * is_roster
+
     def _log_policy(self, env: Env, state: State, memory: Any) -> tuple[Float[Array, "N 9"], Any]:
         env, kinds = self._seeing(env), env.game.agent_config.kinds
         groups, actors = group_ids(self.parameter_sharing, kinds), self.weights.actor
+        if kinds != self.kinds:  # A group that partners held may now have seats that no partner holds.
+            actors = take(actors, self._learnt)
         if self.fits_any_roster:
             rows, groups = np.unique(
                 in_other_roster(self.parameter_sharing, self.kinds, kinds), return_inverse=True
@@ -123,7 +142,11 @@ def trained_policy(experiment: Experiment, weights: Any) -> TrainedPolicy:
     env, setup, config = experiment.env, experiment.setup, experiment.config
     trained_on = setup.parameter_sharing, env.game.agent_config.kinds, env.encoder, input_shapes(env, config)
     weights = jax.tree.map(jnp.asarray, weights)
-    return TrainedPolicy(experiment.learner, *trained_on, config, weights, setup.partners)
+    own = experiment.versions | {name: each for name, each in env.versions.items() if name == "observation"}
+    versions = [each for name, each in own.items() if name != "reward" and not name.endswith(IN_TRAINING)]
+    return TrainedPolicy(
+        experiment.learner, *trained_on, env.game.freezes, config, weights, setup.partners, versions
+    )
 
 
 def input_shapes(env: Env, config: Any) -> tuple:
@@ -144,10 +167,13 @@ def choose(
     state: State,
     log_policy: Float[Array, "N 9"],
     memories: dict[int, Any],
+    marks_nan: bool = True,
 ) -> tuple[Int[Array, "N"], dict[int, Any]]:
     """The learners sample and the partners act. Returns the actions, and the partners' next memories."""
     own_rolls, *partner_rolls = dice.roll(log_policy.size, *[2] * len(partners))
     actions = sampled = _sample(own_rolls, log_policy)
+    if marks_nan:
+        actions = sampled = marking_nan(sampled, log_policy)
     memories = dict(memories)
     for seat, rolls in zip(sorted(partners), partner_rolls, strict=True):
         theirs, memories[seat] = partners[seat].act(as_key(rolls), env, state, memories[seat])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxstaghunt.env import Env
-from jaxstaghunt.game.state import Events, State
+from jaxstaghunt import tracing
+from jaxstaghunt.env import Env, blank_state
+from jaxstaghunt.game.state import Events, State, no_events
+from jaxstaghunt.modes import Version
 from jaxstaghunt.training import social
 from jaxstaghunt.training.social import PerAgent
 
@@ -23,6 +26,12 @@ class Turn(NamedTuple):
     events: Events
     reward: PerAgent  # The game's own.
     returns: PerAgent  # Its sum over the episode, this turn included.
+
+
+def example_turn(env: Env) -> Turn:
+    """The shapes of a turn, on which to trace a user's function."""
+    state, events = tracing.shapes_of(lambda env: (blank_state(env), no_events(env.game)), env)
+    return Turn(env, state, events, state.last_reward, state.last_reward)
 
 
 def _mean_within(groups: np.ndarray, turn: Turn) -> PerAgent:
@@ -81,6 +90,18 @@ def memory_features(memory: Any) -> Float[Array, "M"] | None:
         return None
     values = jnp.concatenate(list(map(jnp.ravel, leaves)), dtype=jnp.float32)
     return jnp.sign(values) * jnp.log1p(jnp.abs(values))
+
+
+def version_of_reward(reward: Any, env: Env) -> dict[str, Version]:
+    """Under the name `reward`, if it is a user's."""
+    if isinstance(reward, str):
+        return {}
+    memory = tracing.shapes_of(partial(initial_memory, reward), env)
+    return {"reward": tracing.version("reward", partial(_results_of_user, reward), example_turn(env), memory)}
+
+
+def _results_of_user(reward: Callable, turn: Turn, memory: Any) -> Any:
+    return initial_memory(reward, turn.env), _of_user(reward, turn, memory)
 
 
 def _of_user(reward: Callable, turn: Turn, memory: Any) -> tuple[PerAgent, Any]:

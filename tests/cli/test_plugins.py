@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import jaxstaghunt as jsh
 from jaxstaghunt.cli import plot
+from jaxstaghunt.cli.plugins import with_plugins
+from jaxstaghunt.cli.train import FLAGS
 from tests.toys import BRIEF_FLAGS
 
 PLUGIN = """
@@ -91,6 +94,52 @@ def test_an_encoder_a_network_and_a_partner_come_back_through_the_plugin_alone(a
     rows = ask("crossplay --plugin mine s spinner --episodes 8")["crossplay"]
     assert [row["partner"] for row in rows[:2]] == ["s/run-000", "spinner"]
     del sys.modules["mine"]
+
+
+NAMESAKES = """
+from random import random
+import jaxstaghunt as jsh
+from jaxstaghunt.rules import WanderingPrey
+
+board = [1, 2]
+
+class Commons(jsh.Rule):
+    rate: float = 0.5
+
+def prosocial(turn):
+    return turn.reward
+
+def team(turn):
+    return turn.reward
+
+def punisher(key, env, state):
+    return state.facing
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "expected"),
+    [
+        ("rules", ["Commons(rate=0.25)", "commons"], ["mine.Commons", "mine.Commons"]),
+        ("rules", ["WanderingPrey(stag_chance=0)"], ["jaxstaghunt.rules.wandering_prey.WanderingPrey"]),
+        ("reward", "prosocial", "mine.prosocial"),
+        ("reward", "svo", "svo"),
+        ("partners", {1: ["punisher", "random", "self"]}, {1: ["mine.punisher", "random", "self"]}),
+        ("observation", "team", "team"),
+        ("observation", "board", "board"),
+    ],
+)
+def test_what_a_plugin_defines_goes_before_a_name_of_ours(tmp_path, name, words, expected):
+    def in_words(value):
+        if isinstance(value, dict):
+            return {seat: in_words(each) for seat, each in value.items()}
+        if isinstance(value, list):
+            return list(map(in_words, value))
+        own = type(value) if isinstance(value, jsh.Rule) else value
+        return value if isinstance(value, str) else f"{own.__module__}.{own.__name__}"
+
+    (path := tmp_path / "mine.py").write_text(NAMESAKES)
+    assert in_words(with_plugins(FLAGS, {"plugin": [path], name: words})[name]) == expected
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from jax.tree_util import Partial
 from scipy.stats import chisquare
 
 import jaxstaghunt as jsh
-from jaxstaghunt import mappo
+from jaxstaghunt import analysis, mappo
 from jaxstaghunt.analysis.conditions import members
 from jaxstaghunt.cli import main
 from jaxstaghunt.mappo.rollout import collect, start
@@ -148,10 +148,45 @@ def test_a_lost_copy_is_made_up_for_by_the_original_only_while_that_is_unchanged
     assert isinstance(jsh.load("run").policy.partners[1], Pool)
     shutil.copy("right/weights.npz", "left")
     with pytest.raises(ValueError, match="left no longer holds the partner that run was trained with"):
-        jsh.load("run")
+        jsh.load("run").policy.initial_memory(ENV)
     remove("left")
     with pytest.raises(FileNotFoundError, match="run lacks its copy of a partner"):
-        jsh.load("run")
+        mappo.resume("run")
+
+
+def test_a_runs_own_weights_play_without_its_partners(here):
+    train("run", "left", "right")
+    whole = jsh.load("run").policy.without_partners()
+    remove("run/partners", "left")
+    chex.assert_trees_all_equal(jsh.load("run").policy.without_partners(), whole)
+    with pytest.raises(ValueError, match="run lacks its copy of a partner"):
+        analysis.evaluate(ENV, jsh.load("run"), episodes=2)
+
+
+def test_a_run_that_is_given_in_python_is_copied_like_its_folder(here):
+    kept = weights.read(Path("right", weights.FINAL))
+    weights.write(weights.kept_path(Path("left"), 32), kept)
+    straight = train("run", jsh.load("left"), jsh.load("left", steps=32))
+    train("of_folders", "left", "right")
+    ours, theirs = (json.loads(Path(each, "run.json").read_text()) for each in ("run", "of_folders"))
+    digests = [
+        [entry["digest"] for entry in each["hyperparameters"]["partners"]["1"][:2]] for each in (ours, theirs)
+    ]
+    assert digests[0] == digests[1]
+    assert json.loads(Path("run/partners", digests[0][1], "run.json").read_text())["steps"] == 32
+    with pytest.raises(ValueError, match="lists a run with other weights"):
+        mappo.resume("run", partners={1: [jsh.load("right"), None, "self"]})
+    remove("left", "right", "run/checkpoints/96")
+    Path("run/weights.npz").unlink()
+    chex.assert_trees_all_equal(mappo.resume("run").policy, straight.policy)
+
+
+def test_in_a_larger_game_the_seats_of_a_group_that_never_learnt_get_weights_that_did():
+    learner = untrained(ENV, net_neighbours=1, parameter_sharing="none", partners={1: "still"})
+    learner.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(jnp.array([TURN_LEFT, PUNISH]), 9)
+    four, policy = jsh.make("StagHunt-Village-v0", **SMALL), learner.policy
+    actions, _ = policy.act(KEY, four, four.reset(KEY)[0], policy.initial_memory(four))
+    assert actions.tolist() == [TURN_LEFT, NOOP, TURN_LEFT, TURN_LEFT]
 
 
 def test_a_sweep_makes_a_lost_member_again_without_the_originals_and_refuses_other_partners(here):
