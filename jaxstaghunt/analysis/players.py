@@ -1,18 +1,18 @@
 """Who may be asked to play: any policy, or a run. A trained one is first checked against the game."""
 
+import contextlib
 import os
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.files.writing import refuse_address
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.policies.interface import NAMES, RESERVED, Policy, PolicyLike, as_policy, without_partners
+from jaxstaghunt.policies import sight
+from jaxstaghunt.policies.interface import NAMES, Policy, PolicyLike, as_policy, without_partners
 from jaxstaghunt.registry import remake
-from jaxstaghunt.runs.formats import is_sweep
+from jaxstaghunt.runs.formats import RUN, is_sweep
 from jaxstaghunt.runs.loading import Run, load
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.groups import in_other_roster
@@ -23,55 +23,61 @@ WHO = f"a run folder, a plugin's player, or one of {', '.join(NAMES)}"
 
 
 def found(word: str, plugins: Plugins, steps: int | None = None) -> Player:
-    """A folder goes before a player of the same name."""
+    """What a plugin defines comes first, then a run folder, then a built-in name."""
+    if (player := by_name(word, plugins)) is not None:
+        return player
     if is_sweep(Path(word)):
         raise ValueError(f"{word} is a sweep; name one of its runs, such as {Path(word, 'run-000')}")
-    if not Path(word).is_dir():
+    if not os.path.lexists(word):
         refuse_address(Path(word))
-        if (player := by_name(word, plugins)) is not None:
-            return player
-        if not os.path.lexists(word):
-            raise FileNotFoundError(f"{word} is not {WHO}")
+        raise FileNotFoundError(f"{word} is not {WHO}")
     return load(Path(word), LEARNERS, steps, {}, plugins)
 
 
-def by_name(word: str, plugins: Plugins) -> PolicyLike | None:
-    if word not in RESERVED and plugins.defines(word):
+def by_name(word: str, plugins: Plugins, beside: Path = Path()) -> PolicyLike | None:
+    """None if the word is left to stand for a folder, whose path starts from `beside`."""
+    if plugins.defines(word):
         return plugins.get(word)
-    return word if word in NAMES else None
+    return word if _is_built_in(word, beside) else None
 
 
-def policy_of(env: Env, player: Player, others: Sequence[Player] = ()) -> Policy:
+def names_folder(word: str | os.PathLike, plugins: Plugins) -> bool:
+    """Whether the word stands for a folder that is there. A path is never a name."""
+    is_name = isinstance(word, str) and (plugins.defines(word) or _is_built_in(word, Path()))
+    return Path(word).is_dir() and not is_name
+
+
+def policy_of(env: Env, player: Player, others: Sequence[Player] = (), *, has_guest: bool = False) -> Policy:
     """The player whole, with any partners that it was trained with. `others` are those that it meets."""
-    policy = _policy(player)
-    if not isinstance(policy, TrainedPolicy) or policy.keeps_encoder:
-        return policy
     if isinstance(player, Run):
-        _check_kinds(policy, env)
-    return policy.seeing_through(env, _encoder_for(env, policy, others))
+        _check_kinds(player.policy, env)
+    return sight.in_game(env, _policy(player), list(map(_policy, others)), has_guest=has_guest)
 
 
 def policies_of(env: Env, players: Mapping[str, Player], others: Sequence[Player] = ()) -> dict[str, Policy]:
     """For players that meet. Each plays the seats that it is given, and leaves its partners behind."""
-    policies = {}
+    table, policies = [*map(_policy, players.values()), *map(_policy, others)], {}
     for name, player in players.items():
-        try:
-            policies[name] = without_partners(policy_of(env, player, [*players.values(), *others]))
-        except ValueError as error:
-            raise ValueError(f"{name} cannot play this game: {error}") from None
+        with blamed(name):
+            policies[name] = without_partners(policy_of(env, player, table))
     return policies
 
 
-def with_own_encoder(env: Env, name: str, player: Player) -> Policy:
-    """As in `policies_of`, but a trained policy sees as it did in training, whatever the game's encoder."""
+def with_own_encoder(env: Env, name: str, player: Player, options: sight.Options | None = None) -> Policy:
+    """As in `policies_of`, but a trained policy keeps its encoder, changed by `options` where it can be."""
     policy = _policy(player)
-    try:
+    with blamed(name):
         if isinstance(policy, TrainedPolicy):
             _check_kinds(policy, env)
-            policy = policy.seeing_through(env, policy.encoder)
+        return without_partners(sight.with_options(env, policy, options or {}))
+
+
+@contextlib.contextmanager
+def blamed(name: str) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise ValueError(f"{name} cannot play this game: {error}") from None
-    return without_partners(policy)
 
 
 def changed(run: Run, id: str | None, params: Mapping[str, Any]) -> Run:
@@ -96,15 +102,6 @@ def _policy(player: Player) -> Policy:
     return player.policy if isinstance(player, Run) else as_policy(player)
 
 
-def _encoder_for(env: Env, policy: TrainedPolicy, others: Sequence[Player]) -> Encoder:
-    """Its own, unless the game's is a change of options to the one that all like it were trained with."""
-    trained = (each for each in (policy, *map(_policy, others)) if isinstance(each, TrainedPolicy))
-    alike = {each.encoder for each in trained if isinstance(env.encoder, type(each.encoder))}
-    if policy.encoder not in alike or env.encoder in alike:
-        return policy.encoder
-    if len(alike) == 1 and policy.can_read(env):
-        return env.encoder
-    warnings.warn(
-        f"a trained player keeps its encoder {policy.encoder}, not the game's {env.encoder}", stacklevel=2
-    )
-    return policy.encoder
+def _is_built_in(word: str, beside: Path) -> bool:
+    """A folder takes the name only if it holds a run or a sweep."""
+    return word in NAMES and not ((beside / word / RUN).exists() or is_sweep(beside / word))

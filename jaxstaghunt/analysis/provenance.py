@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from jaxstaghunt.env import Env
-from jaxstaghunt.observations import encoder_params
 from jaxstaghunt.options import SEED
+from jaxstaghunt.policies import sight
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY, make
 from jaxstaghunt.runs import objects, records
 from jaxstaghunt.runs.descriptions import brief
@@ -35,10 +35,8 @@ def game_of(env: Env) -> dict[str, Any]:
     """
     id = env.id if env.id in REGISTRY else DEFAULT_ID
     ours, usual = _params(env), _params(make(id))
-    if ours["observation"] != usual["observation"] and isinstance(ours["observation"], str):
-        usual |= encoder_params(type(env.encoder)()) | {"observation": usual["observation"]}
-    changed = {name for name in ours if ours[name] != usual.get(name)}
-    changed |= {DERIVED[name] for name in changed & DERIVED.keys()}
+    changed = {name for name in ours.keys() - sight.OPTIONS if ours[name] != usual[name]}
+    changed |= {DERIVED[name] for name in changed & DERIVED.keys()} | sight.changes_to_encoder(env).keys()
     return {"env": id, "params": {name: value for name, value in ours.items() if name in changed}}
 
 

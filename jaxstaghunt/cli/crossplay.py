@@ -1,7 +1,5 @@
 """Let agents of different runs, or scripted players, meet, and report the matrix of returns."""
 
-from pathlib import Path
-
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.provenance import provenance
@@ -10,7 +8,6 @@ from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import print_sideways
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import ListOf, option, text
-from jaxstaghunt.runs.formats import is_sweep
 
 FLAGS = {
     **players.SEATS,
@@ -25,7 +22,8 @@ def run(settings: Settings) -> None:
     results.optional_file(settings)
     if not settings.get("players"):
         raise ValueError(f"name who meets: each is {players.WHO}")
-    words, others = _expanded(settings["players"]), _expanded(settings.get("partners") or settings["players"])
+    words = _expanded(settings["players"], settings)
+    others = _expanded(settings["partners"], settings) if settings.get("partners") else words
     env, found = players.meeting([*words, *others], settings)
     ours, theirs = ({word: found[word] for word in each} for each in (words, others))
     rows = analysis.crossplay(env, ours, partners=theirs, **flags.sampling(settings))
@@ -35,11 +33,13 @@ def run(settings: Settings) -> None:
     results.deliver(settings, report, rows, lambda: _show(rows, list(ours)))
 
 
-def _expanded(words: list[str]) -> list[str]:
+def _expanded(words: list[str], settings: Settings) -> list[str]:
     def runs(sweep: str) -> list[str]:
         return [str(member.folder) for member in conditions.trained_members(sweep)]
 
-    return [each for word in words for each in (runs(word) if is_sweep(Path(word)) else [word])]
+    return [
+        each for word in words for each in (runs(word) if players.names_sweep(word, settings) else [word])
+    ]
 
 
 def _show(rows: list[Row], names: list[str]) -> None:

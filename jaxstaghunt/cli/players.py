@@ -5,14 +5,15 @@ from pathlib import Path
 
 from jaxstaghunt import progress
 from jaxstaghunt.analysis.conditions import differing
-from jaxstaghunt.analysis.players import WHO, Player, changed, found, policy_of
+from jaxstaghunt.analysis.players import WHO, Player, blamed, changed, found, names_folder, policy_of
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
 from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.options import ListOf, option, options_of, take, text
-from jaxstaghunt.policies import Policy, pretrained, seated
+from jaxstaghunt.policies import Policy, pretrained, seated, sight
+from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.registry import DEFAULT_ID, make
 from jaxstaghunt.runs.descriptions import brief
 from jaxstaghunt.runs.formats import is_sweep
@@ -26,7 +27,9 @@ SEATS: flags.Flags = {
 }
 
 
-def meeting(words: Sequence[str], settings: Settings) -> tuple[Env, dict[str, Player]]:
+def meeting(
+    words: Sequence[str], settings: Settings, has_guest: bool = False
+) -> tuple[Env, dict[str, Player]]:
     """The game is that of the runs, changed by the flags. Where the runs' games differ, flags must decide."""
     plugins, steps = settings["plugin"], settings.get("steps")
     players = {
@@ -35,29 +38,57 @@ def meeting(words: Sequence[str], settings: Settings) -> tuple[Env, dict[str, Pl
     runs = {word: player for word, player in players.items() if isinstance(player, Run)}
     if steps and not runs:
         raise ValueError("steps needs a run folder")
-    if not runs:
-        usual = pretrained.GAME if pretrained.FOLDERS.keys() & players else DEFAULT_ID
-        return make(settings.get("env", usual), **take(settings, flags.ENVIRONMENT)), players
-    runs = _with_flags(runs, settings)
-    _refuse_different_games(runs)
-    return next(iter(runs.values())).env, players | runs
+    names = {player for player in players.values() if isinstance(player, str)}
+    if runs := _with_flags(runs, settings):
+        _refuse_different_games(runs)
+        env = next(iter(runs.values())).env
+    else:
+        usual = pretrained.GAME if names & pretrained.FOLDERS.keys() else DEFAULT_ID
+        env = make(settings.get("env", usual), **take(settings, flags.ENVIRONMENT))
+    return env, _seeing(env, players | runs, take(settings, sight.OPTIONS), has_guest)
 
 
-def at_table(settings: Settings, default: str = "random") -> tuple[Env, Policy, str]:
+def at_table(settings: Settings, default: str = "random", has_guest: bool = False) -> tuple[Env, Policy, str]:
     """The game, the one policy that `players` make together, and a name for it."""
     words = settings.get("players") or [default]
-    env, players = meeting(words, settings)
+    env, players = meeting(words, settings, has_guest)
     if len(words) not in (1, env.num_agents):
         raise ValueError(
             f"players must be one for all seats, or {env.num_agents}, one for each; not {len(words)}"
         )
-    policies = {word: policy_of(env, player) for word, player in players.items()}
+    policies = {
+        word: policy_of(env, each, list(players.values()), has_guest=has_guest)
+        for word, each in players.items()
+    }
     name = ", ".join("trained" if isinstance(players[word], Run) else word for word in words)
     return env, policies[words[0]] if len(words) == 1 else seated([policies[word] for word in words]), name
 
 
 def is_study(settings: Settings) -> bool:
-    return any(is_sweep(Path(word)) for word in settings.get("players") or ())
+    return any(names_sweep(word, settings) for word in settings.get("players") or ())
+
+
+def names_sweep(word: str, settings: Settings) -> bool:
+    return names_folder(word, settings["plugin"]) and is_sweep(Path(word))
+
+
+def _seeing(
+    env: Env, players: Mapping[str, Player], options: sight.Options, has_guest: bool
+) -> dict[str, Player]:
+    """The encoder's flags also go to trained players that are no runs, such as the pretrained ones."""
+    policies = {}
+    for word, player in players.items():
+        with blamed(word):
+            policies[word] = (
+                player.policy
+                if isinstance(player, Run)
+                else sight.with_options(env, as_policy(player), options)
+            )
+    if not has_guest:
+        for word, policy in policies.items():
+            with blamed(word):
+                sight.refuse_untaken(env, policy, options, list(policies.values()))
+    return policies | {word: player for word, player in players.items() if isinstance(player, Run)}
 
 
 def _with_flags(runs: Mapping[str, Run], settings: Settings) -> dict[str, Run]:
@@ -66,12 +97,10 @@ def _with_flags(runs: Mapping[str, Run], settings: Settings) -> dict[str, Run]:
     results = {}
     for word, run in runs.items():
         of_others = known.intersection(OWNERS) - options_of(run.env.encoder).keys()
-        try:
+        with blamed(word):
             results[word] = changed(
                 run, settings.get("env"), take(settings, flags.ENVIRONMENT.keys() - of_others)
             )
-        except ValueError as error:
-            raise ValueError(f"{word} cannot play this game: {error}") from None
     return results
 
 

@@ -71,11 +71,7 @@ def test_a_users_plugin_or_folder_keeps_a_name_that_has_since_become_built_in(tm
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text("grim = still = 7")
     plugins = Plugins(["mine.py"])
-    assert [found(name, plugins) for name in ("grim", "still", "late_defector")] == [
-        7,
-        "still",
-        "late_defector",
-    ]
+    assert [found(name, plugins) for name in ("grim", "still", "late_defector")] == [7, 7, "late_defector"]
     given = {"plugin": ["mine.py"], "partners": {1: ["grim", "still", "late_defector"]}}
     assert with_plugins(train.FLAGS, given)["partners"] == {1: [7, "still", "late_defector"]}
     for name in ("grim", "still"):

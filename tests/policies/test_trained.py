@@ -66,8 +66,8 @@ def test_an_option_of_the_encoder_can_be_changed_at_test_time_unless_it_changes_
         {"grid": ["....."] * 2, "agents": [{"row": 0, "col": col, "facing": "east"} for col in (0, 1)]}
     )
     assert (chances(run.policy, turned, close) != chances(run.policy, ENV, close)).any()
-    with pytest.warns(UserWarning, match=r"keeps its encoder OneHot\(vision_radius=1"):
-        assert policy_of(jsh.make(**GAME | {"vision_radius": 2}), run).encoder == ENV.encoder
+    with pytest.raises(ValueError, match=r"vision_radius would change .* OneHot\(vision_radius=1"):
+        policy_of(jsh.make(**GAME | {"vision_radius": 2}), run)
 
 
 def test_a_policy_refuses_a_roster_that_it_has_no_weights_for():

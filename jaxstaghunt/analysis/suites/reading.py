@@ -1,17 +1,21 @@
 """A suite, read from its file or its dict, and checked."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxstaghunt.analysis.players import WHO, by_name, with_own_encoder
+from jaxstaghunt import progress
+from jaxstaghunt.analysis.players import WHO, Player, blamed, by_name, with_own_encoder
+from jaxstaghunt.analysis.suites.anchor_checks import read_origin, refuse_stale
 from jaxstaghunt.analysis.suites.scenarios import Scenario
 from jaxstaghunt.env import Env
 from jaxstaghunt.files.documents import Section, read_mapping
 from jaxstaghunt.game.maps import beside
 from jaxstaghunt.options import Integer, Real, complaint, mapping, refuse_unknown, take, text
-from jaxstaghunt.policies.interface import Policy
+from jaxstaghunt.policies import sight
+from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.registry import make
 from jaxstaghunt.runs.partner_runs import policy_in
 from jaxstaghunt.runs.plugins import Plugins
@@ -19,8 +23,9 @@ from jaxstaghunt.training.partners import as_list
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
 DEFAULT_SUITE = "dilemma-v0"
-SHARED = ("env", "params", "focal")  # A suite may give these for all its scenarios.
+SHARED = ("env", "params", "focal", "anchors")  # A suite may give these for all its scenarios.
 ANCHORS = ("random_return", "best_return")
+LEAST_SCALE = 1e-6  # Of the game's largest value or cost. Returns have about seven digits.
 
 Source = str | os.PathLike | Mapping[str, Any]
 
@@ -28,6 +33,30 @@ Source = str | os.PathLike | Mapping[str, Any]
 class Suite(NamedTuple):
     name: str
     scenarios: list[Scenario]
+    entries: list[Section]  # Each scenario as it was written.
+    is_built_in: bool = False
+
+    def policies_for(self, name: str, policy: PolicyLike) -> list[Policy]:
+        """The policy as it sees in each scenario, where it takes any options of the encoder or is refused."""
+        policies = []
+        for scenario, entries in zip(self.scenarios, self.entries, strict=True):
+            env, options = scenario.env, _encoder_options(entries)
+            with blamed(name):
+                policies.append(focal := sight.with_options(env, as_policy(policy), options))
+            with entries.at("params") if options else contextlib.nullcontext():
+                with blamed(name):
+                    sight.refuse_untaken(env, focal, options)
+                for partner in scenario.partners:
+                    with blamed(f"a partner in {scenario.name}"):
+                        sight.refuse_untaken(env, partner, options, [focal, *scenario.partners])
+        return policies
+
+    def refuse_stale_anchors(self) -> None:
+        """A user's suite may have been edited since its anchors were measured, and so may a file it names."""
+        pairs = [] if self.is_built_in else list(zip(self.scenarios, self.entries, strict=True))
+        for scenario, entries in progress.counted("checking the anchors", pairs):
+            with entries.at("random_return"):
+                refuse_stale(scenario, entries["anchors"])
 
 
 def read_suite(source: Source, plugins: Plugins) -> Suite:
@@ -37,7 +66,9 @@ def read_suite(source: Source, plugins: Plugins) -> Suite:
     if not isinstance(source, str | os.PathLike):
         raise TypeError(complaint("suite", "a name, a path or a dict", source))
     if isinstance(source, str) and source in BUILT_IN:  # No plugin may stand in for its partners.
-        return _suite(read_mapping(BUILT_IN[source]), BUILT_IN[source], Plugins())._replace(name=source)
+        return _suite(read_mapping(BUILT_IN[source]), BUILT_IN[source], Plugins())._replace(
+            name=source, is_built_in=True
+        )
     if not Path(source).exists():
         raise ValueError(f"there is no suite {source}; give a file, or one of {', '.join(BUILT_IN)}")
     return _suite(read_mapping(Path(source)), Path(source), plugins)
@@ -58,13 +89,13 @@ def _suite(entries: Section, path: Path, plugins: Plugins) -> Suite:
         with own.at("name"):
             if scenarios[-1].name in (each.name for each in scenarios[:-1]):
                 raise ValueError(f"two scenarios are named {scenarios[-1].name}")
-    return Suite(path.name, scenarios)
+    return Suite(path.name, scenarios, sections)
 
 
 def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Scenario:
     _refuse_unknown_keys(entries, ("name", "partners", *SHARED, *ANCHORS))
     with entries.at("name"):
-        name = text("name", entries.get("name"))
+        name = _name(entries.get("name"))
     with entries.at("params" if "params" in entries else "env"):
         env = _game(
             text("env", entries.get("env")), mapping("params", entries.get("params", {})), path, plugins
@@ -72,7 +103,8 @@ def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Sc
     with entries.at("focal"):
         focal = Integer(1, env.game.num_agents_to_spawn)("focal", entries.get("focal", 1))
     with entries.at("partners"):
-        partners = tuple(_partner(env, each, path, plugins) for each in as_list(entries.get("partners", [])))
+        listed, options = as_list(entries.get("partners", [])), _encoder_options(entries)
+        partners = tuple(with_own_encoder(env, *_partner(each, path, plugins), options) for each in listed)
         if bool(partners) != (free := env.game.num_agents_to_spawn > focal):
             raise ValueError(
                 "partners must list at least one player" if free else "no seat is left for partners"
@@ -81,7 +113,22 @@ def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Sc
         anchors = tuple(Real()(key, entries[key]) for key in ANCHORS if key in entries)
         if anchors and (len(anchors) < 2 or anchors[0] >= anchors[1]):
             raise ValueError("give a random_return and a greater best_return, or neither")
+        if anchors and anchors[1] - anchors[0] < LEAST_SCALE * float(env.game.prize):
+            raise ValueError("best_return is so near random_return that rounding alone would decide a score")
+    with entries.at("anchors"):
+        entries["anchors"] = read_origin(entries.get("anchors"))
     return Scenario(name, number, env, focal, partners, anchors)
+
+
+def _name(value: Any) -> str:
+    """A file's `012` and `1.50` are read as numbers, so the spelling of such a name is already lost."""
+    if isinstance(value, int | float):
+        raise TypeError(f"name must be text, but {value!r} is not read as text; put the name in quotes")
+    return text("name", value)
+
+
+def _encoder_options(entries: Section) -> sight.Options:
+    return take(entries.get("params", {}), sight.OPTIONS)
 
 
 def _game(id: str, params: Mapping[str, Any], path: Path, plugins: Plugins) -> Env:
@@ -95,15 +142,15 @@ def _game(id: str, params: Mapping[str, Any], path: Path, plugins: Plugins) -> E
     return make(id, **params)
 
 
-def _partner(env: Env, entry: Any, path: Path, plugins: Plugins) -> Policy:
-    """A name goes before a folder, whose path starts from the suite's file."""
+def _partner(entry: Any, path: Path, plugins: Plugins) -> tuple[str, Player]:
+    """With a name for messages. A folder's path starts from the suite's file."""
     if not isinstance(entry, str | os.PathLike):
-        return with_own_encoder(env, "a partner", entry)
-    if not isinstance(entry, str) or (player := by_name(entry, plugins)) is None:
+        return "a partner", entry
+    if not isinstance(entry, str) or (player := by_name(entry, plugins, path.parent)) is None:
         if not (folder := path.parent / entry).is_dir():
             raise ValueError(f"{entry} is not {WHO}")
         player = policy_in(folder, plugins)
-    return with_own_encoder(env, str(entry), player)
+    return str(entry), player
 
 
 def _section(place: str, entries: Any) -> Section:
