@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.cli import flags, keyboard, players, results
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env, TimeStep
@@ -41,21 +43,29 @@ HELP = "arrows or w a s d move   j l turn   space attacks   p punishes   . waits
 
 
 def run(settings: Settings) -> None:
-    out, key = results.optional_file(settings, suffixes=[".gif"]), jax.random.key(settings.get("seed", 0))
-    env, partners, _ = players.at_table(settings, "reciprocator")
+    out, seed = results.optional_file(settings, suffixes=[".gif"]), settings.get("seed", 0)
+    env, partners, _ = players.at_table(settings, "reciprocator", has_guest=True)
     guest = Guest.seated(env, partners, settings.get("seat", 0))
     if out:
         _warn_if_too_long(env)
-    with keyboard.whole_screen():
-        played = list(_episode(guest, key, settings.get("see_all", False)))
+    with keyboard.whole_screen() as keys:
+        played = list(_episode(guest, jax.random.key(seed), keys, settings.get("see_all", False)))
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
-    if out:
-        results.write(out, film(env, states).gif)
     turns, returns = len(played) - 1, states.last_reward.sum(axis=0, dtype=float).tolist()
-    report = {"seat": guest.seat, "turns": turns, "return": returns[guest.seat], "returns": returns}
-    results.announce(
-        settings, report, lambda: print(f"Your return in {turns} turns: {report['return']:,.1f}")
-    )
+    report: dict[str, Any] = {
+        "seat": guest.seat,
+        "turns": turns,
+        "return": returns[guest.seat],
+        "returns": returns,
+    }
+    report |= provenance([env], seed)
+    try:
+        if out:
+            results.write(out, film(env, states).gif)
+    finally:
+        results.announce(
+            settings, report, lambda: print(f"Your return in {turns} turns: {report['return']:,.1f}")
+        )
 
 
 def _warn_if_too_long(env: Env) -> None:
@@ -66,8 +76,8 @@ def _warn_if_too_long(env: Env) -> None:
         warnings.warn(f"a whole episode could not be filmed: {error}", stacklevel=2)
 
 
-def _episode(guest: Guest, key: PRNGKeyArray, sees_all: bool) -> Iterator[State]:
-    (sitting, timestep), keys, score = guest.reset(key), keyboard.keys(), 0.0
+def _episode(guest: Guest, key: PRNGKeyArray, keys: Iterator[str], sees_all: bool) -> Iterator[State]:
+    (sitting, timestep), score = guest.reset(key), 0.0
     legend = LEGEND + (f"  A{FROZEN} frozen" if guest.env.game.freezes else "")
     yield sitting.state
     while not timestep.truncated:

@@ -1,5 +1,6 @@
 """`play`, in a real pseudo-terminal."""
 
+import contextlib
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import termios
+import threading
 from pathlib import Path
 
 import jax
@@ -37,6 +39,8 @@ def typing(command, monkeypatch):
 
 def test_keys_move_by_the_compass_and_the_game_stops_with_the_input(typing):
     report, screens = typing("\x1b[C?D ", "--out game.gif")
+    assert report.pop("provenance")["games"][0]["params"]["max_turns"] == 9
+    assert "A1: " not in screens
     assert report == {"seat": 0, "turns": 3, "return": 3, "returns": [3, 0]}
     assert ". . @>**" in screens
     assert "A^" not in screens.split("turn 0")[0]
@@ -54,6 +58,46 @@ def test_another_seat_the_whole_grid_quitting_and_the_end(typing):
     assert (report["seat"], report["turns"]) == (1, 2)
     assert "A^. . Ha. . . . @v. " in screens
     assert typing("." * 20)[0]["turns"] == 9
+
+
+STATUS = {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGHUP: 143, signal.SIGQUIT: 143}
+
+
+@pytest.fixture
+def terminal(monkeypatch):
+    """Standard input becomes a terminal, and this is the end at which its keys are typed."""
+    ours, theirs = pty.openpty()
+    with os.fdopen(ours, "wb", 0) as keys, os.fdopen(theirs) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        yield keys
+
+
+@pytest.mark.parametrize("number", STATUS, ids=lambda number: number.name)
+def test_a_signal_at_the_prompt_stops_the_game_even_if_its_exception_is_lost(
+    command, terminal, monkeypatch, number
+):
+    def show(_):
+        with contextlib.suppress(KeyboardInterrupt, SystemExit):  # As in a callback of the garbage collector.
+            signal.raise_signal(number)
+        terminal.write(b"q")
+
+    monkeypatch.setattr(keyboard, "show", show)
+    assert command(GAME)[0] == STATUS[number]
+
+
+@pytest.mark.parametrize("number", STATUS, ids=lambda number: number.name)
+def test_a_signal_to_another_thread_stops_the_game_with_no_key(command, terminal, monkeypatch, number):
+    def catch_it_here():
+        signal.raise_signal(number)
+        if not has_stopped.wait(30):
+            typed.append(terminal.write(b"q"))
+
+    has_stopped, typed, thread = threading.Event(), [], threading.Timer(0.1, catch_it_here)
+    monkeypatch.setattr(keyboard, "show", lambda _: thread.start())
+    status = command(GAME)[0]
+    has_stopped.set()
+    thread.join()
+    assert (status, typed) == (STATUS[number], [])
 
 
 @pytest.mark.parametrize(("ending", "status"), [(b"q", 0), (signal.SIGINT, 130), (signal.SIGTERM, 143)])
