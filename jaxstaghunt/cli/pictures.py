@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxstaghunt.cli import plot, results
 from jaxstaghunt.cli.output import say
@@ -26,12 +27,13 @@ def leave_pictures(trained: Run, folder: Path, seed: int, outcome: Outcome) -> N
             say(f"No {name}: {error}")
 
 
+def median_place(returns: ArrayLike) -> int:
+    return int(np.argsort(returns, stable=True)[np.size(returns) // 2])
+
+
 def _film(trained: Run, seed: int, outcome: Outcome) -> bytes:
     """Of the episodes that were evaluated, the one with the median return."""
-    env, median = (
-        trained.env,
-        int(np.argsort(outcome.mean_return, stable=True)[len(outcome.mean_return) // 2]),
-    )
+    env, median = trained.env, median_place(outcome.mean_return)
     if env.game.max_turns > MAX_TURNS:
         raise ValueError(f"episodes are longer than {MAX_TURNS:,} turns; use jaxstaghunt render")
     refuse_too_long(env, length_of(env, seed, median))

@@ -49,6 +49,7 @@ def film(
     states: State,
     *,
     viewer: int | None = None,
+    fog: bool = False,
     caption: bool = True,
     tile: int | None = None,
     fps: float = 6,
@@ -66,7 +67,7 @@ def film(
 
     def picture_of(turn: int) -> Image.Image:
         state, score = jax.tree.map(lambda leaf: leaf[turn], (states, scores))
-        return picture(env, state, viewer=viewer, scores=score, tile=tile)
+        return picture(env, state, viewer=viewer, fog=fog, scores=score, tile=tile)
 
     return Film(_gif(picture_of, len(states.turn), duration))
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Bool, Float, UInt8
 
 from jaxstaghunt.env import Env, check_state
 from jaxstaghunt.game.parameters import Game
@@ -14,10 +14,10 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.modes import jit
 from jaxstaghunt.observations import windows
-from jaxstaghunt.options import Integer, OrNone
+from jaxstaghunt.options import Boolean, Integer, OrNone
 from jaxstaghunt.render import sprites
 from jaxstaghunt.render.captions import with_caption
-from jaxstaghunt.render.lettering import agent_labels, seat
+from jaxstaghunt.render.lettering import agent_labels, hidden_identity, seat
 
 TILE = Integer(4, 128)
 MAX_SIDE = 8192  # In pixels.
@@ -28,12 +28,19 @@ Tiles = UInt8[Array, "cells tile tile 3"]
 
 
 def frame(
-    env: Env, state: State, *, viewer: int | None = None, scores: Any = None, tile: int | None = None
+    env: Env,
+    state: State,
+    *,
+    viewer: int | None = None,
+    fog: bool = False,
+    scores: Any = None,
+    tile: int | None = None,
 ) -> UInt8[Array, "*batch rows cols 3"]:
     """A picture of a state, or of each in a batch. It works under `jit` and `vmap`.
 
-    What the agent `viewer` cannot see is dimmed. `scores`, `[N]`, adds a caption with them and the turn.
-    A cell is `tile` pixels wide: 32, or fewer on a large grid.
+    What the agent `viewer` cannot see is dimmed. With `fog`, all that it cannot know is left out.
+    `scores`, `[N]`, adds a caption with them and the turn. A cell is `tile` pixels wide: 32, or fewer on a
+    large grid.
     """
     longest = max(env.game.height, env.game.width)
     tile = OrNone(TILE)("tile", tile) or int(np.clip(1024 // longest, TILE.low, 32))
@@ -42,31 +49,41 @@ def frame(
     if scores is not None and (scores := jnp.asarray(scores, jnp.float32)).shape != state.health.shape:
         raise ValueError(f"scores must have shape {state.health.shape}, not {scores.shape}")
     viewer = None if viewer is None else seat(env, "viewer", viewer)
-    return _frames(env, check_state(env.game, state, state.turn.shape), viewer, scores, tile)
+    if (fog := Boolean()("fog", fog)) and viewer is None:
+        raise ValueError("fog needs a viewer")
+    return _frames(env, check_state(env.game, state, state.turn.shape), viewer, scores, tile, fog)
 
 
-@partial(jit, static_argnames="tile")
-def _frames(env: Env, state: State, viewer: Any, scores: Any, tile: int) -> Array:
+@partial(jit, static_argnames=("tile", "fog"))
+def _frames(env: Env, state: State, viewer: Any, scores: Any, tile: int, fog: bool) -> Array:
     if state.turn.ndim:
-        return jax.vmap(lambda state, scores: _frames(env, state, viewer, scores, tile))(state, scores)
+        return jax.vmap(lambda state, scores: _frames(env, state, viewer, scores, tile, fog))(state, scores)
     game = env.game
-    tiles = _with_health_bars(_blended(game, state, tile), _health(game, state)[: game.outside])
+    is_known = jnp.arange(game.num_agents) == viewer if fog else np.ones(game.num_agents, bool)
+    tiles = _blended(game, state, tile)
+    if fog and (hidden := hidden_identity(env)):
+        is_viewer = (jnp.arange(game.outside) == state.cell[viewer]).reshape(-1, 1, 1, 1)
+        tiles = jnp.where(is_viewer, tiles, _blended(game, state, tile, hidden))
+    tiles = _with_health_bars(tiles, _health(game, state, is_known)[: game.outside])
     if viewer is not None:
         is_seen = env.encoder.field_of_view(game, state)[viewer]
-        tiles = jnp.where(is_seen.reshape(-1, 1, 1, 1), tiles, tiles // 2)
+        tiles = jnp.where(is_seen.reshape(-1, 1, 1, 1), tiles, 0 if fog else tiles // 2)
     image = tiles.reshape(game.height, game.width, tile, tile, 3).swapaxes(1, 2)
     image = image.reshape(game.height * tile, game.width * tile, 3)
-    return image if scores is None else with_caption(game, state, scores, image, max(5 * tile // 8, 12))
+    if scores is None:
+        return image
+    listed = state.replace(spawned=state.spawned & is_known)
+    return with_caption(game, listed, scores, image, max(5 * tile // 8, 12))
 
 
-def _blended(game: Game, state: State, tile: int) -> Tiles:
+def _blended(game: Game, state: State, tile: int, hidden: tuple[str, ...] = ()) -> Tiles:
     kinds, terrain = tuple(game.agent_config.kind_ids.tolist()), Terrain(state)
     beams = terrain.in_attack_beam + 2 * terrain.in_punish_beam
     ground = jnp.where(beams > 0, 2 + beams, windows.paint(state, {"wall": 1, "sand": 2}, 0))
     prey = windows.paint(state, {"stag": 1, "hare": 2}, 0) + 2 * (terrain.damage > 0)
     figure = windows.with_agents(state, prey, FIRST_AGENT + 4 * np.arange(game.num_agents) + state.facing)
     below = jnp.asarray(sprites.grounds(tile))[ground[: game.outside], ..., :3]
-    above = jnp.asarray(sprites.figures(tile, agent_labels(game), kinds))[figure[: game.outside]]
+    above = jnp.asarray(sprites.figures(tile, agent_labels(game), kinds, hidden))[figure[: game.outside]]
     tiles = _over(above, below)
     if not game.freezes:
         return tiles
@@ -79,11 +96,11 @@ def _over(above: UInt8[Array, "cells tile tile 4"], below: Tiles) -> Tiles:
     return ((above[..., :3] * opacity + below * (255 - opacity)) // 255).astype(jnp.uint8)
 
 
-def _health(game: Game, state: State) -> Float[Array, "cells"]:
-    """The share that is left, of agents and of wounded resources. It is below 0 on other cells."""
+def _health(game: Game, state: State, is_known: Bool[Any, "N"]) -> Float[Array, "cells"]:
+    """The share that is left, of those agents and of wounded resources. It is below 0 on other cells."""
     left, lost = windows.resource_health(game, state), Terrain(state).damage
     of_prey = jnp.where(lost > 0, left / jnp.maximum(left + lost, 1), -1)
-    return windows.with_agents(state, of_prey, state.health / game.agent_health)
+    return windows.with_agents(state, of_prey, jnp.where(is_known, state.health / game.agent_health, -1))
 
 
 def _with_health_bars(tiles: Tiles, health: Float[Array, "cells"]) -> Tiles:

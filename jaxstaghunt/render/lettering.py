@@ -11,13 +11,14 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Integer
 
-ARROWS, FROZEN = "^>v<", "#"
+ARROWS, FROZEN, UNKNOWN = "^>v<", "#", "?"
 LEGEND = "St stag  Ha hare  S! H! wounded  ** attack  xx punishment  :: sand  ## wall"
 
 
 def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = True) -> str:
-    """The grid, then a line for each agent. A `viewer` is `@`, and `fog` blanks what it cannot see."""
+    """The grid, then a line for each agent. A `viewer` is `@`, and `fog` hides what it cannot know."""
     viewer = None if viewer is None else seat(env, "viewer", viewer)
+    is_fogged = viewer is not None and fog
     state = jax.device_get(check_state(env.game, state))
     grid, is_wounded = np.asarray(state.grid), np.asarray(state.damage) > 0
     looks = {
@@ -36,12 +37,22 @@ def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = Tr
     )
     for agent, (row, col) in enumerate(np.asarray(state.position)):
         if state.active[agent]:
-            pose = FROZEN if state.frozen[agent] else ARROWS[state.facing[agent]]
-            marks[row, col] = ("@" if agent == viewer else labels[agent][0]) + pose
-    if viewer is not None and fog:
+            hidden = hidden_identity(env) if is_fogged and agent != viewer else ()
+            kind = "@" if agent == viewer else UNKNOWN if "kind" in hidden else labels[agent][0]
+            facing = UNKNOWN if "facing" in hidden else ARROWS[state.facing[agent]]
+            marks[row, col] = kind + (FROZEN if state.frozen[agent] else facing)
+    listed, length = np.flatnonzero(state.spawned).tolist(), str(state.length)
+    if is_fogged:
         marks = np.where(env.encoder.field_of_view(env.game, state)[viewer], marks, "  ")
-    lines = [_status(state, agent, labels[agent]) for agent in np.flatnonzero(state.spawned).tolist()]
-    return "\n".join([*map("".join, marks), f"turn {state.turn} of {state.length}", *lines])
+        listed = [agent for agent in listed if agent == viewer]
+        length = f"at most {env.game.max_turns}" if env.game.random_max_turns or env.rules else length
+    lines = [_status(state, agent, labels[agent]) for agent in listed]
+    return "\n".join([*map("".join, marks), f"turn {state.turn} of {length}", *lines])
+
+
+def hidden_identity(env: Env) -> tuple[str, ...]:
+    """Which of `id`, `kind` and `facing` the encoder hides of other agents."""
+    return getattr(env.encoder, "hidden_identity", ())
 
 
 def seat(env: Env, name: str, agent: int) -> int:

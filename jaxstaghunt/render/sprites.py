@@ -118,16 +118,22 @@ def _ice(canvas: Canvas) -> None:
     canvas.line([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)], "#1b7fb8", 0.12)
 
 
-def _agent(canvas: Canvas, label: str, kind: int, facing: int) -> None:
-    """A drop that points the way it faces."""
+def _agent(canvas: Canvas, label: str, kind: int | None, facing: int | None) -> None:
+    """A drop that points the way it faces. It is grey if its kind is hidden, and round if its facing is."""
+    colour = "#6b7280" if kind is None else KIND_COLOURS[kind % len(KIND_COLOURS)]
+    ink = INK if kind and kind % 2 else PAPER
+    if facing is None:
+        canvas.oval(0.5, 0.5, 0.36, 0.36, colour, INK)
+        canvas.write(label, 0.5, 0.5, 0.76 / max(len(label), 2), ink)
+        return
     angles = [(facing - 1) * math.pi / 2 + turn for turn in (0, *np.linspace(0.8, 2 * math.pi - 0.8, 24))]
     radii = [0.56, *[0.33] * 24]
     x, y = 0.5 - 0.06 * math.cos(angles[0]), 0.5 - 0.06 * math.sin(angles[0])
     outline = [
         (x + r * math.cos(angle), y + r * math.sin(angle)) for r, angle in zip(radii, angles, strict=True)
     ]
-    canvas.polygon(outline, KIND_COLOURS[kind % len(KIND_COLOURS)], INK)
-    canvas.write(label, x, y, 0.76 / max(len(label), 2), INK if kind % 2 else PAPER)
+    canvas.polygon(outline, colour, INK)
+    canvas.write(label, x, y, 0.76 / max(len(label), 2), ink)
 
 
 def _drawn(tile: int, sprites: Sequence[Sequence[Callable[[Canvas], None]]]) -> Tiles:
@@ -149,13 +155,19 @@ def grounds(tile: int) -> Tiles:
 
 
 @functools.lru_cache(8)
-def figures(tile: int, labels: tuple[str, ...], kinds: tuple[int, ...]) -> Tiles:
-    """Nothing, a stag, a hare, the two wounded, and then each agent in each facing."""
-    agents = [
-        [functools.partial(_agent, label=label, kind=kind, facing=facing)]
-        for label, kind in zip(labels, kinds, strict=True)
-        for facing in range(4)
-    ]
+def figures(
+    tile: int, labels: tuple[str, ...], kinds: tuple[int, ...], hidden: tuple[str, ...] = ()
+) -> Tiles:
+    """Nothing, a stag, a hare, the two wounded, and then each agent in each facing, less what is `hidden`."""
+
+    def agent(label: str, kind: int, facing: int) -> Callable[[Canvas], None]:
+        label = ("?" if "kind" in hidden else label[0]) + ("" if "id" in hidden else label[1:])
+        shown = {"kind": kind, "facing": facing}
+        return functools.partial(
+            _agent, label=label, **{at: None if at in hidden else shown[at] for at in shown}
+        )
+
+    agents = [[agent(*each, facing)] for each in zip(labels, kinds, strict=True) for facing in range(4)]
     return _drawn(tile, [[], [_stag], [_hare], [_stag, _wound], [_hare, _wound], *agents])
 
 

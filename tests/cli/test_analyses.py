@@ -198,12 +198,16 @@ def test_a_file_that_is_no_report_and_a_missing_package_get_one_line(command, mo
     )
 
 
-def test_render_films_the_first_episode_that_evaluate_plays(ask):
+def test_render_films_the_median_of_the_first_episodes_that_evaluate_plays(ask):
     report = ask("render s/run-000 --seed 3 --out films/a.gif")
     with Image.open("films/a.gif") as film:
         assert (film.n_frames, film.width, film.info["duration"], report["turns"]) == (9, 9 * 32, 160, 8)
-    rows = analysis.events(ENV.replace(stag_reward=6), mappo.load("s/run-000"), seed=3, episodes=2)
-    assert sum(report["returns"]) == pytest.approx(sum(row["reward"] for row in rows if row["episode"] == 0))
+    rows = analysis.events(ENV.replace(stag_reward=6), mappo.load("s/run-000"), seed=3, episodes=31)
+    totals = np.bincount([row["episode"] for row in rows], [row["reward"] for row in rows])
+    assert sum(report["returns"]) == pytest.approx(totals[report["episode"]])
+    assert totals.min() < totals[report["episode"]] == pytest.approx(np.median(totals))
+    best = ask(f"render s/run-000 --seed 3 --episode {totals.argmax()} --out best.gif")
+    assert sum(best["returns"]) == pytest.approx(totals.max())
     ask("render s/run-000 --seed 3 --no-caption --tile 8 --fps 2 --viewer 1")
     with Image.open("episode.gif") as film:
         assert (film.size, film.info["duration"] % 500) == ((9 * 8, 7 * 8), 0)
@@ -228,7 +232,7 @@ VALUES = {
     "over_training": "", "what": "punishment", "viewer": "0", "caption": "false", "tile": "8", "fps": "2",
     "env": "StagHunt-Pair-v0 --height 7 --width 9 --max-turns 8", "steps": "32",
     "metric": "hares", "threshold": "1", "partners": "still", "groups": "x y", "by_subject": "",
-    "by_partner": "", "suite": "other.json",
+    "by_partner": "", "suite": "other.json", "episode": "40",
 }  # fmt: skip
 BY_AGENT = "groups", "by_subject", "by_partner"
 SPECIAL = {
@@ -247,6 +251,7 @@ SPECIAL = {
     ("evaluate", "metrics"): (f"{LINES['evaluate']} --plugin tests.rules.examples", "hits"),
     ("compare", "groups"): (f"{LINES['compare']} --metric hits_per_pair_across", "x y"),
     ("plot", "out"): (LINES["plot"], "a.svg"),
+    ("render", "fog"): (f"{LINES['render']} --viewer 0", ""),
     ("render", "out"): (LINES["render"], "a.gif"),
 }
 

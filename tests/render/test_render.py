@@ -41,6 +41,37 @@ def test_text():
     assert render.as_text(scene.env, scene.state, viewer=2).startswith("A>S!**. .         \n")
 
 
+def test_fog_hides_the_lines_of_others_what_the_encoder_hides_of_them_and_a_random_length():
+    scene = Scene(
+        ">.v......", traits=TEAMS, hidden_identity=["kind"], random_max_turns=True, extra={"length": 7}
+    )
+    top, *_, turn, own = render.as_text(scene.env, scene.state, viewer=0).splitlines()
+    assert (top, turn, own) == (
+        "@>. ?v. .         ",
+        "turn 0 of at most 50",
+        "A0: health 5, stags 0, hares 0",
+    )
+    assert render.as_text(scene.env, scene.state, viewer=0, fog=False).splitlines()[-3:] == [
+        "turn 0 of 7", own, "A1: health 5, stags 0, hares 0",
+    ]  # fmt: skip
+
+
+def test_a_picture_with_fog_changes_only_with_what_the_viewer_can_know():
+    def seen(picture, health=(5, 5), scores=(0, 0, 0)):
+        scene = Scene(picture, agents=[{"health": each} for each in health], hidden_identity=["facing"])
+        return np.asarray(render.frame(scene.env, scene.state, viewer=0, fog=True, scores=scores, tile=8))
+
+    usual = seen(">.v......")
+    assert np.array_equal(usual, seen(">.<...1..", health=(5, 1), scores=(0, 9, 0)))
+    for other in (
+        seen(">..v....."),
+        seen("^.v......"),
+        seen(">.v......", (1, 5)),
+        seen(">.v......", scores=(9, 0, 0)),
+    ):
+        assert not np.array_equal(usual, other)
+
+
 def test_every_thing_has_a_tile_of_its_own_even_in_grey():
     def tile(state, row, col):
         grey = np.asarray(render.picture(scene.env, state).convert("L"), float)
@@ -145,6 +176,7 @@ def test_labels_tell_kinds_apart_in_plain_letters(kinds, labels):
     ("options", "message"),
     [
         ({"viewer": 3}, "viewer must be"),
+        ({"fog": True}, "fog needs a viewer"),
         ({"tile": 3}, "tile must be"),
         ({"scores": [1]}, r"scores must have shape \(3,\)"),
     ],
