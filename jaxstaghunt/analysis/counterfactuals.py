@@ -1,6 +1,5 @@
 """What difference would it make? The rest of an episode, with and without a change."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -109,9 +108,10 @@ def _start(env: Env, state: State, name: str, change: Change) -> tuple[State, In
 def _checked_memory(env: Env, policy: Policy, state: State, memory: Any) -> Any:
     blank = jax.eval_shape(policy.initial_memory, env)
     if memory is None:
-        if jax.tree.leaves(blank) and state.turn > 0:
-            warnings.warn(
-                f"the policy starts turn {state.turn + 1} with a blank memory; give memory", stacklevel=3
+        if state.turn > 0 and any(leaf.size for leaf in jax.tree.leaves(blank)):
+            raise ValueError(
+                f"memory must be given after turn {state.turn}, since this policy has one: pass what its "
+                "last act returned, or its initial_memory(env) for a player that forgets the episode so far"
             )
         return None
     shapes = [jax.tree.map(jnp.shape, each) for each in (memory, blank)]

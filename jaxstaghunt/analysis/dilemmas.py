@@ -13,6 +13,7 @@ from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.idle import refuse_idle
 from jaxstaghunt.options import take
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
 from jaxstaghunt.runs.members import combinations
@@ -63,7 +64,9 @@ def dilemma(
 
 def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -> list[Row]:
     """`dilemma` for each combination of values of swept parameters, all in one compilation."""
-    envs = [env.replace(**condition) for condition in combinations(vary)]
+    conditions = combinations(vary)
+    refuse_idle([env.game], vary)
+    envs = [env.replace(**condition) for condition in conditions]
     rows = [
         {name: _setting(each, name) for name in vary} | dilemma(each, **options)
         for each in progress.counted("testing the games", envs)

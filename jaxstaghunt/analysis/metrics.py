@@ -25,6 +25,7 @@ SUMMED = (
 
 
 def of_agents(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Float[np.ndarray, "E N"]]:
+    _refuse_not_finite(ledger, spawned)
     turns, hits = ledger.turns[:, None], ledger.punished.sum(axis=2)
     metrics = {
         "mean_return": ledger.returns,
@@ -71,6 +72,16 @@ def equality(returns: Float[np.ndarray, "E N"]) -> Float[np.ndarray, "E"]:
     count = np.sum(~np.isnan(returns), axis=1)
     gaps = np.nansum((2 * np.arange(returns.shape[1]) + 1 - count[:, None]) * returns, axis=1)
     return 1 - np.nan_to_num(divided(gaps, count * np.nansum(np.abs(returns), axis=1)))
+
+
+def _refuse_not_finite(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> None:
+    """NaN marks what is undefined, so such an episode would drop out of the mean in silence."""
+    for name, values in ledger.own.items():
+        if not np.isfinite(values[spawned] if values.ndim > 1 else values).all():
+            raise ValueError(
+                f"the metric {name} is NaN or infinite in some episodes; it is summed over the turns, "
+                "so make it give 0 where it has no value, for example with jnp.where"
+            )
 
 
 def _mean(values: np.ndarray, axis: int) -> np.ndarray:

@@ -25,7 +25,8 @@ TABLES = ("agents", "rosters")
 
 
 def run(settings: Settings) -> None:
-    files = [path.resolve() for flag in ("out", "events") if (path := results.optional_file(settings, flag))]
+    given = results.optional_file(settings), results.optional_file(settings, "events", [".csv"])
+    files = [path.resolve() for path in given if path]
     if len(set(files)) < len(files):
         raise ValueError("--out and --events must be two files")
     if players.is_study(settings):

@@ -34,7 +34,7 @@ COMMON: Flags = {
 }
 ANALYSIS: Flags = {
     **COMMON,
-    "out": option(None, text, "also write to this new file: a table if it ends in .csv, else JSON"),
+    "out": option(None, text, "also write to this new file: a table in .csv, or the report in .json"),
     "episodes": option(DEFAULT_EPISODES, EPISODES, "episodes to play for each figure"),
 }
 GROUPS: Flags = {

@@ -47,8 +47,14 @@ def print_sideways(
 
 def print_provenance(entry: Mapping[str, Any]) -> None:
     for game in entry["games"]:
-        print(printable(f"  game: {in_words(game)}"))
+        print(_encodable(f"  game: {in_words(game)}"))
     print(f"  seed {entry['seed']}, jaxstaghunt {entry['version']}")
+
+
+def _encodable(text: str) -> str:
+    """Printable, and with an escape for each character that standard output's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _cell(row: Mapping[str, Any], name: str) -> str:
@@ -62,20 +68,20 @@ def _cell(row: Mapping[str, Any], name: str) -> str:
     if not interval:
         return f"{value:,.6g}"
     low, high = interval
-    if math.isclose(value - low, high - value, abs_tol=1e-6):
-        return f"{value:,.2f} ± {high - value:,.2f}"
+    if math.isclose(value - low, high - value, abs_tol=0.005):  # Half of the last digit that is shown.
+        return f"{value:,.2f} {'+-' if Console().options.ascii_only else '±'} {(high - low) / 2:,.2f}"
     return f"{value:,.2f} ({low:.2f} to {high:.2f})"
 
 
 def _print(headings: Sequence[str], lines: Iterable[Sequence[str]], caption: str | None) -> None:
     columns = (
-        Column(printable(heading), overflow="fold", justify="right" if place else "left")
+        Column(_encodable(heading), overflow="fold", justify="right" if place else "left")
         for place, heading in enumerate(headings)
     )
     table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True)
     for line in lines:
-        table.add_row(*map(printable, line))
+        table.add_row(*map(_encodable, line))
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(table)
     if caption:
-        console.print(f"  {caption}", style="italic")
+        console.print(_encodable(f"  {caption}"), style="italic")

@@ -14,12 +14,14 @@ from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.files.writing import as_csv, as_json, refuse_address, write_new
 from jaxstaghunt.options import take
 
+OF_REPORTS = ".json", ".csv"
 
-def new_file(name: str, suffixes: Sequence[str] = ()) -> Path:
+
+def new_file(name: str, suffixes: Sequence[str] = (), flag: str = "out") -> Path:
     """Checked before the work, so that none is lost to a bad path."""
     refuse_address(path := Path(name))
     if suffixes and path.suffix.lower() not in suffixes:
-        raise ValueError(f"out must end in {' or '.join(suffixes)}, not {path}")
+        raise ValueError(f"{flag} must end in {' or '.join(suffixes)}, not {path}")
     if os.path.lexists(path):
         raise FileExistsError(f"{path} exists, and is never overwritten")
     nearest = next(parent for parent in path.absolute().parents if parent.exists())
@@ -29,7 +31,11 @@ def new_file(name: str, suffixes: Sequence[str] = ()) -> Path:
 
 
 def optional_file(settings: Settings, flag: str = "out", suffixes: Sequence[str] = ()) -> Path | None:
-    return new_file(settings[flag], suffixes) if settings.get(flag) else None
+    """Without `suffixes` it is for a report, whose name may claim no format but the two that we write."""
+    if not settings.get(flag):
+        return None
+    claims_format = Path(settings[flag]).suffix[1:2].isalpha()
+    return new_file(settings[flag], suffixes or (OF_REPORTS if claims_format else ()), flag)
 
 
 def write(path: Path, data: bytes) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -56,7 +55,7 @@ def _refuse_sections(config: Section, flags: Flags) -> None:
 def _read_config(path: Path, flags: Flags) -> Section:
     config = read_mapping(path)
     if not config:
-        warnings.warn(f"{path} holds no settings", stacklevel=2)
+        raise ValueError(f"{path} holds no settings; write some in it, or leave out --config")
     for old, name in SYNONYMS.items():
         if old in config and name in flags and name not in config:
             config[name], config.places[name] = config.pop(old), config.places[old]

@@ -29,9 +29,30 @@ def edit(game: Game, state: State, fields: Mapping[str, Any], strict: bool) -> S
     for name in take(DERIVED, fields):
         raise ValueError(f"{name} cannot be edited: {DERIVED[name]}")
     refuse_unknown(fields, EDITABLE, "accessor to edit")
+    _refuse_lacking(game, fields)
     given = {name: like(name, fields[name], getattr(state, name)) for name in fields if name != "memory"}
     edited = _edited(game, with_memory(state, fields.get("memory", {})), given)
     return _refusing_impossible(edited, given) if strict else edited
+
+
+def _refuse_lacking(game: Game, fields: Mapping[str, Any]) -> None:
+    """An edit of what this game does not keep would do nothing. Prey that moves may take its list along."""
+    if "frozen" in fields and not game.freezes:
+        raise ValueError(
+            "frozen cannot be edited, since nobody freezes here; make the game with punishment='freeze'"
+        )
+    if "turns_away" in fields and game.freezes:
+        raise ValueError(
+            "turns_away cannot be edited, since punishment freezes and removes nobody; edit frozen"
+        )
+    if (
+        "wounded_by" in fields
+        and not game.accurate_reward_allocation
+        and fields.keys().isdisjoint(["grid", "damage"])
+    ):
+        raise ValueError(
+            "wounded_by cannot be edited alone: only a game with accurate_reward_allocation keeps it"
+        )
 
 
 @jit

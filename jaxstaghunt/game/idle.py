@@ -1,7 +1,7 @@
 """Parameters that have no effect in a game, because of its others."""
 
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from jaxstaghunt.game.parameters import Game
@@ -24,6 +24,14 @@ def warn_of_idle(game: Game, given: Container[str], before: Mapping[str, Any]) -
         values = getattr(game, name), before.get(name, options_of(Game)[name].default)
         if any(map(is_traced, values)) or plain(values[0]) != plain(values[1]):
             warnings.warn(f"{name} has no effect {reason}", stacklevel=4)
+
+
+def refuse_idle(games: Iterable[Game], varied: Container[str]) -> None:
+    """A study of a parameter that acts in none of its games would find that the parameter does not matter."""
+    first, *others = map(_reasons, games)
+    for name, reason in take(first, varied).items():
+        if all(name in each for each in others):
+            raise ValueError(f"{name} has no effect {reason}, so it cannot be varied")
 
 
 def _reasons(game: Game) -> dict[str, str]:

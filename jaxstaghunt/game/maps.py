@@ -75,7 +75,10 @@ def _map_among(name: str, lines: list[Line]) -> list[Line]:
     walled, literal = _between_margins(lines), _without_stray_blanks(lines)
     if not _looks_walled(walled):
         if fault := _fault(name, literal):
-            has_prose = any(line.text.strip() and not _is_mostly(line.text, ALPHABET) for line in literal)
+            rows = [line for line in literal if _is_mostly(line.text, ALPHABET)]
+            has_prose = not _fault(name, rows) and any(
+                line.text.strip() for line in literal if line not in rows
+            )
             raise ValueError(fault + "; only a map with a wall border may have a title or legend" * has_prose)
         return literal
     fault = _fault(name, walled) or _border_fault(name, walled)
@@ -139,4 +142,5 @@ def _fault(name: str, lines: list[Line], alphabet: str = ALPHABET, unit: str = "
 def _unknown_character(line: Line, alphabet: str, unit: str) -> str:
     col, character = next(each for each in enumerate(line.text) if each[1] not in alphabet)
     place = f"col {col}" if unit == "row" else f"column {line.indent + col + 1}"
-    return f"unknown character {character!r} at {unit} {line.number}, {place}; use one of {alphabet!r}"
+    advice = f"use one of {alphabet!r}" + ", where W is a wall" * (line.text[0] == line.text[-1] == character)
+    return f"unknown character {character!r} at {unit} {line.number}, {place}; {advice}"

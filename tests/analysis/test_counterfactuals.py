@@ -57,11 +57,12 @@ def test_a_punishment_costs_its_price_and_lands_if_it_comes_before_the_step():
     )
 
 
-def test_it_starts_from_the_memory_that_it_is_given_and_warns_without_one():
+def test_it_starts_from_the_memory_that_it_is_given_and_needs_one_in_mid_episode():
     bare, later = {"grid": SCENE.state.grid * (SCENE.state.grid < 2)}, SCENE.env.edit(SCENE.state, turn=1)
     assert [differences(bare, state=later, memory=jnp.int32(left))[1][0] for left in (2, 1)] == [-3, 0]
-    with pytest.warns(UserWarning, match="starts turn 2 with a blank memory"):
+    with pytest.raises(ValueError, match="memory must be given after turn 1"):
         differences(bare, state=later)
+    assert differences(None, "random", later)[1] == (0, 0, 0)  # It has none to give.
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,13 @@ def test_the_random_policy_is_uniform_over_the_allowed_actions():
     assert_uniform(actions, [[action, 0, 0] for action in range(9) if action != ATTACK])
 
 
+@pytest.mark.parametrize("top", [0, 1], ids=["nan", "infinite"])
+def test_a_metric_that_has_no_value_in_some_episodes_is_refused(top):
+    env = jsh.make(map=["P"], num_agents=1, attack_cost=1, max_turns=9, random_max_turns=True)
+    with pytest.raises(ValueError, match="the metric odd is NaN or infinite in some episodes"):
+        evaluate(env, episodes=8, metrics={"odd": lambda turn: top / (turn.state.length % 2)})
+
+
 def test_one_episode_has_no_interval():
     with pytest.raises(ValueError, match="episodes must be a whole number from 2"):
         evaluate(jsh.make(), episodes=1)

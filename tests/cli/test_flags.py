@@ -20,7 +20,7 @@ OTHERS = {
     "reward_smoothing": 0.5, "init_agents": [1], "replay_capacity": 99, "gradient_steps": 3, "batch_size": 7,
     "n_step": 2, "num_quantiles": 5, "num_frames": 4, "double_q": False, "net_duelling": False,
     "huber_threshold": 0.5, "target_period": 9, "initial_epsilon": 0.5, "final_epsilon": 0.25,
-    "exploration_fraction": 0.75,
+    "exploration_fraction": 0.75, "value_quantiles": 6, "svo_threshold": 0.5,
 }  # fmt: skip
 
 

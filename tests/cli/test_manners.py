@@ -1,6 +1,7 @@
 """What every command does about progress, errors, its cache, and files that are not its own."""
 
 import contextlib
+import csv
 import io
 import json
 import os
@@ -69,7 +70,7 @@ def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_result(command, mon
 
 
 def test_a_film_that_is_too_long_is_refused_before_it_is_played(command, monkeypatch):
-    monkeypatch.setattr(render, "rollout", None)
+    monkeypatch.setattr(render, "play_episodes", None)
     code, _, err = command("render random --height 512 --width 512 --max-turns 2000")
     assert (code, err) == (
         2,
@@ -161,3 +162,40 @@ def test_a_hint_is_the_right_name_or_none(name, hint):
 def test_a_config_of_another_program_is_told_what_differs(command, text, message):
     Path("c.yaml").write_text(text)
     assert message in command("train --config c.yaml")[2]
+
+
+@pytest.mark.parametrize(("encoding", "sign"), [("ascii", "+-"), ("cp874", "+-"), ("utf-8", "±")])
+def test_a_table_is_printed_in_any_encoding(monkeypatch, encoding, sign):
+    monkeypatch.setattr(
+        sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), encoding, write_through=True)
+    )
+    output.print_rows([{"name": "鹿", "stags": 2.0, "stags_interval": [1.5, 2.5]}], caption="鹿")
+    name = "鹿" if encoding == "utf-8" else r"\u9e7f"
+    table = written.getvalue().decode(encoding)
+    assert (f"2.00 {sign} 0.50" in table, table.count(name)) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("evaluate --out r.xlsx", "out must end in .json or .csv, not r.xlsx"),
+        ("evaluate --events e.json", "events must end in .csv"),
+        (
+            "dilemma --vary freeze_duration=[5,25]",
+            "no effect unless punishment is freeze, so it cannot be varied",
+        ),
+    ],
+)
+def test_what_would_mislead_is_refused_before_any_play(command, monkeypatch, line, message):
+    monkeypatch.setattr(batches, "numbered", None)
+    status, _, err = command(line)
+    assert (status, message in err, os.listdir()) == (2, True, [])
+
+
+def test_a_report_names_its_game_in_the_terminal_and_in_a_table(command):
+    _, out, _ = command(
+        "evaluate still --env StagHunt-Pair-v0 --max-turns 2 --episodes 2 --seed 7 --out r.csv"
+    )
+    assert "game: StagHunt-Pair-v0 with max_turns=2\n  seed 7, jaxstaghunt " in out
+    for row in csv.DictReader(Path("r.csv").read_text().splitlines()):
+        assert (row["played_game"], row["played_seed"]) == ("StagHunt-Pair-v0 with max_turns=2", "7")

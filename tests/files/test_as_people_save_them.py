@@ -170,6 +170,7 @@ def test_a_map_without_a_whole_border_is_literal(text, rows):
         ("Meadow\n" + MAP.replace("WWWWWW", "WW.WWW", 1), "line 2: the border has a gap"),
         ("Hills\nP.1\nP.2", "'H' at line 1, column 1; use one of .*wall border may have a title"),
         ("WWWWWWWWW\nWn  n  nW\nW  1 2  W\nWWWWWWWWW", "'n' at line 2, column 2; use one of 'WPA12a. '$"),
+        (MAP.replace("W", "@"), "'@' at line 1, column 1; use one of 'WPA12a. ', where W is a wall$"),
         ("P.1\n\nP.2", "line 2 has 0 cells"),
         (MAP + "\n" + MAP, "line 6: a second map"),
         ("Meadow\n" + MAP.replace("WP", "W."), "the map .*m.txt, lines 2 to 5, has only 1 spawn_points"),
@@ -261,6 +262,6 @@ def test_fuzzed_probes(tmp_path, text):
         read_script(tmp_path / "p.yaml")
 
 
-def test_an_empty_config_is_remarked_on(configured):
-    with pytest.warns(UserWarning, match="c.yaml holds no settings"):
-        assert configured("# Nothing yet.\n")["stag_reward"] == 100
+def test_an_empty_config_is_refused(configured):
+    with pytest.raises(ValueError, match=r"c\.yaml holds no settings"):
+        configured("# Nothing yet.\n")

@@ -77,6 +77,8 @@ def test_where_punishment_freezes_health_and_the_timer_go_together():
     scene = edited(freezing(">>>", agents=[{}, {}, {"frozen": 2}]), health={0: 0}, frozen={1: 7, 2: 0})
     assert (scene.state.frozen.tolist(), scene.state.health.tolist()) == ([3, 7, 0], [0, 0, 1])
     assert edited(scene, position={2: (-1, -1)}).picture == ">>>"
+    with pytest.raises(ValueError, match="turns_away cannot be edited"):
+        edited(scene, turns_away={0: 1})
 
 
 def test_time_runs_only_forward_and_within_max_turns():
@@ -110,6 +112,8 @@ def test_strict_raises_for_an_impossible_edit_also_under_jit_and_vmap():
         ({"health": [0.5] * 3}, "health must be integers, not float32"),
         ({"interacted": [1] * 3}, "interacted must be booleans"),
         ({"facing": "north"}, "facing must be an array of shape"),
+        ({"frozen": [3, 0, 0]}, "frozen cannot be edited.*punishment='freeze'"),
+        ({"wounded_by": np.ones((7, 9, 3), bool)}, "only a game with accurate_reward_allocation keeps it"),
         ({"memory": {"Tax": 0}}, "no rule called Tax has a memory"),
     ],
 )
@@ -129,7 +133,10 @@ def fields_of(state):
     return jax.device_get(_fields_of(state))
 
 
-_fields_of = jax.jit(lambda state: {name: getattr(state, name) for name in FIELDS})
+@jax.jit
+def _fields_of(state):
+    lacking = "frozen" if state.frozen_for is None else "turns_away"
+    return {name: getattr(state, name) for name in FIELDS if name != lacking}
 
 
 @pytest.mark.parametrize("env", GAMES, ids=["remove", "freeze"])
