@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ Estimate = tuple[float | None, list[float] | None]
 """A value and its interval. Either is None if there are too few samples for it."""
 Bounds = tuple[float, float]
 
+EVALUATION_SEED = "evaluation_seed"  # The column that says which episodes a run played.
 SAMPLE = Real(-1e38, 1e38)
 UNBOUNDED = -np.inf, np.inf
 BOUNDS: dict[str, Bounds] = {
@@ -49,18 +50,37 @@ def within(bounds: Bounds, estimate: Estimate) -> Estimate:
 
 def mean_with_interval(samples: ArrayLike) -> Estimate:
     """Student's t interval, for independent samples. Those that are NaN or None are left out."""
-    return _trimmed_mean(samples, 0)
+    return _trimmed_mean(_defined(samples), 0)
 
 
 def interquartile_mean_with_interval(samples: ArrayLike) -> Estimate:
-    """The mean without the lowest and the highest quarter, each rounded down to whole samples."""
-    return _trimmed_mean(samples, 0.25)
+    """The mean without the lowest and the highest quarter, each rounded down to whole samples.
+
+    Yuen's interval sees only the samples that are kept, and those may all lie in one of two modes. So it
+    is extended to the means of the middle half when its ranks are moved by their own sampling error.
+    """
+    values = np.sort(_defined(samples))
+    mean, interval = _trimmed_mean(values, 0.25)
+    if interval is None:
+        return mean, None
+    shift = stdtrit(values.size - 1, 0.975) * 0.5 / np.sqrt(values.size)
+    low, high = (_mean_between(values, 0.25 + each, 0.75 + each) for each in (-shift, shift))
+    return mean, [min(interval[0], low), max(interval[1], high)]
 
 
-def _trimmed_mean(samples: ArrayLike, share: float) -> Estimate:
-    """The interval is a t interval on the winsorised variance. With nothing trimmed, it is Student's."""
+def _defined(samples: ArrayLike) -> np.ndarray:
     values = np.asarray(samples, np.float64)
-    values = values[~np.isnan(values)]
+    return values[~np.isnan(values)]
+
+
+def _mean_between(ordered: np.ndarray, start: float, stop: float) -> float:
+    """The mean of the quantiles from `start` to `stop`. Those beyond 0 and 1 are the extreme samples."""
+    edges = np.clip([start, *np.arange(1, ordered.size) / ordered.size, stop], start, stop)
+    return float(np.average(ordered, weights=np.diff(edges)))
+
+
+def _trimmed_mean(values: np.ndarray, share: float) -> Estimate:
+    """The interval is a t interval on the winsorised variance. With nothing trimmed, it is Student's."""
     cut = int(share * values.size)
     kept = np.sort(values)[cut:-cut] if cut else values
     if not kept.size:
@@ -74,6 +94,66 @@ def t_interval(mean: float, squares: float, size: int) -> Estimate:
         return float(mean), None
     margin = stdtrit(size - 1, 0.975) * np.sqrt(squares / (size * (size - 1)))
     return float(mean), [float(mean - margin), float(mean + margin)]
+
+
+def skewed_interval(mean: float, squares: float, cubes: float, size: int) -> Estimate:
+    """Student's interval, lengthened on the side of the long tail where the samples are too few for it.
+
+    Cochran's rule asks for 25 times the squared skewness, which is 25 occurrences of a rare event. With
+    fewer, the variance is taken to grow with the mean as the third moment says, as in Wilson's interval.
+    """
+    value, interval = t_interval(mean, squares, size)
+    if interval is None or 25 * cubes**2 <= squares**3 or squares == 0:
+        return value, interval
+    margin, lean = interval[1] - mean, ndtri(0.975) ** 2 * cubes / (2 * squares * size)
+    end = float(mean + lean + np.sign(lean) * math.hypot(lean, margin))
+    return value, [min(interval[0], end), max(interval[1], end)]
+
+
+def mean_of_estimates(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of independent estimates. Their margins add in squares, on each side."""
+    mean = float(np.mean([value for value, _ in estimates if value is not None]))
+    down, up = np.hypot.reduce(list(map(margins, estimates))) / len(estimates)
+    return mean, [mean - float(down), mean + float(up)]
+
+
+def margins(estimate: Estimate) -> tuple[float, float]:
+    """How far an interval reaches down and up. One that is missing reaches nowhere."""
+    value, interval = estimate
+    return (0.0, 0.0) if value is None or not interval else (value - interval[0], interval[1] - value)
+
+
+def episode_margins(rows: Sequence[Mapping[str, Any]], metric: str) -> list[tuple[float, float]]:
+    return [margins((row[metric], row.get(f"{metric}_interval"))) for row in rows]
+
+
+def have_own_episodes(rows: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether these rows, one for each run, say that no two of the runs played the same episodes."""
+    seeds = {row.get(EVALUATION_SEED, row.get("provenance", {}).get("seed")) for row in rows}
+    return len(seeds - {None}) == len(rows)
+
+
+def with_luck(estimate: Estimate, values: ArrayLike, luck: ArrayLike, are_independent: bool) -> Estimate:
+    """An interval across runs, with the luck of the episodes added where the runs' spread cannot show it.
+
+    That is so if they may have played the same episodes, or if they all agree, as when none saw a rare
+    event. `luck` holds the margins of each run's interval across its episodes.
+    """
+    value, interval = estimate
+    if value is None or interval is None or (are_independent and np.ptp(values) > 0):
+        return estimate
+    down, up = np.hypot(margins(estimate), np.mean(luck, axis=0)).tolist()
+    return value, [value - down, value + up]
+
+
+def mean_across_runs(
+    rows: Sequence[Mapping[str, Any]], metric: str, method: Callable = mean_with_interval
+) -> Estimate:
+    """From a row for each run. `method` gives an estimate from samples."""
+    rows = [row for row in rows if row[metric] is not None]
+    values = [row[metric] for row in rows]
+    estimate = method(values)
+    return with_luck(estimate, values, episode_margins(rows, metric), have_own_episodes(rows))
 
 
 def difference_with_interval(first: ArrayLike, second: ArrayLike) -> Estimate:
@@ -105,7 +185,7 @@ def share_with_interval(successes: ArrayLike) -> Estimate:
     return wilson_interval(int(flags.sum()), flags.size) if flags.size else (None, None)
 
 
-def wilson_interval(successes: int, trials: int) -> Estimate:
+def wilson_interval(successes: float, trials: float) -> Estimate:
     """It stays sensible when all succeed or none do."""
     share, weight = successes / trials, float(ndtri(0.975)) ** 2 / trials
     centre = (share + weight / 2) / (1 + weight)
@@ -115,6 +195,13 @@ def wilson_interval(successes: int, trials: int) -> Estimate:
 
 def columns(name: str, estimate: Estimate) -> Row:
     return dict(zip((name, f"{name}_interval"), estimate, strict=True))
+
+
+def labelled(labels: Mapping[str, Any], results: Mapping[str, Any]) -> Row:
+    """One row of both. A label that has the name of a result gets the column `<name>_setting`."""
+    return {f"{name}_setting" if name in results else name: value for name, value in labels.items()} | dict(
+        results
+    )
 
 
 def summarise(
@@ -129,6 +216,8 @@ def summarise(
 
     With a `threshold`, it adds the `share` of seeds whose `metric` reaches it. Fix that beforehand.
     Intervals keep within `bounds`, the least and the greatest that is possible. Our own metrics need none.
+    Rows with a `<metric>_interval` are taken to share their episodes, whose luck then widens the intervals,
+    unless each has its own `evaluation_seed`, or its own seed in `provenance`.
     """
     by, threshold = ListOf(text)("by", by), OrNone(Real())("threshold", threshold)
     for row in rows:
@@ -137,13 +226,14 @@ def summarise(
     table = []
     for condition, members in grouped(rows, by):
         values = [SAMPLE(metric, row[metric]) for row in members if row[metric] is not None]
-        summary = condition | {"metric": metric, "seeds": len(values)}
-        summary |= columns("mean", within(possible, mean_with_interval(values)))
-        summary |= columns("interquartile_mean", within(possible, interquartile_mean_with_interval(values)))
+        summary: Row = {"metric": metric, "seeds": len(values)}
+        summary |= columns("mean", within(possible, mean_across_runs(members, metric)))
+        middle = mean_across_runs(members, metric, interquartile_mean_with_interval)
+        summary |= columns("interquartile_mean", within(possible, middle))
         if threshold is not None:
             summary |= {"threshold": threshold}
             summary |= columns("share", share_with_interval(np.greater_equal(values, threshold)))
-        table.append(summary | {"values": values})
+        table.append(labelled(condition, summary | {"values": values}))
     return table
 
 

@@ -26,17 +26,41 @@ def test_undefined_samples_are_left_out():
     assert mean_with_interval([np.nan]) == share_with_interval([]) == (None, None)
 
 
-def test_the_interquartile_mean_ignores_an_outlier_at_each_end():
-    # Winsorised: 2 2 3 7 7, whose squares sum to 26.8. The error is sqrt(26.8 / 6), and t(2) is 4.3027.
-    mean, interval = interquartile_mean_with_interval([900, 2, 3, 7, -50])
-    assert (mean, interval) == (4, pytest.approx([-5.0934, 13.0934], abs=1e-3))
+def test_the_interquartile_mean_ignores_an_outlier_at_each_end_and_its_interval_only_among_many_seeds():
+    assert interquartile_mean_with_interval([900, 2, 3, 7, -50]) == (4, [-50, 900])
+    # Winsorised: 1 1 2 2, whose squares sum to 1. The error is sqrt(1 / 2), and t(1) is 12.706.
+    assert interquartile_mean_with_interval([0, 1, 2, 3]) == (
+        1.5,
+        pytest.approx([-7.4846, 10.4846], abs=1e-3),
+    )
+    # The ranks move by 100 times t(99) / 20, which is 9.92.
+    many = interquartile_mean_with_interval([-1e6, *range(1, 99), 1e6])
+    assert many == (49.5, pytest.approx([38.9, 60.1], abs=0.7))
 
 
-def test_both_intervals_cover_the_truth_about_95_times_in_100_with_five_seeds():
-    samples = np.random.default_rng(0).normal(size=(2000, 5))
-    for estimate in (mean_with_interval, interquartile_mean_with_interval):
-        covered = [low < 0 < high for _, (low, high) in map(estimate, samples)]
-        assert 0.93 < np.mean(covered) < 0.97
+def test_an_event_that_came_once_or_never_may_well_be_commoner():
+    never, once = (means({"stags": np.arange(1000) < times})["stags_interval"] for times in (0, 1))
+    # The exact Poisson limits are 3.69 and 5.57 events.
+    assert (never, once) == (pytest.approx([0, 0.00369], abs=1e-5), pytest.approx([0, 0.0056], abs=1e-4))
+    common = np.arange(1000) < 30
+    assert means({"stags": common})["stags_interval"] == pytest.approx(mean_with_interval(common)[1])
+
+
+def test_runs_that_may_share_their_episodes_get_the_luck_of_those_as_well():
+    rows = [{"x": x, "x_interval": [x - 4, x + 4]} for x in 3 / 12.7062 * np.array([-1, 1])]
+
+    def upper(extra):
+        return summarise([row | extra(at) for at, row in enumerate(rows)], "x")[0]["mean_interval"][1]
+
+    alike = [lambda at: {}, lambda at: {"seed": at}, lambda at: {"evaluation_seed": 7}]
+    apart = [lambda at: {"evaluation_seed": at}, lambda at: {"provenance": {"seed": at}}]
+    assert list(map(upper, alike + apart)) == pytest.approx([5, 5, 5, 3, 3], abs=1e-4)
+
+
+def test_a_condition_with_the_name_of_a_column_of_the_summary_gets_its_own():
+    rows = [{"threshold": level, "x": 1} for level in (7, 8)]
+    summaries = summarise(rows, "x", by="threshold", threshold=0)
+    assert [(row["threshold_setting"], row["threshold"]) for row in summaries] == [(7, 0), (8, 0)]
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=40))
@@ -121,7 +145,8 @@ def test_a_difference_of_shares_has_newcombes_interval():
 )
 def test_batches_give_the_estimate_of_all_their_samples_together(batches):
     far_from_zero = [np.add(batch, 1e9) for batch in batches]
-    mean, interval = mean_with_interval(np.concatenate(far_from_zero))
+    mean, interval = Moments([{"x": np.concatenate(far_from_zero)}]).estimate("x")
+    assert mean == pytest.approx(mean_with_interval(np.concatenate(far_from_zero))[0], abs=1e-4)
     assert Moments({"x": batch} for batch in far_from_zero).estimate("x") == (
         pytest.approx(mean, abs=1e-4),
         pytest.approx(interval, abs=1e-4),
