@@ -2,34 +2,42 @@
 
 import itertools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxstaghunt import progress
-from jaxstaghunt.analysis import metrics, statistics
-from jaxstaghunt.analysis.conditions import Folders, Member, members, trained_members
+from jaxstaghunt.analysis import conditions, metrics, statistics
+from jaxstaghunt.analysis.conditions import Folders, Member
 from jaxstaghunt.analysis.evaluation import evaluate
 from jaxstaghunt.analysis.intergroup import Groups
 from jaxstaghunt.analysis.own_metrics import Metric, name_of
+from jaxstaghunt.analysis.own_metrics import read_metrics as read_own_metrics
 from jaxstaghunt.analysis.players import Player, changed
-from jaxstaghunt.analysis.statistics import Row, columns, summarise
+from jaxstaghunt.analysis.provenance import provenance
+from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, columns, labelled, summarise
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.build import game_params
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import ChoiceOrOwn, OrNone, Real, refuse_unknown, take
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.runs import loading
 from jaxstaghunt.runs.metrics import read as read_metrics
 from jaxstaghunt.runs.plugins import Plugins, Source
+from jaxstaghunt.runs.stored_rules import described_rule
 from jaxstaghunt.training.setup import Setup
 
 METRIC = ChoiceOrOwn((*metrics.NAMES, "learner_return"), "a function", callable)
+DEFAULT_METRIC = "learner_return"
+# These are counted in a game's rewards, so those of two games are not on one scale.
+OF_REWARDS = ("learner_return", "mean_return", "efficiency", "shares_given", "shares_received", "costs")
 
 
 def compare(
     folders: Folders,
-    metric: str | Metric = "mean_return",
+    metric: str | Metric | None = None,
     *,
     threshold: float | None = None,
     seed: int = 0,
@@ -39,59 +47,127 @@ def compare(
     plugins: Sequence[Source] = (),
     groups: Groups = None,
     **params: Any,
-) -> dict[str, list[Row]]:
+) -> Row:
     """Evaluate the runs in run and sweep folders. Gives `conditions`, their `differences`, and the `runs`.
 
-    Each run plays its own game, changed by any `params`, or replaced by that of the id `env`.
+    The `metric` is `learner_return` by default. Each run plays its own game, changed by any `params`, or
+    replaced by that of the id `env`. The runs that did not count are `left_out`.
     """
-    metric, threshold = METRIC("metric", metric), OrNone(Real())("threshold", threshold)
-    found, imported, rows = trained_members(folders), Plugins(plugins), []
-    for member in progress.counted("evaluating the runs", found):
-        run = changed(loading.load(member.folder, LEARNERS, steps, {}, imported), env, params)
-        rows.append(evaluated(member, run.env, run, metric, seed=seed, episodes=episodes, groups=groups))
-    return compared(found, rows, metric, threshold)
+    imported = Plugins(plugins)
 
+    def seated(folder: Path) -> tuple[Env, Player]:
+        run = changed(loading.load(folder, LEARNERS, steps, {}, imported), env, params)
+        return run.env, run
 
-def evaluated(member: Member, env: Env, player: Player, metric: str | Metric, **options: Any) -> Row:
-    """`learner_return` leaves out the seats that partners hold."""
-    report = evaluate(env, player, metrics=[metric] if callable(metric) else [], **options)
-    partners = member.record["hyperparameters"]["partners"]
-    learners = [row for row in report["agents"] if str(row["agent"]) not in partners and row["episodes"]]
-    returns, weights = ([row[name] for row in learners] for name in ("mean_return", "episodes"))
-    learner_return = float(np.average(returns, weights=weights)) if learners else None
-    overall = take(report, report.keys() - {"agents", "rosters"})
-    return member.labels | overall | {"learner_return": learner_return}
+    return compared(folders, seated, metric, threshold, seed=seed, episodes=episodes, groups=groups)
 
 
 def compared(
-    found: Sequence[Member], rows: Sequence[Row], metric: str | Metric, threshold: float | None
-) -> dict[str, list[Row]]:
-    named = [row | {"name": member.name} for member, row in zip(found, rows, strict=True)]
-    by = list(dict.fromkeys(["name", *found[0].condition]))
-    conditions = summarise(named, name_of(metric) if callable(metric) else metric, by=by, threshold=threshold)
-    differences = [
-        difference_between(later, earlier) for earlier, later in itertools.combinations(conditions, 2)
+    folders: Folders,
+    seated: Callable[[Path], tuple[Env, Player]],
+    metric: str | Metric | None,
+    threshold: float | None,
+    seed: int = 0,
+    **options: Any,
+) -> Row:
+    """`seated` gives a run folder's game and player, and `options` go to `evaluate`."""
+    metric, threshold = OrNone(METRIC)("metric", metric), OrNone(Real())("threshold", threshold)
+    found = conditions.listed(folders)
+    trained = conditions.finished(found)
+    metric, own = _metric_for(trained, metric)
+    runs, envs, games = [], [], {}
+    seeds = conditions.evaluation_seeds(trained, seed)
+    for member, own_seed in progress.counted("evaluating the runs", list(zip(trained, seeds, strict=True))):
+        env, player = seated(member.folder)
+        runs.append(_row(member, evaluate(env, player, seed=own_seed, metrics=own, **options), own_seed))
+        envs.append(env)
+        games[member.name] = _rules_of(env)
+    summaries = [
+        _summary(found, name, runs, metric, threshold) for name in dict.fromkeys(each.name for each in found)
     ]
-    return {"conditions": conditions, "differences": differences, "runs": named}
+    pairs = itertools.combinations((row for row in summaries if row["name"] in games), 2)
+    differences = [_difference_across(games, later, earlier) for earlier, later in pairs]
+    tables = {"conditions": summaries, "differences": differences, "runs": runs}
+    return tables | {"left_out": conditions.left_out(found)} | provenance(envs, seed)
 
 
-def learning_curves(folders: Folders, metric: str = "mean_return") -> list[Row]:
-    """A row for each update of each run in which the `metric` has a value, with any task beside it."""
-    found = members(folders)
-    logs = [
-        read_metrics(each.folder, _num_updates(each) if each.is_finished else None)
-        for each in progress.counted("reading metrics", found)
-    ]
+def _metric_for(trained: Sequence[Member], metric: str | Metric | None) -> tuple[str, list[Metric]]:
+    """Its name, and itself if it is the user's. Where every seat has a pool, none is the learners' own."""
+    if callable(metric):
+        read_own_metrics([metric], (DEFAULT_METRIC, EVALUATION_SEED, "status"))
+        return name_of(metric), [metric]
+    shared = [each.folder for each in trained if len(_partners(each)) == each.record["params"]["num_agents"]]
+    if shared and metric == DEFAULT_METRIC:
+        raise ValueError(f"{shared[0]} has partners in every seat, so it has no {metric}; take mean_return")
+    return metric or ("mean_return" if shared else DEFAULT_METRIC), []
+
+
+def _partners(member: Member) -> Row:
+    return member.record["hyperparameters"]["partners"]
+
+
+def _row(member: Member, report: Row, seed: int) -> Row:
+    """`learner_return` leaves out the seats that partners hold."""
+    learners = [r for r in report["agents"] if str(r["agent"]) not in _partners(member) and r["episodes"]]
+    returns, weights = ([row[name] for row in learners] for name in ("mean_return", "episodes"))
+    of_learners = float(np.average(returns, weights=weights)) if learners else None
+    results = {EVALUATION_SEED: seed, "status": member.status}
+    results |= take(report, report.keys() - {"agents", "rosters"})
+    results["learner_return"] = of_learners if _partners(member) else report["mean_return"]
+    return labelled(member.labels, results) | {"name": member.name}
+
+
+def _summary(
+    found: Sequence[Member], name: str, runs: list[Row], metric: str, threshold: float | None
+) -> Row:
+    """A condition that has lost all its seeds keeps its row."""
+    own = [row for row in runs if row["name"] == name] or [{metric: None}]
+    (summary,) = summarise(own, metric, threshold=threshold)
+    condition = next(member.condition for member in found if member.name == name)
+    return labelled({"name": name} | condition, summary | conditions.losses(found, name))
+
+
+def _rules_of(env: Env) -> Row:
+    """What agents see is no part of the game, and neither is a kind, unless a rule might read it."""
+    params = game_params(env.game) | {"rules": list(map(described_rule, env.rules))}
+    unnamed = [agent | {"kind": None} for agent in params["agent_config"]]
+    return params if env.rules else params | {"agent_config": unnamed}
+
+
+def _difference_across(games: Mapping[str, Row], condition: Row, other: Row) -> Row:
+    row = difference_between(condition, other)
+    unlike = conditions.differing([games[condition["name"]], games[other["name"]]])
+    if unlike and row["metric"] in OF_REWARDS:
+        row |= {name: None for name in row if "difference" in name}
+    return row | {"games_differ_in": unlike}
+
+
+def learning_curves(folders: Folders, metric: str = DEFAULT_METRIC) -> list[Row]:
+    """A row for each update of each run in which the `metric` has a value, with any task beside it.
+
+    `learner_return` has `mean_return` beside it, and only that if no run has logged the learners' own.
+    """
+    found = conditions.members(folders)
+    logs = [_logged(each) for each in progress.counted("reading metrics", found)]
+    beside = ["mean_return"] if metric == DEFAULT_METRIC else []
+    if beside and all(row.get(metric) is None for rows in logs for row in rows):
+        metric = "mean_return"
     logged = dict.fromkeys(name for rows in logs for row in rows[-1:] for name in row)
     refuse_unknown([metric], logged or [metric], "metric")
+    shown = ["steps", metric, *beside, *(name for name in logged if name.startswith("task_"))]
     table = []
     for member, rows in zip(found, logs, strict=True):
         if not rows or metric not in rows[-1]:
             lacks = f"has no metric {metric}" if rows else "has not made an update yet"
             warnings.warn(f"{member.folder} {lacks}, so it is left out", stacklevel=2)
-        shown = ["steps", metric, *(name for row in rows[-1:] for name in row if name.startswith("task_"))]
-        table += [member.labels | take(row, shown) for row in rows if row.get(metric) is not None]
+        table += [labelled(member.labels, take(row, shown)) for row in rows if row.get(metric) is not None]
     return table
+
+
+def _logged(member: Member) -> list[Row]:
+    """An early folder lacks `learner_return`. Without partners, that is the return of all."""
+    rows = read_metrics(member.folder, _num_updates(member) if member.is_finished else None)
+    return rows if _partners(member) else [{"learner_return": row.get("mean_return")} | row for row in rows]
 
 
 def _num_updates(member: Member) -> int:

@@ -1,15 +1,15 @@
 """Two sides in one game, each holding some of the seats."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.env import Env, first_state
-from jaxstaghunt.game.dice import dice_of
+from jaxstaghunt.game.dice import dice_of, permutation
 from jaxstaghunt.memory import fetched
 from jaxstaghunt.modes import jit
 from jaxstaghunt.policies.batches import Numbers, Play, episode_keys, for_each, play_seated
@@ -18,18 +18,32 @@ from jaxstaghunt.policies.rollouts import RETURNS, no_returns
 from jaxstaghunt.policies.seating import drawn
 
 
+class Team(NamedTuple):
+    """A first side of several policies. In each episode, each of its seats draws one from its `choices`.
+
+    Seats draw different places in their rows while there are enough, as when a population spawns.
+    """
+
+    policies: tuple[Policy, ...]
+    choices: Int[np.ndarray, "N K"]
+
+
 def play_matches(
-    env: Env, policies: Sequence[Policy], eligible: Bool[Any, "N"], count: int, seed: int, numbers: Numbers
+    env: Env, policies: Sequence[Any], eligible: Bool[Any, "N"], count: int, seed: int, numbers: Numbers
 ) -> Float[np.ndarray, "E 2"]:
     """The mean return of each side, or NaN if it has no seat.
 
     Only `eligible` agents spawn, and `count` of them, drawn anew in each episode, are on the first side.
-    The first policy plays those, and each other seat draws one of the rest.
+    The first policy, or `Team`, plays those, and each other seat draws one of the rest.
     An episode has the same grid whoever plays, so that line-ups can be compared episode by episode.
     """
-    plays, holders = _line_up(env, eligible, count, len(policies), episode_keys(seed, numbers))
+    keys = episode_keys(seed, numbers)
+    plays, holders = _line_up(env, eligible, count, len(policies), keys)
     plays = plays._replace(notes=for_each(no_returns(env), len(numbers)))
-    ended = play_seated(env, policies, holders, plays, RETURNS)
+    players = holders
+    if isinstance(team := policies[0], Team):
+        policies, players = (*team.policies, *policies[1:]), _picked(team.choices, holders, keys)
+    ended = play_seated(env, policies, players, plays, RETURNS)
     returns, spawned, holders = fetched((ended.notes.total, ended.state.spawned, holders))
     seats = spawned[:, None] & np.stack([holders == 0, holders > 0], axis=1)
     totals = np.sum(returns[:, None] * seats, axis=2, dtype=np.float64)
@@ -50,3 +64,17 @@ def _line_up(
         return Play(play_key, state), jnp.where(drawn(side_key, spawned, count), 0, others)
 
     return jax.vmap(episode)(keys)
+
+
+@jit
+def _picked(choices: Int[Array, "N K"], holders: Int[Array, "E N"], keys: PRNGKeyArray) -> Int[Array, "E N"]:
+    """Each seat's place among the team's policies, which the other side's follow."""
+    seats, width = choices.shape
+
+    def episode(holders: Array, key: PRNGKeyArray) -> Array:
+        # `_line_up` splits the key in four, which may be the same as folding in 0 to 3.
+        lots = jax.random.bits(jax.random.fold_in(key, 4), (width,), jnp.uint32)
+        places = permutation(lots, jnp.ones(width, bool))[(jnp.cumsum(holders == 0) - 1) % width]
+        return jnp.where(holders == 0, choices[jnp.arange(seats), places], holders + choices.max())
+
+    return jax.vmap(episode)(holders, keys)

@@ -54,7 +54,7 @@ class Moments:
             self.add(samples)
 
     def add(self, samples: Samples) -> None:
-        """By the formulas of Chan, Golub and LeVeque, and of Pébay, which stay exact where the spread is small."""
+        """By the formulas of Chan, Golub and LeVeque, and of Pébay. They stay exact for a small spread."""
         self._names, values = list(samples), np.stack(list(samples.values()), axis=1, dtype=np.float64)
         size, total = np.sum(~np.isnan(values), axis=0), np.nansum(values, axis=0)
         mean = total / np.maximum(size, 1)

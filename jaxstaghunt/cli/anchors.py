@@ -1,5 +1,6 @@
 """Measure the two returns that score 0 and 1 in each scenario of a suite."""
 
+from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.suites.reading import DEFAULT_SUITE, read_suite
 from jaxstaghunt.analysis.suites.scenarios import ANCHOR_EPISODES
 from jaxstaghunt.analysis.suites.scores import anchors_of
@@ -26,4 +27,5 @@ def run(settings: Settings) -> None:
             rows, ["scenario", "best_player", "best_return", "frozen_best"], "means with 95 % intervals"
         )
 
-    results.deliver(settings, {"anchors": rows}, rows, show)
+    played = provenance((each.env for each in suite.scenarios), settings.get("seed", 0))
+    results.deliver(settings, {"anchors": rows} | played, rows, show)

@@ -1,15 +1,19 @@
 """Evaluate run and sweep folders by condition, and report the differences, with intervals across seeds."""
 
-from jaxstaghunt import progress
-from jaxstaghunt.analysis import comparisons, conditions
+from pathlib import Path
+
+from jaxstaghunt.analysis import comparisons
+from jaxstaghunt.analysis.conditions import DIVERGED, UNFINISHED
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
+from jaxstaghunt.env import Env
 from jaxstaghunt.options import ListOf, Real, option, take, text
+from jaxstaghunt.policies import Policy
 
 OF_SEEDS: flags.Flags = {
-    "metric": option("mean_return", comparisons.METRIC, "what to compare across seeds"),
+    "metric": option(None, comparisons.METRIC, "what to compare across seeds (default: learner_return)"),
     "threshold": option(None, Real(), "also give the share of seeds whose metric reaches this"),
 }
 FLAGS = {
@@ -26,29 +30,44 @@ def run(settings: Settings) -> None:
     results.optional_file(settings)
     if not settings.get("folders"):
         raise ValueError("name what to compare: run or sweep folders")
-    report = by_condition(settings["folders"], settings)
+    deliver(settings, by_condition(settings["folders"], settings))
 
+
+def by_condition(folders: list[str], settings: Settings) -> Row:
+    def seated(folder: Path) -> tuple[Env, Policy]:
+        return players.at_table({**settings, "players": [str(folder)]})[:2]
+
+    metric, threshold = settings.get("metric"), settings.get("threshold")
+    return comparisons.compared(folders, seated, metric, threshold, **flags.measuring(settings))
+
+
+def deliver(settings: Settings, report: Row) -> None:
     def show() -> None:
         show_conditions(report["conditions"], ["name"])
-        if differences := report["differences"]:
-            print_rows(
-                differences, take(differences[0], differences[0].keys() - {"metric"}), "name less versus"
-            )
+        _show_differences(report["differences"])
+        show_left_out(report)
 
-    results.deliver(settings, report, report["runs"], show)
-
-
-def by_condition(folders: list[str], settings: Settings) -> dict[str, list[Row]]:
-    metric = comparisons.METRIC("metric", settings.get("metric", "mean_return"))
-    members, rows = conditions.trained_members(folders), []
-    for member in progress.counted("evaluating the runs", members):
-        env, policy, _ = players.at_table({**settings, "players": [str(member.folder)]})
-        rows.append(comparisons.evaluated(member, env, policy, metric, **flags.measuring(settings)))
-    return comparisons.compared(members, rows, metric, settings.get("threshold"))
+    results.deliver(settings, report, [*report["runs"], *report["left_out"]], show)
 
 
 def show_conditions(summaries: list[Row], labels: list[str]) -> None:
-    estimates = take(summaries[0], ("seeds", "mean", "interquartile_mean", "share"))
-    print_rows(
-        summaries, [*labels, *estimates], f"{summaries[0]['metric']}, with 95 % intervals across seeds"
-    )
+    lost = [status for status in (DIVERGED, UNFINISHED) if any(row[status] for row in summaries)]
+    estimates = take(summaries[0], ("mean", "interquartile_mean", "share"))
+    caption = f"{summaries[0]['metric']}, with 95 % intervals across seeds"
+    print_rows(summaries, [*labels, "seeds", *lost, *estimates], caption)
+
+
+def show_left_out(report: Row) -> None:
+    if report.get("left_out"):
+        print_rows(report["left_out"], ["run", "name", "seed", "status"], "left out of the figures above")
+
+
+def _show_differences(rows: list[Row]) -> None:
+    if not rows:
+        return
+    caption, hidden = "name less versus", {"metric"}
+    if not any(row["games_differ_in"] for row in rows):
+        hidden.add("games_differ_in")
+    elif rows[0]["metric"] in comparisons.OF_REWARDS:
+        caption += "; to compare the returns of different games, choose one with its flags or --env"
+    print_rows(rows, take(rows[0], rows[0].keys() - hidden), caption)

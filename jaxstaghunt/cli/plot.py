@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt import analysis, progress
+from jaxstaghunt.analysis.comparisons import DEFAULT_METRIC
 from jaxstaghunt.cli import compare, flags, players, probe, results, score
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
@@ -20,8 +21,8 @@ OF_PROBES = ("probes", "over_training", "groups", *probe.BY_ID)
 
 
 def _curves(settings: Settings) -> tuple:
-    metric = settings.get("metric", "mean_return")
-    return analysis.learning_curves(settings["players"], metric), metric
+    metric = settings.get("metric")
+    return analysis.learning_curves(settings["players"], metric or DEFAULT_METRIC), metric
 
 
 def _conditions(settings: Settings) -> tuple:
@@ -38,7 +39,7 @@ OF_FOLDERS: dict[str, tuple[Callable[[Settings], tuple], tuple[str, ...]]] = {
     "conditions": (_conditions, ("metric", "threshold", "groups", *PLAYING)),
     "punishment": (_of_play(analysis.evaluate), PLAYING),
     "occupancy": (_of_play(analysis.occupancy), PLAYING),
-    "probes": (lambda settings: (probe.table(settings),), (*OF_PROBES, *PLAYING)),
+    "probes": (lambda settings: (probe.report(settings)["probes"],), (*OF_PROBES, *PLAYING)),
     "scores": (lambda settings: (score.scored(settings),), ("suite", "seed", "episodes", "steps")),
 }
 # The key that tells a report's kind, its figure, and whether that takes the whole report.
@@ -54,7 +55,7 @@ OF_REPORTS = {
 FLAGS = {
     "sources": option(None, ListOf(text), "run or sweep folders, a built-in player, or one JSON report"),
     "what": option("learning_curves", Choice(*OF_FOLDERS), "the figure of folders; a report decides its own"),
-    "metric": option("mean_return", text, "for learning_curves and conditions: the quantity to draw"),
+    "metric": option(None, text, f"what learning_curves and conditions draw (default: {DEFAULT_METRIC})"),
     "threshold": option(None, Real(), "for conditions: draw this level"),
     **take(probe.FLAGS, ["steps", *OF_PROBES]),
     **take(score.FLAGS, ["suite"]),
@@ -69,7 +70,13 @@ def run(settings: Settings) -> None:
 
     if not (sources := settings.get("sources")):
         raise ValueError("name what to draw: run or sweep folders, or a JSON report")
-    is_report = len(sources) == 1 and Path(sources[0]).is_file()
+    files = [source for source in sources if Path(source).is_file()]
+    if files and len(sources) > 1:
+        raise ValueError(
+            f"{files[0]} is a file, and a report is drawn by itself; plot each in turn or, for one figure, "
+            "give all their folders to one score, compare or probe, and plot its report"
+        )
+    is_report = bool(files)
     what, table = _report(Path(sources[0])) if is_report else (settings.get("what", "learning_curves"), None)
     for name in settings.keys() - {*ALWAYS, *(() if is_report else OF_FOLDERS[what][1])}:
         raise ValueError(f"{spelled(name)} has no effect on {'a report' if is_report else what}")

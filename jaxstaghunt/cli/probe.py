@@ -6,8 +6,9 @@ from jaxstaghunt import progress
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN
 from jaxstaghunt.analysis.probes.trials import probe_scripts, read_scripts
-from jaxstaghunt.analysis.statistics import Row, grouped
-from jaxstaghunt.cli import flags, players, results
+from jaxstaghunt.analysis.provenance import provenance
+from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, grouped, labelled
+from jaxstaghunt.cli import compare, flags, players, results
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import Boolean, ListOf, option, take, text
@@ -31,40 +32,49 @@ def run(settings: Settings) -> None:
     results.optional_file(settings)
     if not settings.get("players"):
         raise ValueError(f"name who to probe: {players.WHO}")
-    rows = table(settings)
-    results.deliver(settings, {"probes": rows}, rows, lambda: _show(rows))
+    found = report(settings)
+    table = [*found["probes"], *found.get("left_out", ())]
+    results.deliver(settings, found, table, lambda: _show(found))
 
 
-def table(settings: Settings) -> list[Row]:
-    scripts, rows = read_scripts(settings.get("probes")), []
-    subjects = [(labels, word, _moments(settings, Path(word))) for labels, word in _subjects(settings)]
-    for labels, word, moments in progress.counted("", subjects):
-        for moment in progress.counted("", moments):
+def report(settings: Settings) -> Row:
+    """Several runs are told apart by their labels, and each seed of a condition has episodes of its own."""
+    scripts, seed, rows, envs = read_scripts(settings.get("probes")), settings.get("seed", 0), [], []
+    subjects: list[tuple[Row, str]] = [({}, settings["players"][0])]
+    missing = {}
+    if len(settings["players"]) > 1 or players.is_study(settings):
+        found = conditions.listed(settings["players"])
+        trained, missing = conditions.finished(found), {"left_out": conditions.left_out(found)}
+        seeds = zip(trained, conditions.evaluation_seeds(trained, seed), strict=True)
+        subjects = [(each.labels | {EVALUATION_SEED: own}, str(each.folder)) for each, own in seeds]
+    moments = {word: _moments(settings, Path(word)) for _, word in subjects}
+    for labels, word in progress.counted("", subjects):
+        options = (
+            flags.measuring(settings) | take(settings, BY_ID) | {"seed": labels.get(EVALUATION_SEED, seed)}
+        )
+        for moment in progress.counted("", moments[word]):
             env, policy, _ = players.at_table({**settings, "players": [word], **moment})
-            found = probe_scripts(env, policy, scripts, **flags.measuring(settings), **take(settings, BY_ID))
-            rows += [labels | moment | row for row in found]
-    return rows
+            rows += [labelled(labels, moment | row) for row in probe_scripts(env, policy, scripts, **options)]
+            envs.append(env)
+    return {"probes": rows} | missing | provenance(envs, seed)
 
 
-def _show(rows: list[Row]) -> None:
-    measured = "run", "probe", "outcome", "episodes", "probability", "turn"
+def _show(found: Row) -> None:
+    rows, measured = (
+        found["probes"],
+        ("run", EVALUATION_SEED, "probe", "outcome", "episodes", "probability", "turn"),
+    )
     labels = [name for name in rows[0] if name.removesuffix("_interval") not in measured]
     for title, own in grouped(rows, ["probe"]):
         casts = grouped(own, labels)
         wide = [cast | {row["outcome"]: _cell(row) for row in each} for cast, each in casts]
         caption = f"what comes first (and its mean turn), in {rows[0]['episodes']:,} episodes each"
         print_rows(wide, caption=f"{title['probe']}: {caption}")
+    compare.show_left_out(found)
 
 
 def _cell(row: Row) -> str:
     return f"{row['probability']:.3f}" + (f" ({row['turn']:.1f})" if row["turn"] else "")
-
-
-def _subjects(settings: Settings) -> list[tuple[Row, str]]:
-    """Several runs are told apart by their labels."""
-    if len(words := settings["players"]) == 1 and not players.is_study(settings):
-        return [({}, words[0])]
-    return [(member.labels, str(member.folder)) for member in conditions.trained_members(words)]
 
 
 def _moments(settings: Settings, folder: Path) -> list[Row]:

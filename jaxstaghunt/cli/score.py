@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from jaxstaghunt.analysis.statistics import Row, columns
+from jaxstaghunt.analysis.conditions import DIVERGED, FINISHED, UNFINISHED
+from jaxstaghunt.analysis.statistics import Row, columns, labelled
 from jaxstaghunt.analysis.suites import scores
 from jaxstaghunt.analysis.suites.reading import BUILT_IN, DEFAULT_SUITE
+from jaxstaghunt.analysis.suites.scores import MET
 from jaxstaghunt.cli import flags, players, results
+from jaxstaghunt.cli.compare import show_left_out
 from jaxstaghunt.cli.output import print_rows, print_sideways
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.options import ListOf, option, take, text
@@ -42,22 +45,44 @@ def _table(report: Row) -> Iterator[Row]:
     for run in report.get("runs", [report]):
         labels = {"suite": report["suite"]} | take(run, run.keys() - scores.RESULTS)
         blank = dict.fromkeys(run["scenarios"][0])
-        yield from (labels | row for row in (*run["scenarios"], blank | take(run, blank)))
+        yield from (labelled(labels, row) for row in (*run["scenarios"], blank | take(run, blank)))
+    yield from ({"suite": report["suite"]} | row for row in report.get("left_out", ()))
 
 
 def _show(report: Row) -> None:
-    if "conditions" not in report:
-        rows = [*report["scenarios"], report | {"scenario": f"all of {report['suite']}"}]
-        print_rows(rows, report["scenarios"][0], "means with 95 % intervals across episodes")
+    whole = f"all of {report['suite']}"
+    if "conditions" in report:
+        _show_conditions(report, whole)
         return
-    table, whole = {}, f"all of {report['suite']}"
-    for condition in report["conditions"]:
-        table[condition["name"]] = column = take(condition, ["seeds"])
-        for row in (*condition["scenarios"], condition | {"scenario": whole}):
-            column |= columns(row["scenario"], (row["score"], row["score_interval"]))
-    caption = "95 % intervals are across seeds or, where there is one, across episodes"
+    rows = [*report["scenarios"], report | {"scenario": whole, MET: None}]
+    names = [name for name in report["scenarios"][0] if name != MET or report[MET]]
+    caption = "means with 95 % intervals across episodes"
+    if report.get("status", FINISHED) != FINISHED:
+        caption += f"; the run is {report['status']}, and these are its weights at {report['steps']} steps"
+    print_rows([row | {MET: ", ".join(row[MET] or ())} for row in rows], names, caption)
+
+
+def _show_conditions(report: Row, whole: str) -> None:
+    conditions = report["conditions"]
+    counts = ["seeds", *(lost for lost in (DIVERGED, UNFINISHED) if any(row[lost] for row in conditions))]
+    lines = [whole, *counts]
+    for at, row in enumerate(conditions[0]["scenarios"]):
+        lines.insert(at, _unused(row["scenario"], lines))
+    table = {}
+    for condition in conditions:
+        table[condition["name"]] = column = take(condition, counts)
+        for line, row in zip(lines, (*condition["scenarios"], condition), strict=False):
+            column |= columns(line, (row["score"], row["score_interval"]))
     print_sideways(
-        "score", table, [*(row["scenario"] for row in condition["scenarios"]), whole, "seeds"], caption
+        "score", table, lines, "95 % intervals are across seeds or, where there is one, across episodes"
     )
+    if met := [{"name": row["name"], MET: ", ".join(row[MET])} for row in conditions if row[MET]]:
+        print_rows(met, caption="these were met in training, so their scenarios are not held out")
     if differences := [row for row in report["differences"] if row["difference_interval"]]:
         print_rows(differences, ["name", "versus", "difference"], "name less versus")
+    show_left_out(report)
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    """A scenario's name, in quotes if it would stand for another line of the table or for an interval."""
+    return _unused(f'"{name}"', taken) if name in taken or name.endswith("_interval") else name

@@ -1,16 +1,28 @@
 """The scale, the seats and the intervals, on suites so small that the answers are known."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import struct
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
 from jaxstaghunt.analysis import plots
+from jaxstaghunt.analysis.suites import meetings
+from jaxstaghunt.analysis.suites.focal import Swapped
+from jaxstaghunt.analysis.suites.reading import read_suite
+from jaxstaghunt.cli import main
+from jaxstaghunt.learners import LEARNERS
+from jaxstaghunt.runs import partner_runs
+from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.training.policy import TrainedPolicy, input_shapes
+from tests.bandit import BANDIT, BRIEF, GAME, Bandit, Weights, bandit
 from tests.manual import ROOT
 from tests.scenes import ATTACK, NOOP, PUNISH
 
@@ -146,3 +158,126 @@ def test_the_plot_has_each_scenario_and_the_mean_and_names_stay_text():
     axes.figure.draw_without_rendering()
     assert [label.get_text() for label in axes.get_yticklabels()] == [r"\$x^\$", "s1", "mean"]
     assert axes.containers[0][0].get_xdata().tolist() == [0.5, -1, -0.25]
+
+
+class Roaming(struct.PyTreeNode):
+    """The config of a policy that fits any roster."""
+
+    net_neighbours: int = struct.field(pytree_node=False, default=1)
+
+
+class KnowsItsId(Bandit):
+    """Only under the id 0 does it do what it has learnt."""
+
+    def log_policy(self, env, config, groups, actors, state, memory):
+        return jnp.where(np.arange(env.num_agents)[:, None] == 0, actors[groups], certain([NOOP])), memory
+
+
+def certain(actions):
+    return np.where(np.eye(9, dtype=bool)[list(actions)], np.float32(0), np.float32(-99))
+
+
+def trained(actions, kinds, sharing="none", partners=(), learner=BANDIT, config=Roaming()):  # noqa: B008
+    """Each group always takes one action."""
+    env = jsh.make(**BARE | ({} if config else {"agent_config": [{}, {}, {}]}))
+    held = {seat: policies.player("still") for seat in partners}
+    seen = env.encoder, input_shapes(env, config)
+    return TrainedPolicy(learner, sharing, tuple(kinds), *seen, config, Weights(certain(actions)), held)
+
+
+@pytest.mark.parametrize(("kinds", "sharing"), [("AAAAAA", "none"), ("ABCDEF", "kind")])
+@pytest.mark.parametrize("place", [0, 5])
+def test_every_member_of_a_population_plays_wherever_it_sits(kinds, sharing, place):
+    population = trained(np.where(np.arange(6) == place, ATTACK, NOOP), kinds, sharing)
+    (row,) = score(population, suite())["scenarios"]
+    assert (row["mean_return"], row["partner_return"]) == (pytest.approx(-4 / 6, abs=0.25), 0)
+
+
+def test_members_that_never_learnt_stay_out_and_no_member_meets_itself_while_there_are_others():
+    population = trained([PUNISH, ATTACK, PUNISH, NOOP], "AAAA", partners=[0, 2])
+    (row,) = score(population, suite({"focal": 2}))["scenarios"]
+    assert row["mean_return_interval"] == [-2, -2]
+
+
+def test_a_run_sees_itself_under_an_id_that_it_has_had():
+    policy = trained([ATTACK], "AAA", "all", [1, 2], KnowsItsId(), config=None)
+    source = suite({"focal": 2})
+    source["params"] |= {"agent_config": [{}, {}, {}]}
+    assert score(policy, source)["scenarios"][0]["mean_return_interval"] == [-4, -4]
+    source["params"] |= {"agent_config": [{}, {}, {"can_hunt": False}]}
+    with pytest.raises(ValueError, match="never learnt as an agent of the kind and traits of seat 2"):
+        score(policy, source)
+
+
+def test_under_another_id_an_agent_still_acts_on_its_own_state():
+    def first_tells_its_column(key, env, state):
+        return jnp.where(jnp.arange(3) == 0, 1 + state.position[:, 1], 0)
+
+    env, key = jsh.make(**BARE, num_agents_to_spawn=3, random_agent_spawning=False), jax.random.key(0)
+    swapped = Swapped(policies.seated([first_tells_its_column] * 3), np.array([2, 1, 0]))
+    assert swapped.act(key, env, env.reset(key)[0], swapped.initial_memory(env))[0].tolist() == [0, 0, 3]
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    """Trains the toy learner, beside a suite of its game in `suite.json`."""
+    monkeypatch.chdir(tmp_path)
+    for table in (LEARNERS, partner_runs.LEARNERS):
+        monkeypatch.setitem(table, "bandit", BANDIT)
+    scenarios = {"seeds": "still", "a": "random", "a_interval": "hare_hunter"}
+    source = suite(*({"name": name, "partners": [each]} for name, each in scenarios.items()), params=GAME)
+    Path("suite.json").write_text(json.dumps(source))
+    return lambda out, **options: bandit.train(jsh.make(**GAME), out=out, **BRIEF | options)
+
+
+def test_a_report_names_the_partners_that_a_run_or_its_parent_has_met(toy, capsys):
+    toy("friend")
+    run = toy("parent", partners={1: ["still", "friend", "self"]})
+    toy("heir", init_from="parent")
+    source = suite({}, {"partners": ["random"]}, {"partners": ["random", "friend"]}, params=GAME)
+
+    def met(player):
+        report = score(player, source, episodes=8)
+        return report["partners_met"], [row["partners_met"] for row in report["scenarios"]]
+
+    assert met("parent") == met("heir") == (["still", "friend"], [["still"], [], ["friend"]])
+    assert met("friend") == met("still") == ([], [[], [], []])
+    assert met(run) == (["still", "a run"], [["still"], None, ["a run"]])  # An object knows of no parent.
+    assert main(["score", "heir", "--suite", "suite.json", "--episodes", "8"]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines() if "still" in line] == ["seeds"]
+
+
+def test_the_generalist_has_met_all_of_its_suite_but_the_learned_partners():
+    company = meetings.of_policy(policies.player("generalist-v0"))
+    scenarios = read_suite("dilemma-v0", Plugins()).scenarios
+    assert [each.name for each in scenarios if company.among(each.partners) == []] == [
+        "learned_cooperator",
+        "learned_defector",
+    ]
+    assert company.among([policies.player("defector-v0")]) == ["defector-v0"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_unfinished_runs_are_marked_and_each_scenario_has_its_own_line(toy, capsys):
+    for seed in range(3):
+        toy(f"r{seed}", seed=seed, name="mine")
+    Path("r2/weights.npz").unlink()
+    report = score("r2", "suite.json", episodes=8)
+    assert (report["status"], report["steps"], report["evaluation_seed"]) == ("unfinished", 128, 0)
+    few = ["--suite", "suite.json", "--episodes", "8"]
+    assert (main(["score", "r2", *few]), "the run is unfinished" in capsys.readouterr().out) == (0, True)
+    assert main(["score", "r0", "r1", "r2", *few, "--out", "s.csv"]) == 0
+    lines = {words[0]: words[1:] for words in map(str.split, capsys.readouterr().out.splitlines()) if words}
+    assert (lines["seeds"], lines["unfinished"], lines["r2"]) == (["2"], ["1"], ["mine", "2", "unfinished"])
+    assert [lines[name][1] for name in ('"seeds"', "a", '"a_interval"')] == ["±"] * 3
+    with Path("s.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [row["status"] for row in rows] == ["finished"] * 8 + ["unfinished"]
+    assert len({row["evaluation_seed"] for row in rows[:8]}) == 2
+
+
+def test_two_reports_are_not_drawn_as_one(tmp_path, capsys):
+    for name in "ab":
+        (tmp_path / f"{name}.json").write_text("{}")
+    assert main(["plot", str(tmp_path / "a.json"), str(tmp_path / "b.json")]) == 2
+    assert "a.json is a file, and a report is drawn by itself; plot each" in capsys.readouterr().err

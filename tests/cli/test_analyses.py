@@ -62,7 +62,7 @@ def test_a_sweep_is_evaluated_by_condition_with_the_seed_as_the_unit(ask, comman
         (6, 2, 1),
         (100, 2, 1),
     ]
-    alone = ask("evaluate s/run-003 --episodes 8")
+    alone = ask(f"evaluate s/run-003 --episodes 8 --seed {report['runs'][3]['evaluation_seed']}")
     assert report["conditions"][1]["values"][1] == report["runs"][3]["hares"] == alone["hares"]
     assert ask("plot e.json") == {"out": "conditions.png", "what": "conditions"}
     Path("s/run-000/weights.npz").unlink()
@@ -78,7 +78,10 @@ def test_a_sweep_is_scored_across_seeds_and_a_name_across_episodes(ask, command)
         ("stag_reward 100", 2),
         ("still", 1),
     ]
-    seeds = [ask(f"score s/run-00{number} {SUITE}")["score"] for number in (0, 1)]
+    seeds = [
+        ask(f"score {row['run']} {SUITE} --seed {row['evaluation_seed']}")["score"]
+        for row in report["runs"][:2]
+    ]
     margin = 12.706 * abs(seeds[0] - seeds[1]) / 2
     assert cheap["values"] == seeds
     assert cheap["score_interval"] == pytest.approx(np.mean(seeds) + np.array([-margin, margin]), abs=1e-3)
@@ -96,7 +99,7 @@ def test_a_sweep_is_scored_across_seeds_and_a_name_across_episodes(ask, command)
 
 def test_a_copy_of_a_run_does_not_pass_for_another_seed_in_silence(ask):
     shutil.copytree("s/run-001", "copy")
-    with pytest.warns(UserWarning, match="s/run-001 and copy have the same settings and seed"):
+    with pytest.warns(UserWarning, match=r"left out: copy \(repeat\)"):
         rows = analysis.learning_curves(["s", "copy"], "entropy")
     assert list(rows[0]) == ["run", "stag_reward", "seed", "steps", "entropy"]
 
@@ -170,7 +173,7 @@ def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_r
     ask(f"train {FLAGS} {brief} --partners '{{1: hare_hunter}}' --out run")
     assert json.loads(Path("run/run.json").read_text())["hyperparameters"]["partners"] == {"1": "hare_hunter"}
     assert mappo.load("run").policy.partners == mappo.load("run", partners={1: "hare_hunter"}).policy.partners
-    assert "never learnt in [1]" in command(f"score run {SUITE}")[2]
+    assert ask(f"score run {SUITE}")["partners_met"] == []
     learner, partner = ask("evaluate run --episodes 8")["agents"]
     assert (learner["costs"] > 0, partner["costs"], partner["hares"] > learner["hares"]) == (True, 0, True)
 

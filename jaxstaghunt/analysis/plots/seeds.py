@@ -13,14 +13,21 @@ from jaxstaghunt.options import refuse_unknown, take
 
 OF_CAST = "subject", "partners", "subject_id", "partner_ids"
 OF_PROBE = (*OF_RUN, *OF_CAST, "steps", "probe", "outcome", "probability", "episodes", "turn")
+RETURNS = "learner_return", "mean_return"
 DRAWN = "stag", "punish", "outgroup"
 
 
-def learning_curves(rows: Table, metric: str = "mean_return") -> Figure:
-    """From `analysis.learning_curves`, or from one run's `metrics`. Any task is drawn below."""
+def learning_curves(rows: Table, metric: str | None = None) -> Figure:
+    """From `analysis.learning_curves`, or from one run's `metrics`. Any task is drawn below.
+
+    The `metric` is `learner_return` by default, or `mean_return` if the rows have none.
+    """
+    if metric is None:
+        metric = "mean_return" if all(row.get("learner_return") is None for row in rows) else "learner_return"
     logged = dict.fromkeys(name for row in rows for name in row)
     tasks = [name for name in logged if name.startswith("task_") and name != metric]
-    by = style.other_columns(rows, *OF_RUN, "steps", metric, *tasks) if not rows or "run" in rows[0] else []
+    known = *OF_RUN, "steps", metric, *RETURNS, *tasks
+    by = style.other_columns(rows, *known) if not rows or "run" in rows[0] else []
     refuse_unknown([metric], logged, "metric")
     if not (rows := [row for row in rows if row.get(metric) is not None]):
         raise ValueError(f"{metric} has no value yet, since no episode has ended")
@@ -42,9 +49,10 @@ def learning_curves(rows: Table, metric: str = "mean_return") -> Figure:
 def conditions(summaries: Table) -> Figure:
     """From `analysis.summarise`: each seed, the mean with its interval, and any threshold."""
     known = "metric", "seeds", "mean", "interquartile_mean", "threshold", "share", "values"
-    by = style.other_columns(summaries, *known)
+    by = style.other_columns(summaries, *known, *style.LOSSES)
     figure, (axes,) = style.panels(size=(max(5.6, 1.7 * len(summaries)), 3.8))
-    draw_dots(axes, summaries, style.labels([take(row, by) for row in summaries], "\n"))
+    labels = zip(style.labels([take(row, by) for row in summaries], "\n"), summaries, strict=True)
+    draw_dots(axes, summaries, [label + style.losses(row) for label, row in labels])
     if "threshold" in summaries[0]:
         axes.axhline(summaries[0]["threshold"], color="grey", linestyle=":", label="threshold")
     axes.set_ylabel(style.axis_label(summaries[0]["metric"]))

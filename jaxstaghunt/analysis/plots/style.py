@@ -14,7 +14,13 @@ Table = Sequence[Mapping[str, Any]]
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's.
 MARKERS = "os^DvPX*"
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
-WORDS = {"mean_return": "return", "stags": "stags an episode", "hares": "hares an episode"}
+WORDS = {
+    "mean_return": "return",
+    "learner_return": "learners' return",
+    "stags": "stags an episode",
+    "hares": "hares an episode",
+}
+LOSSES = "diverged", "unfinished"
 
 
 class Sheet(Figure):
@@ -56,6 +62,11 @@ def labels(conditions: Table, separator: str = ", ") -> list[str]:
     if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
         return [literal(name, 30) for name in names]
     return [described(condition, separator) for condition in conditions]
+
+
+def losses(condition: Mapping[str, Any]) -> str:
+    """A further line of its label for each kind of seed that its figures lack."""
+    return "".join(f"\n({int(condition[status])} {status})" for status in LOSSES if condition.get(status))
 
 
 def described(condition: Mapping[str, Any], separator: str = ", ") -> str:

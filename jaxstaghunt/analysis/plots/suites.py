@@ -25,7 +25,7 @@ def scores(report: Mapping[str, Any]) -> Figure:
             **style.look(series) | {"linestyle": "none"},
             markersize=4,
             linewidth=1,
-            label=style.literal(condition["name"], 30),
+            label=style.literal(condition["name"], 30) + _marks(condition),
         )
     for place in range(len(names) - 1, -1, -2):
         axes.axhspan(place - 0.5, place + 0.5, color="0.95", zorder=0)
@@ -37,3 +37,8 @@ def scores(report: Mapping[str, Any]) -> Figure:
     axes.set_xlabel(f"score on {style.literal(report['suite'], 30)}: 0 is random, 1 the best scripted player")
     figure.legend(loc="outside upper center", ncols=min(len(conditions), 4), frameon=False)
     return figure
+
+
+def _marks(condition: Mapping[str, Any]) -> str:
+    status = condition.get("status", "finished")
+    return style.losses(condition) + ("" if status == "finished" else f"\n({style.literal(status)})")

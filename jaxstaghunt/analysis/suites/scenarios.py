@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from jaxstaghunt import progress
-from jaxstaghunt.analysis.matches import play_matches
+from jaxstaghunt.analysis.matches import Team, play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.statistics import Row, columns
 from jaxstaghunt.env import Env
@@ -26,7 +26,7 @@ class Scenario:
     anchors: tuple[float, ...] = ()  # The returns that score 0 and 1, once they are known.
 
 
-def scored(scenario: Scenario, policy: Policy, seed: int, episodes: int) -> Row:
+def scored(scenario: Scenario, policy: Policy | Team, seed: int, episodes: int) -> Row:
     """The focal return per head, that of the partners, and the first on the scale of the anchors."""
     returns = _returns(scenario, policy, seed, episodes).means()
     zero, one = scenario.anchors
@@ -65,7 +65,7 @@ def anchored(scenario: Scenario) -> Scenario:
     return dataclasses.replace(scenario, anchors=(row["random_return"], row["best_return"]))
 
 
-def _returns(scenario: Scenario, policy: Policy, seed: int, episodes: int) -> Moments:
+def _returns(scenario: Scenario, policy: Policy | Team, seed: int, episodes: int) -> Moments:
     env, policies = scenario.env, (policy, *scenario.partners)
     anyone, first = np.ones(env.num_agents, bool), np.int64(scenario.number * episodes).astype(np.int32)
 

@@ -1,33 +1,55 @@
 """One number for how a policy fares among partners that it did not choose."""
 
 import itertools
-import math
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxstaghunt import progress
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.comparisons import difference_between
-from jaxstaghunt.analysis.players import Player, found, with_own_encoder
-from jaxstaghunt.analysis.statistics import Row, columns, grouped, mean_with_interval, summarise
-from jaxstaghunt.analysis.suites import reading
+from jaxstaghunt.analysis.conditions import Member
+from jaxstaghunt.analysis.players import Player, found
+from jaxstaghunt.analysis.provenance import provenance
+from jaxstaghunt.analysis.statistics import (
+    EVALUATION_SEED,
+    Row,
+    columns,
+    grouped,
+    labelled,
+    mean_across_runs,
+    mean_of_estimates,
+    summarise,
+)
+from jaxstaghunt.analysis.suites import meetings, reading
+from jaxstaghunt.analysis.suites.focal import focal_side
 from jaxstaghunt.analysis.suites.reading import DEFAULT_SUITE, Suite, read_suite
-from jaxstaghunt.analysis.suites.scenarios import ANCHOR_EPISODES, anchored, measured_anchors, scored
+from jaxstaghunt.analysis.suites.scenarios import (
+    ANCHOR_EPISODES,
+    Scenario,
+    anchored,
+    measured_anchors,
+    scored,
+)
 from jaxstaghunt.options import SEED, complaint, take
 from jaxstaghunt.policies.batches import EPISODES
 from jaxstaghunt.policies.interface import Policy, as_policy
 from jaxstaghunt.runs.formats import is_sweep
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.plugins import Plugins, Source
-from jaxstaghunt.training.partners import as_list, seats_without_learner
-from jaxstaghunt.training.policy import TrainedPolicy
+from jaxstaghunt.training.partners import as_list
 
 SCORE_EPISODES = 512
-RESULTS = ("score", "score_interval", "scenarios")
+MET = "partners_met"
+RESULTS = ("score", "score_interval", MET, "scenarios")
+
+
+class _Entrant(NamedTuple):
+    labels: Row
+    policy: Policy
+    company: meetings.Company
+    seed: int
 
 
 def score(
@@ -42,7 +64,8 @@ def score(
     """The `score`, its interval, and a row for each of the `scenarios`. 0 is random, and 1 the best script.
 
     Given a sweep, or a list of folders and names, it reports `conditions` with intervals across seeds,
-    their `differences`, and the `runs`.
+    their `differences`, the `runs`, and those that were `left_out`. `partners_met` names the suite's
+    partners that were met in training, and is None where that is not known.
     """
     return report(policy, suite, Plugins(plugins), seed=seed, episodes=episodes, steps=steps)
 
@@ -77,17 +100,23 @@ def report(
 ) -> Row:
     """Whoever cannot play some scenario is refused before any is played."""
     seed, episodes, suite = SEED("seed", seed), EPISODES("episodes", episodes), read_suite(source, plugins)
-    labels, entrants = zip(*_entrants(players, plugins, steps), strict=True)
-    seated = [_in_each_scenario(suite, *each) for each in zip(labels, entrants, strict=True)]
+    entrants, listed = _entrants(players, plugins, steps, seed)
+    sides = [
+        [
+            focal_side(scenario.env, each.labels.get("run") or each.labels["name"], each.policy)
+            for scenario in suite.scenarios
+        ]
+        for each in entrants
+    ]
     scenarios = list(map(anchored, progress.counted("measuring the anchors", suite.scenarios)))
-    runs = []
-    for label, policies in progress.counted("scoring", list(zip(labels, seated, strict=True))):
-        pairs = progress.counted("", list(zip(scenarios, policies, strict=True)))
-        runs.append(
-            label | _overall([scored(scenario, policy, seed, episodes) for scenario, policy in pairs])
-        )
-    head = {"suite": suite.name, "episodes": episodes}
-    return head | (across_seeds(runs) if _is_several(players) else take(runs[0], ("name", *RESULTS)))
+    pairs = progress.counted("scoring", list(zip(entrants, sides, strict=True)))
+    runs = [_run(entrant, scenarios, own, episodes) for entrant, own in pairs]
+    body = across_seeds(runs, listed) if _is_several(players) else runs[0]
+    return (
+        {"suite": suite.name, "episodes": episodes}
+        | body
+        | provenance((each.env for each in scenarios), seed)
+    )
 
 
 def _is_several(players: Any) -> bool:
@@ -95,67 +124,84 @@ def _is_several(players: Any) -> bool:
     return is_list or (isinstance(players, str | os.PathLike) and is_sweep(Path(players)))
 
 
-def _entrants(players: Any, plugins: Plugins, steps: int | None) -> list[tuple[Row, Player]]:
-    """Each with its labels. Runs that differ only in their seed have one name."""
-    listed = as_list(players)
-    are_words = bool(listed) and all(isinstance(each, str | os.PathLike) for each in listed)
+def _entrants(
+    players: Any, plugins: Plugins, steps: int | None, seed: int
+) -> tuple[list[_Entrant], list[Member]]:
+    """Those who play, and all runs of their conditions. Runs that differ only in their seed have one name."""
+    given = as_list(players)
+    are_words = bool(given) and all(isinstance(each, str | os.PathLike) for each in given)
     if _is_several(players) and not are_words:
         raise TypeError(complaint("policy", "one policy, or a list of folders and names", players))
-    folders = [Path(each) for each in listed if are_words and Path(each).is_dir()]
+    folders = [Path(each) for each in given if are_words and Path(each).is_dir()]
     if steps is not None and not folders:
         raise ValueError("steps needs a run folder")
+
+    def entrant(labels: Row, word: str, seed: int) -> _Entrant:
+        if not isinstance(player := found(word, plugins, steps), Run) or not Path(word).is_dir():
+            return _of_object(labels, player, seed)
+        facts: Row = {"status": conditions.status_of(Path(word))}
+        if facts["status"] != conditions.FINISHED or steps is not None:
+            facts["steps"] = steps or (player.metrics[-1]["steps"] if player.metrics else None)
+        return _Entrant(labelled(labels, facts), player.policy, meetings.of_folder(Path(word)), seed)
+
     if not are_words:
-        return [({"name": getattr(players, "__name__", "policy")}, players)]
+        return [_of_object({"name": getattr(players, "__name__", "policy")}, players, seed)], []
     if not _is_several(players):
-        return [({"name": str(players)}, found(str(players), plugins, steps))]
-    members = conditions.trained_members(folders) if folders else []
-    names = [str(each) for each in dict.fromkeys(listed) if Path(each) not in folders]
-    for name in {member.name for member in members}.intersection(names):
-        raise ValueError(f"{name} names both a player and a condition; score them one at a time")
+        return [entrant({"name": str(players)}, str(players), seed)], []
+    listed = conditions.listed(folders) if folders else []
+    members = conditions.finished(listed) if folders else []
+    names = [str(each) for each in dict.fromkeys(given) if Path(each) not in folders]
+    if clashes := [name for name in names if any(member.name == name for member in listed)]:
+        raise ValueError(f"{clashes[0]} names both a player and a condition; score them one at a time")
+    seeds = zip(members, conditions.evaluation_seeds(members, seed), strict=True)
     return [
-        *((each.labels | {"name": each.name}, found(str(each.folder), plugins, steps)) for each in members),
-        *(({"name": name}, found(name, plugins)) for name in names),
+        *(entrant(each.labels | {"name": each.name}, str(each.folder), own) for each, own in seeds),
+        *(_of_object({"name": name}, found(name, plugins), seed) for name in names),
+    ], listed
+
+
+def _of_object(labels: Row, player: Player, seed: int) -> _Entrant:
+    policy = as_policy(player.policy if isinstance(player, Run) else player)
+    return _Entrant(labels, policy, meetings.of_policy(policy), seed)
+
+
+def _run(entrant: _Entrant, scenarios: list[Scenario], sides: list, episodes: int) -> Row:
+    """Each scenario has episodes of its own, so their errors are independent."""
+    rows = [
+        scored(scenario, side, entrant.seed, episodes) | {MET: entrant.company.among(scenario.partners)}
+        for scenario, side in progress.counted("", list(zip(scenarios, sides, strict=True)))
     ]
+    overall = columns("score", mean_of_estimates([(row["score"], row["score_interval"]) for row in rows]))
+    return labelled(
+        entrant.labels, {EVALUATION_SEED: entrant.seed} | overall | _met(rows) | {"scenarios": rows}
+    )
 
 
-def _in_each_scenario(suite: Suite, label: Row, player: Player) -> list[Policy]:
-    name, policy = label.get("run") or label["name"], player.policy if isinstance(player, Run) else player
-    if (
-        isinstance(policy, TrainedPolicy)
-        and seats_without_learner(policy.partners)
-        and not policy.fits_any_roster
-    ):
-        warnings.warn(
-            f"{name} is scored in every seat, but never learnt in {seats_without_learner(policy.partners)}, "
-            "whose ids are new to it; train it with net_neighbours, or with self among the partners",
-            stacklevel=2,
-        )
-    policy = as_policy(policy)
-    return [with_own_encoder(scenario.env, name, policy) for scenario in suite.scenarios]
+def _met(rows: Sequence[Row]) -> Row:
+    """Those that any of the rows has met. That nobody was met is known only if all say so."""
+    names = list(dict.fromkeys(name for row in rows for name in row[MET] or ()))
+    return {MET: names if names or all(row[MET] is not None for row in rows) else None}
 
 
-def _overall(scenarios: list[Row]) -> Row:
-    """The scenarios' errors are independent, so their margins add in squares."""
-    mean = fmean(row["score"] for row in scenarios)
-    margin = math.hypot(*(row["score_interval"][1] - row["score"] for row in scenarios)) / len(scenarios)
-    return columns("score", (mean, [mean - margin, mean + margin])) | {"scenarios": scenarios}
-
-
-def across_seeds(runs: list[Row]) -> Row:
+def across_seeds(runs: list[Row], listed: Sequence[Member] = ()) -> Row:
     """A lone condition's results also stand at the top, where those of a lone policy would."""
-    summaries, groups = summarise(runs, "score", by="name"), grouped(runs, ["name"])
-    rows = [summary | _of_seeds(own) for summary, (_, own) in zip(summaries, groups, strict=True)]
+    rows = [
+        summarise(own, "score", by="name")[0] | conditions.losses(listed, label["name"]) | _of_seeds(own)
+        for label, own in grouped(runs, ["name"])
+    ]
     differences = [difference_between(later, earlier) for earlier, later in itertools.combinations(rows, 2)]
     alone = take(rows[0], ("name", "seeds", *RESULTS)) if len(rows) == 1 else {}
-    return alone | {"conditions": rows, "differences": differences, "runs": runs}
+    tables = {"conditions": rows, "differences": differences, "runs": runs}
+    return alone | tables | {"left_out": conditions.left_out(listed)}
 
 
 def _of_seeds(runs: list[Row]) -> Row:
     """One run has no spread of seeds, so it keeps the intervals of its episodes."""
 
     def means(rows: Sequence[Row], *names: str) -> Row:
-        estimates = (columns(name, mean_with_interval([row[name] for row in rows])) for name in names)
-        return {key: value for each in estimates for key, value in each.items()}
+        rows = [take(run, [EVALUATION_SEED]) | row for run, row in zip(runs, rows, strict=True)]
+        estimates = (columns(name, mean_across_runs(rows, name)) for name in names)
+        return {key: value for each in estimates for key, value in each.items()} | _met(rows)
 
     if len(runs) == 1:
         return take(runs[0], RESULTS)

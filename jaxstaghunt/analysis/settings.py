@@ -1,0 +1,161 @@
+"""The settings of runs, written so that those of one condition are equal and those of two are not.
+
+A parent or a partner is known *exactly*, by its weights, or *by its condition*, which leaves out its seed.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxstaghunt.learners import LEARNERS
+from jaxstaghunt.options import take
+from jaxstaghunt.runs import formats
+from jaxstaghunt.runs.descriptions import brief, is_own, is_run, without_paths
+from jaxstaghunt.runs.formats import Record
+from jaxstaghunt.runs.inheritance import origin_of
+from jaxstaghunt.runs.metrics import Row
+from jaxstaghunt.runs.partner_runs import COPIES
+from jaxstaghunt.runs.records import settings_of
+from jaxstaghunt.training.partners import as_list
+
+
+def exactly(folder: Path, record: Record) -> Row:
+    """All that made this run but its own seed. A parent that is not known is its path."""
+    parent = (origin_of(folder, record, LEARNERS) or {}).get("digest", record["init_from"])
+    return _key(record, []) | {"init_from": parent, "source": _source(folder, record)}
+
+
+def by_condition(folder: Path, record: Record) -> Row:
+    lineage = _lineage(record | {"origin": origin_of(folder, record, LEARNERS)}, [folder])
+    return lineage | {"source": _source(folder, record)}
+
+
+def keys_of(runs: Mapping[Path, Record], exact: Sequence[Row]) -> list[Row]:
+    """Equal for the runs that are independent seeds of one condition.
+
+    Parents or partners of one condition are alike only while each run has its own. Runs that share one
+    share its luck, so beside runs that have another, they are a condition of their own.
+    """
+    general = [by_condition(folder, record) | {"name": record["name"]} for folder, record in runs.items()]
+    keys = [dict(each) for each in general]
+    for at, key in enumerate(keys):
+        for name in ("init_from", "partners"):
+            sources = [ours[name] for ours, other in zip(exact, general, strict=True) if other == general[at]]
+            if 1 < len(distinct(sources)) < len(sources):
+                key[name] = exact[at][name]
+    return keys
+
+
+def shown(runs: Mapping[Path, Record], keys: Sequence[Row]) -> list[Row]:
+    """For tables. Values that are alike are written alike, and `init_from` names the origin."""
+    folders, records = list(runs), list(runs.values())
+    rows = [_without_calls(settings_of(record)) for record in records]
+
+    def alike(name: str, value: Any) -> list[int]:
+        return [at for at, key in enumerate(keys) if key[name] == value]
+
+    def origin(places: list[int]) -> str:
+        first, parent = places[0], Path(records[places[0]]["init_from"])
+        folder = f"{parent.parent.name}/{parent.name}" if parent.name.startswith("run-") else parent.name
+        others = len({records[at]["init_from"] for at in places}) - 1
+        name = (origin_of(folders[first], records[first], LEARNERS) or {}).get("name")
+        return name or folder + f" and {others} more" * (others > 0)
+
+    def partners(places: list[int]) -> Any:
+        others = len(distinct(_key(records[at], [])["partners"] for at in places)) - 1
+        first = rows[places[0]]["partners"]
+        return f"{brief(first)} and {others} more" if others else first
+
+    origins = distinct(key["init_from"] for key in keys if key["init_from"])
+    labels = numbered([origin(alike("init_from", each)) for each in origins])
+    return [
+        rows[keys.index(key)]
+        | {"partners": partners(alike("partners", key["partners"]))}
+        | {"init_from": labels[origins.index(key["init_from"])] if key["init_from"] else None}
+        for key in keys
+    ]
+
+
+def copy_of(partner: Record, holders: Iterable[Path]) -> Path | None:
+    """Where one of these run folders keeps this partner."""
+    copies = (holder / COPIES / partner["digest"] for holder in holders)
+    return next((copy for copy in copies if (copy / formats.RUN).is_file()), None)
+
+
+def distinct(values: Iterable[Any]) -> list[Any]:
+    """In order of appearance. They need not hash."""
+    found: list[Any] = []
+    for value in values:
+        found += [] if value in found else [value]
+    return found
+
+
+def numbered(labels: list[str]) -> list[str]:
+    """Labels that read alike get a number each."""
+    return [
+        f"{label} #{labels[: at + 1].count(label)}" if labels.count(label) > 1 else label
+        for at, label in enumerate(labels)
+    ]
+
+
+def _lineage(record: Record, holders: list[Path]) -> Row:
+    """The settings, with the conditions of the parent and the partners in their places."""
+    parent, origin = record["init_from"], record.get("origin")
+    if origin:
+        parent = _of_other_run(origin, [*holders, Path(parent)])
+    return _key(record, holders) | {"init_from": parent}
+
+
+def _of_other_run(record: Record, holders: list[Path]) -> Row:
+    return _lineage(record, holders) | {"num_devices": None, "steps": record.get("steps")}
+
+
+def _key(record: Record, holders: list[Path]) -> Row:
+    """A partner is known by its condition if one of the `holders` has a copy of it."""
+    settings = _without_calls(settings_of(record))
+    pools = {seat: _pool(as_list(entry), holders) for seat, entry in settings["partners"].items()}
+    digests = (record.get("computes") or {}).get("digests", {})  # Of what a user's objects compute.
+    computes = {name: sorted(set(each)) if "partners" in name else each for name, each in digests.items()}
+    return without_paths(settings) | {"partners": pools, "computes": computes}
+
+
+def _pool(members: list, holders: list[Path]) -> list:
+    """Each member with its odds. Their order makes no difference to a draw."""
+
+    def known(member: Any) -> Any:
+        if is_run(member) and (copy := copy_of(member, holders)):
+            return _of_other_run(formats.read_run(copy, LEARNERS), [*holders, Path(member["run"])])
+        return without_paths(member)
+
+    entries = without_paths(members)
+    counts = {entries.index(entry): entries.count(entry) for entry in entries}
+    odds = [[known(members[at]), count // math.gcd(*counts.values())] for at, count in counts.items()]
+    return sorted(odds, key=lambda each: json.dumps(each, sort_keys=True))
+
+
+def _without_calls(value: Any) -> Any:
+    """Without the words from which an object was made, which can be written in several ways."""
+    if is_own(value):
+        return take(value, value.keys() - {"call"})
+    if isinstance(value, dict):
+        return {name: _without_calls(each) for name, each in value.items()}
+    return list(map(_without_calls, value)) if isinstance(value, list) else value
+
+
+def _source(folder: Path, record: Record) -> Any:
+    """An early folder has only the name of a user's object, which says too little to pool it with others.
+
+    So it stands for its own folder, or for the seeds of one condition of its sweep.
+    """
+    pools = (each for entry in record["hyperparameters"]["partners"].values() for each in as_list(entry))
+    if not any(is_own(each) and "settings" not in each for each in (*settings_of(record).values(), *pools)):
+        return None
+    folder = folder.resolve()
+    if formats.is_sweep(folder.parent):
+        seeds = [each["seed"] for each in formats.read_sweep(folder.parent, LEARNERS)["members"]]
+        for member in range(len(seeds)):
+            if formats.member_folder(folder.parent, member) == folder:
+                return str(folder.parent), member // len(set(seeds))
+    return str(folder)

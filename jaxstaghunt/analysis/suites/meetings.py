@@ -1,0 +1,102 @@
+"""Which of a scenario's partners a player has met in training, its parents' included.
+
+A player is known by its *marks*: a script by its name, and a trained one by the weights of its actors.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxstaghunt.analysis.settings import copy_of
+from jaxstaghunt.learners import LEARNERS
+from jaxstaghunt.memory import fetched
+from jaxstaghunt.policies import pretrained
+from jaxstaghunt.policies.interface import NAMES, Policy, player
+from jaxstaghunt.policies.pools import Pool
+from jaxstaghunt.policies.scripted import Plain, Scripted
+from jaxstaghunt.runs import formats, objects, weights
+from jaxstaghunt.runs.descriptions import is_own, is_run, short_name
+from jaxstaghunt.runs.formats import Record
+from jaxstaghunt.runs.inheritance import origin_of
+from jaxstaghunt.training.partners import as_list, is_self
+from jaxstaghunt.training.policy import TrainedPolicy
+from jaxstaghunt.trees import named
+
+
+class Company(NamedTuple):
+    """Those that a player has trained beside."""
+
+    players: list[tuple[str, set]]  # Each one's name and marks.
+    is_whole: bool  # Whether there are known to be no others.
+
+    def among(self, partners: Sequence[Policy]) -> list[str] | None:
+        """The names of those that are among the `partners`, or None if there may be some that we miss."""
+        theirs = set().union(*map(_marks, partners))
+        met = list(dict.fromkeys(name for name, marks in self.players if marks & theirs))
+        return met if met or self.is_whole else None
+
+
+def of_folder(folder: Path) -> Company:
+    record = formats.read_run(folder, LEARNERS)
+    players = list(_recorded(record | {"origin": origin_of(folder, record, LEARNERS)}, [folder]))
+    return Company(players, all(marks for _, marks in players))
+
+
+def of_policy(policy: Policy) -> Company:
+    """An object keeps no record of a parent, and we cannot know how a user's own was trained."""
+    if not isinstance(policy, TrainedPolicy):
+        return Company([], isinstance(policy, Scripted | Plain))
+    shipped = {name: _of_file(folder) for name, folder in pretrained.FOLDERS.items()}
+
+    def name_of(each: Policy, usual: str) -> str:
+        return next((name for name, marks in shipped.items() if marks == _marks(each)), usual)
+
+    if name := name_of(policy, ""):
+        return of_folder(pretrained.FOLDERS[name])
+    pools = (each.members if isinstance(each, Pool) else [each] for each in policy.partners.values())
+    players = [
+        (name_of(each, "a run") if isinstance(each, TrainedPolicy) else _name(each), _marks(each))
+        for pool in pools
+        for each in pool
+    ]
+    return Company(players, False)
+
+
+def _recorded(record: Record, holders: list[Path]) -> Iterator[tuple[str, set]]:
+    """Whatever can no longer be told has no marks."""
+    for member in (
+        each for entry in record["hyperparameters"]["partners"].values() for each in as_list(entry)
+    ):
+        if is_run(member):
+            yield Path(member["run"]).name, _of_file(copy_of(member, holders) or Path(member["run"]))
+        elif is_own(member):
+            name = short_name(member)
+            yield name, set() if name == TrainedPolicy.__name__ else {("own", name)}
+        elif not is_self(member):
+            yield str(member), _marks(player(member)) if member in NAMES else set()
+    if record.get("origin"):
+        yield from _recorded(record["origin"], [*holders, Path(record["init_from"])])
+    elif record["init_from"]:
+        yield record["init_from"], set()
+
+
+def _marks(policy: Any) -> set:
+    if isinstance(policy, TrainedPolicy):
+        return _of_actors(named(policy.weights))
+    return {("built in" if isinstance(policy, Scripted | Plain) else "own", _name(policy))}
+
+
+def _name(policy: Policy) -> str:
+    return policy.__name__ if isinstance(policy, Scripted | Plain) else short_name(objects.describe(policy))
+
+
+def _of_file(folder: Path) -> set:
+    return _of_actors(weights.read(folder / weights.FINAL)) if (folder / weights.FINAL).is_file() else set()
+
+
+def _of_actors(arrays: weights.Arrays) -> set:
+    """One for each group, since a policy may play with only some of them."""
+    actors = fetched(weights.of_part("actor", arrays))
+    return {
+        weights.digest(dict(zip(actors, rows, strict=True))) for rows in zip(*actors.values(), strict=True)
+    }
