@@ -158,7 +158,7 @@ def test_probing_during_training_changes_nothing_and_matches_the_kept_weights(as
     assert jax.tree.all(
         jax.tree.map(np.array_equal, seen[0].policy.weights, mappo.load("alone", steps=32).policy.weights)
     )
-    assert ask("probe alone --probes choice --over-training --episodes 8") == {"probes": log.rows}
+    assert ask("probe alone --probes choice --over-training --episodes 8")["probes"] == log.rows
     rows = ask("probe s --over-training --episodes 8 --out p.json")["probes"]
     assert {(row["stag_reward"], row["seed"], row["steps"]) for row in rows} == {
         (r, s, n) for r in (6, 100) for s in (0, 1) for n in (32, 64)
