@@ -124,7 +124,9 @@ def margins(estimate: Estimate) -> tuple[float, float]:
 
 
 def episode_margins(rows: Sequence[Mapping[str, Any]], metric: str) -> list[tuple[float, float]]:
-    return [margins((row[metric], row.get(f"{metric}_interval"))) for row in rows]
+    """An interval that does not hold its row's value was left there from another quantity."""
+    found = (margins((row[metric], row.get(f"{metric}_interval"))) for row in rows)
+    return [each if min(each) >= 0 else (0.0, 0.0) for each in found]
 
 
 def have_own_episodes(rows: Sequence[Mapping[str, Any]]) -> bool:

@@ -22,7 +22,7 @@ def run(settings: Settings) -> None:
     rows = anchors_of(suite, **flags.sampling(settings))
 
     def show() -> None:
-        print_rows(rows, ["scenario", "random_return", "frozen_random"])
+        print_rows(rows, ["scenario", "random_return", "frozen_random", "anchors"])
         print_rows(
             rows, ["scenario", "best_player", "best_return", "frozen_best"], "means with 95 % intervals"
         )

@@ -58,7 +58,9 @@ def _show(report: Row) -> None:
     names = [name for name in report["scenarios"][0] if name != MET or report[MET]]
     caption = "means with 95 % intervals across episodes"
     if report.get("status", FINISHED) != FINISHED:
-        caption += f"; the run is {report['status']}, and these are its weights at {report['steps']} steps"
+        caption += f"; the run is {report['status']}"
+    if "steps" in report:
+        caption += f"; these are its weights at {report['steps']:,} steps"
     print_rows([row | {MET: ", ".join(row[MET] or ())} for row in rows], names, caption)
 
 

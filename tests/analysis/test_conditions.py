@@ -129,6 +129,7 @@ def test_a_sweep_repeated_with_other_settings_of_a_reward_is_refused_by_name():
 
     def as_first_stored(record):
         record["hyperparameters"]["reward"] = {"custom": "partial"}
+        del record["computes"]
 
     edit("s/sweep.json", lambda record: as_first_stored(record["members"][0]))
     edit("s/run-000/run.json", as_first_stored)

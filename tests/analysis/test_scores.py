@@ -182,7 +182,9 @@ def trained(actions, kinds, sharing="none", partners=(), learner=BANDIT, config=
     env = jsh.make(**BARE | ({} if config else {"agent_config": [{}, {}, {}]}))
     held = {seat: policies.player("still") for seat in partners}
     seen = env.encoder, input_shapes(env, config)
-    return TrainedPolicy(learner, sharing, tuple(kinds), *seen, config, Weights(certain(actions)), held)
+    return TrainedPolicy(
+        learner, sharing, tuple(kinds), *seen, False, config, Weights(certain(actions)), held, []
+    )
 
 
 @pytest.mark.parametrize(("kinds", "sharing"), [("AAAAAA", "none"), ("ABCDEF", "kind")])
@@ -242,7 +244,8 @@ def test_a_report_names_the_partners_that_a_run_or_its_parent_has_met(toy, capsy
 
     assert met("parent") == met("heir") == (["still", "friend"], [["still"], [], ["friend"]])
     assert met("friend") == met("still") == ([], [[], [], []])
-    assert met(run) == (["still", "a run"], [["still"], None, ["a run"]])  # An object knows of no parent.
+    assert met(jsh.load("heir")) == met("heir")
+    assert met(run.policy) == (["still", "a run"], [["still"], None, ["a run"]])  # It knows of no parent.
     assert main(["score", "heir", "--suite", "suite.json", "--episodes", "8"]) == 0
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines() if "still" in line] == ["seeds"]
 

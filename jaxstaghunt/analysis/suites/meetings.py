@@ -18,6 +18,7 @@ from jaxstaghunt.runs import formats, objects, weights
 from jaxstaghunt.runs.descriptions import is_own, is_run, short_name
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.inheritance import origin_of
+from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.training.partners import as_list, is_self
 from jaxstaghunt.training.policy import TrainedPolicy
 from jaxstaghunt.trees import named
@@ -36,14 +37,20 @@ class Company(NamedTuple):
         return met if met or self.is_whole else None
 
 
-def of_folder(folder: Path) -> Company:
-    record = formats.read_run(folder, LEARNERS)
-    players = list(_recorded(record | {"origin": origin_of(folder, record, LEARNERS)}, [folder]))
-    return Company(players, all(marks for _, marks in players))
+def of_run(run: Run) -> Company:
+    if run.record is None:
+        return of_policy(run.policy)
+    record = formats.completed(run.record, Path(run.folder or "", formats.RUN), LEARNERS)
+    company = _of_record(record, run.folder)
+    return (
+        company
+        if company.is_whole or run.folder
+        else Company(company.players + of_policy(run.policy).players, False)
+    )
 
 
 def of_policy(policy: Policy) -> Company:
-    """An object keeps no record of a parent, and we cannot know how a user's own was trained."""
+    """A bare policy keeps no record of a parent, and we cannot know how a user's own was trained."""
     if not isinstance(policy, TrainedPolicy):
         return Company([], isinstance(policy, Scripted | Plain))
     shipped = {name: _of_file(folder) for name, folder in pretrained.FOLDERS.items()}
@@ -52,7 +59,7 @@ def of_policy(policy: Policy) -> Company:
         return next((name for name, marks in shipped.items() if marks == _marks(each)), usual)
 
     if name := name_of(policy, ""):
-        return of_folder(pretrained.FOLDERS[name])
+        return _of_record(formats.read_run(folder := pretrained.FOLDERS[name], LEARNERS), folder)
     pools = (each.members if isinstance(each, Pool) else [each] for each in policy.partners.values())
     players = [
         (name_of(each, "a run") if isinstance(each, TrainedPolicy) else _name(each), _marks(each))
@@ -60,6 +67,12 @@ def of_policy(policy: Policy) -> Company:
         for each in pool
     ]
     return Company(players, False)
+
+
+def _of_record(record: Record, folder: Path | None) -> Company:
+    origin = origin_of(folder, record, LEARNERS) if folder else record.get("origin")
+    players = list(_recorded(record | {"origin": origin}, [folder] if folder else []))
+    return Company(players, all(marks for _, marks in players))
 
 
 def _recorded(record: Record, holders: list[Path]) -> Iterator[tuple[str, set]]:

@@ -10,7 +10,8 @@ from jaxstaghunt import progress
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.comparisons import difference_between
 from jaxstaghunt.analysis.conditions import Member
-from jaxstaghunt.analysis.players import Player, found
+from jaxstaghunt.analysis.matches import Team
+from jaxstaghunt.analysis.players import Player, found, names_folder
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import (
     EVALUATION_SEED,
@@ -23,6 +24,7 @@ from jaxstaghunt.analysis.statistics import (
     summarise,
 )
 from jaxstaghunt.analysis.suites import meetings, reading
+from jaxstaghunt.analysis.suites.anchor_checks import stamp_of
 from jaxstaghunt.analysis.suites.focal import focal_side
 from jaxstaghunt.analysis.suites.reading import DEFAULT_SUITE, Suite, read_suite
 from jaxstaghunt.analysis.suites.scenarios import (
@@ -32,11 +34,12 @@ from jaxstaghunt.analysis.suites.scenarios import (
     measured_anchors,
     scored,
 )
+from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import SEED, complaint, take
 from jaxstaghunt.policies.batches import EPISODES
 from jaxstaghunt.policies.interface import Policy, as_policy
 from jaxstaghunt.runs.formats import is_sweep
-from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.runs.loading import Run, load
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.training.partners import as_list
 
@@ -86,6 +89,7 @@ def anchors_of(suite: Suite, seed: int = 0, episodes: int = ANCHOR_EPISODES) -> 
     return [
         measured_anchors(each, seed, episodes)
         | dict(itertools.zip_longest(("frozen_random", "frozen_best"), each.anchors))
+        | {"anchors": stamp_of(each)}
         for each in progress.counted("measuring the anchors", suite.scenarios)
     ]
 
@@ -101,17 +105,12 @@ def report(
     """Whoever cannot play some scenario is refused before any is played."""
     seed, episodes, suite = SEED("seed", seed), EPISODES("episodes", episodes), read_suite(source, plugins)
     entrants, listed = _entrants(players, plugins, steps, seed)
-    sides = [
-        [
-            focal_side(scenario.env, each.labels.get("run") or each.labels["name"], each.policy)
-            for scenario in suite.scenarios
-        ]
-        for each in entrants
-    ]
+    sides = [_sides(suite, each) for each in entrants]
+    suite.refuse_stale_anchors()
     scenarios = list(map(anchored, progress.counted("measuring the anchors", suite.scenarios)))
     pairs = progress.counted("scoring", list(zip(entrants, sides, strict=True)))
     runs = [_run(entrant, scenarios, own, episodes) for entrant, own in pairs]
-    body = across_seeds(runs, listed) if _is_several(players) else runs[0]
+    body = across_seeds(runs, listed) if _is_several(players, plugins) else runs[0]
     return (
         {"suite": suite.name, "episodes": episodes}
         | body
@@ -119,9 +118,10 @@ def report(
     )
 
 
-def _is_several(players: Any) -> bool:
-    is_list = isinstance(players, list) or type(players) is tuple
-    return is_list or (isinstance(players, str | os.PathLike) and is_sweep(Path(players)))
+def _is_several(players: Any, plugins: Plugins) -> bool:
+    if isinstance(players, str | os.PathLike):
+        return names_folder(players, plugins) and is_sweep(Path(players))
+    return isinstance(players, list) or type(players) is tuple
 
 
 def _entrants(
@@ -130,42 +130,47 @@ def _entrants(
     """Those who play, and all runs of their conditions. Runs that differ only in their seed have one name."""
     given = as_list(players)
     are_words = bool(given) and all(isinstance(each, str | os.PathLike) for each in given)
-    if _is_several(players) and not are_words:
+    if _is_several(players, plugins) and not are_words:
         raise TypeError(complaint("policy", "one policy, or a list of folders and names", players))
-    folders = [Path(each) for each in given if are_words and Path(each).is_dir()]
+    folders = [Path(each) for each in given if are_words and names_folder(each, plugins)]
     if steps is not None and not folders:
         raise ValueError("steps needs a run folder")
 
-    def entrant(labels: Row, word: str, seed: int) -> _Entrant:
-        if not isinstance(player := found(word, plugins, steps), Run) or not Path(word).is_dir():
-            return _of_object(labels, player, seed)
-        facts: Row = {"status": conditions.status_of(Path(word))}
-        if facts["status"] != conditions.FINISHED or steps is not None:
-            facts["steps"] = steps or (player.metrics[-1]["steps"] if player.metrics else None)
-        return _Entrant(labelled(labels, facts), player.policy, meetings.of_folder(Path(word)), seed)
-
     if not are_words:
-        return [_of_object({"name": getattr(players, "__name__", "policy")}, players, seed)], []
-    if not _is_several(players):
-        return [entrant({"name": str(players)}, str(players), seed)], []
+        return [_entrant({"name": getattr(players, "__name__", "policy")}, players, seed)], []
+    if not _is_several(players, plugins):
+        return [_entrant({"name": str(players)}, found(str(players), plugins, steps), seed)], []
     listed = conditions.listed(folders) if folders else []
     members = conditions.finished(listed) if folders else []
-    names = [str(each) for each in dict.fromkeys(given) if Path(each) not in folders]
+    names = [str(each) for each in dict.fromkeys(given) if not names_folder(each, plugins)]
     if clashes := [name for name in names if any(member.name == name for member in listed)]:
         raise ValueError(f"{clashes[0]} names both a player and a condition; score them one at a time")
     seeds = zip(members, conditions.evaluation_seeds(members, seed), strict=True)
     return [
-        *(entrant(each.labels | {"name": each.name}, str(each.folder), own) for each, own in seeds),
-        *(_of_object({"name": name}, found(name, plugins), seed) for name in names),
+        *(
+            _entrant(each.labels | {"name": each.name}, load(each.folder, LEARNERS, steps, {}, plugins), own)
+            for each, own in seeds
+        ),
+        *(_entrant({"name": name}, found(name, plugins), seed) for name in names),
     ], listed
 
 
-def _of_object(labels: Row, player: Player, seed: int) -> _Entrant:
-    policy = as_policy(player.policy if isinstance(player, Run) else player)
-    return _Entrant(labels, policy, meetings.of_policy(policy), seed)
+def _entrant(labels: Row, player: Player, seed: int) -> _Entrant:
+    """A run says its `status`, and the `steps` of weights that are not its last."""
+    if not isinstance(player, Run):
+        return _Entrant(labels, policy := as_policy(player), meetings.of_policy(policy), seed)
+    facts = {"status": conditions.status_of(player.folder)} if player.folder else {}
+    facts |= take(player.record or {}, ["steps"])
+    return _Entrant(labelled(labels, facts), player.policy, meetings.of_run(player), seed)
 
 
-def _run(entrant: _Entrant, scenarios: list[Scenario], sides: list, episodes: int) -> Row:
+def _sides(suite: Suite, entrant: _Entrant) -> list[Policy | Team]:
+    name = entrant.labels.get("run") or entrant.labels["name"]
+    seeing = zip(suite.scenarios, suite.policies_for(name, entrant.policy), strict=True)
+    return [focal_side(scenario.env, name, policy) for scenario, policy in seeing]
+
+
+def _run(entrant: _Entrant, scenarios: list[Scenario], sides: list[Policy | Team], episodes: int) -> Row:
     """Each scenario has episodes of its own, so their errors are independent."""
     rows = [
         scored(scenario, side, entrant.seed, episodes) | {MET: entrant.company.among(scenario.partners)}
