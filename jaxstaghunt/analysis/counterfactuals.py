@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, as_integers, check_state
+from jaxstaghunt.env import Env, as_integers, as_it_is_now, check_state
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.memory import fetched
@@ -58,6 +58,7 @@ def what_if(
     an edited state, or a function that gives one. The `baseline` is a change too. Both play on the same
     keys. `memory` is the policy's at this state.
     """
+    env = as_it_is_now(env)
     episodes, player, state = (
         EPISODES("episodes", episodes),
         policy_of(env, policy),

@@ -11,9 +11,10 @@ from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.options import complaint
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
+from jaxstaghunt.policies.interface import snapshots_in
 
 Players = Mapping[str, Player] | Sequence[str]
 
@@ -31,13 +32,14 @@ def crossplay(
     `players` maps a name to a policy or a `Run`, or lists built-in players. They meet one another, or
     else the `partners`, which are given in the same way.
     """
-    players = _by_name("players", players)
+    env, players = as_it_is_now(env), _by_name("players", players)
     partners = players if partners is None else _by_name("partners", partners)
     if env.game.num_agents_to_spawn < 2:
         raise ValueError("num_agents_to_spawn is 1, so no two players can meet")
     episodes, anyone = EPISODES("episodes", episodes), np.ones(env.num_agents, bool)
     everyone = [*players.values(), *partners.values()]
     ours, theirs = policies_of(env, players, everyone), policies_of(env, partners, everyone)
+    ours, theirs = ({name: snapshots_in(side[name], env) for name in side} for side in (ours, theirs))
 
     def meet(player: str, partner: str) -> Row:
         play = partial(play_matches, env, (ours[player], theirs[partner]), anyone, 1, seed)

@@ -12,10 +12,11 @@ from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.game.idle import refuse_idle
 from jaxstaghunt.options import take
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
+from jaxstaghunt.policies.interface import snapshots_in
 from jaxstaghunt.runs.members import combinations
 from jaxstaghunt.runs.stored_rules import described_rule, setting
 
@@ -44,13 +45,15 @@ def dilemma(
     episodes: int = DEFAULT_EPISODES,
 ) -> Row:
     """The payoffs `R`, `S`, `T` and `P`, the game that they make, and the table `schelling`."""
+    env = as_it_is_now(env)
     episodes, hunters = EPISODES("episodes", episodes), np.asarray(env.game.agent_config.can_hunt)
     num_players = min(int(hunters.sum()), env.game.num_agents_to_spawn)
     if num_players < 2:
         raise ValueError(
             f"a dilemma needs two agents with can_hunt in an episode, and this game has {num_players}"
         )
-    first, second = policies_of(env, {"the cooperator": cooperator, "the defector": defector}).values()
+    sides = policies_of(env, {"the cooperator": cooperator, "the defector": defector})
+    first, second = (snapshots_in(side, env) for side in sides.values())
 
     def play(numbers: Numbers) -> tuple[Payoffs, Payoffs]:
         counts = progress.counted("", range(num_players + 1))

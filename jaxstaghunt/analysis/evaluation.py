@@ -18,9 +18,10 @@ from jaxstaghunt.analysis.own_metrics import Metrics, read_metrics
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
+from jaxstaghunt.policies.interface import snapshots_in
 
 LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed", KEY
 MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.
@@ -41,11 +42,12 @@ def evaluate(
     `groups` has a label for each agent, and replaces the kinds in the metrics that compare groups.
     `metrics` adds functions of a `mappo.Turn`, which are summed over each episode.
     """
+    env = as_it_is_now(env)
     episodes, kinds = EPISODES("episodes", episodes), env.game.agent_config.kinds
     _refuse_too_many_rosters(env, episodes)
     ids = intergroup.numbered(intergroup.labels_of(env, groups))
-    own = read_metrics(metrics, (*NAMES, *LABELS))
-    play = functools.partial(keep_ledgers, env, policy_of(env, policy), ids, own, seed)
+    own = read_metrics(metrics, (*NAMES, *LABELS), env=env)
+    play = functools.partial(keep_ledgers, env, snapshots_in(policy_of(env, policy), env), ids, own, seed)
     overall, agents, rosters = _Summary(), _Summary(), defaultdict[tuple, _Summary](_Summary)
     for outcome, spawned, ledger in in_batches(env, episodes, play):
         samples = of_episodes(ledger, spawned) | outcome._asdict()

@@ -12,6 +12,7 @@ from jaxstaghunt.analysis.hunts import Hunts, follow_hunts
 from jaxstaghunt.analysis.own_metrics import own_value
 from jaxstaghunt.env import Env, Transition, blank_state
 from jaxstaghunt.game import geometry
+from jaxstaghunt.game.actions import allowed_or_noop
 from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.state import no_events
 from jaxstaghunt.game.terrain import Terrain
@@ -40,6 +41,7 @@ class Ledger(NamedTuple):
     hares: Int[Array, "N"]
     costs: Float[Array, "N"]
     shares: Float[Array, "N N"]
+    disallowed: Int[Array, "N"]  # Masked actions that it chose while it could act.
     punished: Int[Array, "N N"]
     turns_removed: Int[Array, "N"]
     turns_frozen: Int[Array, "N"]
@@ -74,7 +76,7 @@ def keep_ledgers(
 def _example(env: Env, groups: Groups, own_metrics: Mapping[str, Partial]) -> tuple[Hunts, Ledger]:
     state = blank_state(env)
     hunts = jnp.zeros((env.num_agents, len(Terrain(state))), bool)
-    turn = Transition(state, state, state, no_events(env.game), dice_of(jax.random.key(0)))
+    turn = Transition(state, state, state, no_events(env.game), dice_of(jax.random.key(0)), state.last_action)
     return _entry(env, groups, own_metrics, hunts, state.last_reward, turn)
 
 
@@ -98,6 +100,7 @@ def _entry(
     distances = geometry.distance(game, after.cell, after.cell[:, None])
     is_across = is_pair & (groups != groups[:, None])
     across = joint & jnp.any(joint & (groups[:, None] != groups[joint.argmax(axis=0)]), axis=0)
+    chosen: Any = turn.actions
     is_paid = after.last_reward > 0
     return hunts, Ledger(
         turns=jnp.int32(1),
@@ -112,6 +115,7 @@ def _entry(
         hares=events.hares,
         costs=events.costs,
         shares=jnp.where(jnp.eye(game.num_agents, dtype=bool), 0, events.shares),
+        disallowed=(before.can_act & (allowed_or_noop(game, before, chosen) != chosen)).astype(jnp.int32),
         punished=events.punished.astype(jnp.int32),
         turns_removed=(before.spawned & ~before.active).astype(jnp.int32),
         turns_frozen=(after.frozen > 0).astype(jnp.int32),

@@ -8,12 +8,13 @@ from jaxtyping import Array, Int
 
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, Transition
+from jaxstaghunt.env import Env, Transition, as_it_is_now
 from jaxstaghunt.game.constants import FACINGS, Action
 from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.options import plain
 from jaxstaghunt.policies import batches, random_policy, rollouts
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, begun, in_batches
+from jaxstaghunt.policies.interface import snapshots_in
 
 MAX_ROWS = 2_000_000  # Each takes about a kilobyte as a dict.
 AS_LOGGED = (
@@ -26,12 +27,13 @@ def events(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
     """A row for each spawned agent in each turn of each episode."""
+    env = as_it_is_now(env)
     episodes, turns = EPISODES("episodes", episodes), rollouts.turns_to_record(env)
     if (size := episodes * turns * env.game.num_agents_to_spawn) > MAX_ROWS:
         raise ValueError(
             f"episodes is {episodes}, which makes {size:,} rows of events; at most {MAX_ROWS:,} fit"
         )
-    player, rows = policy_of(env, policy), []
+    player, rows = snapshots_in(policy_of(env, policy), env), []
     for numbers in batches.numbered(env, episodes):
         for counts, log in batches.recorded(env, player, begun(env, seed, numbers), _entry):
             rows += _rows(env, numbers, counts & (numbers < episodes)[:, None, None], log)
@@ -73,7 +75,8 @@ def occupancy(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
     """A row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
-    names, player = env.game.agent_config.kind_names, policy_of(env, policy)
+    env = as_it_is_now(env)
+    names, player = env.game.agent_config.kind_names, snapshots_in(policy_of(env, policy), env)
     blank = np.zeros((len(names), env.game.outside), np.int32)
 
     def play(numbers: Numbers) -> Int[Array, "E K cells"]:

@@ -16,11 +16,12 @@ from jaxstaghunt.analysis.moments import divided
 NAMES = (
     "mean_return", "stags", "hares", "joint_hunts", "failed_hunts", "shares_given", "shares_received",
     "costs", "punishments_given", "punishments_received", "victims", "victim_entropy", "turns_removed",
-    "turns_frozen", "distance", "efficiency", "equality", "sustainability", "peace", *intergroup.NAMES,
+    "turns_frozen", "distance", "efficiency", "equality", "sustainability", "peace", "disallowed_actions",
+    *intergroup.NAMES,
 )  # fmt: skip
 SUMMED = (
     "stags", "hares", "shares_given", "shares_received", "costs", "punishments_given",
-    "punishments_received", "turns_removed", "turns_frozen", "efficiency",
+    "punishments_received", "turns_removed", "turns_frozen", "efficiency", "disallowed_actions",
 )  # fmt: skip
 
 
@@ -46,6 +47,7 @@ def of_agents(ledger: Ledger, spawned: Bool[np.ndarray, "E N"]) -> dict[str, Flo
         "efficiency": divided(ledger.returns, turns),
         "sustainability": divided(ledger.payday_turns, ledger.paydays),
         "peace": 1 - divided(ledger.turns_removed + ledger.turns_frozen, turns),
+        "disallowed_actions": ledger.disallowed,
         **{name: values for name, values in ledger.own.items() if values.ndim > 1},
     }
     return {name: np.where(spawned, values, np.nan) for name, values in metrics.items()}

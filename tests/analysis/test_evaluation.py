@@ -31,6 +31,13 @@ def test_the_return_is_averaged_over_spawned_agents_and_the_catch_is_summed():
     assert take(evaluate(env, always_attack, episodes=1030), expected) == expected
 
 
+def test_masked_actions_are_counted_for_those_who_could_act():
+    game = {"map": ["212", "P.P"], "random_agent_spawning": False, "resource_respawn": "off"}
+    report = evaluate(jsh.make(num_agents=5, num_agents_to_spawn=2, **game), always_attack, episodes=1030)
+    # Every second of the 50 attacks falls in the cooldown. The three who did not spawn are not counted.
+    assert [row["disallowed_actions"] for row in (report, *report["agents"])] == [50, *[25] * 5]
+
+
 def test_episodes_of_random_length_stop_at_their_own_ends():
     env = jsh.make(
         map=["P"], num_agents=1, attack_cost=1, attack_cooldown=0, max_turns=9, random_max_turns=True

@@ -44,20 +44,21 @@ def test_memory_does_not_grow_with_the_episodes(monkeypatch):
 
     analysis.evaluate(ENV, episodes=10)
     few, many = peak(100)[0], peak(1000)[0]
-    assert many - few < 900 * 100  # An episode's metrics alone take 500 bytes.
+    # An episode's metrics alone take 500 bytes. Python's lists of spare tuples fill by about 100 kB.
+    assert many - few < 900 * 250
 
 
 def test_ctrl_c_is_heard_within_an_episode_of_a_billion_turns(monkeypatch):
-    shares, fetched, stages = [], batches.fetched, []
+    shares, play_until, stages = [], batches._play_until, []
 
-    def interrupting(tree):
+    def interrupting(*arguments):
         shares.append(progress.share_done(stages[0]))
         if len(shares) == 3:
             signal.raise_signal(signal.SIGINT)
         assert len(shares) < 5, "it played on"
-        return fetched(tree)
+        return play_until(*arguments)
 
-    monkeypatch.setattr(batches, "fetched", interrupting)
+    monkeypatch.setattr(batches, "_play_until", interrupting)
     watching = progress.watching(lambda shown: contextlib.nullcontext(stages.append(shown)))
     with watching, pytest.raises(KeyboardInterrupt):
         analysis.evaluate(ENV.replace(max_turns=10**9), episodes=10)

@@ -75,6 +75,7 @@ def test_overall(report):
             "equality": 1 - (1 + 46.1 + 47.1) / (3 * 98.9),
             "sustainability": (3 + 4 + 2) / 3,
             "peace": 1 - 2 / 24,
+            "disallowed_actions": 0,
             "outgroup_share": 1,
             "outgroup_chance": 1,
             "hits_per_pair_within": 0,

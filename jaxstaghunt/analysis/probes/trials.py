@@ -13,7 +13,7 @@ from jaxstaghunt.analysis.probes.casting import Casting, troupes
 from jaxstaghunt.analysis.probes.races import Trial, outcomes
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN, Script, read_script
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env
+from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.options import SEED, Boolean
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.policies.interface import without_partners
@@ -91,6 +91,7 @@ def probe_scripts(
     by_subject: bool = False,
     by_partner: bool = False,
 ) -> list[Row]:
+    env = as_it_is_now(env)
     episodes = -(-EPISODES("episodes", episodes) // staging.NUM_ORIENTATIONS) * staging.NUM_ORIENTATIONS
     casting = Casting(labels_of(env, groups), *_read_splits(by_subject, by_partner))
     subject, seed, env = without_partners(policy_of(env, policy)), SEED("seed", seed), staging.bare(env)
