@@ -1,7 +1,7 @@
 """The environment: the rules and an encoder, behind `reset` and `step`."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -148,16 +148,21 @@ def with_encoder(env: Env, encoder: Encoder) -> Env:
 
 def as_it_is_now(env: Env) -> Env:
     """With a user's rules and encoder read again, so that no program of their earlier behaviour is reused."""
-    readings = {
-        f"rules[{place}]": partial(_results_of_rule, place)
-        for place, each in enumerate(env.rules)
-        if tracing.is_users(each)
-    } | ({"observation": _results_of_encoder} if tracing.is_users(env.encoder) else {})
-    if not readings and not env.versions:
-        return env
-    examples = env, tracing.SEED, *tracing.shapes_of(lambda env: (blank_state(env), no_events(env.game)), env)
-    versions = {name: tracing.version(name, read, *examples) for name, read in readings.items()}
-    return dataclasses.replace(env, versions=versions)
+    readings: dict[str, Callable] = (
+        {"observation": _results_of_encoder} if tracing.is_users(env.encoder) else {}
+    )
+    for place, each in enumerate(env.rules):
+        readings |= {f"rules[{place}]": partial(_results_of_rule, place)} if tracing.is_users(each) else {}
+    env = dataclasses.replace(env, versions={})
+    for name, read in readings.items():  # The encoder comes first, since a rule may call `env.observe`.
+        version = tracing.version(name, read, env, tracing.SEED, *placeholders(env))
+        env = dataclasses.replace(env, versions=env.versions | {name: version})
+    return env
+
+
+def placeholders(env: Env) -> tuple[State, Events]:
+    """The shapes of a state and of a turn's events, on which to trace a user's function."""
+    return tracing.shapes_of(lambda env: (blank_state(env), no_events(env.game)), env)
 
 
 def _results_of_rule(place: int, env: Env, seed: Seed, state: State, events: Events) -> Any:

@@ -103,6 +103,13 @@ def evaluate(jaxpr: ClosedJaxpr, inputs: Sequence, lifted: Sequence | None = Non
     return _walk(jaxpr, inputs, of_constant, _applied)
 
 
+def has_users_subprogram(jaxpr: Jaxpr | ClosedJaxpr) -> bool:
+    """Whether it holds a user's function that JAX traces by itself: under `jit`, in a loop or a branch."""
+    parameters = jax.tree.leaves([equation.params for equation in _parts(jaxpr)[2].eqns])
+    inner = {each for each in parameters if isinstance(each, Jaxpr | ClosedJaxpr)}
+    return any(not _is_library(each) or has_users_subprogram(each) for each in inner)
+
+
 def marking_nan(choices: jax.Array, logits: jax.Array, axis: Any = -1) -> jax.Array:
     return jnp.where(jnp.isnan(logits).any(axis), NAN_CHOICE, choices)
 
@@ -142,12 +149,15 @@ def _walk(
         operands = list(map(read, equation.invars))
         if equation.primitive.name == "jit":
             inner = equation.params["jaxpr"]
-            is_library = str(_parts(inner)[2].debug_info.func_filename).startswith(LIBRARIES)
-            results = _walk(inner, operands, of_constant, of_equation, is_users and not is_library)
+            results = _walk(inner, operands, of_constant, of_equation, is_users and not _is_library(inner))
         else:
             results = of_equation(equation, operands)
         values.update(zip(equation.outvars, results, strict=True))
     return list(map(read, body.outvars))
+
+
+def _is_library(jaxpr: Any) -> bool:
+    return str(_parts(jaxpr)[2].debug_info.func_filename).startswith(LIBRARIES)
 
 
 def _parts(jaxpr: Any) -> tuple[list[tuple], list, Jaxpr]:

@@ -34,11 +34,10 @@ class Version:
     read_again: Callable[[], str] = dataclasses.field(compare=False, repr=False)
 
 
-def is_version(node: Any) -> bool:
-    return isinstance(node, Version)
-
-
 def versions_in(tree: Any) -> list[Version]:
+    def is_version(node: Any) -> bool:
+        return isinstance(node, Version)
+
     return list(filter(is_version, jax.tree.leaves(tree, is_leaf=is_version)))
 
 
@@ -49,11 +48,9 @@ def usual_promotion() -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def afresh() -> Iterator[None]:
+def afresh() -> contextlib.AbstractContextManager:
     """Every function that is traced in this block runs again, whatever traces JAX has kept of it."""
-    with usual_promotion(), _IN_FORCE(frozenset([object()])):
-        yield
+    return _IN_FORCE(_IN_FORCE.value | {object()})
 
 
 def jit(function: Callable, **options: Any) -> Any:

@@ -22,7 +22,7 @@ from jax.extend.core import ClosedJaxpr
 
 from jaxstaghunt import jaxprs
 from jaxstaghunt.jaxprs import Constant, Fingerprint
-from jaxstaghunt.modes import Version, afresh, is_version
+from jaxstaghunt.modes import Version, afresh, usual_promotion
 
 SEED = jax.ShapeDtypeStruct((2,), np.uint32)
 """An example in place of a key, whose type depends on JAX's settings."""
@@ -99,12 +99,25 @@ def snapshot(function: Callable, *examples: Any) -> Snapshot:
 
 def with_nan_marked(function: Callable, *arguments: Any) -> Any:
     """`function(*arguments)`, in which a choice among NaN logits gives `NAN_CHOICE`, as in a snapshot."""
-    return _Trace(*jax.make_jaxpr(partial(function), return_shape=True)(*arguments)).run(arguments)
+    return _traced_once(function, arguments).run(arguments)
 
 
 def _trace(function: Callable, examples: tuple) -> _Trace:
-    with afresh():
-        return _Trace(*jax.make_jaxpr(partial(function), return_shape=True)(*examples))
+    """JAX may have kept an old trace of a user's `jit` or loop, so those are traced again in a new context.
+
+    It never frees what it traces in one, which is why other code is spared that.
+    """
+    with usual_promotion():
+        trace = _traced_once(function, examples)
+        if not jaxprs.has_users_subprogram(trace.jaxpr):
+            return trace
+        with afresh():
+            return _traced_once(function, examples)
+
+
+def _traced_once(function: Callable, arguments: tuple) -> _Trace:
+    """The `partial` is a function that JAX has never seen."""
+    return _Trace(*jax.make_jaxpr(partial(function), return_shape=True)(*arguments))
 
 
 def _fingerprint(function: Callable, examples: tuple, keeps_unused: bool) -> Fingerprint:
@@ -118,15 +131,11 @@ def _digest(*reading: Any) -> str:
 
 
 def _abstract(tree: Any) -> Any:
-    """Shapes in place of arrays. Versions are left out, since the code is about to be read anyway."""
-
-    def shape(leaf: Any) -> jax.ShapeDtypeStruct | None:
-        if is_version(leaf):
-            return None
+    def shape(leaf: Any) -> jax.ShapeDtypeStruct:
         aval = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
         return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
 
-    return jax.tree.map(shape, tree, is_leaf=is_version)
+    return jax.tree.map(shape, tree)
 
 
 def _labels(tree: Any) -> list[str]:

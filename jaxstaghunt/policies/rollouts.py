@@ -15,7 +15,7 @@ from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
 from jaxstaghunt.policies import batches
 from jaxstaghunt.policies.batches import Numbers, Scorer
-from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
+from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, snapshots_in
 from jaxstaghunt.policies.scripted import random_policy
 from jaxstaghunt.sums import Sum
 
@@ -79,6 +79,8 @@ def turns_to_record(env: Env) -> int:
 
 
 def play_episodes(env: Env, policy: Policy, seed: int, episodes: int) -> Outcome:
+    policy = snapshots_in(policy, env)
+
     def play(numbers: Numbers) -> Outcome:
         ended = batches.play_out(env, policy, batches.begun(env, seed, numbers, no_returns(env)), RETURNS)
         return outcome(ended.state, ended.notes.total)

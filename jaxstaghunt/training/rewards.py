@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxstaghunt import tracing
-from jaxstaghunt.env import Env, blank_state
-from jaxstaghunt.game.state import Events, State, no_events
+from jaxstaghunt.env import Env, placeholders
+from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.modes import Version
 from jaxstaghunt.training import social
 from jaxstaghunt.training.social import PerAgent
@@ -30,7 +30,7 @@ class Turn(NamedTuple):
 
 def example_turn(env: Env) -> Turn:
     """The shapes of a turn, on which to trace a user's function."""
-    state, events = tracing.shapes_of(lambda env: (blank_state(env), no_events(env.game)), env)
+    state, events = placeholders(env)
     return Turn(env, state, events, state.last_reward, state.last_reward)
 
 
