@@ -22,7 +22,11 @@ MODULES = (
     "jaxstaghunt.analysis.plots", "jaxstaghunt.render", "jaxstaghunt.adapters.pettingzoo",
     "jaxstaghunt.adapters.gymnasium", "jaxstaghunt.adapters.jaxmarl",
 )  # fmt: skip
-PRIVATE = {"State": {"words", "cell", "attackers", "frozen_for", "shape", "capacity", "replace"}}
+PRIVATE = {
+    "State": {"words", "cell", "attackers", "frozen_for", "shape", "capacity", "replace"},
+    "Env": {"versions"},
+    "Run": {"record", "folder"},
+}
 # Public members that no class's own listing shows: how to get their owner, and their names.
 MEMBERS = {
     "jaxstaghunt.Encoder": (lambda: jsh.Encoder, ["shows_turn"]),

@@ -21,7 +21,6 @@ from jaxstaghunt.policies.scripted import PLAYERS
 from jaxstaghunt.trees import classes_in
 
 NAMES = (*PLAYERS, *pretrained.FOLDERS)
-RESERVED = ("stag_hunter", "hare_hunter", "reciprocator", "free_rider", "punisher", "random", "still")
 
 
 @runtime_checkable

@@ -13,7 +13,7 @@ from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
-from jaxstaghunt.policies import batches
+from jaxstaghunt.policies import batches, sight
 from jaxstaghunt.policies.batches import Numbers, Scorer
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, snapshots_in
 from jaxstaghunt.policies.scripted import random_policy
@@ -48,7 +48,8 @@ def outcome(last_state: State, returns: Float[Array, "*batch N"]) -> Outcome:
 
 def rollout(env: Env, policy: PolicyLike = random_policy, *, seed: int = 0) -> Trajectory:
     """Every turn of one episode: the first of those that `analysis.evaluate` plays with this seed."""
-    return trajectory(as_it_is_now(env), as_policy(policy), seed, number=0)
+    env = as_it_is_now(env)
+    return trajectory(env, sight.in_game(env, as_policy(policy)), seed, number=0)
 
 
 def trajectory(env: Env, policy: Policy, seed: int, number: int) -> Trajectory:

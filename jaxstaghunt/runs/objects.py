@@ -40,6 +40,8 @@ LIBRARIES = {
     "scipy",
 } | sys.stdlib_module_names
 DATA = bool | int | float | str | tuple | list | dict | set | frozenset | np.ndarray | np.generic | jax.Array
+# A trained policy's options are described where they differ from these, whatever the defaults are today.
+FIRST_DEFAULTS = {"huber_threshold": 1.0, "value_quantiles": None, "net_shortcuts": True}
 LONGEST = 1000  # Characters of JSON. A longer setting is replaced by its digest.
 
 
@@ -167,7 +169,8 @@ def _attributes(own: Any) -> dict[str, Any]:
         return {
             field.name: value
             for field, value in values.items()
-            if field not in inherited or _Reader().value(value) != _Reader().value(field.default)
+            if field not in inherited
+            or _Reader().value(value) != _Reader().value(FIRST_DEFAULTS.get(field.name, field.default))
         }
     is_opaque = _is_library(own) or not (hasattr(own, "__dict__") or hasattr(own, "__slots__"))
     if (

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxstaghunt import tracing
 from jaxstaghunt.env import Env, as_it_is_now, blank_state
 from jaxstaghunt.game.dice import Dice, Seed, as_key
+from jaxstaghunt.game.idle import refuse_idle
 from jaxstaghunt.game.state import State
 from jaxstaghunt.modes import Version
 from jaxstaghunt.options import Choice, ChoiceOrOwn, checked, is_traced, option, options_of, take, with_leaves
@@ -135,6 +136,7 @@ def make_experiment(learner: Learner, env: Env, options: Mapping[str, Any]) -> E
     for name in take(idle, given):
         if not is_traced(given[name]) and given[name] != fields[name].default:
             raise ValueError(f"{name} has no effect with {idle[name]}")
+    refuse_idle([env.game], given.get("tasks") or ())
     experiment = experiment_of(learner, env, take(preset, preset.keys() - idle.keys()) | given)
     learner.check(experiment)
     return experiment

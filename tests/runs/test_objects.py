@@ -12,12 +12,16 @@ import numpy as np
 import pytest
 from rich.style import Style
 
+import jaxstaghunt as jsh
+from jaxstaghunt import policies
+from jaxstaghunt.jaxprs import short_digest
 from jaxstaghunt.policies import from_observations
 from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.runs import descriptions, objects
 from jaxstaghunt.runs.descriptions import Match, brief, match
 from jaxstaghunt.runs.objects import describe
 from jaxstaghunt.runs.plugins import Plugins
+from tests.manual import ROOT
 
 PLUGIN = """
 import dataclasses, functools
@@ -129,6 +133,16 @@ MAKERS = {
 def test_a_setting_tells_two_objects_apart(kind):
     one, again, other = (stored(MAKERS[kind](value)) for value in (1, 1, 5))
     assert (one == again, match(one, other)) == (True, Match.OTHER)
+
+
+def test_a_game_and_a_trained_policy_that_an_object_holds_are_described_as_stored_records_have_them():
+    run = jsh.load(ROOT / "tests" / "data" / "format_1" / "iqn")
+    held = [run.env, run, policies.player("cooperator-v0")]
+    assert [short_digest(json.dumps(stored(times(each))["settings"])) for each in held] == [
+        "cce67842802f9dac",
+        "367f1834dde75ada",
+        "eb4f20e23b81d6c6",
+    ]
 
 
 def test_a_record_is_the_qualified_name_and_the_settings():
