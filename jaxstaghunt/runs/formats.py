@@ -108,7 +108,7 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     params = filled(params, ENCODERS.get(str(params["observation"])))
     params["agent_config"] = _roster(params["agent_config"], path)
     config_type = getattr(learners.get(record["learner"]), "config_type", None)
-    hyperparameters = filled(filled(record["hyperparameters"], Setup), config_type)
+    hyperparameters = filled(filled(_as_it_was_trained(record), Setup), config_type)
     hyperparameters["tasks"] = _tasks(hyperparameters["tasks"], path)
     record |= {
         "params": params,
@@ -118,6 +118,14 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     if record.get("origin"):
         record["origin"] = completed(record["origin"], path, learners)
     return record
+
+
+def _as_it_was_trained(record: Record) -> Record:
+    """Its hyperparameters, with any that have been corrected since in today's words for the old behaviour."""
+    values = dict(record["hyperparameters"])
+    if values.get("reward") == "svo" and "svo_threshold" not in values:
+        values["reward"] = "svo-v0"
+    return values
 
 
 def _check_fields(record: Record, path: Path, kind: str) -> None:

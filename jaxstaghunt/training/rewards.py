@@ -49,11 +49,14 @@ SOCIAL: dict[str, Callable[..., PerAgent]] = {
     "prosocial": social.prosocial,
     "inequity": social.inequity_averse,
     "svo": social.social_value_orientation,
+    "svo-v0": social.first_social_value_orientation,
 }
+_OF_SVO = {"svo_angle": math.pi / 4, "svo_weight": 0.2, "reward_smoothing": 0.9}
 WEIGHTS: dict[str, dict[str, float]] = {
     "prosocial": {"prosocial_weight": 0.5},
     "inequity": {"envy": 0.05, "guilt": 0.05, "reward_smoothing": 0.9},
-    "svo": {"svo_angle": math.pi / 4, "svo_weight": 0.2, "reward_smoothing": 0.9},
+    "svo": _OF_SVO | {"svo_threshold": social.SVO_THRESHOLD},
+    "svo-v0": _OF_SVO,
 }
 """The options of each social reward, with their defaults."""
 

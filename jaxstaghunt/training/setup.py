@@ -64,6 +64,7 @@ class Setup(struct.PyTreeNode):
         "svo_angle", Radians(-3.1416, 3.1416), "svo: 0 is selfish, and pi / 2 altruistic"
     )
     svo_weight: Any = _weight("svo_weight", STRENGTH, "svo: cost of missing that angle by a radian")
+    svo_threshold: Any = _weight("svo_threshold", Real(1e-9, 1e9), "svo: smaller rewards have no angle")
     reward_smoothing: Any = _weight("reward_smoothing", FRACTION, "inequity, svo: decay of past rewards")
     tasks: Tasks = swept(None, mapping, "swept parameters that vary in training, and how")
     partners: Partners = swept(

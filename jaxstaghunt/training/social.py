@@ -6,6 +6,8 @@ from jaxtyping import Array, Bool, Float
 PerAgent = Float[Array, "N"]
 Spawned = Bool[Array, "N"]
 
+SVO_THRESHOLD = 0.01  # In the game's reward: a tenth of the usual cost of a punishment.
+
 
 def prosocial(reward: PerAgent, spawned: Spawned, prosocial_weight: PerAgent) -> PerAgent:
     """(1 - w) r + w * mean(r_j), after Peysakhovich and Lerer (2018)."""
@@ -23,9 +25,28 @@ def inequity_averse(
 
 
 def social_value_orientation(
+    reward: PerAgent,
+    spawned: Spawned,
+    smoothed: PerAgent,
+    svo_angle: PerAgent,
+    svo_weight: PerAgent,
+    svo_threshold: PerAgent | float = SVO_THRESHOLD,
+) -> PerAgent:
+    """r - w * (the angle between svo_angle and the vector (e, mean(e_j))), after McKee and others (2020).
+
+    Decay keeps a vector's direction however short it gets. So the penalty fades as its length falls from
+    twice the threshold to the threshold, and there is none below that.
+    """
+    others = _mean_over_others(smoothed, spawned)
+    gap = jnp.abs((svo_angle - jnp.arctan2(others, smoothed) + jnp.pi) % (2 * jnp.pi) - jnp.pi)
+    strength = jnp.clip(jnp.hypot(others, smoothed) / svo_threshold - 1, 0, 1)
+    return reward - jnp.where(spawned.sum() > 1, svo_weight * strength * gap, 0)
+
+
+def first_social_value_orientation(
     reward: PerAgent, spawned: Spawned, smoothed: PerAgent, svo_angle: PerAgent, svo_weight: PerAgent
 ) -> PerAgent:
-    """r - w * |angle - atan2(mean(e_j), e)|, after McKee and others (2020). All e at 0 make no angle."""
+    """r - w * |angle - atan2(mean(e_j), e)| unless all e are 0. Stored runs that began with it resume so."""
     penalty = svo_weight * jnp.abs(svo_angle - jnp.arctan2(_mean_over_others(smoothed, spawned), smoothed))
     return reward - jnp.where((spawned.sum() > 1) & jnp.any(spawned & (smoothed != 0)), penalty, 0)
 

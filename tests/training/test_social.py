@@ -67,10 +67,42 @@ def test_social_value_orientation():
     )
 
 
+@pytest.mark.parametrize(
+    ("smoothed", "angle", "degrees"),
+    [
+        ([-0.1, 1e-6], math.pi / 4, 135),
+        ([-0.1, -1e-6], math.pi / 4, 135),
+        ([-1, -1], math.pi / 2, 135),
+        ([-1, 1], -3 * math.pi / 4, 90),
+        ([-0.02, 0], math.pi / 4, 135),
+        ([-0.015, 0], math.pi / 4, 135 / 2),
+        ([-0.01, 0], math.pi / 4, 0),
+        ([-1e-6, 0], math.pi / 4, 0),
+        ([0, 5, -5], math.pi / 4, 0),  # The others' mean is 0 too, so there is no angle.
+    ],
+)
+def test_svo_goes_the_shorter_way_round_and_fades_with_the_rewards(smoothed, angle, degrees):
+    spawned, rest = np.arange(4) < len(smoothed), [0] * (4 - len(smoothed))
+    own = paid([smoothed + rest], spawned, reward="svo", svo_angle=angle)[0, 0]
+    assert smoothed[0] - own == pytest.approx(0.2 * math.radians(degrees), abs=1e-5)
+
+
+@pytest.mark.parametrize("reward", ["prosocial", "inequity", "svo"])
+def test_a_cost_long_past_costs_nothing_more(reward):
+    options = {} if reward == "prosocial" else {"reward_smoothing": 0.5}
+    assert np.abs(paid([[-0.1, 0, 0, 0]] + [[0] * 4] * 20, reward=reward, **options)[-1]).max() < 1e-7
+
+
+def test_svo_threshold_sets_where_it_fades():
+    assert paid([[-0.1, 0, 0, 0]], reward="svo", svo_threshold=0.1)[0, 0] == pytest.approx(-0.1)
+
+
 @pytest.mark.parametrize("reward", rewards.SOCIAL)
 @given(turns=st.lists(st.lists(st.integers(-9, 9), min_size=4, max_size=4), min_size=1, max_size=3))
 def test_no_weight_or_no_company_leaves_the_own_reward_and_absent_agents_do_not_count(reward, turns):
-    zero = {name: 0 for name in rewards.WEIGHTS[reward] if name not in ("svo_angle", "reward_smoothing")}
+    zero = dict.fromkeys(
+        rewards.WEIGHTS[reward].keys() - {"svo_angle", "svo_threshold", "reward_smoothing"}, 0
+    )
     assert np.array_equal(paid(turns, (1, 1, 1, 1), reward=reward, **zero), turns)
     assert np.array_equal(paid(turns, (0, 1, 0, 0), reward=reward), np.multiply(turns, [0, 1, 0, 0]))
     assert np.array_equal(paid(turns, reward=reward), paid(np.multiply(turns, [1, 1, 1, 0]), reward=reward))
