@@ -146,7 +146,10 @@ def parameters_page() -> str:
         options_table(Setup, num_devices="all"),
         "## Networks",
         "MAPPO and IQN both take these. IQN takes no recurrent network.",
-        options_table(NetworkOptions, bootstrap_truncation="depends on the encoder"),
+        options_table(
+            NetworkOptions,
+            **dict.fromkeys(("net_shortcuts", "bootstrap_truncation"), "depends on the encoder"),
+        ),
         "## MAPPO",
         options_table(Config),
         "## IQN",

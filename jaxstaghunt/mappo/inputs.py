@@ -11,7 +11,7 @@ from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.rewards import memory_features
 from jaxstaghunt.training.tasks import Task, task_features, with_task
-from jaxstaghunt.training.views import Inputs, View, blanked, identity, seen, view_of
+from jaxstaghunt.training.views import Inputs, View, blanked, encoder_of, identity, seen, view_of
 
 
 class CriticInputs(NamedTuple):
@@ -39,7 +39,8 @@ def look(experiment: Experiment, state: State, task: Task, reward_memory: Any) -
 def critic_inputs(env: Env, config: Config, view: View, shared: CriticInputs) -> Inputs:
     inputs = seen(env, config, view.percept) if config.net_critic_view else {}
     if config.critic == "central":
-        inputs["global"] = env.encoder.global_features(env.game, shared.central["global_state"])[None]
+        overall = encoder_of(env, config).global_features(env.game, shared.central["global_state"])
+        inputs["global"] = overall[None]
         if shared.task:
             inputs["task"] = shared.central["task_features"][None]
     if shared.frozen is not None:

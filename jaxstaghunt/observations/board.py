@@ -17,6 +17,7 @@ from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.shortcuts import shortcut
 from jaxstaghunt.observations.sights import Sight
 from jaxstaghunt.observations.specs import Spec
 from jaxstaghunt.options import Integer, OrNone, option
@@ -72,6 +73,7 @@ class Board(Encoder):
     def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
         return windows.within(game, state, MAX_SIDE if self.vision_radius is None else self.vision_radius)
 
+    @shortcut
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         """The part of the board that fog can leave, centred on the agent: what is near then looks alike."""
         seen, up = self.observe(game, state), state.facing * turn_view
@@ -92,6 +94,7 @@ class Board(Encoder):
         things, agents = jnp.minimum(board, FIRST_AGENT), sights.find_agents(game, board >= FIRST_AGENT, maps)
         return Sight(things, cropped("resource_health", 0), *agents, _status(game, seen))
 
+    @shortcut
     def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
         agents = [
             jax.nn.one_hot(percept.agents["id"], game.num_agents),
@@ -100,6 +103,7 @@ class Board(Encoder):
         ]
         return sights.features(percept, agents)
 
+    @shortcut
     def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
         return sights.planes(game, percept, (WALL, HARE, STAG, BEAM, FIRST_AGENT))
 

@@ -35,7 +35,7 @@ class Encoder(abc.ABC):
 
     def flatten(self, game: Game, observation: Any) -> Float[Array, "*batch D"]:
         """Observations as float vectors, under any leading axes."""
-        return _flattened(self.spec(game), observation)
+        return flattened(self.spec(game), observation)
 
     def compact(self) -> "Encoder":
         """An encoder with smaller observations, whose `flatten` gives exactly what this one's does."""
@@ -70,7 +70,7 @@ class Encoder(abc.ABC):
         """Global states as a network should take them."""
         if type(self).global_state is Encoder.global_state:
             return overview.features(game, global_state)
-        return _flattened(self.global_spec(game), global_state)
+        return flattened(self.global_spec(game), global_state)
 
 
 def check_own_encoder(game: Game, encoder: Encoder, state: State) -> None:
@@ -92,7 +92,7 @@ def _check_declared(name: str, arrays: Any, source: str, specs: Any, leading_axe
         raise ValueError(f"{name} gives {actual}, but its {source} says {declared}")
 
 
-def _flattened(specs: Any, arrays: Any) -> Float[Array, "*batch D"]:
+def flattened(specs: Any, arrays: Any) -> Float[Array, "*batch D"]:
     def flat(spec: Spec, leaf: Array) -> Array:
         return leaf.reshape(*leaf.shape[: leaf.ndim - len(spec.shape)], spec.size).astype(jnp.float32)
 

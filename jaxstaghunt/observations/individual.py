@@ -14,13 +14,18 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
-from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.encoder import Encoder, flattened
+from jaxstaghunt.observations.shortcuts import shortcut
 from jaxstaghunt.observations.specs import Spec
 from jaxstaghunt.options import Boolean, Choice, Integer, option
 
 AGENT_TYPE, NUM_COLORS = 10, 6
 FROZEN, READY = 20, 100  # Added to an agent's direction. Both are multiples of 4.
 HIGHEST = np.array([AGENT_TYPE, NUM_COLORS - 1, MAX_HEALTH - 1])
+FLAT_ORDER = (
+    "image", "direction", "frozen",
+    "teammate_positions", "teammate_directions", "teammate_carrying", "teammate_frozen",
+)  # fmt: skip
 
 
 def _code(type: Any, color: Any = 0, state: Any = 0) -> Any:
@@ -36,6 +41,8 @@ ATTACK_BEAM, PUNISH_BEAM = _code(9, 4), _code(9, 0)
 @dataclasses.dataclass(frozen=True)
 class Individual(Encoder):
     """A dict of `image` and `direction`. Directions are 0 east, 1 south, 2 west and 3 north."""
+
+    _percept_is_whole = True  # `perceive` hands on every key of the observation.
 
     view_size: int = option(3, Integer(1, 127), "side of the image, an odd number")
     view: str = option("centered", Choice("centered", "minigrid"), "agent in the middle, or at the back edge")
@@ -64,8 +71,14 @@ class Individual(Encoder):
         return {"image": image} | own
 
     def flatten(self, game: Game, observation: dict[str, Array]) -> Float[Array, "*batch D"]:
-        parts = [observation[name] for name in ("image", "direction", "frozen") if name in observation]
-        return sights.joined(observation["direction"].shape, parts)
+        """In the format's own order. Any keys that a subclass adds come last."""
+        specs = self.spec(game)
+        if not isinstance(specs, dict):
+            return super().flatten(game, observation)
+        names = [name for name in FLAT_ORDER if name in specs]
+        if type(self).flatten is Individual.flatten:  # One that calls this one places its keys itself.
+            names += sorted(specs.keys() - {*FLAT_ORDER, "teammate_mask"})
+        return flattened([specs[name] for name in names], [observation[name] for name in names])
 
     def global_state(self, game: Game, state: State) -> dict[str, Array]:
         grid = _scene(game, state)[: game.outside].reshape(state.shape)
@@ -89,6 +102,7 @@ class Individual(Encoder):
         marks = marks.at[np.arange(game.num_agents)[:, None], window].set(is_seen, mode="drop")
         return marks.reshape(-1, game.height, game.width)
 
+    @shortcut
     def perceive(self, game: Game, state: State, turn_view: bool) -> dict[str, Array]:
         """The image already turns with the agent, so only the directions in it are left to turn."""
         seen = self.observe(game, state)
@@ -98,12 +112,14 @@ class Individual(Encoder):
             detail = jnp.where(type == AGENT_TYPE, turned, detail)
         return seen | {"image": _code(type, color, detail)}
 
+    @shortcut
     def features(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch F"]:
         direction = jax.nn.one_hot(percept["direction"], 4)
         return (
             sights.joined(direction.shape[:-1], [direction, percept["frozen"]]) if game.freezes else direction
         )
 
+    @shortcut
     def planes(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch C V V"]:
         type, color, detail = jnp.unstack(_triples(percept["image"]), axis=-1)
         color, heading = (jnp.where(type == AGENT_TYPE, part, -1) for part in (color, detail % FROZEN))
@@ -117,6 +133,7 @@ class Individual(Encoder):
             planes.append((heading >= 0) & (detail % READY >= FROZEN))
         return jnp.stack(planes, axis=-3, dtype=jnp.float32)
 
+    @shortcut
     def global_features(self, game: Game, global_state: dict[str, Array]) -> Float[Array, "*batch G"]:
         things = _things(game, _code(*jnp.unstack(global_state["grid"], axis=-1)), (WALL, HARE, STAG))
         x, y, direction, ready, _ = jnp.unstack(global_state["agents"], axis=-1)  # Kinds never change.

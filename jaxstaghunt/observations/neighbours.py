@@ -9,6 +9,7 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import board, onehot, team, token_inputs
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.individual import Individual
+from jaxstaghunt.observations.shortcuts import general_methods
 from jaxstaghunt.observations.tokens import Tokens
 
 # By the method that each replaces, so that a subclass is served unless it has features of its own.
@@ -25,8 +26,10 @@ def features(encoder: Encoder, game: Game, percept: Any, count: int | None) -> F
     """With no `count`, the encoder's own."""
     if count is None:
         return encoder.features(game, percept)
-    if (of_nearest := OF_NEAREST.get(type(encoder).features)) is None:
+    of_nearest = OF_NEAREST.get(type(encoder).features)
+    if of_nearest is None or "features" in general_methods(encoder):
         raise ValueError(
-            f"net_neighbours needs a built-in encoder's features, and {type(encoder).__name__} has its own"
+            f"net_neighbours needs a built-in encoder's features, and {type(encoder).__name__} has its own "
+            "features or observation"
         )
     return of_nearest(game, percept, count)

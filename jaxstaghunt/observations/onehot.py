@@ -16,6 +16,7 @@ from jaxstaghunt.game.tuning import materialised
 from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.shortcuts import general_methods, shortcut
 from jaxstaghunt.observations.sights import Sight
 from jaxstaghunt.observations.specs import Spec
 from jaxstaghunt.options import Boolean, Choice, Integer, ListOf, option
@@ -62,6 +63,7 @@ class OneHot(Encoder):
     def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
         return windows.within(game, state, self.vision_radius)
 
+    @shortcut
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         field = self._field(game, state, self.rotate_view or turn_view)
         entities, status = _part(field, "entity"), self._status(game, state)
@@ -70,12 +72,14 @@ class OneHot(Encoder):
         status = status.at[:, :NUM_COUNTS].set(jnp.log1p(status[:, :NUM_COUNTS]))
         return Sight(entities.astype(jnp.uint8), None, *agents, status)
 
+    @shortcut
     def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
         agents = [
             jax.nn.one_hot(percept.agents[name], size - 1) for name, size in _agent_groups(game).items()
         ]
         return sights.features(percept, agents)
 
+    @shortcut
     def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
         unused = {EMPTY} if self.use_wounded_stag else {EMPTY, WOUNDED_STAG}
         return sights.planes(game, percept, sorted(set(range(AGENT + 1)) - unused))
@@ -138,7 +142,7 @@ class CompactOneHot(OneHot):
 
 def set_planes(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | None:
     """The plane that each cell sets, or -1. None unless the planes are those of `onehot`."""
-    if not isinstance(encoder, OneHot) or type(encoder).planes is not OneHot.planes:
+    if type(encoder).planes is not OneHot.planes or "planes" in general_methods(encoder):
         return None
     entities = percept.things.astype(jnp.int32)
     planes = entities - 1 - (0 if encoder.use_wounded_stag else entities > WOUNDED_STAG)

@@ -12,6 +12,7 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights
 from jaxstaghunt.observations.individual import Individual, directions, if_freezing
+from jaxstaghunt.observations.shortcuts import shortcut
 from jaxstaghunt.observations.specs import Spec
 
 NEAR = 4  # Networks get offsets up to this as categories too, since a step matters most up close.
@@ -44,10 +45,7 @@ class Team(Individual):
             **if_freezing(game, teammate_frozen=Spec((slots,), np.int32, 0, 1)),
         }
 
-    def flatten(self, game: Game, observation: dict[str, Array]) -> Float[Array, "*batch D"]:
-        mates = [observation[f"teammate_{name}"] for name in ("positions", "directions", *_flags(game))]
-        return sights.joined(observation["direction"].shape, [super().flatten(game, observation), *mates])
-
+    @shortcut
     def perceive(self, game: Game, state: State, turn_view: bool) -> dict[str, Array]:
         percept = super().perceive(game, state, turn_view)
         if not turn_view:
@@ -59,6 +57,7 @@ class Team(Individual):
             "teammate_directions": (percept["teammate_directions"] - own) % 4,
         }
 
+    @shortcut
     def features(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch F"]:
         offsets, mask = percept["teammate_positions"], percept["teammate_mask"]
         parts = [

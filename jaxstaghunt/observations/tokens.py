@@ -11,6 +11,7 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, token_inputs, token_lists, windows
 from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.shortcuts import shortcut
 from jaxstaghunt.observations.sights import Sight
 from jaxstaghunt.observations.specs import Spec
 from jaxstaghunt.observations.token_codes import (
@@ -58,12 +59,15 @@ class Tokens(Encoder):
     def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
         return windows.within(game, state, self.vision_radius)
 
+    @shortcut
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
         return token_inputs.sight(game, self.observe(game, state), self.vision_radius, turn_view)
 
+    @shortcut
     def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
         return token_inputs.features(game, percept)
 
+    @shortcut
     def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
         return sights.planes(game, percept, THINGS.values())
 

@@ -39,7 +39,8 @@ TYPES: dict[str, Any] = {
     **dict.fromkeys(("total_steps", "num_envs", "rollout_length"), int),
 }
 FORMER_VALUES = {"learner": "mappo", "name": None, "init_from": None}  # Of keys that older records lack.
-FORMER_OPTIONS: Record = {"value_quantiles": None}  # Where older runs did not do what the default does.
+# Where older runs did not do what the default does.
+FORMER_OPTIONS: Record = {"value_quantiles": None, "net_shortcuts": True}
 
 # Never add to these.
 REQUIRED = frozenset(
@@ -108,7 +109,7 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     params = filled(params, ENCODERS.get(str(params["observation"])))
     params["agent_config"] = _roster(params["agent_config"], path)
     config_type = getattr(learners.get(record["learner"]), "config_type", None)
-    hyperparameters = filled(filled(_as_it_was_trained(record), Setup), config_type)
+    hyperparameters = filled(filled(_with_reward_as_trained(record["hyperparameters"]), Setup), config_type)
     hyperparameters["tasks"] = _tasks(hyperparameters["tasks"], path)
     record |= {
         "params": params,
@@ -120,12 +121,10 @@ def completed(record: Record, path: Path, learners: Learners) -> Record:
     return record
 
 
-def _as_it_was_trained(record: Record) -> Record:
-    """Its hyperparameters, with any that have been corrected since in today's words for the old behaviour."""
-    values = dict(record["hyperparameters"])
-    if values.get("reward") == "svo" and "svo_threshold" not in values:
-        values["reward"] = "svo-v0"
-    return values
+def _with_reward_as_trained(values: Record) -> Record:
+    """`svo` was corrected when it gained its threshold."""
+    is_first_svo = values.get("reward") == "svo" and "svo_threshold" not in values
+    return values | {"reward": "svo-v0"} if is_first_svo else values
 
 
 def _check_fields(record: Record, path: Path, kind: str) -> None:

@@ -7,6 +7,7 @@ from flax import struct
 
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import MAX_AGENTS
+from jaxstaghunt.observations.shortcuts import takes_shortcuts
 from jaxstaghunt.options import Boolean, Choice, ChoiceOrOwn, Integer, ListOf, option
 
 SIZES = ListOf(Integer(1, 16_384))
@@ -30,6 +31,11 @@ class NetworkOptions(struct.PyTreeNode):
     net_identity: bool = option(False, Boolean(), "tell the actor its id and kind")
     net_neighbours: int | None = option(
         None, Integer(0, MAX_AGENTS - 1), "show so many of the nearest agents, without ids: any roster fits"
+    )
+    net_shortcuts: bool = option(
+        None,
+        Boolean(),
+        "take a built-in encoder's prepared inputs: on, unless a subclass changes what it gives",
     )
     bootstrap_truncation: bool = option(
         None, Boolean(), "value what would follow the last turn: on, unless the observation shows the turn"
@@ -55,12 +61,13 @@ def idle_network_options(config: NetworkOptions) -> dict[str, str]:
 
 
 def settled(env: Env, config: Any) -> Any:
-    """`config`, checked, with the default that depends on the encoder."""
+    """`config`, checked, with the defaults that depend on the encoder."""
     for name in ("net_hidden_sizes", "net_channels"):
         if not getattr(config, name):
             raise ValueError(f"{name} must list at least one layer")
     if config.net_identity and config.net_neighbours is not None:
         raise ValueError("net_identity ties a network to one roster, so it cannot go with net_neighbours")
+    config = config.replace(net_shortcuts=takes_shortcuts(env.encoder, config.net_shortcuts))
     if config.bootstrap_truncation is None:
         return config.replace(bootstrap_truncation=not env.encoder.shows_turn)
     return config

@@ -17,12 +17,14 @@ from jaxstaghunt.jaxprs import marking_nan
 from jaxstaghunt.modes import Version, jit
 from jaxstaghunt.observations import neighbours
 from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.shortcuts import skipped
 from jaxstaghunt.policies.interface import log_probabilities_of
 from jaxstaghunt.policies.pools import Pool
 from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
 from jaxstaghunt.training.indexing import take
 from jaxstaghunt.training.learner import IN_TRAINING, Experiment, Learner
 from jaxstaghunt.training.partners import Partners, learners_seats, seats_without_learner
+from jaxstaghunt.training.views import encoder_of
 
 
 class PolicyMemory(NamedTuple):
@@ -92,6 +94,9 @@ class TrainedPolicy(struct.PyTreeNode):
         """Whether the game's own encoder may serve: it may differ only in what leaves the layout alone."""
         return (
             isinstance(env.encoder, type(self.encoder))
+            and not (
+                getattr(self.config, "net_shortcuts", False) and _changes_view(env.encoder, self.encoder)
+            )
             and input_shapes(env, self.config) == self.input_shapes
         )
 
@@ -151,7 +156,7 @@ def trained_policy(experiment: Experiment, weights: Any) -> TrainedPolicy:
 
 def input_shapes(env: Env, config: Any) -> tuple:
     """Of what the encoder gives one agent's network."""
-    inputs = _inputs.eval_shape(env, _neighbours(config))
+    inputs = _inputs.eval_shape(with_encoder(env, encoder_of(env, config)), _neighbours(config))
     return tuple(part.shape[1:] for part in jax.tree.leaves(inputs))
 
 
@@ -181,6 +186,11 @@ def choose(
     if len(seats_without_learner(partners)) < len(partners):
         actions = jnp.where(learners_seats(env, partners, memories), sampled, actions)
     return actions, memories
+
+
+def _changes_view(encoder: Encoder, trained_with: Encoder) -> bool:
+    """Whether it is a subclass whose change a network that takes shortcuts would not see."""
+    return type(encoder) is not type(trained_with) and skipped(encoder) is not None
 
 
 def _neighbours(config: Any) -> int | None:

@@ -10,7 +10,9 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import neighbours
+from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.onehot import set_planes
+from jaxstaghunt.observations.shortcuts import with_shortcuts
 from jaxstaghunt.training.network_options import NetworkOptions, takes_planes
 
 Inputs = dict[str, Array]
@@ -27,8 +29,13 @@ class View(NamedTuple):
     action_mask: Bool[Array, "*batch n 9"]
 
 
+def encoder_of(env: Env, config: Any) -> Encoder:
+    """The one that prepares the networks' inputs. `config` is any learner's."""
+    return with_shortcuts(env.encoder) if getattr(config, "net_shortcuts", False) else env.encoder
+
+
 def view_of(env: Env, config: NetworkOptions, state: State) -> View:
-    percept = env.encoder.perceive(env.game, state, config.net_turn_view)
+    percept = encoder_of(env, config).perceive(env.game, state, config.net_turn_view)
     return View(percept, jnp.arange(env.num_agents), action_mask(env.game, state))
 
 
@@ -38,13 +45,12 @@ def actor_inputs(env: Env, config: NetworkOptions, view: View) -> Inputs:
 
 
 def seen(env: Env, config: NetworkOptions, percept: Any) -> Inputs:
-    features = neighbours.features(env.encoder, env.game, percept, config.net_neighbours)
-    planes = env.encoder.planes(env.game, percept)
+    encoder = encoder_of(env, config)
+    features = neighbours.features(encoder, env.game, percept, config.net_neighbours)
+    planes = encoder.planes(env.game, percept)
     if planes is None and takes_planes(config.net_architecture):
-        raise ValueError(
-            f"a convolutional net_architecture needs {type(env.encoder).__name__} to define planes"
-        )
-    inputs = {"features": features, "planes": planes, SET_PLANES: set_planes(env.encoder, percept)}
+        raise ValueError(f"a convolutional net_architecture needs {type(encoder).__name__} to define planes")
+    inputs = {"features": features, "planes": planes, SET_PLANES: set_planes(encoder, percept)}
     return {name: part for name, part in inputs.items() if part is not None}
 
 

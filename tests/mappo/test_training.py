@@ -142,6 +142,7 @@ CHANGES = {
     "net_orthogonal": True,
     "net_layer_norm": True,
     "net_neighbours": 0,
+    "net_shortcuts": True,
     "net_gru_residual": False,
     "value_huber_threshold": 0.1,
     "death_masking": True,
@@ -195,7 +196,10 @@ def changes_the_program(name):
     return changed != usual
 
 
-TESTED_ELSEWHERE = "num_devices", "init_agents", "death_masking", "net_gru_residual", *DEFAULT_WEIGHTS
+TESTED_ELSEWHERE = (
+    "num_devices", "init_agents", "death_masking", "net_gru_residual", "net_shortcuts",
+    *DEFAULT_WEIGHTS,
+)  # fmt: skip
 
 
 @pytest.mark.parametrize("name", sorted(MAPPO.options.keys() - {*SWEPT, *OF_SHAPES, *TESTED_ELSEWHERE}))

@@ -1,0 +1,94 @@
+"""A built-in encoder's inputs for networks are shortcuts, which are right only for its own observation.
+
+So they give way where a user's subclass overrides what they stand for.
+"""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from jaxtyping import Array, Float
+
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.observations.encoder import Encoder
+
+Method = TypeVar("Method", bound=Callable)
+
+
+def shortcut(method: Method) -> Method:
+    """For a built-in `perceive`, `features`, `planes` or `global_features`."""
+
+    @functools.wraps(method)
+    def chosen(self: Encoder, *arguments: Any, **keywords: Any) -> Any:
+        return general_methods(self).get(method.__name__, method)(self, *arguments, **keywords)
+
+    return cast(Method, chosen)
+
+
+def general_methods(encoder: Encoder) -> dict[str, Callable]:
+    """Those that take the place of shortcuts. A user's `features` or `planes` need the percept as it is."""
+    own, methods = _overridden(encoder), dict[str, Callable]()
+    if skipped(encoder) and own.isdisjoint({"features", "planes"}):
+        methods |= {"perceive": Encoder.perceive, "features": _all_features, "planes": Encoder.planes}
+    if "global_state" in own and "global_features" not in own:
+        methods["global_features"] = Encoder.global_features
+    return methods
+
+
+def with_shortcuts(encoder: Encoder) -> Encoder:
+    """The encoder with the shortcuts of the built-in one that it extends, whatever it overrides."""
+    if not general_methods(encoder):
+        return encoder
+    twin = copy.copy(encoder)
+    object.__setattr__(twin, "__class__", _adopted(type(encoder)))
+    return twin
+
+
+def takes_shortcuts(encoder: Encoder, wanted: bool | None) -> bool:
+    """The option `net_shortcuts`, settled. Unless it is asked for, they hide nothing from the networks."""
+    general = general_methods(encoder)
+    if not wanted and (method := skipped(encoder)) and "perceive" not in general:
+        raise ValueError(
+            f"observation {type(encoder).__qualname__} overrides {method}, which networks would never see: "
+            "it has features or planes of its own, but inherits perceive. Define all three, or none of them"
+        )
+    if wanted is False and not general:
+        raise ValueError(
+            "net_shortcuts has no effect unless a subclass changes what a built-in encoder gives"
+        )
+    return wanted or not general
+
+
+def _is_ours(owner: type) -> bool:
+    return owner.__module__.startswith("jaxstaghunt.")
+
+
+def _overridden(encoder: Encoder) -> set[str]:
+    """What a user's classes define on top of a built-in encoder. It is empty for any other encoder."""
+    bases = type(encoder).__mro__
+    first = next(at for at, base in enumerate(bases) if _is_ours(base))
+    return set() if bases[first] is Encoder else {name for base in bases[:first] for name in vars(base)}
+
+
+def skipped(encoder: Encoder) -> str | None:
+    """The overridden method that shortcuts would keep from the networks. A user's `perceive` takes charge."""
+    own = _overridden(encoder)
+    if "perceive" in own:
+        return None
+    if "observe" in own and not ("features" in own and getattr(encoder, "_percept_is_whole", False)):
+        return "observe"
+    return "flatten" if "flatten" in own and "features" not in own else None
+
+
+def _all_features(encoder: Encoder, game: Game, observation: Any) -> Float[Array, "*batch F"]:
+    """A built-in `flatten` follows another program's format, which may leave an array out."""
+    if "flatten" in _overridden(encoder):
+        return encoder.flatten(game, observation)
+    return Encoder.flatten(encoder, game, observation)
+
+
+@functools.cache
+def _adopted(owner: type) -> type:
+    """A subclass that is ours, so that no class of the user's lies on top of it."""
+    return type(owner.__name__, (owner,), {"__slots__": (), "__module__": __name__})
