@@ -18,12 +18,11 @@ from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, custom, mappo, policies, tracing
-from jaxstaghunt.analysis.own_metrics import read_metrics
 from jaxstaghunt.env import as_it_is_now
+from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.guests import Guest
 from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.policies.rollouts import play_episodes
-from jaxstaghunt.training.rewards import example_turn
 from tests.scenes import ATTACK, KEY, NOOP, TURN_LEFT, TURN_RIGHT
 from tests.toys import untrained
 
@@ -194,19 +193,20 @@ def test_an_encoder_is_as_it_was_when_its_game_was_made_or_else_refused():
     assert as_it_is_now(env).observe(state)[0].tolist() == [5, 4]
 
 
-def test_a_metric_measures_as_it_is_now():
-    def constant(turn):
-        return now.number
+def test_a_metric_and_a_rule_are_evaluated_as_they_are_now():
+    def twice(turn):
+        return 2 * now.number
 
-    found = []
-    for now.number in (1.0, 2.0):
-        metric = read_metrics([constant], (), ENV)["constant"]
-        turn = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), example_turn(ENV))
-        found.append(measure(metric, turn))
-    assert found == [1, 2]
+    env, found = jsh.make(ENV.id, **GAME, vision_radius=1, rules=[Wage()]), []
+    for now.number in (1.0, 3.0):
+        report = analysis.evaluate(env, "still", metrics=[twice], episodes=2)
+        found.append((report["mean_return"], report["twice"]))
+    assert found == [(1, 2), (3, 6)]
 
 
-measure = jax.jit(lambda metric, turn: metric(turn))
+def test_a_game_with_a_rule_of_ones_own_can_be_pickled():
+    env = jsh.make(ENV.id, **GAME, rules=[Wage()])
+    assert pickle.loads(pickle.dumps(env)).versions == env.versions != {}
 
 
 class Bent(nn.Module):
@@ -277,6 +277,15 @@ def from_nan(key, env, state):
 def test_a_choice_that_is_no_action_is_refused(player, message):
     with pytest.raises(ValueError, match=message):
         analysis.score(player, SUITE, episodes=4)
+
+
+def test_a_guest_is_told_of_its_partners_impossible_action_and_not_of_its_own():
+    def cause(partner, action):
+        guest = Guest.seated(ENV, partner, 0)
+        return faults.CAUSES[guest.step(guest.reset(KEY)[0], action)[0].fault]
+
+    assert cause(PLAYERS["a global"], 99) is None
+    assert "not from 0 to 8" in cause(out_of_range, NOOP)
 
 
 def test_nan_logits_and_fillers_of_seats_that_are_not_played_do_no_harm():

@@ -24,7 +24,7 @@ def name_of(metric: Metric) -> str:
     return short_name(describe(metric))
 
 
-def read_metrics(metrics: Any, taken: Container[str], env: Env | None = None) -> dict[str, Partial]:
+def read_metrics(metrics: Any, taken: Container[str], env: Env) -> dict[str, Partial]:
     """Under the names given, or else their own. As pytrees, they can be passed into `jit`."""
     if not isinstance(metrics, Mapping | list | tuple | None):
         raise TypeError(complaint("metrics", "a list of functions, or a dict of them", metrics))
@@ -39,9 +39,7 @@ def read_metrics(metrics: Any, taken: Container[str], env: Env | None = None) ->
                 f"metrics cannot have the name {name}, since the report has such a column already"
             )
         hashable(f"the metric {name}", metric)
-        version = env and tracing.version(
-            f"metric {name}", partial(own_value, name, metric), example_turn(env)
-        )
+        version = tracing.version(f"metric {name}", partial(own_value, name, metric), example_turn(env))
         found[name] = Partial(_measured, Partial(metric), version)
     return found
 

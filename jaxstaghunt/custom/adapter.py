@@ -113,14 +113,20 @@ class Custom(protocol.Learner):
     ) -> Any:
         """Each field of the batch is drawn by itself, so that it matters which of them `update` reads."""
         env, setup, own = experiment.env, experiment.setup, experiment.config.learner
-        size, leading = _observation_size(env), (setup.rollout_length, setup.num_envs, env.num_agents)
-        kinds = [((size,), float), ((len(Action),), bool), ((), int), ((), float), ((size,), float)]
-        keys = jax.random.split(key, len(Batch._fields))
+        size, keys = _observation_size(env), iter(jax.random.split(key, len(Batch._fields)))
+
+        def drawn(dtype: Any, *shape: int) -> Array:
+            shape = setup.rollout_length, setup.num_envs, env.num_agents, *shape
+            return jax.random.bits(next(keys), shape).astype(dtype)
+
         batch = Batch(
-            *(
-                jax.random.uniform(each, (*leading, *shape)).astype(dtype)
-                for each, (shape, dtype) in zip(keys, [*kinds, ((), bool), ((), bool)], strict=True)
-            )
+            observation=drawn(jnp.float32, size),
+            action_mask=drawn(bool, len(Action)),
+            action=drawn(jnp.int32),
+            reward=drawn(jnp.float32),
+            next_observation=drawn(jnp.float32, size),
+            ended=drawn(bool),
+            counts=drawn(bool),
         )
         return own.initial_weights(key, size), own.update(
             key, jax.tree.map(lambda leaf: leaf[0], actors), batch

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxstaghunt.env import Env, TimeStep, as_integers, as_it_is_now, first_state, make_timestep
+from jaxstaghunt.env import Env, TimeStep, as_integers, as_it_is_now, first_state, make_timestep, transition
 from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
+from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, snapshots_in, without_partners
 from jaxstaghunt.policies.seating import drawn
 
@@ -22,6 +23,7 @@ class Sitting(NamedTuple):
     key: PRNGKeyArray
     state: State
     memory: Any  # Of the partners.
+    fault: Int[Array, ""]  # Of the last turn, for `faults.refuse`. The guest's own action is never one.
 
 
 class Guest(struct.PyTreeNode):
@@ -46,6 +48,7 @@ class Guest(struct.PyTreeNode):
             play_key,
             first_state(self.env, dice_of(reset_key), spawned),
             self.partners.initial_memory(self.env),
+            jnp.int32(0),
         )
         return sitting, self.timestep(sitting.state, no_events(game))
 
@@ -56,8 +59,10 @@ class Guest(struct.PyTreeNode):
         actions = (
             as_integers("a partner's actions", actions, (self.env.num_agents,)).at[self.seat].set(action)
         )
-        state, timestep = self.env.step(step_key, sitting.state, actions)
-        return Sitting(key, state, memory), self.timestep(state, timestep.events)
+        turn = transition(self.env, dice_of(step_key), sitting.state, actions)
+        of_partners = turn.events.replace(unknown_action=turn.events.unknown_action.at[self.seat].set(False))
+        fault = faults.found(turn._replace(events=of_partners))
+        return Sitting(key, turn.after, memory, fault), self.timestep(turn.after, turn.events)
 
     def timestep(self, state: State, events: Events) -> TimeStep:
         whole = make_timestep(self.env, state, state, events)

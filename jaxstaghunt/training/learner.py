@@ -148,10 +148,14 @@ def _versions_of_config(experiment: Experiment) -> dict[str, Version]:
     may_be_own = (name for name, field in fields.items() if isinstance(field.metadata["check"], ChoiceOrOwn))
     if not (name := " and ".join(at for at in may_be_own if tracing.is_users(getattr(config, at)))):
         return {}
-    examples = experiment, tracing.SEED, *tracing.shapes_of(_actors_and_state, experiment, tracing.SEED)
+    # A trained policy keeps the example, and should not keep the reward and the partners with it.
+    alone = experiment.replace(setup=experiment.setup.replace(reward="own", partners={}))
+    examples = tracing.SEED, *tracing.shapes_of(_actors_and_state, experiment, tracing.SEED)
     return {
-        name: tracing.version(name, _results_in_play, *examples),
-        name + IN_TRAINING: tracing.version(name, _results_in_training, *examples, keeps_unused=True),
+        name: tracing.version(name, _results_in_play, alone, *examples),
+        name + IN_TRAINING: tracing.version(
+            name, _results_in_training, experiment, *examples, keeps_unused=True
+        ),
     }
 
 
