@@ -36,8 +36,8 @@ def run(settings: Settings) -> None:
 
 
 def _evaluate_table(settings: Settings) -> None:
-    for name in take(settings, compare.OF_SEEDS):
-        raise ValueError(f"{name} compares seeds, so it needs a sweep folder")
+    if given := list(take(settings, compare.OF_SEEDS)):
+        raise ValueError(f"{given[0]} compares seeds, so it needs a sweep folder")
     env, policy, name = players.at_table(settings)
     labels_of(env, settings.get("groups"))  # Bad ones are refused before any file is written.
     if path := settings.get("events"):
@@ -57,12 +57,9 @@ def _evaluate_table(settings: Settings) -> None:
 
 
 def _evaluate_study(settings: Settings) -> None:
-    for name in filter(settings.get, ("events", "metrics")):
-        raise ValueError(f"{name} needs one run, not a sweep")
-    report = compare.by_condition(settings["players"], settings)
-    first = list(report["conditions"][0])
-    show = partial(compare.show_conditions, report["conditions"], first[1 : first.index("metric")])
-    results.deliver(settings, report, report["runs"], show)
+    if given := list(filter(settings.get, ("events", "metrics"))):
+        raise ValueError(f"{given[0]} needs one run, not a sweep")
+    compare.deliver(settings, compare.by_condition(settings["players"], settings))
 
 
 def _overall(report: Row) -> Row:

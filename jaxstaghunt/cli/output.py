@@ -13,6 +13,9 @@ from rich.table import Column, Table
 from jaxstaghunt.analysis.provenance import in_words
 from jaxstaghunt.runs.descriptions import brief, is_own
 
+GAP = 3  # Characters between two columns, at most.
+LEAST_WIDTH = 18  # Of a column with its gap. A longer heading is folded.
+
 
 def printable(text: str) -> str:
     """So that a user's text cannot act as a terminal code."""
@@ -38,10 +41,13 @@ def print_sideways(
     caption: str = "means with 95 % intervals",
 ) -> None:
     """A line for each of `names`, in as many tables as the terminal's width calls for."""
-    headings, per_table = list(columns), max((Console().width - 24) // 18, 1)
+    cells = {heading: [_cell(row, name) for name in names] for heading, row in columns.items()}
+    widest = max(len(cell) for column in cells.values() for cell in column) + GAP
+    room = Console().width - max(map(len, [corner, *names])) - GAP - 1
+    headings, per_table = list(columns), max(room // max(widest, LEAST_WIDTH), 1)
     for start in range(0, len(headings), per_table):
         shown = headings[start : start + per_table]
-        lines = [[name, *(_cell(columns[heading], name) for heading in shown)] for name in names]
+        lines = zip(names, *(cells[heading] for heading in shown), strict=True)
         _print([corner, *shown], lines, caption if shown[-1] == headings[-1] else None)
 
 

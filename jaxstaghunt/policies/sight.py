@@ -103,7 +103,7 @@ def _sees_through_game(env: Env, member: Any) -> bool:
 
 
 def _own_encoder(member: Any) -> Encoder | None:
-    own = member.policy if isinstance(member, UsersPolicy) else member
+    own: Any = member.policy if isinstance(member, UsersPolicy) else member
     return own.encoder if is_trained(own) or isinstance(own, FromObservations) else None
 
 

@@ -162,9 +162,11 @@ def figures(
 
     def agent(label: str, kind: int, facing: int) -> Callable[[Canvas], None]:
         label = ("?" if "kind" in hidden else label[0]) + ("" if "id" in hidden else label[1:])
-        shown = {"kind": kind, "facing": facing}
         return functools.partial(
-            _agent, label=label, **{at: None if at in hidden else shown[at] for at in shown}
+            _agent,
+            label=label,
+            kind=None if "kind" in hidden else kind,
+            facing=None if "facing" in hidden else facing,
         )
 
     agents = [[agent(*each, facing)] for each in zip(labels, kinds, strict=True) for facing in range(4)]
