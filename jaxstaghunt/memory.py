@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,11 @@ SYSTEM = Path("/")
 def fetched(tree: Any) -> Any:
     """As NumPy arrays. `device_get` alone waits for ever for a program that has run out of memory."""
     return jax.device_get(jax.block_until_ready(tree))
+
+
+def ran_out(error: Exception) -> bool:
+    """JAX raises a RuntimeError for that on some paths, and a ValueError on others."""
+    return isinstance(error, MemoryError) or bool(re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)))
 
 
 def of_device() -> int:

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import re
 import sys
 import traceback
 import warnings
@@ -11,12 +10,14 @@ from pathlib import Path
 
 import jax
 
+from jaxstaghunt import memory
 from jaxstaghunt.cli import arguments, training
-from jaxstaghunt.cli.cache import use_cache
+from jaxstaghunt.cli.cache import guard_gpus, use_cache
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.plugins import with_plugins
 from jaxstaghunt.cli.progress import display
 from jaxstaghunt.cli.settings import settled
+from jaxstaghunt.files.writing import NO_ROOM
 from jaxstaghunt.options import refuse_unknown
 from jaxstaghunt.progress import watching
 from jaxstaghunt.runs.signals import Terminated, never_dropped
@@ -62,12 +63,10 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return 141
     except Exception as error:
-        is_too_big = isinstance(error, MemoryError) or re.search(
-            "RESOURCE_EXHAUSTED|Out of memory", str(error)
-        )
-        if os.environ.get("JAXSTAGHUNT_TRACEBACK") or not (is_too_big or _is_refusal(error)):
+        complaint = _complaint(error)
+        if os.environ.get("JAXSTAGHUNT_TRACEBACK") or complaint is None:
             raise
-        say(f"jaxstaghunt: {OUT_OF_MEMORY if is_too_big else error}")
+        say(f"jaxstaghunt: {complaint}")
         return 2
     except (KeyboardInterrupt, Terminated) as stop:
         say(f"jaxstaghunt: {str(stop) or 'interrupted'}")
@@ -84,7 +83,23 @@ def _run(name: str, words: Sequence[str]) -> None:
         warnings.showwarning = lambda message, *_, **__: say(f"jaxstaghunt: warning: {message}")
         with settled(command.FLAGS, given) as settings:
             training.join_processes(settings)  # Before a plugin can touch a device.
-            command.run(with_plugins(command.FLAGS, settings))
+            guard_gpus()
+            resolved = with_plugins(command.FLAGS, settings)
+            # Advice on how to resume needs the words that named the plugins.
+            command.run(*((resolved, settings) if "resume" in command.FLAGS else (resolved,)))
+
+
+def _complaint(error: Exception) -> str | None:
+    """The line that stands for an error, unless it needs its traceback."""
+    if memory.ran_out(error):
+        return OUT_OF_MEMORY
+    if isinstance(error, RuntimeError) and str(error).startswith("Unable to initialize backend"):
+        cause = str(error).partition(" (set JAX_PLATFORMS")[0].partition(" (you may need")[0]
+        return f"JAX cannot use the accelerator; JAX_PLATFORMS=cpu does without it. {cause}"
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        place = f" to {error.filename}" if error.filename else ""
+        return f"cannot write{place}: {error.strerror}; make room, then repeat the command"
+    return str(error) if _is_refusal(error) else None
 
 
 def _is_refusal(error: Exception) -> bool:

@@ -24,17 +24,18 @@ FLAGS = {
 }
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, given: Settings | None = None) -> None:
     sweep = _stored(settings) if settings.get("resume") else _planned(settings)
+    device = training.announce_device(sweep.plans)
     with progress.of_training(
         [plan.setup.num_updates for plan in sweep.plans], sweeps.updates_made(sweep)
     ) as show:
-        rows = sweeps.start(sweep, show)
+        rows = sweeps.start(sweep, show, training.how_to_resume("sweep", given or {}, sweep.folder))
     if not hosts.is_writer():
         return
     say(f"Saved the runs and {sweeps.RESULTS} in {sweep.folder}.")
     if settings.get("json"):
-        print(json.dumps({"out": str(sweep.folder), "runs": rows}))
+        print(json.dumps({"out": str(sweep.folder), "runs": rows, **device}))
     else:
         print_rows(rows)
     if diverged := [row["run"] for row in rows if row["status"] == "diverged"]:

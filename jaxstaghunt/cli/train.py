@@ -28,15 +28,17 @@ FLAGS = {
 }
 
 
-def run(settings: Settings) -> None:
-    plan, folder = _resumed(settings) if settings.get("resume") else _started(settings)
+def run(settings: Settings, given: Settings | None = None) -> None:
+    advice = partial(training.how_to_resume, "train", given or {})
+    plan, folder = _resumed(settings) if settings.get("resume") else _started(settings, advice)
+    device = training.announce_device([plan])
     with progress.of_training([plan.setup.num_updates], [0]) as show:
-        trained = trainer.finish(plan, folder, partial(show, 0))
+        trained = trainer.finish(plan, folder, partial(show, 0), how_to_resume=advice(folder))
     with hosts.failing_together():  # One that left early would time out waiting for the others.
-        _report(settings, plan, folder, trained)
+        _report(settings, plan, folder, trained, device)
 
 
-def _report(settings: Settings, plan: Plan, folder: Path, trained: Run) -> None:
+def _report(settings: Settings, plan: Plan, folder: Path, trained: Run, device: Row) -> None:
     """Every process evaluates, so that none waits long for another."""
     say(f"Saved the run in {folder}. Evaluating it beside random play.")
     policies = trained.policy, player("random")
@@ -48,14 +50,14 @@ def _report(settings: Settings, plan: Plan, folder: Path, trained: Run) -> None:
         leave_pictures(trained, folder, plan.seed, outcomes[0])
     if settings.get("json"):
         totals = _totals(plan, trained.metrics)
-        print(json.dumps({**report, "random": random, "out": str(folder), **totals}))
+        print(json.dumps({**report, "random": random, "out": str(folder), **totals, **device}))
     else:
         rows = [{"policy": "trained", **report}, {"policy": "random", **random}]
         caption = f"means of {report['episodes']:,} episodes, with 95 % intervals"
         print_rows(rows, ["policy", "mean_return", "stags", "hares"], caption)
 
 
-def _started(settings: Settings) -> tuple[Plan, Path]:
+def _started(settings: Settings, advice: training.Advice) -> tuple[Plan, Path]:
     env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
     learner, options = training.learner(settings), training.options(settings)
     plan = make_plan(
@@ -63,7 +65,7 @@ def _started(settings: Settings) -> tuple[Plan, Path]:
     )
     advise_on_size(learner, options)
     folder = training.out_folder(settings, f"{env.id}-seed{plan.seed}")
-    trainer.claim(folder, plan)
+    trainer.claim(folder, plan, advice(folder))
     return plan, folder
 
 

@@ -3,8 +3,9 @@
 import dataclasses
 import itertools
 import os
+import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,19 @@ import jax
 
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.arguments import spelled
+from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.custom.adapter import CUSTOM, OWN_LEARNER
 from jaxstaghunt.learners import BUILT_IN, DEFAULT_LEARNER
 from jaxstaghunt.options import Boolean, ChoiceOrOwn, Integer, option, options_of, plain, take, text
 from jaxstaghunt.runs.formats import Saving
-from jaxstaghunt.runs.plans import OF_RUN
+from jaxstaghunt.runs.plans import OF_RUN, Plan
+from jaxstaghunt.runs.signals import resume_words
 from jaxstaghunt.training.learner import PRESET, Learner
 from jaxstaghunt.training.partners import as_list
+
+Advice = Callable[[Path], str]
+"""How to go on with the work in a folder."""
 
 
 def _flag(name: str) -> dataclasses.Field:
@@ -81,8 +87,48 @@ def _keep_stdout_for_results() -> None:
 
 def refuse_changes(settings: Settings, allowed: Iterable[str] = ()) -> None:
     """A resumed run is the run that was planned."""
-    for name in settings.keys() - {"resume", "json", "plugin", "num_devices", *PROCESSES, *allowed}:
-        raise ValueError(f"{spelled(name)} cannot be given with --resume, which takes it from the folder")
+    changes = settings.keys() - {"resume", "json", "plugin", "num_devices", *PROCESSES, *allowed}
+    if "total_steps" in changes:
+        raise ValueError(
+            "--total-steps cannot be given with --resume, since a run's schedules span the steps that were "
+            "planned; leave it out to finish those, or train further in a new run: repeat the first command "
+            "with another --out, and --init-from the finished run"
+        )
+    if changes:
+        raise ValueError(
+            f"{spelled(min(changes))} cannot be given with --resume, which takes it from the folder; "
+            "leave it out, or start a new run with --init-from"
+        )
+
+
+def how_to_resume(command: str, given: Settings, folder: Path) -> str:
+    """A command line, with those of the flags that the folder does not remember."""
+    words = [*_program(), *resume_words(command, folder)]
+    for plugin in given.get("plugin", ()):
+        words += ["--plugin", plugin]
+    for name, value in take(given, ("num_devices", "memory_budget", *PROCESSES, "pictures", "json")).items():
+        if isinstance(value, bool):
+            words += [spelled(name if value else f"no_{name}")]
+        elif value is not None:
+            words += [spelled(name), str(value)]
+    return f"go on with: {shlex.join(words)}"
+
+
+def _program() -> list[str]:
+    """As it was started, since `jaxstaghunt` may not be on the PATH."""
+    if script := os.environ.get("JAXSTAGHUNT_COMMAND"):
+        return [script]
+    if Path(sys.argv[0]).parts[-2:] == ("jaxstaghunt", "__main__.py"):
+        return [sys.orig_argv[0], "-m", "jaxstaghunt"]
+    return [sys.argv[0] if Path(sys.argv[0]).name == "jaxstaghunt" else "jaxstaghunt"]
+
+
+def announce_device(plans: Iterable[Plan]) -> dict[str, Any]:
+    """Say where the training is done, and return that for `--json`."""
+    device, count = jax.devices()[0], max(plan.setup.device_count for plan in plans)
+    kind = "CPU" if device.platform == "cpu" else device.device_kind
+    say(f"Training on the {kind}." if count == 1 else f"Training on {count} devices: {kind}.")
+    return {"device": device.device_kind, "num_devices": count}
 
 
 def options(settings: Settings) -> dict[str, Any]:

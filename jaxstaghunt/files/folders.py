@@ -14,6 +14,7 @@ import filelock
 from jaxstaghunt.files.writing import DRAFT, as_json, refuse_address, write_atomically
 
 LOCK = ".lock"
+LEFT_BY_SYSTEMS = "Thumbs.db", "desktop.ini", "lost+found"
 NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP
 
 
@@ -40,10 +41,10 @@ def locked(folder: Path) -> Iterator[None]:
 def create(folder: Path, name: str, record: Any) -> None:
     """Claim a new or empty folder, by writing in it the JSON file that says what it is."""
     refuse_address(folder)
-    _refuse_used(folder, name)
+    refuse_used(folder, name)
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
-        _refuse_used(folder, name)  # Another process may have been quicker.
+        refuse_used(folder, name)  # Another process may have been quicker.
         write_atomically(folder / name, as_json(record))
 
 
@@ -61,10 +62,15 @@ def _has_locks(folder: Path) -> bool:
     return True
 
 
-def _refuse_used(folder: Path, name: str) -> None:
-    def is_left_by_a_kill(path: Path) -> bool:
-        return path.name == LOCK or path.match(f".*{DRAFT}")
-
-    if folder.exists() and not (folder.is_dir() and all(map(is_left_by_a_kill, folder.iterdir()))):
-        hint = "; resume it, or choose another" if (folder / name).is_file() else ""
-        raise FileExistsError(f"{folder} exists and is not an empty folder, so it is never overwritten{hint}")
+def refuse_used(folder: Path, name: str = "") -> None:
+    """Hidden entries, and those that systems leave, do not count. `name` is the file of work to resume."""
+    if folder.exists() and not folder.is_dir():
+        raise FileExistsError(f"{folder} is a file, and is never overwritten; choose another name")
+    entries = sorted(path.name for path in folder.iterdir()) if folder.exists() else []
+    entries = [entry for entry in entries if not entry.startswith(".") and entry not in LEFT_BY_SYSTEMS]
+    if entries:
+        entry, hint = (name, "resume it, or ") if name in entries else (entries[0], "")
+        raise FileExistsError(
+            f"{folder} is not an empty folder, so it is never overwritten: "
+            f"it holds {entry}; {hint}choose another"
+        )

@@ -2,17 +2,20 @@
 
 import contextlib
 import csv
+import errno
 import io
 import itertools
 import json
 import os
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 DRAFT = ".draft"
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def refuse_address(path: Path) -> None:
@@ -25,6 +28,20 @@ def refuse_address(path: Path) -> None:
         )
     if first == "~" and not Path(first).exists():
         raise ValueError(f"only a shell expands the ~ in {path}; write {path.expanduser()}")
+
+
+@contextlib.contextmanager
+def explained(folder: Path, way_on: str, what_is_kept: Callable[[], str] = str) -> Iterator[None]:
+    """An error in writing says what went wrong, and how to go on."""
+    try:
+        yield
+    except (FileExistsError, BlockingIOError):  # These are refusals of our own.
+        raise
+    except OSError as error:
+        remedy = "make room" if error.errno in NO_ROOM else "mend that"
+        raise OSError(
+            f"cannot write to {folder}: {error.strerror or error}{what_is_kept()}; {remedy}, then {way_on}"
+        ) from error
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -43,9 +60,10 @@ def write_new(path: Path, data: bytes) -> Path:
     raise AssertionError("numbers never run out")
 
 
-def write_synced(path: Path, data: bytes) -> None:
-    with path.open("xb") as file:
-        file.write(data)
+def write_synced(path: Path, data: bytes | Path) -> None:
+    """From a file, it copies a part at a time."""
+    with path.open("xb") as file, data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as source:
+        shutil.copyfileobj(source, file)
         file.flush()
         os.fsync(file.fileno())
 
@@ -68,6 +86,10 @@ def _draft(path: Path, data: bytes) -> Iterator[Path]:
     try:
         write_synced(draft, data)
         yield draft
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            error.filename = str(path)  # A failed write names no file.
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

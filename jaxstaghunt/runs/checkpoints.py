@@ -35,13 +35,16 @@ def steps_saved(folder: Path) -> list[int]:
 
 def save(folder: Path, steps: int, training: Training) -> None:
     """Older checkpoints go only once this one has been read back."""
-    draft, arrays = _path(folder, f"{steps}-tmp"), named(_unpacked(training))
+    draft = _path(folder, f"{steps}-tmp")
+    arrays = {
+        name: array for name, array in weights.storable(named(_unpacked(training))).items() if array.size
+    }
     try:
-        files = orbax_files.encoded(arrays)
-        for name, data in (files | {DIGESTS: as_json(_digests(files))}).items():
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            write_synced(draft / name, data)
-        if _as_bytes(_read(draft) or {}) != _as_bytes(arrays):
+        with orbax_files.encoded(arrays) as files:
+            for name, data in (files | {DIGESTS: as_json(_digests(files))}).items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                write_synced(draft / name, data)
+        if _contents(_read(draft) or {}) != _contents(arrays):
             raise OSError("a checkpoint did not read back as it was written")
         draft.rename(_path(folder, steps))
         for old in steps_saved(folder)[NUM_KEPT:]:  # Half deleted, one must not pass for a checkpoint.
@@ -94,7 +97,9 @@ def stored_weights(folder: Path, steps: int | None = None) -> tuple[Arrays, int 
 
 
 def weights_in(arrays: Arrays) -> Arrays:
-    return {name.removeprefix(WEIGHTS): array for name, array in arrays.items() if name.startswith(WEIGHTS)}
+    return weights.storable(
+        {name.removeprefix(WEIGHTS): array for name, array in arrays.items() if name.startswith(WEIGHTS)}
+    )
 
 
 def set_aside_after(folder: Path, steps: int) -> None:
@@ -113,10 +118,11 @@ def _read(checkpoint: Path) -> Arrays | None:
     try:
         written = parse_json((checkpoint / DIGESTS).read_bytes(), DIGESTS)
         present = {path.relative_to(checkpoint).as_posix(): path for path in checkpoint.rglob("*")}
-        files = {name: path.read_bytes() for name, path in present.items() if name in written}
+        files = {name: path for name, path in present.items() if name in written}
+        is_whole = files and _digests(files) == written
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, TypeError):
         return None
-    return orbax_files.decoded(files) if files and _digests(files) == written else None
+    return orbax_files.decoded(files) if is_whole else None
 
 
 def _clear_drafts(folder: Path) -> None:
@@ -136,8 +142,13 @@ def _is_state(part: Any) -> bool:
 
 
 def _digests(files: orbax_files.Files) -> dict[str, str]:
-    return {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
+    def of_file(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return {name: of_file(files[name]) for name in sorted(files)}
 
 
-def _as_bytes(arrays: Arrays) -> dict[str, bytes]:
-    return {name: np.asarray(array).tobytes() for name, array in arrays.items()}
+def _contents(arrays: Arrays) -> dict[str, bytes]:
+    """Digests, since comparing the arrays themselves would take memory of their size."""
+    return {name: hashlib.sha256(np.ascontiguousarray(array).data).digest() for name, array in arrays.items()}

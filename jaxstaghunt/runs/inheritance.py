@@ -4,22 +4,25 @@ import functools
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxstaghunt.options import take
-from jaxstaghunt.runs import formats, weights
+from jaxstaghunt.policies import pretrained
+from jaxstaghunt.policies.interface import NAMES
+from jaxstaghunt.runs import formats, likeness, weights
 from jaxstaghunt.runs.checkpoints import stored_weights
-from jaxstaghunt.runs.descriptions import is_own, short_name
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.plans import Plan
 from jaxstaghunt.runs.weights import Arrays, first_misfit, of_part
-from jaxstaghunt.training.groups import group_ids, in_other_roster
+from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
+from jaxstaghunt.training.partners import as_list, is_self
 from jaxstaghunt.training.updates import weight_shapes
 from jaxstaghunt.trees import named
 
 OF_PARENT = ("learner", "env", "params", "hyperparameters", "seed", "name", "init_from", "origin", "saving")
+OF_CODE = "computes", likeness.DIGEST
 
 
 class Inheritance(NamedTuple):
@@ -37,9 +40,24 @@ def inheritances(plans: Sequence[Plan]) -> list[Inheritance]:
     return [fitted.get(id(plan.experiment), Inheritance(None, {})) for plan in plans]
 
 
-def read_parent(folder: Path, learners: formats.Learners) -> Inheritance:
+def read_parent(init_from: Path, learners: formats.Learners) -> Inheritance:
+    folder = parent_folder(init_from)
     record, (arrays, steps) = formats.read_run(folder, learners), stored_weights(folder)
-    return Inheritance(take(record, OF_PARENT) | {"steps": steps, "digest": weights.digest(arrays)}, arrays)
+    origin = take(record, OF_PARENT + OF_CODE) | {"steps": steps, "digest": weights.digest(arrays)}
+    return Inheritance(origin, arrays)
+
+
+def parent_folder(init_from: Path) -> Path:
+    """A pretrained player's, for its name. A plan has made that a path, and a run there goes before it."""
+    name = init_from.name
+    if (init_from / formats.RUN).exists() or init_from.absolute() != Path(name).absolute():
+        return init_from
+    if name in NAMES and name not in pretrained.FOLDERS:
+        raise ValueError(
+            f"init_from: {name} is a scripted player, with no weights; "
+            f"name a run folder, or one of {', '.join(pretrained.FOLDERS)}"
+        )
+    return pretrained.FOLDERS.get(name, init_from)
 
 
 def origin_of(folder: Path, record: Record, learners: formats.Learners) -> Record | None:
@@ -58,40 +76,54 @@ def origin_of(folder: Path, record: Record, learners: formats.Learners) -> Recor
 
 
 def _fitted(plan: Plan, folder: str, parent: Inheritance) -> Inheritance:
-    """The actor must fit. A critic that does not, as on a grid of another size, is left out."""
+    """The policy must be the parent's. A critic that does not, as on a grid of another size, is left out."""
     origin, wanted = parent.origin or {}, named(weight_shapes(plan.experiment))
+    folder = folder if Path(folder, formats.RUN).exists() else Path(folder).name  # A pretrained player.
     if origin["learner"] != plan.record["learner"]:
         raise ValueError(
             f"init_from: {folder} was trained with {origin['learner']}, not {plan.record['learner']}"
         )
-    theirs, ours = (_encoder_name(each["params"]["observation"]) for each in (origin, plan.record))
-    if theirs != ours:
-        raise ValueError(f"init_from: {folder} was trained on the observation {theirs}, not {ours}")
+    if changes := likeness.changes(plan, origin):
+        raise ValueError(
+            f"init_from: the weights of {folder} would make another policy here, "
+            f"since {', and '.join(changes)}; give this run the same"
+        )
     sources = _source_groups(plan, folder, origin)
     arrays = {name: array[sources] for name, array in parent.arrays.items()}
     if name := first_misfit(of_part("actor", arrays), of_part("actor", wanted)):
-        raise ValueError(f"init_from: the actor of {folder} does not fit this game and network, at {name}")
+        raise ValueError(
+            f"init_from: the actor of {folder} does not fit this game, at {name}; "
+            f"it was trained on {_game(origin)}, and this is {_game(plan.record)}"
+        )
     if name := first_misfit(arrays, wanted):
         part = name.partition("/")[0]
-        warnings.warn(
-            f"init_from: the {part} of {folder} does not fit, at {name}; it starts afresh", stacklevel=2
-        )
+        fault = f"does not fit, at {name}" if of_part(part, arrays) else "was not kept"
+        warnings.warn(f"init_from: the {part} of {folder} {fault}; it starts afresh", stacklevel=2)
         arrays = of_part("actor", arrays)
     return Inheritance(origin, arrays)
 
 
-def _encoder_name(observation: Any) -> str:
-    """Its options may differ, as long as the actor fits."""
-    return short_name(observation) if is_own(observation) else observation
+def _game(record: Record) -> str:
+    """What the shape of a network's input may depend on."""
+    params = record["params"]
+    kinds = ", ".join(agent["kind"] for agent in params["agent_config"])
+    size = f"{params['height']} x {params['width']}"
+    return f"{record['env']} ({size}, agents {kinds}, punishment {params['punishment']})"
 
 
 def _source_groups(plan: Plan, folder: str, origin: Record) -> np.ndarray:
-    """Each agent gets the networks that it had. One set that served all can serve any roster."""
+    """Each agent gets the networks that it had. One set that served all can serve any roster.
+
+    A set whose seats partners always held has learnt nothing, so another stands in for it.
+    """
     ours, kinds = plan.experiment.groups, [agent["kind"] for agent in origin["params"]["agent_config"]]
     sharing = origin["hyperparameters"]["parameter_sharing"]
     theirs = group_ids(sharing, kinds)
     if not theirs.any() or origin["hyperparameters"].get("net_neighbours") is not None:
         theirs = in_other_roster(sharing, kinds, plan.experiment.env.game.agent_config.kinds)
+    partners = origin["hyperparameters"]["partners"]
+    held = [int(seat) for seat, entry in partners.items() if not any(map(is_self, as_list(entry)))]
+    theirs = stand_ins(sharing, kinds, held)[theirs]
     if len(theirs) != len(ours):
         raise ValueError(f"init_from: {folder} has {len(theirs)} agents, and this game {len(ours)}")
     sources = theirs[np.unique(ours, return_index=True)[1]]

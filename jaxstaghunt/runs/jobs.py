@@ -3,17 +3,18 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from jaxstaghunt.files import folders
+from jaxstaghunt.files.writing import explained
 from jaxstaghunt.options import plain
+from jaxstaghunt.policies import faults
 from jaxstaghunt.runs import checkpoints, hosts, metrics, weights
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan
-from jaxstaghunt.runs.starts import Start
+from jaxstaghunt.runs.starts import Start, keep_copies
 from jaxstaghunt.training.learner import Metrics
 from jaxstaghunt.training.metrics import as_scalars
 from jaxstaghunt.training.policy import trained_policy
@@ -24,8 +25,8 @@ from jaxstaghunt.trees import named
 class Job:
     """A new run is one that resumes from no checkpoint. Without a folder, nothing is written."""
 
-    def __init__(self, plan: Plan, folder: Path | None) -> None:
-        self.plan, self.folder = plan, folder
+    def __init__(self, plan: Plan, folder: Path | None, how_to_resume: str) -> None:
+        self.plan, self.folder, self.how_to_resume = plan, folder, how_to_resume
         self.updates = 0
         self.rows: list[Row] = []
         self.learnt: Any = None  # Set when it has finished.
@@ -48,15 +49,23 @@ class Job:
         return self.with_weights(self.learnt)
 
     def with_weights(self, learnt: Any) -> Run:
-        return Run(self.plan.experiment.env, trained_policy(self.plan.experiment, learnt), list(self.rows))
+        experiment, record = (
+            self.plan.experiment,
+            self.plan.record | ({} if self._is_at_end else {"steps": self.steps}),
+        )
+        return Run(experiment.env, trained_policy(experiment, learnt), list(self.rows), record, self.folder)
 
     def lock(self, stack: contextlib.ExitStack) -> None:
         if self._out:
-            stack.enter_context(folders.locked(self._out))
+            with self._writing():
+                stack.enter_context(folders.locked(self._out))
 
     def take_up(self, start: Start, stack: contextlib.ExitStack) -> None:
-        """Drop what the folder holds of updates that are about to be made again."""
+        """Make the copies that a stop left unmade, and drop the updates that are about to be made again."""
         self.updates, self.rows, self.learnt = start.updates, start.rows, start.learnt
+        if self._out:
+            with self._writing():
+                keep_copies(self._out, self.plan, start.inherited)
         if start.training is None:
             return
         self._clock_zero -= self.rows[-1]["seconds"] if self.rows else 0
@@ -73,10 +82,11 @@ class Job:
     def record(self, measured: Metrics) -> None:
         """Take the metrics of one more update. One that diverged leaves no trace."""
         numbers = {name: plain(value) for name, value in sorted(as_scalars(measured).items())}
+        cause = faults.CAUSES[numbers.pop("fault", 0)]
         if not numbers.pop("finite"):
             self.failure = FloatingPointError(
-                f"training diverged in update {self.updates + 1}: "
-                f"a loss or a weight is not finite{self._kept()}"
+                f"training {'stopped' if cause else 'diverged'} in update {self.updates + 1}: "
+                f"{cause or 'a loss or a weight is not finite'}{self._kept()}"
             )
             return
         row = {
@@ -131,11 +141,5 @@ class Job:
         saved = checkpoints.steps_saved(self.folder) if self.folder else []
         return f"; the checkpoint at {saved[0]:,} steps is kept" if saved else ""
 
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise OSError(
-                f"cannot write to {self.folder}: {error.strerror or error}{self._kept()}; resume later"
-            ) from error
+    def _writing(self) -> contextlib.AbstractContextManager:
+        return explained(self.folder or Path(), self.how_to_resume, self._kept)

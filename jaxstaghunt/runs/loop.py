@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxstaghunt import progress
 from jaxstaghunt.runs import hosts, signals
@@ -15,7 +14,7 @@ from jaxstaghunt.runs.jobs import Job
 from jaxstaghunt.runs.programs import advance_all, pick, warm_up
 from jaxstaghunt.runs.starts import find_start
 from jaxstaghunt.runs.weights import FINAL
-from jaxstaghunt.training.learner import Experiment, Metrics
+from jaxstaghunt.training.learner import Metrics
 from jaxstaghunt.training.sharding import REPLICATED
 from jaxstaghunt.training.updates import LAYOUT, Training
 
@@ -25,21 +24,18 @@ Report = Callable[[Job, Callable[[], Any]], None]
 """Takes a job that has made an update, and a function that fetches its weights in case they are wanted."""
 
 
-def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resume: str) -> None:
+def work_through(jobs: Sequence[Job], width: int, on_update: Report) -> None:
     """Train runs that share a program, side by side, until each has finished or diverged.
 
     They need not be equally far on. The program has `width` places; what spare ones compute is dropped.
     """
     must_wait = jax.process_count() > 1  # They have to stop together. One alone waits once it has trained.
+    has_folder, how_to_resume = jobs[0].folder is not None, jobs[0].how_to_resume
     with contextlib.ExitStack() as stack:
-        has_folder = jobs[0].folder is not None
         caught = stack.enter_context(
             signals.deferred(has_folder, lambda: must_wait, f"stopped; {how_to_resume}")
         )
-        if places := _open(jobs, width, stack):
-            experiments, trainings = hosts.to_devices(
-                jobs[0].plan.setup.device_count, (REPLICATED, LAYOUT), places
-            )
+        experiments, trainings = _open(jobs, width, stack)
         minute_began = time.monotonic()
         while running := {place: job for place, job in enumerate(jobs) if job.is_running}:
             trainings, measured = advance_all(experiments, trainings)
@@ -56,24 +52,24 @@ def work_through(jobs: Sequence[Job], width: int, on_update: Report, how_to_resu
         raise signals.exception(caught[0], f"stopped and saved; {how_to_resume}")
 
 
-def _open(jobs: Sequence[Job], width: int, stack: contextlib.ExitStack) -> list[tuple[Experiment, Training]]:
-    """What each place starts with, unless all have finished. All processes read before the first writes."""
+def _open(jobs: Sequence[Job], width: int, stack: contextlib.ExitStack) -> Any:
+    """Each place's experiment and state, on the devices. All processes read before the first writes."""
     with hosts.failing_together():
         for job in jobs:
             job.lock(stack)
     if not all(job.folder and (job.folder / FINAL).exists() for job in jobs):
         with progress.stage("compiling"):
             warm_up(jobs[0].plan.experiment, width)
-    with hosts.failing_together():
-        starts = [
-            find_start(job.plan, job.folder) for job in progress.counted("finding where to start", jobs)
-        ]
+    starts = [find_start(job.plan, job.folder) for job in progress.counted("finding where to start", jobs)]
     with hosts.failing_together():
         for job, start in zip(jobs, starts, strict=True):
             job.take_up(start, stack)
     pairs = enumerate(zip(jobs, starts, strict=True))
     places = {at: (job.plan.experiment, start.training) for at, (job, start) in pairs if start.training}
-    return [places.get(at) or places[min(places)] for at in range(width)] if places else []
+    if not places:
+        return None, None
+    filled = [places.get(at) or places[min(places)] for at in range(width)]
+    return hosts.to_devices(jobs[0].plan.setup.device_count, (REPLICATED, LAYOUT), filled)
 
 
 def _record(jobs: dict[int, Job], measured: Metrics, trainings: Training, *occasion: bool) -> None:
@@ -90,7 +86,7 @@ def _record(jobs: dict[int, Job], measured: Metrics, trainings: Training, *occas
 def _report(jobs: dict[int, Job], trainings: Training, on_update: Report) -> None:
     def weights(place: int) -> Any:
         """A copy, since the next update overwrites their buffers."""
-        return jax.tree.map(np.array, pick(hosts.to_host(trainings.learners.weights), place))
+        return pick(hosts.to_host(trainings.learners.weights, copy=True), place)
 
     with hosts.failing_together():
         for place, job in jobs.items():

@@ -10,6 +10,7 @@ import jax
 
 from jaxstaghunt import progress
 from jaxstaghunt.env import Env
+from jaxstaghunt.game.idle import refuse_idle
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, take
@@ -58,18 +59,24 @@ def plan_members(
             raise ValueError(f"{name} is varied, but tasks would override it")
         plans += [plan._replace(record=plan.record | {"seed": seed}) for seed in seeds]
     _refuse_repeats(plans)
+    refuse_idle((plan.experiment.env.game for plan in plans[:: len(seeds)]), vary)
     return plans
 
 
-def batches(plans: Sequence[Plan], memory_budget: int, max_width: int) -> Iterator[Batch]:
+def batches(
+    plans: Sequence[Plan], memory_budget: int, max_width: int, host_budget: int = 2**62
+) -> Iterator[Batch]:
     """Members that differ only in leaves share a program. Its batches have one width, so it compiles once."""
     programs: dict[Any, list[int]] = {}
     for member, plan in enumerate(plans):
         leaves, structure = jax.tree.flatten(plan.experiment)
         programs.setdefault((structure, tuple(map(jax.numpy.shape, leaves))), []).append(member)
     for members in programs.values():
-        needed = footprint.bytes_needed(plans[members[0]].experiment)
-        count = -(-len(members) // max(min(memory_budget // needed, max_width), 1))
+        first = plans[members[0]].experiment
+        fit = min(
+            memory_budget // footprint.bytes_needed(first), host_budget // footprint.bytes_to_save(first)
+        )
+        count = -(-len(members) // max(min(fit, max_width), 1))
         width = -(-len(members) // count)
         yield from (Batch(members[start : start + width], width) for start in range(0, len(members), width))
 

@@ -4,13 +4,15 @@ Orbax only ever sees a scratch folder. It takes a path for a pattern or an addre
 """
 
 import contextlib
+import errno
 import glob
 import logging
 import os
+import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,27 +21,28 @@ import numpy as np
 
 from jaxstaghunt.runs.weights import Arrays
 
-Files = dict[str, bytes]
+Files = dict[str, Path]
 """By their paths within the checkpoint."""
 
+CHUNK_BYTES = 2**24  # Orbax needs room for whole chunks beside the arrays that it reads.
+OF_THE_DISK = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO, errno.EMFILE
 
-def encoded(arrays: Mapping[str, Any]) -> Files:
+
+@contextlib.contextmanager
+def encoded(arrays: Arrays) -> Iterator[Files]:
+    """The files last until the end of the block. No array may be empty."""
     with _scratch() as folder:
-        checkpointer = _checkpointer()
-        try:
-            with _quiet_if_it_fails():
-                checkpointer.save(folder, arrays)
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            raise OSError(f"{_cause(error)} in {folder.parents[1]}, which TMPDIR chooses") from error
-        paths = filter(Path.is_file, folder.rglob("*"))
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        chunks = {name: _orbax().SaveArgs(chunk_byte_size=CHUNK_BYTES) for name in arrays}
+        with _explained(folder), _quiet_if_it_fails():
+            _checkpointer().save(folder, args=_orbax().args.PyTreeSave(arrays, save_args=chunks))
+        yield {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
 
 
 def decoded(files: Files) -> Arrays:
-    with _scratch() as folder:
-        for name, data in files.items():
+    with _scratch() as folder, _explained(folder):
+        for name, path in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(data)
+            shutil.copyfile(path, folder / name)
         return {name: np.asarray(array) for name, array in _checkpointer().restore(folder).items()}
 
 
@@ -71,18 +74,28 @@ def _quiet_if_it_fails() -> Iterator[None]:
     sys.unraisablehook = report  # Not after a failure, since some of those writes are still under way.
 
 
-def _cause(error: Exception) -> str:
-    """TensorStore's messages run to thousands of characters."""
-    known = ("No space left on device", "Disk quota exceeded", "File too large", "Permission denied")
-    return next((cause for cause in known if cause in str(error)), str(error)[:200])
+@contextlib.contextmanager
+def _explained(scratch: Path) -> Iterator[None]:
+    """TensorStore reports a full disk as a ValueError of thousands of characters. Other errors pass."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        if code := next((code for code in OF_THE_DISK if os.strerror(code) in str(error)), None):
+            place = f"in {scratch.parents[1]}, which TMPDIR chooses"
+            raise OSError(code, f"{os.strerror(code)} {place}") from error
+        raise
+
+
+def _orbax() -> Any:
+    with warnings.catch_warnings(action="ignore"):  # It is slow to import, and warns about its own code.
+        import orbax.checkpoint
+
+    return orbax.checkpoint
 
 
 def _checkpointer() -> Any:
     """It waits for no other process: the arrays are already on this one."""
-    with warnings.catch_warnings(action="ignore"):  # It is slow to import, and warns about its own code.
-        import orbax.checkpoint as ocp
-
-    process = jax.process_index()
+    ocp, process = _orbax(), jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
     return ocp.Checkpointer(
         ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone

@@ -2,10 +2,13 @@
 
 import _thread
 import contextlib
+import os
+import shlex
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 SIGNALS = signal.SIGINT, signal.SIGTERM
@@ -17,6 +20,17 @@ class Terminated(SystemExit):
 
 def exception(number: int, message: str) -> BaseException:
     return KeyboardInterrupt(message) if number == signal.SIGINT else Terminated(message)
+
+
+def resume_words(command: str, folder: Path) -> list[str]:
+    """A path that starts with a dash would be taken for a flag."""
+    return [command, "--resume", f".{os.sep}{folder}" if str(folder).startswith("-") else str(folder)]
+
+
+def or_by_command(command: str, folder: Path) -> str:
+    """The end of the library's advice. It cannot know which files define a user's objects."""
+    words = shlex.join(resume_words(command, folder))
+    return f"or, with a --plugin for any code of your own: jaxstaghunt {words}"
 
 
 @contextlib.contextmanager

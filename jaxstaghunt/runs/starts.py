@@ -8,13 +8,14 @@ import jax
 import numpy as np
 
 from jaxstaghunt.files import folders
-from jaxstaghunt.memory import fetched
-from jaxstaghunt.runs import checkpoints, formats, metrics, partner_runs, records, weights
+from jaxstaghunt.files.writing import explained
+from jaxstaghunt.runs import checkpoints, formats, hosts, metrics, partner_runs, records, weights
 from jaxstaghunt.runs.inheritance import Inheritance, inheritances
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan
 from jaxstaghunt.runs.programs import begin_once
 from jaxstaghunt.training.updates import Training, weight_shapes
+from jaxstaghunt.trees import named
 
 
 class Start(NamedTuple):
@@ -22,40 +23,66 @@ class Start(NamedTuple):
     rows: list[Row]
     training: Training | None = None  # Of a run that has yet to finish.
     learnt: Any = None  # The final weights of one that has.
+    inherited: weights.Arrays | None = None  # What one at its beginning took from its parent.
 
 
-def create_folder(folder: Path, plan: Plan, inherited: Inheritance) -> None:
-    """It keeps a copy of what it inherits and of its partners, so that it needs no other folder."""
-    folders.create(folder, formats.RUN, plan.record | {"origin": inherited.origin} | records.provenance())
+def create_folder(
+    folder: Path, plan: Plan, inherited: Inheritance, how_to_resume: str, in_sweep: bool = False
+) -> None:
+    record = plan.record | {"origin": inherited.origin} | records.provenance()
+    with explained(folder, how_to_resume if in_sweep else "start again"):
+        folders.create(folder, formats.RUN, record)
+    with explained(folder, how_to_resume):
+        keep_copies(folder, plan, inherited.arrays)
+
+
+def keep_copies(folder: Path, plan: Plan, inherited: weights.Arrays | None) -> None:
+    """Make those that the folder lacks. With its partners and what it inherits, it needs no other folder."""
     partner_runs.keep(folder, plan.partner_runs)
-    if inherited.arrays:
-        weights.write(folder / weights.INITIAL, inherited.arrays)
+    if inherited and not (folder / weights.INITIAL).exists():
+        weights.write(folder / weights.INITIAL, inherited)
 
 
 def find_start(plan: Plan, folder: Path | None) -> Start:
-    """It changes no file."""
+    """It changes no file. All processes must call it, since they build the first state together."""
+    with hosts.failing_together():
+        start, saved = _read_start(plan, folder)
+    most, least = hosts.greatest(start.updates, -start.updates)
+    if most != -least:
+        raise ValueError(f"the processes find different work in {folder}; all must read the same folder")
+    if start.learnt is not None:
+        return start
+    fresh = hosts.to_host(begin_once(plan.experiment, jax.random.key(plan.seed)))
+    with hosts.failing_together():
+        if folder and saved:
+            return start._replace(training=checkpoints.restored(saved, fresh, folder))
+        first = _first_weights(plan, fresh.learners.weights, start.inherited or {})
+        return start._replace(training=fresh._replace(learners=fresh.learners._replace(weights=first)))
+
+
+def _read_start(plan: Plan, folder: Path | None) -> tuple[Start, weights.Arrays | None]:
+    """Without its `training`, but with the checkpoint from which that is to come."""
     setup = plan.setup
     if folder and (final := _final_weights(folder)):
         learnt = weights.for_play(weight_shapes(plan.experiment), final, folder / weights.FINAL)
-        return Start(setup.num_updates, metrics.read(folder, setup.num_updates), learnt=learnt)
-    fresh = fetched(begin_once(plan.experiment, jax.random.key(plan.seed)))
+        return Start(setup.num_updates, metrics.read(folder, setup.num_updates), learnt=learnt), None
     if folder:
         rows = metrics.read(folder)
         steps, arrays = checkpoints.newest(folder, at_most=len(rows) * setup.steps_per_update)
         if arrays:
             updates = setup.updates_in(steps)
-            return Start(updates, rows[:updates], checkpoints.restored(arrays, fresh, folder))
-    first = _first_weights(plan, fresh.learners.weights, _inherited(plan, folder))
-    return Start(0, [], fresh._replace(learners=fresh.learners._replace(weights=first)))
+            return Start(updates, rows[:updates]), arrays
+    return Start(0, [], inherited=_inherited(plan, folder)), None
 
 
 def _first_weights(plan: Plan, fresh: Any, inherited: weights.Arrays) -> Any:
-    first = weights.filled(fresh, weights.named(fresh) | inherited, plan.record["init_from"])
+    own, source, groups = weights.storable(named(fresh)), plan.record["init_from"], plan.experiment.groups
+    first = weights.filled(fresh, own | inherited, source)
     if plan.setup.init_agents is None:
         return first
-    groups = plan.experiment.groups
     inherits = np.isin(np.unique(groups), groups[list(plan.setup.init_agents)])
-    return jax.tree.map(lambda old, new: np.where(inherits, old.T, new.T).T, first, fresh)
+    mixed = {at: np.where(inherits, old.T, own[at].T).T for at, old in weights.storable(named(first)).items()}
+    return weights.filled(fresh, mixed, source)
 
 
 def _inherited(plan: Plan, folder: Path | None) -> weights.Arrays:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -13,12 +12,22 @@ import numpy as np
 
 from jaxstaghunt import memory, progress
 from jaxstaghunt.files import folders
-from jaxstaghunt.files.writing import as_csv, write_atomically, write_new
+from jaxstaghunt.files.writing import as_csv, explained, write_atomically, write_new
 from jaxstaghunt.options import plain
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.policies.rollouts import Outcome, play_episodes
-from jaxstaghunt.runs import checkpoints, differences, formats, hosts, partner_runs, records, weights
-from jaxstaghunt.runs.footprint import GIGABYTES
+from jaxstaghunt.runs import (
+    checkpoints,
+    differences,
+    formats,
+    hosts,
+    likeness,
+    partner_runs,
+    records,
+    signals,
+    weights,
+)
+from jaxstaghunt.runs.footprint import GIGABYTES, room_on_host
 from jaxstaghunt.runs.formats import Learners, Record, member_folder
 from jaxstaghunt.runs.inheritance import Inheritance, inheritances
 from jaxstaghunt.runs.jobs import Job
@@ -55,24 +64,29 @@ def stored(
     return Sweep(folder, record["vary"], plans, memory_budget or record.get("memory_budget"))
 
 
-def start(sweep: Sweep, on_update: OnUpdate) -> list[Row]:
+def start(sweep: Sweep, on_update: OnUpdate, how_to_resume: str = "") -> list[Row]:
     """In a new folder, or in one that holds this very sweep."""
-    groups = list(batches(sweep.plans, _bytes_for_batch(sweep.memory_budget), _max_width()))
+    groups = list(
+        batches(sweep.plans, _bytes_for_batch(sweep.memory_budget), _max_width(), _bytes_for_saving(sweep))
+    )
     results: dict[int, Row] = {}
-    how_to_resume = f"repeat the call, or: jaxstaghunt sweep --resume {shlex.quote(str(sweep.folder))}"
+    how_to_resume = how_to_resume or f"repeat the call, {signals.or_by_command('sweep', sweep.folder)}"
     with contextlib.ExitStack() as stack:
         with hosts.failing_together():
             if hosts.is_writer():
-                _open(sweep, stack)
+                _open(sweep, stack, how_to_resume)
         for members, width in groups:
-            jobs = {Job(sweep.plans[at], member_folder(sweep.folder, at)): at for at in members}
-            work_through(list(jobs), width, partial(_report, on_update, jobs), how_to_resume)
+            jobs = {
+                Job(sweep.plans[at], member_folder(sweep.folder, at), how_to_resume): at for at in members
+            }
+            work_through(list(jobs), width, partial(_report, on_update, jobs))
             with hosts.failing_together():  # One that left early would time out waiting for the others.
                 for job, member in progress.counted("evaluating", jobs.items()):
                     results[member] = _result(sweep, member, job)
         rows = [results[member] for member in sorted(results)]
         if hosts.is_writer():
-            _write_results(sweep.folder / RESULTS, as_csv(rows))
+            with explained(sweep.folder, how_to_resume):
+                _write_results(sweep.folder / RESULTS, as_csv(rows))
     return rows
 
 
@@ -95,7 +109,7 @@ def read_member(folder: Path, member: int, planned: Record, learners: Learners) 
     return record
 
 
-def _open(sweep: Sweep, stack: contextlib.ExitStack) -> None:
+def _open(sweep: Sweep, stack: contextlib.ExitStack, how_to_resume: str) -> None:
     """Lock the folder, and make what it lacks. Nothing is written until all has been checked."""
     learners = {plan.experiment.learner.name: plan.experiment.learner for plan in sweep.plans}
     is_new = not formats.is_sweep(sweep.folder)
@@ -109,12 +123,22 @@ def _open(sweep: Sweep, stack: contextlib.ExitStack) -> None:
     if is_new:
         members = [record | {"origin": inherited[at].origin} for at, record in enumerate(listed)]
         record = {"format_version": formats.FORMAT_VERSION, "vary": sweep.varied, "members": members}
-        folders.create(sweep.folder, formats.SWEEP, record | {"memory_budget": plain(sweep.memory_budget)})
-    stack.enter_context(folders.locked(sweep.folder))
-    partner_runs.keep(sweep.folder, (run for plan in sweep.plans for run in plan.partner_runs))
+        with explained(sweep.folder, "start again"):
+            folders.create(
+                sweep.folder, formats.SWEEP, record | {"memory_budget": plain(sweep.memory_budget)}
+            )
+    with explained(sweep.folder, how_to_resume):
+        stack.enter_context(folders.locked(sweep.folder))
+        partner_runs.keep(sweep.folder, (run for plan in sweep.plans for run in plan.partner_runs))
+    digests: dict[int, Record] = {}  # The seeds of a condition share one experiment.
     for member in progress.counted("making folders", lacking):
-        plan = sweep.plans[member]._replace(record=listed[member])
-        create_folder(member_folder(sweep.folder, member), plan, inherited[member])
+        plan = sweep.plans[member]
+        if id(plan.experiment) not in digests:
+            digests[id(plan.experiment)] = likeness.policy_digest(plan)
+        plan = plan._replace(record=listed[member] | digests[id(plan.experiment)])
+        create_folder(
+            member_folder(sweep.folder, member), plan, inherited[member], how_to_resume, in_sweep=True
+        )
 
 
 def _same_members(sweep: Sweep, learners: Learners) -> list[Record]:
@@ -148,9 +172,16 @@ def _inherited(
 
 
 def _bytes_for_batch(memory_budget: float | None) -> int:
-    """Hosts may differ in memory, yet must agree on the batches: the smallest decides."""
     given = memory_budget
-    gigabytes = memory.of_device() / 2e9 if given is None else GIGABYTES("memory_budget", given)
+    return _agreed(memory.of_device() / 2e9 if given is None else GIGABYTES("memory_budget", given))
+
+
+def _bytes_for_saving(sweep: Sweep) -> int:
+    return _agreed(room_on_host(sweep.memory_budget) / 2)
+
+
+def _agreed(gigabytes: float) -> int:
+    """In bytes. Hosts may differ in memory, yet must agree on the batches: the smallest decides."""
     return -1000 * hosts.greatest(-int(min(gigabytes, GIGABYTES.high) * 1e6))[0]
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import PolicyLike
 from jaxstaghunt.rule import Rule
-from jaxstaghunt.runs import formats, hosts, loading, partner_runs, sweeps
+from jaxstaghunt.runs import formats, hosts, likeness, loading, partner_runs, signals, sweeps
 from jaxstaghunt.runs.inheritance import inheritances
 from jaxstaghunt.runs.jobs import Job
 from jaxstaghunt.runs.loading import Run
@@ -74,7 +73,7 @@ class Trainer:
         plan = make_plan(self.learner, env, seed, options | labels, Plugins(), memory_budget)
         advise_on_size(self.learner, options)
         if out is not None:
-            claim(Path(out), plan)
+            claim(Path(out), plan, _how_to_resume(plan, Path(out)))
             return finish(plan, Path(out), on_update, watch)
         for option in (option for option, value in plan.record["saving"].items() if value):
             raise ValueError(f"{option} needs a run folder: give out")
@@ -143,19 +142,26 @@ class Trainer:
         return loading.load(Path(folder), {self.learner.name: self.learner}, steps, own, Plugins(plugins))
 
 
-def claim(folder: Path, plan: Plan) -> None:
+def claim(folder: Path, plan: Plan, how_to_resume: str) -> None:
     with hosts.failing_together():
         if hosts.is_writer():
-            create_folder(folder, plan, *inheritances([plan]))
+            recorded = plan._replace(record=plan.record | likeness.policy_digest(plan))
+            create_folder(folder, recorded, inheritances([plan])[0], how_to_resume)
 
 
-def finish(plan: Plan, folder: Path | None, on_update: OnUpdate, watch: Watch = None) -> Run:
+def finish(
+    plan: Plan, folder: Path | None, on_update: OnUpdate, watch: Watch = None, how_to_resume: str = ""
+) -> Run:
     def report(job: Job, weights: Callable[[], Any]) -> None:
         if on_update:
             on_update(job.rows[-1])
         if watch:
             watch(job.with_weights(weights()))
 
-    job, command = Job(plan, folder), f"jaxstaghunt train --resume {shlex.quote(str(folder))}"
-    work_through([job], 1, report, f"go on with {plan.record['learner']}.resume, or: {command}")
+    job = Job(plan, folder, how_to_resume or _how_to_resume(plan, folder or Path()))
+    work_through([job], 1, report)
     return job.result()
+
+
+def _how_to_resume(plan: Plan, folder: Path) -> str:
+    return f"go on with {plan.record['learner']}.resume, {signals.or_by_command('train', folder)}"

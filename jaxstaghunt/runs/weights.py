@@ -1,4 +1,8 @@
-"""Pytrees as flat dicts of NumPy arrays, under names such as `actor/output/kernel`, and files of weights."""
+"""Pytrees as flat dicts of NumPy arrays, under names such as `actor/output/kernel`, and files of weights.
+
+NumPy's files cannot hold all that JAX can. So a key is stored as its bits, and a type such as bfloat16 as
+a wider one, which loses nothing. Each takes its own type again as it fills a tree.
+"""
 
 import hashlib
 import io
@@ -9,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxstaghunt.files.writing import write_atomically
@@ -24,14 +29,40 @@ def of_part(part: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
     return {name: array for name, array in arrays.items() if name.partition("/")[0] == part}
 
 
+def is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
+
+
+def storable(arrays: Mapping[str, Any]) -> Arrays:
+    return {
+        name: np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf, _stored_form(leaf)[1])
+        for name, leaf in arrays.items()
+    }
+
+
+def refuse_unstorable(tree: Any) -> None:
+    """Each leaf needs a name of its own, which an archive can hold."""
+    seen = set()
+    for path, _ in jax.tree.leaves_with_path(tree):
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        if name in seen or not name.isprintable():
+            fault = "two arrays have that name" if name in seen else "its name is not printable"
+            raise ValueError(f"{name!r} cannot be stored, since {fault}; rename it")
+        seen.add(name)
+
+
 def digest(arrays: Arrays) -> str:
+    arrays = storable(arrays)
     return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
 
 
 def first_misfit(arrays: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
-    """The first name that only one of the two has, or at which their shapes or dtypes differ."""
+    """The first name that only one of the two has, or at which their shapes or dtypes differ.
+
+    An empty array holds nothing, so it may be absent.
+    """
     have, want = (
-        {name: (leaf.shape, leaf.dtype) for name, leaf in each.items()} for each in (arrays, wanted)
+        {name: _stored_form(leaf) for name, leaf in each.items() if leaf.size} for each in (arrays, wanted)
     )
     return next(
         (name for name in sorted(have.keys() | want.keys()) if have.get(name) != want.get(name)), None
@@ -42,7 +73,12 @@ def filled(like: Any, arrays: Mapping[str, np.ndarray], source: Any) -> Any:
     """A tree like `like`, with `arrays` as its leaves."""
     if name := first_misfit(arrays, named(like)):
         raise ValueError(f"{source} does not fit the run's configuration, at {name}")
-    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in named(like)])
+    stored = storable(arrays)
+    leaves = [
+        _as_type(stored[name] if leaf.size else np.zeros(*_stored_form(leaf)), leaf.dtype)
+        for name, leaf in named(like).items()
+    ]
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
 def for_play(like: Any, arrays: Mapping[str, np.ndarray], source: Any) -> Any:
@@ -69,7 +105,8 @@ def kept_steps(folder: Path) -> list[int]:
 
 def write(path: Path, arrays: dict[str, Any]) -> None:
     archive = io.BytesIO()
-    np.savez(archive, **arrays)
+    plain: dict[str, Any] = storable(arrays)
+    np.savez(archive, **plain)
     path.parent.mkdir(exist_ok=True)
     write_atomically(path, archive.getvalue())
 
@@ -78,10 +115,29 @@ def read(path: Path) -> Arrays:
     """A run that diverges saves nothing, so a weight that is not finite is damage."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
+            arrays = storable({name: _with_type(array) for name, array in archive.items()})
         spoilt = [name for name, array in arrays.items() if not np.isfinite(array).all()]
     except (ValueError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error):
         raise ValueError(f"{path} is damaged: it is not an archive of plain arrays") from None
     if spoilt:
         raise ValueError(f"{path} is damaged: {spoilt[0]} holds NaN or infinity, and weights must be finite")
     return arrays
+
+
+def _with_type(array: np.ndarray) -> np.ndarray:
+    """Older folders hold bfloat16 as NumPy saves it, as pairs of bytes."""
+    return array.view(jnp.bfloat16) if array.dtype == "V2" else array
+
+
+def _stored_form(leaf: Any) -> tuple[tuple[int, ...], np.dtype]:
+    if is_key(leaf):
+        leaf = jax.eval_shape(jax.random.key_data, leaf)
+    if leaf.dtype.type.__module__ == "numpy":
+        return leaf.shape, leaf.dtype
+    return leaf.shape, np.dtype(np.int8 if jnp.issubdtype(leaf.dtype, jnp.integer) else np.float32)
+
+
+def _as_type(array: np.ndarray, dtype: Any) -> Any:
+    if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+        return jax.random.wrap_key_data(jnp.asarray(array), impl=jax.random.key_impl(jnp.zeros((), dtype)))
+    return array.astype(dtype, copy=False)

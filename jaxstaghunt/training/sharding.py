@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Int
 
 AXIS = "environments"
@@ -27,6 +27,14 @@ def on_each_device(num_devices: int, function: Callable, in_specs: Any, out_spec
         return function
     specs: Any = {"in_specs": in_specs, "out_specs": out_specs}
     return jax.shard_map(function, mesh=mesh(num_devices), check_vma=False, **specs)
+
+
+def laid_out(num_devices: int, layout: Any, tree: Any) -> Any:
+    """Under `jit`, each device then computes only its own part of the tree."""
+    if num_devices == 1:
+        return tree
+    places = jax.tree.map(lambda spec: NamedSharding(mesh(num_devices), spec), layout)
+    return jax.lax.with_sharding_constraint(tree, places)
 
 
 def total(tree: Any) -> Any:

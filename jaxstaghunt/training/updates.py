@@ -41,7 +41,8 @@ def weight_shapes(experiment: Experiment) -> Any:
 def begin(experiment: Experiment, key: PRNGKeyArray) -> Training:
     updates_seed, weights_seed, reset_seed = dice_of(key).roll(2, 2, 2)
     weights = initial_weights(experiment, as_key(weights_seed))
-    return Training(updates_seed, jnp.int32(0), *experiment.learner.begin(experiment, weights, reset_seed))
+    start = Training(updates_seed, jnp.int32(0), *experiment.learner.begin(experiment, weights, reset_seed))
+    return sharding.laid_out(experiment.setup.device_count, LAYOUT, start)
 
 
 def advance(experiment: Experiment, training: Training) -> tuple[Training, Metrics]:

@@ -27,6 +27,11 @@ def test_train_then_evaluate_from_the_folder_alone(command, tmp_path, monkeypatc
     trained = json.loads(out)
     assert (code, trained["steps"], trained["out"], trained["episodes"]) == (0, 128, "run", 1024)
     assert "100%  128 steps" in err
+    assert (trained["device"], trained["num_devices"], err.splitlines()[0]) == (
+        "cpu",
+        1,
+        "Training on the CPU.",
+    )
     run, filmed = jsh.load("run"), pictures.film.call_args.args[1].last_reward.sum() / 2
     returns = play_episodes(run.env, run.policy, seed=2, episodes=1024).mean_return
     assert filmed == pytest.approx(np.sort(returns)[512])
@@ -64,12 +69,12 @@ def test_a_stopped_run_resumes_and_its_earlier_weights_play(command, monkeypatch
         patch.setattr(output, "say", lambda _: signal.raise_signal(signal.SIGTERM))
         code, _, err = command(f"{TRAIN} --out 'my run' --checkpoint-every 1 --keep-weights-every 64")
     assert code == 143
-    assert err.endswith("jaxstaghunt train --resume 'my run'\n")
+    assert err.endswith("jaxstaghunt train --resume 'my run' --no-pictures\n")
     (Path("my run") / "checkpoints" / "64" / "_METADATA").write_text("{")
     assert "memory_budget is 1e-05" in command("train --resume 'my run' --memory-budget 0.00001")[2]
     code, out, err = command("train --resume 'my run' --json")
     assert (code, json.loads(out)["mean_return"]) == (0, straight["mean_return"])
-    assert "jaxstaghunt: warning: checkpoint" in err.splitlines()[0]
+    assert "jaxstaghunt: warning: checkpoint" in err.splitlines()[1]
     earlier = json.loads(command("evaluate 'my run' --steps 64 --seed 2 --json")[1])
     assert earlier["mean_return"] != straight["mean_return"]
     continued = json.loads(command(f"{TRAIN} --init-from 'my run' --learning-rate 0 --json")[1])
@@ -118,6 +123,8 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         ("train --stag-health 0", "stag_health must be"),
         ("train --resume nowhere", "nowhere is not a run folder"),
         ("train --resume nowhere --seed 1", "--seed cannot be given with --resume"),
+        ("train --resume nowhere --total-steps 9", "or train further in a new run"),
+        ("train --init-from stag_hunter", "is a scripted player, with no weights"),
         ("train --num-processes 2", "give all of --coordinator"),
         ("evaluate --steps 5", "steps needs a run folder"),
         ("sweep --resume nowhere", "nowhere is not a sweep folder"),

@@ -13,12 +13,16 @@ from jax.sharding import PartitionSpec
 
 import jaxstaghunt as jsh
 from jaxstaghunt import iqn, mappo
+from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.batches import batch_of
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.minibatches import block_of, seated_blocks
 from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradients, scaled
+from jaxstaghunt.runs import footprint
+from jaxstaghunt.runs.programs import begin_once
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.groups import Seating
+from jaxstaghunt.training.indexing import bytes_of
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.sharding import AXIS, REPLICATED
 from jaxstaghunt.training.updates import advance, begin
@@ -73,6 +77,15 @@ def the_sharded_update_lowers_for_cuda_and_tpu():
     assert "all_reduce" in exported.mlir_module()
 
 
+def no_device_builds_more_than_its_part_of_the_start():
+    options = FULL_IQN | {"replay_capacity": 4_000_000}
+    experiment = make_experiment(IQN, jsh.make(**FULL_GAME), options)
+    program = begin_once.lower(experiment, KEY).compile()
+    asked = program.memory_analysis().temp_size_in_bytes + program.memory_analysis().output_size_in_bytes
+    assert asked < 0.26 * bytes_of(program.out_info)
+    assert asked < footprint.bytes_needed(experiment)
+
+
 def a_batch_that_does_not_divide_is_refused():
     for options, message in [
         ({"num_envs": 6}, "among 4 devices"),
@@ -87,6 +100,7 @@ def a_batch_that_does_not_divide_is_refused():
 if __name__ == "__main__":
     gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents()
     the_sharded_update_lowers_for_cuda_and_tpu()
+    no_device_builds_more_than_its_part_of_the_start()
     a_batch_that_does_not_divide_is_refused()
     mappo.sweep(jsh.make(**FULL_GAME), {}, seeds=[0, 1], out=sys.argv[1], **FULL)
     iqn.train(jsh.make(**FULL_GAME), out=f"{sys.argv[1]}/iqn", **FULL_IQN)

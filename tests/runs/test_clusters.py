@@ -9,6 +9,7 @@ import signal
 from pathlib import Path
 
 import chex
+import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
@@ -83,7 +84,9 @@ def test_a_checkpoint_that_does_not_read_back_costs_no_older_one(monkeypatch):
 
     def spoil(row):
         if row["update"] == 2:
-            monkeypatch.setattr(orbax_files, "decoded", lambda files: decoded(files) | {"updates": 0})
+            monkeypatch.setattr(
+                orbax_files, "decoded", lambda files: decoded(files) | {"updates": np.int32(0)}
+            )
 
     with pytest.raises(
         OSError, match="did not read back as it was written; the checkpoint at 64 steps is kept"
@@ -141,6 +144,17 @@ def test_a_run_is_refused_only_if_it_cannot_fit_and_a_budget_overrules_that(monk
     with pytest.raises(ValueError, match="try it anyway with a larger --memory-budget"):
         bandit.train(ENV, **BRIEF)
     assert len(bandit.train(ENV, memory_budget=1, **BRIEF).metrics) == 4
+
+
+def test_a_run_that_its_host_could_not_save_is_refused(monkeypatch):
+    bandit.train(ENV, out="run", **BRIEF)
+    saved = sum(array.nbytes for array in checkpoints.read(Path("run"), 128).values())
+    estimate = footprint.bytes_to_save(make_experiment(BANDIT, ENV, BRIEF))
+    assert 4 * saved <= estimate < 8 * saved
+    monkeypatch.setattr(memory, "of_device", lambda: 10**9)
+    monkeypatch.setattr(memory, "of_host", lambda: 1.9 * saved)
+    with pytest.raises(ValueError, match="num_envs is too large: saving this run needs"):
+        bandit.train(ENV, **BRIEF)
 
 
 @pytest.mark.parametrize(

@@ -209,8 +209,8 @@ class TestInitFrom:
     @pytest.mark.parametrize(
         ("params", "options", "message"),
         [
-            ({"vision_radius": 2}, {}, "the actor .* does not fit"),
-            ({"observation": "tokens"}, {}, "trained on the observation onehot, not tokens"),
+            ({"vision_radius": 2}, {}, "its vision_radius is 1, not 2"),
+            ({"observation": "tokens"}, {}, "its observation is onehot, not tokens"),
             ({"num_agents": 2}, {}, "has 3 agents, and this game 2"),
             ({}, {"parameter_sharing": "all"}, "had separate ones"),
         ],

@@ -16,6 +16,7 @@ PATIENCE = 3  # Seconds, in place of JAX's 300.
 
 if __name__ == "__main__":
     jax.distributed.initialize = partial(jax.distributed.initialize, shutdown_timeout_seconds=PATIENCE)
+    hosts.PIECE_BYTES = 600  # Some arrays then pass in several pieces.
     config, folder, *joining = sys.argv[1:]
     train = ["train", "--json", "--no-pictures"]
     assert main([*train, "--config", config, *joining]) == 0
