@@ -12,6 +12,7 @@ from typing import Any
 from benchmarks import machine
 from benchmarks.accelerator_parts import FULL, PARTS, SMALL, Row, Sizes
 from benchmarks.timing import in_new_process
+from jaxstaghunt.files.folders import refuse_used
 from jaxstaghunt.files.writing import as_json, write_atomically
 
 Report = dict[str, Any]
@@ -72,11 +73,15 @@ def main() -> int:
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try it on a CPU")
     arguments, started = parser.parse_args(), time.monotonic()
     out = arguments.out or Path("runs", time.strftime("accelerator-%Y%m%d-%H%M%S"))
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        parser.error(f"{out} exists, and is never overwritten")
+    try:
+        refuse_used(out)
+    except FileExistsError as error:
+        parser.error(str(error))
+    # This process never opens the device, or it would hold most of its memory.
+    if not arguments.small and in_new_process(machine.is_cpu):
+        parser.error("JAX finds only a CPU; see docs/install.md for a GPU or TPU, or try it with --small")
     out.mkdir(parents=True, exist_ok=True)
 
-    # This process never opens the device, or it would hold most of its memory.
     report: Report = {
         "machine": in_new_process(machine.describe),
         "sizes": "small" if arguments.small else "full",

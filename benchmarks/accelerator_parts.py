@@ -18,11 +18,19 @@ import numpy as np
 import jaxstaghunt as jsh
 from benchmarks import profile, targets, trials
 from benchmarks.timing import Trial
-from jaxstaghunt import mappo
+from jaxstaghunt import mappo, memory
 from jaxstaghunt.observations import ENCODERS
 
 Row = dict[str, Any]
 NUM_KERNELS = 10
+THREE_SHARERS: dict[str, Any] = {
+    "map": ["W2W", "WPW", "PWP"],
+    "random_agent_spawning": False,
+    "agent_config": [{"kind": "A"}] * 3,
+    "hare_health": 1,
+    "attack_cost": 0,
+    "reward_sharing_radius": 3,
+}
 
 
 class Sizes(NamedTuple):
@@ -60,6 +68,21 @@ def play(device: Any) -> dict[str, Any]:
         return jax.device_get(jax.lax.scan(turn, batch.reset(key)[0], jax.random.split(key, 100))[1])
 
 
+def shares(device: Any) -> Any:
+    """The rewards of three agents who share a hare, for many values. A GPU may round a third otherwise."""
+    with jax.default_device(device):
+        env, key = jsh.make(**THREE_SHARERS), jax.random.key(0)
+
+        def rewards(value: jax.Array, state: jsh.State) -> jax.Array:
+            game = env.replace(hare_reward=value)
+            state, first = game.step(key, state, jax.numpy.array([jsh.Action.ATTACK, 0, 0]))
+            return first.reward + state.pending_reward
+
+        # The states are an argument, or the compiler would work out the third on the host.
+        states = jax.tree.map(lambda leaf: np.stack([leaf] * 1000), jax.device_get(env.reset(key)[0]))
+        return jax.device_get(jax.jit(jax.vmap(rewards))(np.arange(1, 1001, dtype=np.float32) / 10, states))
+
+
 def compared(name: str, one: Any, other: Any) -> Row:
     pairs = zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
     gaps = np.concatenate([np.abs(np.subtract(*pair, dtype=np.float64)).ravel() for pair in pairs])
@@ -73,9 +96,11 @@ def compared(name: str, one: Any, other: Any) -> Row:
 
 
 def agreement(_: Sizes) -> Iterator[Row]:
+    devices = jax.devices()[0], jax.devices("cpu")[0]
+    yield compared("shares among three", *map(shares, devices))
     with ThreadPoolExecutor() as pool:
-        here, on_cpu = pool.map(play, (jax.devices()[0], jax.devices("cpu")[0]))
-    return (compared(name, here[name], on_cpu[name]) for name in ("rules", *ENCODERS))
+        here, on_cpu = pool.map(play, devices)
+    yield from (compared(name, here[name], on_cpu[name]) for name in ("rules", *ENCODERS))
 
 
 def speeds(makers: dict[str, Callable[[int], Trial]], sizes: tuple[int, ...]) -> Iterator[Row]:
@@ -110,8 +135,8 @@ def _unless_too_large() -> Iterator[None]:
     """On a small card, what does not fit leaves an empty cell."""
     try:
         yield
-    except jax.errors.JaxRuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
+    except Exception as error:
+        if not memory.ran_out(error):
             raise
 
 

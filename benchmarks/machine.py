@@ -8,6 +8,10 @@ from pathlib import Path
 import jax
 
 
+def is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def describe() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

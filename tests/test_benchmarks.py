@@ -10,8 +10,8 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import accelerator, hlo, profile, release, speed
-from benchmarks.accelerator_parts import SMALL, compared
+from benchmarks import accelerator, hlo, machine, profile, release, speed
+from benchmarks.accelerator_parts import SMALL, compared, shares, speeds
 from tests.scenes import KEY
 
 PROGRAM = """HloModule example
@@ -83,6 +83,31 @@ def test_one_bit_fails_a_comparison(other, differ):
     json.dumps(row, allow_nan=False)
 
 
+def test_the_check_of_shares_divides_by_three():
+    rewards = shares(jax.devices()[0])
+    assert rewards[29].tolist() == [1, 1, 1]
+    assert np.allclose(rewards.T, [np.arange(1, 1001) / 30] * 3, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("kind", [ValueError, jax.errors.JaxRuntimeError])
+def test_only_running_out_of_memory_leaves_an_empty_cell(kind):
+    def make(size):
+        raise kind("RESOURCE_EXHAUSTED: Out of memory" if size > 1 else "another fault")
+
+    assert [row["steps a second"] for row in speeds({"game": make}, (2,))] == [None]
+    with pytest.raises(kind):
+        list(speeds({"game": make}, (1,)))
+
+
+def test_a_cpu_is_not_taken_for_an_accelerator(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    monkeypatch.setattr(accelerator, "in_new_process", lambda ask: ask())
+    monkeypatch.setattr(sys, "argv", ["accelerator", "--out", str(tmp_path / "report"), "--minutes", "0"])
+    with pytest.raises(SystemExit):
+        accelerator.main()
+    assert ("only a CPU" in capsys.readouterr().err, list(tmp_path.iterdir())) == (True, [])
+
+
 def test_a_part_is_stopped_when_its_time_is_up():
     assert accelerator.run_part("sweep", SMALL, 0)["status"] == "out of time"
 
@@ -96,7 +121,7 @@ def test_each_part_is_saved_before_the_next_and_a_failure_shows(tmp_path, monkey
         return {"status": "failed" if name == "agreement" else "done", "seconds": 3, "rows": rows}
 
     monkeypatch.setattr(accelerator, "run_part", run_part)
-    monkeypatch.setattr(accelerator, "in_new_process", lambda _: "a card")
+    monkeypatch.setattr(accelerator, "in_new_process", lambda ask: ask is machine.describe and "a card")
     monkeypatch.setattr(sys, "argv", ["accelerator", "--out", str(tmp_path), "--parts", "agreement", "games"])
     assert accelerator.main() == 1
     assert saved == [[], ["report.json", "report.md"]]
