@@ -13,10 +13,10 @@ import jaxstaghunt as jsh
 from benchmarks import machine
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import plots
-from jaxstaghunt.analysis.statistics import grouped
+from jaxstaghunt.analysis.statistics import grouped, have_own_episodes
 from jaxstaghunt.analysis.suites.scores import across_seeds
 from jaxstaghunt.files.writing import as_csv, as_json, write_atomically
-from studies.common import EVALUATION_SEED, HERE, Row, estimate, print_table
+from studies.common import HERE, Row, episodes_of, estimate, print_table
 from studies.methods import trained, tuned
 
 CONFIG = yaml.safe_load((HERE / "baselines.yaml").read_text())
@@ -41,14 +41,14 @@ def runs_of(suite: str, method: str, arguments: argparse.Namespace) -> Iterator[
 
 
 def measured(folder: Path, suite: str) -> Row:
-    if not (kept := folder / "score.json").exists():
-        run = jsh.load(folder)
-        alone = analysis.evaluate(run.env, run.policy.without_partners(), seed=EVALUATION_SEED)
+    if not (kept := folder / "measured.json").exists():
+        run, seed = jsh.load(folder), episodes_of(folder)["evaluation_seed"]
+        alone = analysis.evaluate(run.env, run.policy.without_partners(), seed=seed)
         self_play = {
             "self_play_return": alone["mean_return"],
             "stags_each": alone["stags"] / run.env.num_agents,
         }
-        write_atomically(kept, as_json(analysis.score(run, suite) | self_play))
+        write_atomically(kept, as_json(analysis.score(run, suite, seed=seed) | self_play))
     return json.loads(kept.read_text())
 
 
@@ -57,6 +57,7 @@ def as_row(run: Mapping[str, Any]) -> Row:
     names = (
         "name",
         "seed",
+        "evaluation_seed",
         "total_steps",
         "tuned",
         "processor_seconds",
@@ -69,11 +70,14 @@ def as_row(run: Mapping[str, Any]) -> Row:
 
 
 def lines(rows: Sequence[Row]) -> Iterator[list[str]]:
+    """Runs that shared their episodes get no interval on what they played."""
     for method, own in grouped(rows, ["name"]):
         score, alone, stags, seconds = (
             analysis.summarise(own, metric, threshold=THRESHOLD)[0]
             for metric in ("score", "self_play_return", "stags_each", "processor_seconds")
         )
+        if not have_own_episodes(own):
+            score, alone = (each | {"mean_interval": None} for each in (score, alone))
         cells = estimate(score, "mean", 2), estimate(alone, "mean"), estimate(stags, "share", 1)
         yield [f"`{method['name']}`", *cells, estimate(seconds, "mean", 0)]
 

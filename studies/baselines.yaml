@@ -19,7 +19,8 @@ methods:
     options: {preset: quick}
     tune: {entropy_weight: [0.02, 0.05, 0.2]}
   iqn:
-    options: {learner: iqn}
+    # The published rows have these two, which were the defaults when they were made.
+    options: {learner: iqn, huber_threshold: 1, value_quantiles: null}
     tune: {exploration_fraction: [0.03, 0.1, 0.5]}
   prosocial:
     options: {preset: quick, reward: prosocial}
@@ -28,7 +29,7 @@ methods:
     options: {preset: quick, reward: inequity}
     tune: {guilt: [0.025, 0.05, 0.1]}
   svo:
-    options: {preset: quick, reward: svo}
+    options: {preset: quick, reward: svo-v0}  # The formula of the published rows.
     tune: {svo_weight: [0.05, 0.2, 0.8]}
   curriculum:
     options: {preset: quick}

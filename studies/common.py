@@ -10,11 +10,13 @@ import yaml
 
 from benchmarks import machine
 from jaxstaghunt import analysis, mappo
+from jaxstaghunt.analysis.conditions import own_seed
 from jaxstaghunt.analysis.statistics import columns, difference_with_interval
+from jaxstaghunt.options import take
 from jaxstaghunt.runs.weights import kept_steps
 
 HERE = Path(__file__).parent
-EVALUATION_SEED = 1000  # Apart from the seeds of training.
+EVALUATION_SEED = 1000  # Each run's own follows from this.
 
 Row = dict[str, Any]
 
@@ -33,13 +35,19 @@ def trained(name: str, description: str | None) -> tuple[Path, list[Row]]:
         changes["keep_weights_every"] = math.ceil(config["keep_weights_every"] * scale)
     print(machine.describe(), flush=True)
     results = mappo.sweep(**config | changes, out=out)
-    return out, [{key: row[key] for key in ("run", *config["vary"], "seed")} for row in results]
+    return out, [
+        take(row, ("run", *config["vary"], "seed")) | episodes_of(out / row["run"]) for row in results
+    ]
+
+
+def episodes_of(folder: Path) -> Row:
+    """Each run plays episodes of its own, so that intervals across seeds carry the luck of those."""
+    return {"evaluation_seed": own_seed(folder, EVALUATION_SEED)}
 
 
 def evaluated(out: Path, members: list[Row]) -> list[Row]:
-    runs = (mappo.load(out / member["run"]) for member in members)
-    reports = (analysis.evaluate(run.env, run.policy, seed=EVALUATION_SEED) for run in runs)
-    return [member | report for member, report in zip(members, reports, strict=True)]
+    runs = ((member, mappo.load(out / member["run"])) for member in members)
+    return [member | analysis.evaluate(run.env, run, seed=member["evaluation_seed"]) for member, run in runs]
 
 
 def earlier_steps(out: Path, member: Row) -> list[int]:

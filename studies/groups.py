@@ -12,7 +12,6 @@ from jaxstaghunt import analysis, mappo
 from jaxstaghunt.analysis import plots
 from jaxstaghunt.options import take
 from studies.common import (
-    EVALUATION_SEED,
     Row,
     difference,
     each_seed,
@@ -33,16 +32,18 @@ DIGITS = {
 
 def measured(out: Path, member: Row, steps: int | None = None) -> Row:
     run, episodes = mappo.load(out / member["run"], steps=steps), EARLIER_EPISODES if steps else EPISODES
-    report = analysis.evaluate(run.env, run.policy, seed=EVALUATION_SEED, episodes=episodes, groups=SPLIT)
+    report = analysis.evaluate(
+        run.env, run.policy, seed=member["evaluation_seed"], episodes=episodes, groups=SPLIT
+    )
     bias = report["hits_per_pair_across"] - report["hits_per_pair_within"]
-    labels = take(member, ("run", "seed")) | {"groups": len(set(run.policy.kinds))}
+    labels = take(member, ("run", "seed", "evaluation_seed")) | {"groups": len(set(run.policy.kinds))}
     return labels | {"steps": run.metrics[-1]["steps"], "bias": bias} | report
 
 
 def probed(out: Path, member: Row) -> Row:
     """How often each side of the split is hit first, averaged over the subjects."""
     run = mappo.load(out / member["run"])
-    rows = analysis.probe(run.env, run.policy, "whom_to_punish", seed=EVALUATION_SEED, groups=SPLIT)
+    rows = analysis.probe(run.env, run.policy, "whom_to_punish", seed=member["evaluation_seed"], groups=SPLIT)
     return {
         f"probe_{row['outcome']}": row["mean"]
         for row in analysis.summarise(rows, "probability", by="outcome")
@@ -87,7 +88,7 @@ def main() -> None:
     )
     rows = [row for each in (*earlier.values(), final) for row in each]
     for metric in ("stags", "punishments_given"):
-        curves = [take(row, ("run", "seed", "groups", "steps", metric)) for row in rows]
+        curves = [take(row, ("run", "seed", "evaluation_seed", "groups", "steps", metric)) for row in rows]
         plots.learning_curves(curves, metric).savefig(out / f"groups_{metric}.png")
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from jaxstaghunt import analysis, mappo
 from jaxstaghunt.analysis import plots
 from studies.common import (
-    EVALUATION_SEED,
     HERE,
     Row,
     each_seed,
@@ -22,7 +21,7 @@ PROBES = ["choice", "first_attack", HERE / "moving_partner.yaml"]
 def probed(out: Path, member: Row, probes: list, steps: int | None = None) -> list[Row]:
     """How often an A picks the stag."""
     run = mappo.load(out / member["run"], steps=steps)
-    rows = analysis.probe(run.env, run.policy, probes, seed=EVALUATION_SEED)
+    rows = analysis.probe(run.env, run.policy, probes, seed=member["evaluation_seed"])
     labels = member | {"steps": run.metrics[-1]["steps"]}
     return [labels | row for row in rows if (row["subject"], row["outcome"]) == ("A", "stag")]
 
@@ -30,7 +29,7 @@ def probed(out: Path, member: Row, probes: list, steps: int | None = None) -> li
 def print_choices(rows: list[Row]) -> None:
     beside = {partner: [row for row in rows if row["partners"] == partner] for partner in "AB"}
     gaps = [
-        a | {"probability": a["probability"] - b["probability"]}
+        a | {"probability": a["probability"] - b["probability"], "probability_interval": None}
         for a, b in zip(*beside.values(), strict=True)
     ]
     tables = (

@@ -52,3 +52,10 @@ def test_a_finished_run_is_kept_a_stopped_one_starts_again_and_another_is_refuse
     (folder / "weights.npz").unlink()
     methods.trained(folder, ENV, BRIEF)
     assert (folder / "weights.npz").exists()
+
+
+def test_only_runs_with_episodes_of_their_own_get_intervals_on_what_they_played():
+    shared = {"name": "a", "stags_each": 0, "processor_seconds": 1}
+    rows = [shared | {"score": at, "self_play_return": at, "evaluation_seed": at} for at in range(3)]
+    assert next(baselines.lines(rows))[1:3] == ["1.00 (-1.48 to 3.48)", "1.0 (-1.5 to 3.5)"]
+    assert next(baselines.lines([row | {"evaluation_seed": 0} for row in rows]))[1:3] == ["1.00", "1.0"]

@@ -24,6 +24,7 @@ Samples = Mapping[str, ArrayLike]
 COUNTS = (
     "stags", "hares", "joint_hunts", "failed_hunts", "punishments_given", "punishments_received", "victims",
     "hits_per_pair_within", "hits_per_pair_across", "joint_hunts_within", "joint_hunts_across",
+    "disallowed_actions",
 )  # fmt: skip
 UNSEEN = -np.log(0.025)  # With so many events to be expected, one sample in 40 has none.
 SHARES = ("outgroup_share",)  # Ratios of a count to one that includes it.

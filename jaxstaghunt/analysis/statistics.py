@@ -29,7 +29,7 @@ BOUNDS: dict[str, Bounds] = {
             "punishments_given", "punishments_received", "turns_removed", "distance", "sustainability",
             "episodes", "entropy", "approximate_kl", "critic_loss", "victims", "victim_entropy",
             "turns_frozen", "hits_per_pair_within", "hits_per_pair_across", "joint_hunts_within",
-            "joint_hunts_across", "segregation",
+            "joint_hunts_across", "segregation", "disallowed_actions",
         ),
         (0, np.inf),
     ),
