@@ -1,6 +1,7 @@
 """Conditions side by side, with the seed as the unit: how they learnt, and how they play in the end."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -178,7 +179,16 @@ def _num_updates(member: Member) -> int:
 def difference_between(condition: Mapping[str, Any], other: Mapping[str, Any]) -> Row:
     values, metric = (condition["values"], other["values"]), condition["metric"]
     low, high = statistics.bounds_of(metric, np.concatenate(values))
-    estimate = statistics.within((low - high, high - low), statistics.difference_with_interval(*values))
+    difference, interval = statistics.difference_with_interval(*values)
+    if difference is not None and interval:
+        downs, ups = zip(
+            statistics.margins((difference, interval)),
+            _unspread(condition),
+            _unspread(other)[::-1],
+            strict=True,
+        )
+        interval = [difference - math.hypot(*downs), difference + math.hypot(*ups)]
+    estimate = statistics.within((low - high, high - low), (difference, interval))
     row = {"name": condition["name"], "versus": other["name"], "metric": metric} | columns(
         "difference", estimate
     )
@@ -186,3 +196,9 @@ def difference_between(condition: Mapping[str, Any], other: Mapping[str, Any]) -
         successes = (np.greater_equal(each, condition["threshold"]) for each in values)
         row |= columns("share_difference", statistics.share_difference_with_interval(*successes))
     return row
+
+
+def _unspread(summary: Mapping[str, Any]) -> tuple[float, float]:
+    """The margins of a condition whose seeds all agree. Welch's interval takes its mean to be exact."""
+    agree = np.ptp(summary["values"]) == 0
+    return statistics.margins((summary["mean"], summary["mean_interval"] if agree else None))

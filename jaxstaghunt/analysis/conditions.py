@@ -54,12 +54,12 @@ def listed(folders: Folders) -> list[Member]:
         raise ValueError("folders must list at least one run or sweep")
     contents = list(map(_runs_in, _each_once(given)))
     records = {run: record for runs, _ in contents for run, record in runs.items()}
-    records = take(records, set(_each_once(records)))
+    records = {run: records[run] for run in _each_once(records)}
     statuses, varied = _statuses(records), contents[0][1] if len(contents) == 1 else None
     ignored = {} if varied else {"num_devices": None}
     exact = {run: settings.exactly(run, record) | ignored for run, record in records.items()}
     firsts = _firsts(records, exact, statuses)
-    runs = take(records, set(firsts.values()))
+    runs = {run: record for run, record in records.items() if firsts[run] == run}
     keys = [key | ignored for key in settings.keys_of(runs, [exact[run] for run in runs])]
     labels = dict(zip(runs, _labels(runs, keys, varied), strict=True))
     return [

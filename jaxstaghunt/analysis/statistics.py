@@ -144,7 +144,7 @@ def with_luck(estimate: Estimate, values: ArrayLike, luck: ArrayLike, are_indepe
     value, interval = estimate
     if value is None or interval is None or (are_independent and np.ptp(values) > 0):
         return estimate
-    down, up = np.hypot(margins(estimate), np.mean(luck, axis=0)).tolist()
+    down, up = np.hypot(margins(estimate), np.asarray(luck).mean(axis=0)).tolist()
     return value, [value - down, value + up]
 
 

@@ -49,7 +49,7 @@ def report(settings: Settings) -> Row:
         subjects = [(each.labels | {EVALUATION_SEED: own}, str(each.folder)) for each, own in seeds]
     moments = {word: _moments(settings, Path(word)) for _, word in subjects}
     for labels, word in progress.counted("", subjects):
-        options = (
+        options: Row = (
             flags.measuring(settings) | take(settings, BY_ID) | {"seed": labels.get(EVALUATION_SEED, seed)}
         )
         for moment in progress.counted("", moments[word]):

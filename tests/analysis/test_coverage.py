@@ -174,6 +174,9 @@ def test_an_event_that_is_rare_in_all_seeds(rng, expected):
     rows = played("stags", rng.poisson(expected / 320, (64, TRIALS, 5)), True)
     summaries = summarise(rows, "stags", by="trial")
     assert coverage((row["mean_interval"] for row in summaries), expected / 320) > ENOUGH
+    never = summarise(played("stags", np.zeros((64, 1, 5)), True), "stags")[0] | {"name": "never"}
+    differences = (difference_between(row | {"name": "seldom"}, never) for row in summaries)
+    assert coverage((row["difference_interval"] for row in differences), expected / 320) > ENOUGH
 
 
 @pytest.mark.parametrize("has_own_episodes", [True, False])

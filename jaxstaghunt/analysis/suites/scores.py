@@ -172,7 +172,7 @@ def _sides(suite: Suite, entrant: _Entrant) -> list[Policy | Team]:
 
 def _run(entrant: _Entrant, scenarios: list[Scenario], sides: list[Policy | Team], episodes: int) -> Row:
     """Each scenario has episodes of its own, so their errors are independent."""
-    rows = [
+    rows: list[Row] = [
         scored(scenario, side, entrant.seed, episodes) | {MET: entrant.company.among(scenario.partners)}
         for scenario, side in progress.counted("", list(zip(scenarios, sides, strict=True)))
     ]
