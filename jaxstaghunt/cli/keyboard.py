@@ -51,7 +51,7 @@ def _read(signals: int) -> bytes:
         if number == signal.SIGINT:
             raise KeyboardInterrupt
         if signal.getsignal(number) is _stop:
-            _stop(number)
+            _stop(number, None)
     return os.read(sys.stdin.fileno(), 4096)
 
 
@@ -65,7 +65,7 @@ def _signal_pipe(stack: contextlib.ExitStack) -> int:
     return reader
 
 
-def _stop(number: int, frame: Any = None) -> None:
+def _stop(number: int, frame: Any) -> None:
     raise Terminated("stopped")
 
 

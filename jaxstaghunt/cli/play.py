@@ -14,7 +14,9 @@ from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_AGENTS, Action
 from jaxstaghunt.game.state import State
+from jaxstaghunt.memory import fetched
 from jaxstaghunt.options import Boolean, Integer, option, text
+from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.guests import Guest
 from jaxstaghunt.render import as_text, film
 from jaxstaghunt.render.films import refuse_too_long
@@ -87,6 +89,7 @@ def _episode(guest: Guest, key: PRNGKeyArray, keys: Iterator[str], sees_all: boo
         if pressed in QUIT:
             return
         sitting, timestep = guest.step(sitting, _action(pressed, int(sitting.state.facing[guest.seat])).value)
+        faults.refuse(fetched(sitting.fault))
         score += float(timestep.reward)
         yield sitting.state
 

@@ -60,6 +60,13 @@ def test_another_seat_the_whole_grid_quitting_and_the_end(typing):
     assert typing("." * 20)[0]["turns"] == 9
 
 
+def test_a_partner_that_chooses_no_action_is_refused(command, terminal, monkeypatch):
+    Path("mine.py").write_text("def still(key, env, state):\n    return state.facing * 0 + 99\n")
+    monkeypatch.setattr(keyboard, "show", lambda _: terminal.write(b"."))
+    status, _, err = command(f"{GAME} --plugin mine.py")
+    assert (status, "an action that is not from 0 to 8" in err) == (2, True)
+
+
 STATUS = {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGHUP: 143, signal.SIGQUIT: 143}
 
 
