@@ -25,11 +25,21 @@ def name_of(metric: Metric) -> str:
 
 
 def read_metrics(metrics: Any, taken: Container[str], env: Env) -> dict[str, Partial]:
-    """Under the names given, or else their own. As pytrees, they can be passed into `jit`."""
+    """As pytrees, which can be passed into `jit` and say what the metrics now compute in this game."""
+
+    def versioned(name: str, metric: Metric) -> Partial:
+        version = tracing.version(f"metric {name}", partial(own_value, name, metric), example_turn(env))
+        return Partial(_measured, Partial(metric), version)
+
+    return {name: versioned(name, metric) for name, metric in by_name(metrics, taken).items()}
+
+
+def by_name(metrics: Any, taken: Container[str]) -> dict[str, Metric]:
+    """Under the names given, or else their own."""
     if not isinstance(metrics, Mapping | list | tuple | None):
         raise TypeError(complaint("metrics", "a list of functions, or a dict of them", metrics))
     pairs = metrics.items() if isinstance(metrics, Mapping) else [(None, each) for each in metrics or ()]
-    found: dict[str, Partial] = {}
+    found: dict[str, Metric] = {}
     for given, metric in pairs:
         if not callable(metric):
             raise TypeError(complaint("metrics", "functions of a Turn", metric))
@@ -38,9 +48,7 @@ def read_metrics(metrics: Any, taken: Container[str], env: Env) -> dict[str, Par
             raise ValueError(
                 f"metrics cannot have the name {name}, since the report has such a column already"
             )
-        hashable(f"the metric {name}", metric)
-        version = tracing.version(f"metric {name}", partial(own_value, name, metric), example_turn(env))
-        found[name] = Partial(_measured, Partial(metric), version)
+        found[name] = hashable(f"the metric {name}", metric)
     return found
 
 

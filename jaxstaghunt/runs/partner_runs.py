@@ -40,7 +40,7 @@ def found(env: Env, partners: Any, plugins: Plugins) -> tuple[dict[int, list], l
             return _able_to_play(env, _of_run(member))
         if not isinstance(member, str | os.PathLike) or is_self(member):
             return member
-        if member in NAMES and not Path(member).is_dir():
+        if isinstance(member, str) and is_built_in(member):
             return member
         if isinstance(member, str) and member.isidentifier() and not Path(member).exists():
             refuse_unknown([member], [*NAMES, SELF], "player or run folder")
@@ -48,6 +48,11 @@ def found(env: Env, partners: Any, plugins: Plugins) -> tuple[dict[int, list], l
 
     seats = {seat: list(map(read, members)) for seat, members in seats.items()}
     return seats, _runs_in(seats)
+
+
+def is_built_in(word: str, beside: Path = Path()) -> bool:
+    """A folder takes a built-in player's name only if it holds a run or a sweep."""
+    return word in NAMES and not ((beside / word / formats.RUN).exists() or formats.is_sweep(beside / word))
 
 
 def restored(

@@ -27,7 +27,7 @@ class Plugins:
 
     def __init__(self, sources: Sequence[Source] | Source = ()) -> None:
         listed: Any = sources if isinstance(sources, list | tuple) else [sources]
-        self._modules = list(map(_imported, listed))
+        self.sources, self._modules = list(listed), list(map(_imported, listed))
         self._calls: list[tuple[Any, str]] = []
 
     def __bool__(self) -> bool:
