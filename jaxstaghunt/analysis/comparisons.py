@@ -15,7 +15,6 @@ from jaxstaghunt.analysis.conditions import Folders, Member
 from jaxstaghunt.analysis.evaluation import evaluate
 from jaxstaghunt.analysis.intergroup import Groups
 from jaxstaghunt.analysis.own_metrics import Metric, name_of
-from jaxstaghunt.analysis.own_metrics import read_metrics as read_own_metrics
 from jaxstaghunt.analysis.players import Player, changed
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, columns, labelled, summarise
@@ -95,8 +94,11 @@ def compared(
 def _metric_for(trained: Sequence[Member], metric: str | Metric | None) -> tuple[str, list[Metric]]:
     """Its name, and itself if it is the user's. Where every seat has a pool, none is the learners' own."""
     if callable(metric):
-        read_own_metrics([metric], (DEFAULT_METRIC, EVALUATION_SEED, "status"))
-        return name_of(metric), [metric]
+        if (name := name_of(metric)) in (DEFAULT_METRIC, EVALUATION_SEED, "status"):
+            raise ValueError(
+                f"metric cannot have the name {name}, since the report has such a column already"
+            )
+        return name, [metric]
     shared = [each.folder for each in trained if len(_partners(each)) == each.record["params"]["num_agents"]]
     if shared and metric == DEFAULT_METRIC:
         raise ValueError(f"{shared[0]} has partners in every seat, so it has no {metric}; take mean_return")

@@ -286,6 +286,12 @@ def test_a_metric_with_the_name_of_a_setting_splits_no_condition():
     sweep("s", {"step_size": [0, 1]}, seeds=[0, 1, 2])
     report = analysis.compare("s", step_size, episodes=8)
     assert [(row["step_size"], row["seeds"]) for row in report["conditions"]] == [(0, 3), (1, 3)]
+
+    def status(turn):
+        return turn.reward
+
+    with pytest.raises(ValueError, match="metric cannot have the name status"):
+        analysis.compare("s", status)
     assert [row["step_size_setting"] for row in report["runs"]] == [0, 0, 0, 1, 1, 1]
     assert [row["step_size"] for row in report["runs"]] == pytest.approx(
         [row["mean_return"] for row in report["runs"]]
