@@ -34,7 +34,7 @@ def read(**changes):
 def test_anchors_from_before_an_edit_are_refused_unless_they_are_chosen(edit, message):
     with pytest.raises(ValueError, match=f"the anchors of hare do not fit.*{message}"):
         read(**edit).refuse_stale_anchors()
-    read(**edit, anchors="chosen").refuse_stale_anchors()
+    read(**edit, anchors="Chosen").refuse_stale_anchors()
     read(**edit, random_return=0, best_return=1.5).refuse_stale_anchors()
     read().refuse_stale_anchors()
 

@@ -28,9 +28,11 @@ ALWAYS_TRIED = 2  # The stag hunter and the hare hunter come first, and most oft
 
 def read_origin(value: Any) -> str | None:
     """A scenario's key `anchors`: a stamp, `chosen`, or nothing."""
-    if value is not None and not re.fullmatch(rf"{CHOSEN}|for-[\da-f]{{10}}", str(value)):
+    if value is None:
+        return None
+    if not re.fullmatch(rf"{CHOSEN}|for-[\da-f]{{10}}", word := str(value).lower()):
         raise ValueError(complaint("anchors", f"{CHOSEN}, or the stamp that the command anchors gave", value))
-    return value
+    return word
 
 
 def stamp_of(scenario: Scenario) -> str | None:
