@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt.game import beams, constants
 from jaxstaghunt.game.actions import action_mask
-from jaxstaghunt.game.constants import MAX_BEAM, MAX_HEALTH, MAX_SIDE, Action
+from jaxstaghunt.game.constants import MAX_SIDE, MAX_TURNS, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
@@ -19,7 +19,7 @@ from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.shortcuts import shortcut
 from jaxstaghunt.observations.sights import Sight
-from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.observations.specs import Spec, most_health, span, value_range
 from jaxstaghunt.options import Integer, OrNone, option
 
 FLOOR, WALL, HARE, STAG, BEAM, FOG = range(6)
@@ -39,9 +39,7 @@ class Board(Encoder):
         own = {
             "position": state.position,
             "ammo": action_mask(game, state)[:, Action.ATTACK].astype(jnp.int32),
-            "attack_range": jnp.full_like(
-                state.cell, max(distance for _, distance in beams.attack_shape(game))
-            ),
+            "attack_range": jnp.full_like(state.cell, _attack_range(game)),
         }
         common = {"alive": _alive(state), "step_count": state.turn}
         common = {
@@ -55,8 +53,8 @@ class Board(Encoder):
             raise ValueError(f"num_agents is {count}, but the bytes of board hold {256 - FIRST_AGENT} agents")
         return {
             "board": Spec(grid, np.uint8, 0, last_id),
-            "resource_health": Spec(grid, np.uint8, 0, MAX_HEALTH),
-            "resource_value": Spec(grid, np.float32, -np.inf, np.inf),
+            "resource_health": Spec(grid, np.uint8, 0, most_health(game)),
+            "resource_value": Spec(grid, np.float32, *value_range(game)),
             "facing": Spec(grid, np.uint8, 0, 4),
             **({"frozen": Spec(grid, np.uint8, 0, 1)} if game.freezes else {}),
             "alive": Spec((count,), np.int32, NOBODY, last_id),
@@ -65,9 +63,9 @@ class Board(Encoder):
             "enemies": Spec((count - 1,), np.int32, NOBODY, last_id),
             "game_type": Spec((), np.int32, 1, 2),
             "ammo": Spec((), np.int32, 0, 1),
-            "attack_range": Spec((), np.int32, 0, MAX_BEAM),
+            "attack_range": Spec((), np.int32, 0, _attack_range(game)),
             "can_hunt": Spec((), np.int32, 0, 1),
-            "step_count": Spec((), np.int32, 0, np.iinfo(np.int32).max),
+            "step_count": Spec((), np.int32, 0, span(game.max_turns, (1, MAX_TURNS))[1]),
         }
 
     def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
@@ -144,6 +142,10 @@ def features_of_nearest(game: Game, percept: Sight, count: int) -> Float[Array, 
         *sights.frozen(sight),
     ]
     return sights.features(sight._replace(status=jnp.delete(sight.status, lists, axis=-1)), agents)
+
+
+def _attack_range(game: Game) -> int:
+    return max(distance for _, distance in beams.attack_shape(game))
 
 
 def _alive(state: State) -> Int[Array, "N"]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt.game.constants import MAX_HEALTH, MAX_TIMER
+from jaxstaghunt.game.constants import MAX_TIMER
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
@@ -16,12 +16,11 @@ from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder, flattened
 from jaxstaghunt.observations.shortcuts import shortcut
-from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.observations.specs import Spec, most_health
 from jaxstaghunt.options import Boolean, Choice, Integer, option
 
 AGENT_TYPE, NUM_COLORS = 10, 6
 FROZEN, READY = 20, 100  # Added to an agent's direction. Both are multiples of 4.
-HIGHEST = np.array([AGENT_TYPE, NUM_COLORS - 1, MAX_HEALTH - 1])
 FLAT_ORDER = (
     "image", "direction", "frozen",
     "teammate_positions", "teammate_directions", "teammate_carrying", "teammate_frozen",
@@ -66,7 +65,7 @@ class Individual(Encoder):
         return windows.blanked(state, seen | if_freezing(game, frozen=jnp.minimum(state.frozen, 1)))
 
     def spec(self, game: Game) -> dict[str, Spec]:
-        image = Spec((self.view_size, self.view_size, 3), np.int32, 0, HIGHEST)
+        image = Spec((self.view_size, self.view_size, 3), np.int32, 0, _highest(game))
         own = {"direction": Spec((), np.int32, 0, 3)} | if_freezing(game, frozen=Spec((), np.int32, 0, 1))
         return {"image": image} | own
 
@@ -90,7 +89,7 @@ class Individual(Encoder):
     def global_spec(self, game: Game) -> dict[str, Spec]:
         highest = np.array([game.width - 1, game.height - 1, 3, 1, len(game.agent_config.kind_names) - 1])
         return {
-            "grid": Spec((game.width, game.height, 3), np.int32, 0, HIGHEST),
+            "grid": Spec((game.width, game.height, 3), np.int32, 0, _highest(game)),
             "agents": Spec((game.num_agents, 5), np.int32, -1, highest),
             **if_freezing(game, frozen=Spec((game.num_agents,), np.int32, 0, MAX_TIMER)),
         }
@@ -154,6 +153,12 @@ def directions(state: State) -> Int[Array, "N"]:
 
 def if_freezing(game: Game, **parts: Any) -> dict[str, Any]:
     return parts if game.freezes else {}
+
+
+def _highest(game: Game) -> np.ndarray:
+    """Of a cell's type, color and state."""
+    of_agent = 3 + READY + FROZEN * game.freezes
+    return np.array([AGENT_TYPE, NUM_COLORS - 1, max(of_agent, most_health(game) - 1)])
 
 
 def _scene(game: Game, state: State) -> Int[Array, "cells"]:

@@ -9,7 +9,7 @@ from jaxstaghunt.game.constants import HARE, MAX_HEALTH, MAX_TIMER, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import sights
-from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.observations.specs import Spec, most_health
 
 
 def _timers(game: Game) -> list[str]:
@@ -26,7 +26,7 @@ def spec(game: Game) -> dict[str, Spec]:
     grid, agents = (game.height, game.width), (game.num_agents,)
     return {
         "grid": Spec(grid, np.uint8, 0, HARE),
-        "damage": Spec(grid, np.uint8, 0, MAX_HEALTH - 1),
+        "damage": Spec(grid, np.uint8, 0, most_health(game) - 1),
         "position": Spec((*agents, 2), np.int32, -1, np.array(grid) - 1),
         "facing": Spec(agents, np.int32, 0, 3),
         "health": Spec(agents, np.int32, 0, MAX_HEALTH),

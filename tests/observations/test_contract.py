@@ -265,3 +265,22 @@ def test_one_agent_on_a_grid_narrower_than_its_view_keeps_its_dtypes(observation
 def test_a_bad_option_is_refused_by_name(params, message):
     with pytest.raises((ValueError, TypeError), match=message):
         jsh.make(**params)
+
+
+def test_bounds_follow_the_games_parameters_and_are_the_widest_while_those_are_traced():
+    roster = [{"kind": "A", "hare_reward": -4}, {"kind": "A"}]
+    env = jsh.make(observation="board", agent_config=roster, stag_reward=12, max_turns=9, area_attack=False)
+
+    def bounds(env):
+        names = "resource_health", "resource_value", "step_count", "attack_range"
+        specs = [*(env.observation_spec[name] for name in names), env.global_state_spec["damage"]]
+        return np.array([(spec.low, spec.high) for spec in specs], np.float32)
+
+    assert bounds(env).tolist() == [[0, 2], [-4, 12], [0, 9], [0, 3], [0, 1]]
+    assert bounds(env.replace(hare_health=7))[0].tolist() == [0, 7]
+    assert jax.jit(bounds)(env).tolist() == [[0, 255], [-np.inf, np.inf], [0, 1e9], [0, 3], [0, 254]]
+    images = (
+        jsh.make(observation="individual", **params).observation_spec["image"]
+        for params in ({}, {"punishment": "freeze"}, {"stag_health": 200})
+    )
+    assert [image.high.tolist() for image in images] == [[10, 5, 103], [10, 5, 123], [10, 5, 199]]
