@@ -7,13 +7,16 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxstaghunt import forks
-from jaxstaghunt.env import Env
+from jaxstaghunt.adapters import words
+from jaxstaghunt.env import Env, as_integers, as_it_is_now
+from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.dice import as_key
 from jaxstaghunt.game.state import State
 from jaxstaghunt.memory import fetched
 from jaxstaghunt.options import Choice, OrNone
 from jaxstaghunt.registry import make
 from jaxstaghunt.render import as_text, frame
+from jaxstaghunt.runs.plugins import Plugins
 
 RENDER_MODE = Choice("rgb_array", "ansi", "human")
 METADATA = {"render_modes": list(RENDER_MODE.choices), "render_fps": 6}
@@ -30,13 +33,21 @@ class NotForked:
         return NotForked, ()
 
 
-def env_of(env: Env | str, params: dict[str, Any]) -> Env:
+def env_of(env: Env | str, params: dict[str, Any], plugins: Plugins) -> Env:
     forks.refuse_fork()
     if not isinstance(env, Env):
-        return make(env, **params)
+        return make(env, **words.with_objects(params, plugins))
     if params:
         raise TypeError(f"{', '.join(params)} cannot be set on an Env; pass them to make, or give an id")
-    return env
+    return as_it_is_now(env)
+
+
+def as_actions(name: str, values: Any, shape: tuple[int, ...]) -> Array:
+    """The game would play a number that is no action as NOOP, and so hide a fault in the caller's code."""
+    actions, given = as_integers(name, values := np.asarray(values), shape), values.ravel()
+    if (wrong := given[(given < 0) | (given >= len(Action))]).size:
+        raise ValueError(f"{name} must be from 0 to {len(Action) - 1}, not {wrong[0]}")
+    return actions
 
 
 def render_mode_of(mode: Any) -> str | None:

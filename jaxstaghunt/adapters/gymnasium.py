@@ -2,35 +2,42 @@
 
 import operator
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt.extras import require
 from jaxstaghunt.modes import jit
-from jaxstaghunt.options import Integer, OrNone
+from jaxstaghunt.options import Choice, Integer, ListOf, OrNone
 
 require("gymnasium", "this adapter", extra="gymnasium")
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from jaxstaghunt.adapters import common
+from jaxstaghunt.adapters import common, words
+from jaxstaghunt.adapters.env_specs import storable
 from jaxstaghunt.adapters.spaces import Presentation
-from jaxstaghunt.env import Env, TimeStep, as_integers
+from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_TURNS, Action
-from jaxstaghunt.game.state import State
+from jaxstaghunt.game.state import State, no_events
 from jaxstaghunt.memory import fetched
+from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.guests import Guest, Sitting
-from jaxstaghunt.policies.interface import PolicyLike
 from jaxstaghunt.registry import DEFAULT_ID, LISTENERS, REGISTRY, register
+from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.vector import NUM_ENVS, restart_ended
 
 __all__ = ["SeatEnv", "SeatVectorEnv"]
+
+AUTORESET_MODE = Choice(*(mode.value for mode in AutoresetMode))
 
 
 class _Seat:
@@ -40,33 +47,47 @@ class _Seat:
         self,
         game: Env | str = DEFAULT_ID,
         *,
-        partners: PolicyLike = "reciprocator",
+        partners: Any = None,
         seat: int = 0,
         flat: bool = False,
         text: bool = True,
+        mask_key: str | None = None,
         render_mode: str | None = None,
+        plugins: Sequence[Source] = (),
         _rules: Mapping[str, Any] | None = None,
         **params: Any,
     ) -> None:
-        self.process = common.NotForked()
+        self.process, imported = common.NotForked(), Plugins(plugins)
         for id, rules in (_rules or {}).items():
             if id not in REGISTRY:  # A spawned worker has yet to learn a user's id.
-                register(id, **rules)
-        self.guest = Guest.seated(common.env_of(game, params), partners, seat)
-        self.shown = Presentation(self.guest.env, flat, text)
+                register(id, **words.with_objects(rules, imported))
+        env = common.env_of(game, params, imported)
+        seat = Integer(0, env.num_agents - 1)("seat", seat)
+        self.guest = Guest.seated(env, words.partners_of(env, partners, seat, imported), seat)
+        self.shown = Presentation(self.guest.env, flat, text, mask_key)
         self.render_mode = common.render_mode_of(render_mode)
         self.sittings: Sitting | None = None
+        self.action_masks: Any = None
 
-    def reset(self, keys: PRNGKeyArray) -> TimeStep:
-        self.sittings, timesteps = _reset(self.guest, keys, self.shown.flat)
-        return fetched(timesteps)
+    def reset(self, keys: PRNGKeyArray, chosen: np.ndarray | None = None) -> TimeStep:
+        """All episodes, or those that are `chosen`."""
+        if chosen is None:
+            return self._kept(*_reset(self.guest, keys, self.shown.flat))
+        return self._kept(*_restart(self.guest, common.begun(self.sittings), keys, chosen, self.shown.flat))
 
-    def step(self, actions: Any, shape: tuple[int, ...], limit: int = MAX_TURNS) -> TimeStep:
-        """A batch of actions also restarts the episodes that have ended, or reached the `limit`."""
+    def step(
+        self, actions: Any, shape: tuple[int, ...], limit: int = MAX_TURNS, restarts: bool = False
+    ) -> TimeStep:
+        """An episode ends at the `limit` too. If it `restarts`, those that have ended start again instead."""
         sittings = common.begun(self.sittings)
-        actions = as_integers("actions" if shape else "action", np.asarray(actions), shape)
-        self.sittings, timesteps = _step(self.guest, sittings, actions, limit, self.shown.flat)
-        return fetched(timesteps)
+        actions = common.as_actions("actions" if shape else "action", actions, shape)
+        return self._kept(*_step(self.guest, sittings, actions, limit, restarts, self.shown.flat))
+
+    def _kept(self, sittings: Sitting, timesteps: TimeStep) -> TimeStep:
+        timesteps, fault = fetched((timesteps, sittings.fault))
+        faults.refuse(fault)
+        self.sittings, self.action_masks = sittings, timesteps.action_mask
+        return timesteps
 
     def state(self, index: int) -> State:
         return jax.tree.map(operator.itemgetter(index), common.begun(self.sittings).state)
@@ -78,6 +99,15 @@ class _Seat:
 class _Seated:
     _seat: _Seat
     _is_seeded = False
+    _spec: EnvSpec | None = None
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = spec and storable(spec)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of one that was never seeded draws its own entropy, and so its own episodes."""
@@ -86,7 +116,7 @@ class _Seated:
 
 
 class SeatEnv(_Seated, gymnasium.Env):
-    """Its options are `partners`, `seat`, `flat`, `text`, `render_mode`, and the keywords of `make`."""
+    """Its options are `partners`, `seat`, those of the PettingZoo adapter, and the keywords of `make`."""
 
     metadata = common.METADATA
 
@@ -119,13 +149,17 @@ class SeatEnv(_Seated, gymnasium.Env):
     def render(self) -> Any:
         return self._seat.render(0)
 
+    def action_masks(self) -> np.ndarray:
+        """Whether each action is allowed now, under the name that MaskablePPO asks for."""
+        return np.array(common.begun(self._seat.action_masks)[0])
+
     def _unbatched(self, timesteps: TimeStep) -> tuple[Any, float, bool, bool, dict]:
         timestep = jax.tree.map(operator.itemgetter(0), timesteps)
         if self.render_mode == "human":
             self.render()
         info = {"action_mask": timestep.action_mask.astype(np.int8), "active": bool(timestep.active)}
         return (
-            self._seat.shown.value(timestep.observation),
+            self._seat.shown.value(timestep.observation, timestep.action_mask),
             float(timestep.reward),
             False,
             bool(timestep.truncated),
@@ -134,9 +168,9 @@ class SeatEnv(_Seated, gymnasium.Env):
 
 
 class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
-    """Many of `SeatEnv` in one compiled program. An episode that has ended is reset by the next step."""
+    """Many of `SeatEnv` in one compiled program. `autoreset_mode` says when an episode that ends is reset."""
 
-    metadata = common.METADATA | {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}
+    metadata = common.METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(
         self,
@@ -144,44 +178,91 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
         *,
         num_envs: int = 1,
         max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **options: Any,
     ) -> None:
         self._limit = OrNone(Integer(1, MAX_TURNS))("max_episode_steps", max_episode_steps) or MAX_TURNS
         self._seat, self.num_envs = _Seat(game, **options), NUM_ENVS("num_envs", num_envs)
+        mode = AUTORESET_MODE("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode))
+        self.metadata = self.metadata | {"autoreset_mode": AutoresetMode(mode)}
+        self._has_ended = np.zeros(self.num_envs, bool)
         self.render_mode = self._seat.render_mode
         self.single_observation_space = self._seat.shown.space()
         self.single_action_space = gymnasium.spaces.Discrete(len(Action))
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
-        if options and "reset_mask" in options:
-            raise ValueError("reset_mask is not supported: episodes that end are reset by the next step")
-        super().reset(seed=seed)
-        self._is_seeded |= seed is not None
-        keys = jax.random.split(common.key_from(self.np_random), self.num_envs)
-        observations, *_, infos = self._handed_over(self._seat.reset(keys))
-        return observations, infos
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict | None = None
+    ) -> tuple[Any, dict]:
+        """With a list of seeds, each environment starts the episode that `SeatEnv` would with its seed."""
+        chosen = (options or {}).get("reset_mask")
+        if chosen is not None and (np.shape(chosen), np.asarray(chosen).dtype) != ((self.num_envs,), bool):
+            raise ValueError(f"reset_mask must hold {self.num_envs} booleans, one for each environment")
+        timesteps = self._seat.reset(self._keys(seed), None if chosen is None else np.asarray(chosen))
+        self._has_ended = self._has_ended & (False if chosen is None else ~np.asarray(chosen))
+        return self._handed_over(timesteps)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict]:
-        return self._handed_over(self._seat.step(actions, (self.num_envs,), self._limit))
+        mode = self.metadata["autoreset_mode"]
+        if mode is AutoresetMode.DISABLED and self._has_ended.any():
+            raise RuntimeError("an episode has ended: with autoreset disabled, call reset with a reset_mask")
+        played = self._seat.step(actions, (self.num_envs,), self._limit, mode is AutoresetMode.NEXT_STEP)
+        self._has_ended = ended = np.array(played.truncated)
+        if mode is AutoresetMode.SAME_STEP and ended.any():
+            observations, infos = self._handed_over(
+                self._seat.reset(common.begun(self._seat.sittings).key, ended)
+            )
+            infos |= _infos(
+                ended, final_obs=self._last_observations(played), final_info=_flags(played, ended)
+            )
+        else:
+            observations, infos = self._handed_over(played)
+        return observations, np.array(played.reward, float), np.array(played.terminated), ended.copy(), infos
 
     def render(self) -> tuple:
         return tuple(map(self._seat.render, range(self.num_envs)))
 
-    def _handed_over(self, timesteps: TimeStep) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict]:
+    def action_masks(self) -> np.ndarray:
+        """For each environment, whether each action is allowed now."""
+        return np.array(common.begun(self._seat.action_masks))
+
+    def _keys(self, seed: Any) -> PRNGKeyArray:
+        if not np.iterable(seed):
+            super().reset(seed=seed)
+            self._is_seeded |= seed is not None
+            return jax.random.split(common.key_from(self.np_random), self.num_envs)
+        seeds = ListOf(OrNone(Integer(0, np.inf)))("seed", list(seed))
+        if len(seeds) != self.num_envs:
+            raise ValueError(f"seed must be one number, or a list of {self.num_envs}, not of {len(seeds)}")
+        if None not in seeds:  # Later resets without a seed then follow from these.
+            self.np_random = np.random.default_rng(seeds).spawn(1)[0]
+        generators = (self.np_random if each is None else np.random.default_rng(each) for each in seeds)
+        return jnp.stack(list(map(common.key_from, generators)))
+
+    def _handed_over(self, timesteps: TimeStep) -> tuple[Any, dict]:
         if self.render_mode == "human":
             self.render()
-        infos = {
-            "action_mask": np.array(timesteps.action_mask, np.int8),
-            "active": np.array(timesteps.active),
-        }
-        infos |= {f"_{name}": np.ones(self.num_envs, bool) for name in infos}  # Which environments have each.
-        observations, rewards = (
-            self._seat.shown.value(timesteps.observation, self.num_envs),
-            np.array(timesteps.reward, float),
-        )
-        return observations, rewards, np.array(timesteps.terminated), np.array(timesteps.truncated), infos
+        observations = self._seat.shown.value(timesteps.observation, timesteps.action_mask, self.num_envs)
+        return observations, _flags(timesteps, np.ones(self.num_envs, bool))
+
+    def _last_observations(self, timesteps: TimeStep) -> np.ndarray:
+        """As Gymnasium gives them: one object for each environment, and None where the episode goes on."""
+        last = np.full(self.num_envs, None, object)
+        for at in np.flatnonzero(timesteps.truncated):
+            own = jax.tree.map(operator.itemgetter(at), (timesteps.observation, timesteps.action_mask))
+            last[at] = self._seat.shown.value(*own)
+        return last
+
+
+def _flags(timesteps: TimeStep, present: np.ndarray) -> dict[str, Any]:
+    masks = np.array(timesteps.action_mask & present[:, None], np.int8)
+    return _infos(present, action_mask=masks, active=timesteps.active & present)
+
+
+def _infos(present: np.ndarray, **entries: Any) -> dict[str, Any]:
+    """Beside each entry, Gymnasium notes which environments have it."""
+    return entries | {f"_{name}": present.copy() for name in entries}
 
 
 @partial(jit, static_argnames="flat")
@@ -190,12 +271,21 @@ def _reset(guest: Guest, keys: PRNGKeyArray, flat: bool) -> tuple[Sitting, TimeS
 
 
 @partial(jit, static_argnames="flat")
+def _restart(
+    guest: Guest, before: Sitting, keys: PRNGKeyArray, chosen: Bool[Array, "E"], flat: bool
+) -> tuple[Sitting, TimeStep]:
+    sittings = restart_ended(lambda index: guest.reset(keys[index])[0], before, chosen)
+    timesteps = jax.vmap(guest.timestep, (0, None))(sittings.state, no_events(guest.env.game))
+    return _trimmed(guest, flat, sittings, timesteps)
+
+
+@partial(jit, static_argnames=("restarts", "flat"))
 def _step(
-    guest: Guest, before: Sitting, actions: Int[Array, "*E"], limit: int, flat: bool
+    guest: Guest, before: Sitting, actions: Int[Array, "*E"], limit: int, restarts: bool, flat: bool
 ) -> tuple[Sitting, TimeStep]:
     sittings, timesteps = jax.vmap(guest.step)(before, actions.ravel())
     after = sittings, timesteps.replace(truncated=timesteps.truncated | (sittings.state.turn >= limit))
-    if actions.ndim:
+    if restarts:
         has_ended = before.state.is_over | (before.state.turn >= limit)
         after = restart_ended(lambda index: guest.reset(before.key[index]), after, has_ended)
     return _trimmed(guest, flat, *after)
@@ -208,15 +298,18 @@ def _trimmed(guest: Guest, flat: bool, sittings: Sitting, timesteps: TimeStep) -
 
 
 def _register(id: str, rules: dict[str, Any]) -> None:
-    """Gymnasium has its own rules for ids, and an id that it knows already is left as it is."""
+    """Gymnasium has its own rules for ids. Another library's id is left as it is, and ours follows ours."""
     entries = {"entry_point": f"{__name__}:SeatEnv", "vector_entry_point": f"{__name__}:SeatVectorEnv"}
-    if id not in gymnasium.registry:
-        try:
-            gymnasium.register(id, **entries, kwargs={"game": id, "_rules": {id: rules}})  # type: ignore[arg-type]
-        except gymnasium.error.Error as error:
-            warnings.warn(f"Gymnasium does not take the id {id!r}: {error}", stacklevel=3)
-    elif gymnasium.registry[id].entry_point != entries["entry_point"]:
+    if id in gymnasium.registry and gymnasium.registry[id].entry_point != entries["entry_point"]:
         warnings.warn(f"Gymnasium has another environment with the id {id!r}", stacklevel=3)
+        return
+    gymnasium.registry.pop(id, None)
+    try:
+        gymnasium.register(id, **entries, kwargs={"game": id, "_rules": {id: rules}})  # type: ignore[arg-type]
+    except gymnasium.error.Error as error:
+        warnings.warn(f"Gymnasium does not take the id {id!r}: {error}", stacklevel=3)
+    else:
+        gymnasium.registry[id] = storable(gymnasium.registry[id])
 
 
 LISTENERS.append(_register)

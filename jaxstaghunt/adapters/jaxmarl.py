@@ -1,6 +1,6 @@
 """JaxMARL's `MultiAgentEnv`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.registry import DEFAULT_ID
+from jaxstaghunt.runs.plugins import Plugins, Source
 
 __all__ = ["StagHunt"]
 
@@ -37,9 +38,9 @@ class _Unbounded(spaces.Box):
 class StagHunt(MultiAgentEnv):
     """The game `make(id, **params)`. Observations are flat float vectors, with `world_state` beside them."""
 
-    def __init__(self, id: Env | str = DEFAULT_ID, **params: Any) -> None:
+    def __init__(self, id: Env | str = DEFAULT_ID, *, plugins: Sequence[Source] = (), **params: Any) -> None:
         self._process = common.NotForked()
-        self._env = common.env_of(id, params)
+        self._env = common.env_of(id, params, Plugins(plugins))
         super().__init__(self._env.num_agents)
         shapes = jax.eval_shape(self.reset, jax.random.key(0))[0]
         self._world_state_size = shapes["world_state"].shape[1]

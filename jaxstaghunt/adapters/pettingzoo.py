@@ -1,7 +1,7 @@
 """PettingZoo's parallel and AEC interfaces."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -20,11 +20,12 @@ from pettingzoo.utils import parallel_to_aec
 
 from jaxstaghunt.adapters import common
 from jaxstaghunt.adapters.spaces import Presentation, unbounded
-from jaxstaghunt.env import Env, TimeStep, as_integers
+from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.memory import fetched
 from jaxstaghunt.registry import DEFAULT_ID
+from jaxstaghunt.runs.plugins import Plugins, Source
 
 __all__ = ["env", "parallel_env"]
 
@@ -35,13 +36,17 @@ def parallel_env(
     render_mode: str | None = None,
     flat: bool = False,
     text: bool = True,
+    mask_key: str | None = None,
+    plugins: Sequence[Source] = (),
     **params: Any,
 ) -> ParallelEnv:
     """The game `make(id, **params)`. With `flat`, each observation is one float32 vector.
 
     Without `text`, a dict observation leaves out its constant strings, and has no Box without an axis.
+    With `mask_key`, it goes in a dict beside the action mask.
     """
-    return _Parallel(Presentation(common.env_of(id, params), flat, text), common.render_mode_of(render_mode))
+    shown = Presentation(common.env_of(id, params, Plugins(plugins)), flat, text, mask_key)
+    return _Parallel(shown, common.render_mode_of(render_mode))
 
 
 def env(id: Env | str = DEFAULT_ID, **options: Any) -> AECEnv:
@@ -115,14 +120,16 @@ class _Parallel(ParallelEnv):
             if can_act and name not in actions:
                 raise ValueError(f"{name} is on the grid, so it needs an action")
         chosen = np.array([actions.get(name, Action.NOOP) for name in self.possible_agents])
-        return as_integers("actions", chosen, (self._env.num_agents,))
+        return common.as_actions("actions", chosen, (self._env.num_agents,))
 
     def _by_agent(self, state: State, timestep: TimeStep) -> tuple[dict, dict]:
         seen = _flatten(self._env, timestep.observation) if self._shown.flat else timestep.observation
         seen, masks, active, spawned = fetched((seen, timestep.action_mask, timestep.active, state.spawned))
         observations, infos = {}, {}
         for agent, name in enumerate(self.possible_agents):
-            observations[name] = self._shown.value(jax.tree.map(operator.itemgetter(agent), seen))
+            observations[name] = self._shown.value(
+                jax.tree.map(operator.itemgetter(agent), seen), masks[agent]
+            )
             flags = {"active": bool(active[agent]), "spawned": bool(spawned[agent])}
             infos[name] = {"action_mask": masks[agent].astype(np.int8), **flags}
         if self.render_mode == "human":

@@ -106,3 +106,15 @@ def test_without_text_the_dict_keeps_all_else(observation, string):
     assert {*seen, string} == set(whole.observation_space("agent_0")) != set(seen)
     assert bare.observation_space("agent_0").contains(seen)
     assert all(space.shape or hasattr(space, "n") for space in bare.observation_space("agent_0").values())
+
+
+def test_the_mask_can_be_part_of_the_observation():
+    env = pettingzoo.env(**DUEL, mask_key="action_mask")
+    env.reset(seed=0)
+    env.step(ATTACK)
+    env.step(NOOP)
+    seen = env.last()[0]
+    assert (set(seen), seen["action_mask"].tolist()) == ({"observation", "action_mask"}, [1] * 7 + [0, 1])
+    assert seen in env.observation_space("agent_0")
+    with pytest.raises(ValueError, match="actions must be from 0 to 8, not -1"):
+        env.unwrapped.step({"agent_0": NOOP, "agent_1": -1})

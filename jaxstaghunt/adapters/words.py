@@ -1,0 +1,100 @@
+"""The command's words for rules, encoders and players as objects, and the way back for JSON."""
+
+import enum
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxstaghunt.env import Env
+from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.options import Integer, Word, plain
+from jaxstaghunt.policies.interface import Policy, player
+from jaxstaghunt.policies.pools import Pool
+from jaxstaghunt.policies.scripted import PLAYERS
+from jaxstaghunt.policies.seating import seated
+from jaxstaghunt.runs import partner_runs
+from jaxstaghunt.runs.descriptions import short_name
+from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.runs.stored_rules import SHIPPED, described_rule
+from jaxstaghunt.training.partners import SELF, as_list, is_self, policy_of
+
+USUAL_PARTNER = "reciprocator"
+
+
+def with_objects(params: Mapping[str, Any], plugins: Plugins) -> dict[str, Any]:
+    """The keywords of `make`, with the rules and any plugin's encoder that their words name."""
+    found, rules, observation = dict(params), params.get("rules"), params.get("observation")
+    if isinstance(rules, str | list | tuple):
+        found["rules"] = [plugins.rule(each) if isinstance(each, str) else each for each in as_list(rules)]
+    if isinstance(observation, str) and plugins.defines(observation):
+        own = plugins.get(observation)
+        found["observation"] = own if isinstance(own, Encoder) else observation
+    return found
+
+
+def partners_of(env: Env, given: Any, seat: int, plugins: Plugins) -> Policy:
+    """Whoever plays the seats other than `seat`: a player, a pool, or a dict with either for some seats."""
+
+    def read(entry: Any) -> list[Policy]:
+        members = as_list(entry)
+        if not members or any(map(is_self, members)):
+            raise ValueError(f"partners must list at least one player, and here {SELF} is none")
+        members = [plugins.get(at) if isinstance(at, str) and plugins.defines(at) else at for at in members]
+        (members,) = partner_runs.found(env, {seat: members}, plugins)[0].values()
+        return list(map(policy_of, members))
+
+    usual = [player(USUAL_PARTNER)]
+    if isinstance(given, Mapping):
+        check = Integer(0, env.num_agents - 1)  # JSON makes text of a dict's keys.
+        pools = {check("a seat in partners", Word(at)): read(entry) for at, entry in given.items()}
+        if seat in pools:
+            raise ValueError(f"partners names seat {seat}, which is your learner's")
+    else:
+        pools, usual = {}, usual if given is None else read(given)
+    if not pools and len(usual) == 1:
+        return usual[0]
+    # As in training, each seat draws from its pool for itself.
+    others = [pools.get(at, usual) for at in range(env.num_agents) if at != seat] or [usual]
+    holders = [members[0] if len(members) == 1 else Pool(tuple(members), 0) for members in others]
+    return seated([*holders[:seat], holders[0], *holders[seat:]][: env.num_agents])
+
+
+def in_words(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON can hold them, with the same meaning in any working directory. Any other object is refused."""
+
+    def is_path(name: str, word: str) -> bool:
+        may_be_plugins = keywords.get("plugins") and word.isidentifier()
+        is_folder = name == "partners" and not may_be_plugins and Path(word).is_dir()
+        return is_folder or (name == "plugins" and word.endswith(".py"))
+
+    def written(name: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {at: written(name if name == "partners" else at, each) for at, each in value.items()}
+        if type(value) in (list, tuple):  # A named tuple may be a policy.
+            return [written(name, each) for each in value]
+        if isinstance(value, str | os.PathLike):
+            word = os.fspath(value)
+            return str(Path(word).absolute()) if is_path(name, word) else word
+        return _single_in_words(name, value)
+
+    return written("", keywords)
+
+
+def _single_in_words(name: str, value: Any) -> Any:
+    if type(value) in SHIPPED.values():
+        rule = described_rule(value)
+        return f"{short_name(rule)}({', '.join(f'{at}={each!r}' for at, each in rule['settings'].items())})"
+    if isinstance(value, enum.Enum):
+        return value.value
+    if value is None or isinstance(value, int | float | np.generic | np.ndarray | jax.Array):
+        return plain(value)
+    if names := [at for at, each in PLAYERS.items() if each is value]:
+        return names[0]
+    raise TypeError(
+        f"{name} holds an object that could not come back from JSON; give it in words, such as a run's "
+        "folder, or a name that one of plugins defines"
+    )
