@@ -93,7 +93,7 @@ class Iqn(Learner):
             raise ValueError("replay_capacity times the number of agents must be less than 2**31")
 
     def working_bytes(self, experiment: Experiment, learners: LearnerState, episodes: Experience) -> int:
-        """A batch's activations, and the dice of all steps. A rollout is smaller than the buffer."""
+        """The activations of a batch and of values, and all dice. A rollout is smaller than the buffer."""
         config, num_groups = experiment.config, int(experiment.groups.max()) + 1
 
         def activations(experiment: Experiment, learners: LearnerState, buffer: Replay) -> Any:
@@ -106,7 +106,12 @@ class Iqn(Learner):
 
         of_batch = bytes_of(jax.eval_shape(activations, experiment, learners, episodes.replay))
         of_dice = 4 * config.gradient_steps * config.batch_size * 2 * (2 + config.num_quantiles)
-        return ACTIVATION_COPIES * num_groups * (of_batch + of_dice)
+        # Working out values needs no gradient, but a hidden layer for each quantile.
+        valued = max(num_groups * config.batch_size, experiment.setup.num_envs * experiment.env.num_agents)
+        of_values = (
+            4 * valued * (config.value_quantiles or config.num_quantiles) * config.net_hidden_sizes[-1]
+        )
+        return ACTIVATION_COPIES * (num_groups * (of_batch + of_dice) + of_values)
 
 
 IQN = Iqn()

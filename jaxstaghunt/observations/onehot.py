@@ -142,7 +142,8 @@ class CompactOneHot(OneHot):
 
 def set_planes(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | None:
     """The plane that each cell sets, or -1. None unless the planes are those of `onehot`."""
-    if type(encoder).planes is not OneHot.planes or "planes" in general_methods(encoder):
+    is_usual = type(encoder).planes is OneHot.planes and "planes" not in general_methods(encoder)
+    if not isinstance(encoder, OneHot) or not is_usual:
         return None
     entities = percept.things.astype(jnp.int32)
     planes = entities - 1 - (0 if encoder.use_wounded_stag else entities > WOUNDED_STAG)
