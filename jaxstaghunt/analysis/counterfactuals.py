@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxstaghunt.analysis.moments import Moments
-from jaxstaghunt.analysis.players import Player, policy_of
+from jaxstaghunt.analysis.players import Player, as_it_sees
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_integers, as_it_is_now, check_state
 from jaxstaghunt.game.constants import Action
@@ -61,7 +61,7 @@ def what_if(
     env = as_it_is_now(env)
     episodes, player, state = (
         EPISODES("episodes", episodes),
-        policy_of(env, policy),
+        as_it_sees(env, policy),  # The members of a population that are in these seats play on.
         check_state(env.game, state),
     )
     memory = _checked_memory(env, player, state, memory)

@@ -10,13 +10,15 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.files.writing import refuse_address
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.policies import sight
-from jaxstaghunt.policies.interface import NAMES, Policy, PolicyLike, as_policy, without_partners
+from jaxstaghunt.policies.interface import NAMES, Policy, PolicyLike, as_policy
 from jaxstaghunt.registry import remake
-from jaxstaghunt.runs.formats import RUN, is_sweep
+from jaxstaghunt.runs.formats import is_sweep
 from jaxstaghunt.runs.loading import Run, load
+from jaxstaghunt.runs.partner_runs import is_built_in
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.groups import in_other_roster
 from jaxstaghunt.training.policy import TrainedPolicy
+from jaxstaghunt.training.populations import in_any_seat
 
 Player = PolicyLike | Run
 WHO = f"a run folder, a plugin's player, or one of {', '.join(NAMES)}"
@@ -38,17 +40,26 @@ def by_name(word: str, plugins: Plugins, beside: Path = Path()) -> PolicyLike | 
     """None if the word is left to stand for a folder, whose path starts from `beside`."""
     if plugins.defines(word):
         return plugins.get(word)
-    return word if _is_built_in(word, beside) else None
+    return word if is_built_in(word, beside) else None
 
 
 def names_folder(word: str | os.PathLike, plugins: Plugins) -> bool:
     """Whether the word stands for a folder that is there. A path is never a name."""
-    is_name = isinstance(word, str) and (plugins.defines(word) or _is_built_in(word, Path()))
+    is_name = isinstance(word, str) and (plugins.defines(word) or is_built_in(word))
     return Path(word).is_dir() and not is_name
 
 
 def policy_of(env: Env, player: Player, others: Sequence[Player] = (), *, has_guest: bool = False) -> Policy:
     """The player whole, with any partners that it was trained with. `others` are those that it meets."""
+    policy = as_it_sees(env, player, others, has_guest=has_guest)
+    has_partners = isinstance(policy, TrainedPolicy) and any(
+        seat < env.num_agents for seat in policy.partners
+    )
+    return policy if has_partners else in_any_seat(env, policy)
+
+
+def as_it_sees(env: Env, player: Player, others: Sequence[Player] = (), *, has_guest: bool = False) -> Policy:
+    """Its policy, checked against the game, and with the encoder that it takes there."""
     if isinstance(player, Run):
         _check_kinds(player.policy, env)
     return sight.in_game(env, _policy(player), list(map(_policy, others)), has_guest=has_guest)
@@ -59,7 +70,7 @@ def policies_of(env: Env, players: Mapping[str, Player], others: Sequence[Player
     table, policies = [*map(_policy, players.values()), *map(_policy, others)], {}
     for name, player in players.items():
         with blamed(name):
-            policies[name] = without_partners(policy_of(env, player, table))
+            policies[name] = in_any_seat(env, as_it_sees(env, player, table))
     return policies
 
 
@@ -69,7 +80,7 @@ def with_own_encoder(env: Env, name: str, player: Player, options: sight.Options
     with blamed(name):
         if isinstance(policy, TrainedPolicy):
             _check_kinds(policy, env)
-        return without_partners(sight.with_options(env, policy, options or {}))
+        return in_any_seat(env, sight.with_options(env, policy, options or {}))
 
 
 @contextlib.contextmanager
@@ -100,8 +111,3 @@ def _check_kinds(policy: TrainedPolicy, env: Env) -> None:
 
 def _policy(player: Player) -> Policy:
     return player.policy if isinstance(player, Run) else as_policy(player)
-
-
-def _is_built_in(word: str, beside: Path) -> bool:
-    """A folder takes the name only if it holds a run or a sweep."""
-    return word in NAMES and not ((beside / word / RUN).exists() or is_sweep(beside / word))

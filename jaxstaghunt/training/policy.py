@@ -88,7 +88,9 @@ class TrainedPolicy(struct.PyTreeNode):
         """Learners in every seat. A group of partners alone has learnt nothing, so another stands in."""
         if not self.partners:
             return self
-        return self.replace(weights=jax.tree.map(lambda leaf: leaf[self._learnt], self.weights), partners={})
+        return self.replace(
+            weights=jax.tree.map(lambda leaf: leaf[self.stand_ins], self.weights), partners={}
+        )
 
     def can_read(self, env: Env) -> bool:
         """Whether the game's own encoder may serve: it may differ only in what leaves the layout alone."""
@@ -107,8 +109,8 @@ class TrainedPolicy(struct.PyTreeNode):
         return self.replace(encoder=encoder, keeps_encoder=True)
 
     @property
-    def _learnt(self) -> np.ndarray:
-        """For each group, the one whose weights play for it."""
+    def stand_ins(self) -> np.ndarray:
+        """For each group, the one whose weights play for it: itself, unless it never learnt."""
         return stand_ins(self.parameter_sharing, self.kinds, seats_without_learner(self.partners))
 
     def _seeing(self, env: Env) -> Env:
@@ -132,7 +134,7 @@ class TrainedPolicy(struct.PyTreeNode):
         env, kinds = self._seeing(env), env.game.agent_config.kinds
         groups, actors = group_ids(self.parameter_sharing, kinds), self.weights.actor
         if kinds != self.kinds:  # A group that partners held may now have seats that no partner holds.
-            actors = take(actors, self._learnt)
+            actors = take(actors, self.stand_ins)
         if self.fits_any_roster:
             rows, groups = np.unique(
                 in_other_roster(self.parameter_sharing, self.kinds, kinds), return_inverse=True

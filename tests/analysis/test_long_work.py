@@ -42,10 +42,9 @@ def test_memory_does_not_grow_with_the_episodes(monkeypatch):
         analysis.evaluate(ENV, episodes=episodes)
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
-    analysis.evaluate(ENV, episodes=10)
+    analysis.evaluate(ENV, episodes=1000)  # It compiles, and fills Python's lists of spare objects.
     few, many = peak(100)[0], peak(1000)[0]
-    # An episode's metrics alone take 500 bytes. Python's lists of spare tuples fill by about 100 kB.
-    assert many - few < 900 * 250
+    assert many - few < 900 * 100  # An episode's metrics alone take 500 bytes.
 
 
 def test_ctrl_c_is_heard_within_an_episode_of_a_billion_turns(monkeypatch):

@@ -1,5 +1,6 @@
 """Pools of partners, and partners from run folders."""
 
+import itertools
 import json
 import shutil
 from functools import partial
@@ -179,6 +180,19 @@ def test_a_run_that_is_given_in_python_is_copied_like_its_folder(here):
     remove("left", "right", "run/checkpoints/96")
     Path("run/weights.npz").unlink()
     chex.assert_trees_all_equal(mappo.resume("run").policy, straight.policy)
+
+
+def test_in_a_smaller_game_all_members_that_learnt_play_equally_often_and_never_beside_themselves():
+    four = jsh.make("StagHunt-Village-v0", **SMALL)
+    learner = untrained(four, net_neighbours=1, parameter_sharing="none", partners={2: "still"})
+    habits = [TURN_LEFT, TURN_RIGHT, PUNISH, NOOP]
+    learner.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(jnp.array(habits), 9)
+    rows = analysis.events(ENV, learner.policy, episodes=300)
+    actions = np.reshape([row["action"] for row in rows], (300, 5, 2))
+    assert (actions == actions[:, :1]).all()
+    pairs, times = np.unique(actions[:, 0], axis=0, return_counts=True)
+    assert list(map(tuple, pairs)) == list(itertools.permutations(["NOOP", "TURN_LEFT", "TURN_RIGHT"], 2))
+    assert chisquare(times).pvalue > 0.001
 
 
 def test_in_a_larger_game_the_seats_of_a_group_that_never_learnt_get_weights_that_did():

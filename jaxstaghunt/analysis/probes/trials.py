@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxstaghunt import progress
 from jaxstaghunt.analysis.intergroup import Groups, labels_of
-from jaxstaghunt.analysis.players import Player, policy_of
+from jaxstaghunt.analysis.players import Player, as_it_sees
 from jaxstaghunt.analysis.probes import staging
 from jaxstaghunt.analysis.probes.casting import Casting, troupes
 from jaxstaghunt.analysis.probes.races import Trial, outcomes
@@ -16,8 +16,8 @@ from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.options import SEED, Boolean
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
-from jaxstaghunt.policies.interface import without_partners
 from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.training.populations import in_any_seat
 from jaxstaghunt.training.setup import STEPS
 
 Probes = Sequence[str | os.PathLike] | str | os.PathLike | None
@@ -94,7 +94,7 @@ def probe_scripts(
     env = as_it_is_now(env)
     episodes = -(-EPISODES("episodes", episodes) // staging.NUM_ORIENTATIONS) * staging.NUM_ORIENTATIONS
     casting = Casting(labels_of(env, groups), *_read_splits(by_subject, by_partner))
-    subject, seed, env = without_partners(policy_of(env, policy)), SEED("seed", seed), staging.bare(env)
+    subject, seed, env = in_any_seat(env, as_it_sees(env, policy)), SEED("seed", seed), staging.bare(env)
     trials = [
         Trial(script, scenes, casting, cast)
         for script in _stageable(env, casting, scripts)

@@ -21,6 +21,7 @@ from jaxstaghunt.runs.inheritance import origin_of
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.training.partners import as_list, is_self
 from jaxstaghunt.training.policy import TrainedPolicy
+from jaxstaghunt.training.populations import Population
 from jaxstaghunt.trees import named
 
 
@@ -94,6 +95,8 @@ def _recorded(record: Record, holders: list[Path]) -> Iterator[tuple[str, set]]:
 
 
 def _marks(policy: Any) -> set:
+    if isinstance(policy, Population):
+        return _of_actors({name: leaf[:, 0] for name, leaf in named(policy.members.weights).items()})
     if isinstance(policy, TrainedPolicy):
         return _of_actors(named(policy.weights))
     return {("built in" if isinstance(policy, Scripted | Plain) else "own", _name(policy))}

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from jaxstaghunt import progress
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.comparisons import difference_between
@@ -34,10 +36,11 @@ from jaxstaghunt.analysis.suites.scenarios import (
     measured_anchors,
     scored,
 )
+from jaxstaghunt.env import Env
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import SEED, complaint, take
 from jaxstaghunt.policies.batches import EPISODES
-from jaxstaghunt.policies.interface import Policy, as_policy
+from jaxstaghunt.policies.interface import Policy, UsersPolicy, as_policy, snapshots_in
 from jaxstaghunt.runs.formats import is_sweep
 from jaxstaghunt.runs.loading import Run, load
 from jaxstaghunt.runs.plugins import Plugins, Source
@@ -172,8 +175,18 @@ def _sides(suite: Suite, entrant: _Entrant) -> list[Policy | Team]:
 
 def _run(entrant: _Entrant, scenarios: list[Scenario], sides: list[Policy | Team], episodes: int) -> Row:
     """Each scenario has episodes of its own, so their errors are independent."""
+    snapshots: dict[Any, Policy] = {}
+
+    def traced_once(env: Env, side: Policy | Team) -> Policy | Team:
+        if not isinstance(side, UsersPolicy):
+            return side
+        if (game := jax.tree.structure(env)) not in snapshots:
+            snapshots[game] = snapshots_in(side, env)
+        return snapshots[game]
+
     rows: list[Row] = [
-        scored(scenario, side, entrant.seed, episodes) | {MET: entrant.company.among(scenario.partners)}
+        scored(scenario, traced_once(scenario.env, side), entrant.seed, episodes)
+        | {MET: entrant.company.among(scenario.partners)}
         for scenario, side in progress.counted("", list(zip(scenarios, sides, strict=True)))
     ]
     overall = columns("score", mean_of_estimates([(row["score"], row["score_interval"]) for row in rows]))
