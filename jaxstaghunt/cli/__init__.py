@@ -84,9 +84,7 @@ def _run(name: str, words: Sequence[str]) -> None:
         with settled(command.FLAGS, given) as settings:
             training.join_processes(settings)  # Before a plugin can touch a device.
             guard_gpus()
-            resolved = with_plugins(command.FLAGS, settings)
-            # Advice on how to resume needs the words that named the plugins.
-            command.run(*((resolved, settings) if "resume" in command.FLAGS else (resolved,)))
+            command.run(with_plugins(command.FLAGS, settings))
 
 
 def _complaint(error: Exception) -> str | None:

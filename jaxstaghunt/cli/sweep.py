@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.cli import flags, progress, training
 from jaxstaghunt.cli.arguments import variations
-from jaxstaghunt.cli.output import print_rows, say
+from jaxstaghunt.cli.output import print_provenance, print_rows, say
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import SEED, ListOf, option, take
@@ -24,20 +25,23 @@ FLAGS = {
 }
 
 
-def run(settings: Settings, given: Settings | None = None) -> None:
+def run(settings: Settings) -> None:
     sweep = _stored(settings) if settings.get("resume") else _planned(settings)
     device = training.announce_device(sweep.plans)
     with progress.of_training(
         [plan.setup.num_updates for plan in sweep.plans], sweeps.updates_made(sweep)
     ) as show:
-        rows = sweeps.start(sweep, show, training.how_to_resume("sweep", given or {}, sweep.folder))
+        rows = sweeps.start(sweep, show, training.how_to_resume("sweep", settings, sweep.folder))
     if not hosts.is_writer():
         return
     say(f"Saved the runs and {sweeps.RESULTS} in {sweep.folder}.")
+    envs = {id(plan.experiment): plan.experiment.env for plan in sweep.plans}  # One for each condition.
+    made_by = provenance(envs.values(), 0)[KEY] | {"seed": None}  # Each row has its own.
     if settings.get("json"):
-        print(json.dumps({"out": str(sweep.folder), "runs": rows, **device}))
+        print(json.dumps({"out": str(sweep.folder), "runs": rows, **device, KEY: made_by}))
     else:
         print_rows(rows)
+        print_provenance(made_by | {"seed": "as in each row"})
     if diverged := [row["run"] for row in rows if row["status"] == "diverged"]:
         raise FloatingPointError(f"{len(diverged)} of {len(rows)} runs diverged: {', '.join(diverged)}")
 

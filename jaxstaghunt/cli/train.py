@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from jaxstaghunt.analysis.moments import means
+from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.cli import flags, progress, training
-from jaxstaghunt.cli.output import print_rows, say
+from jaxstaghunt.cli.output import print_provenance, print_rows, say
 from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.learners import LEARNERS
@@ -28,12 +29,12 @@ FLAGS = {
 }
 
 
-def run(settings: Settings, given: Settings | None = None) -> None:
-    advice = partial(training.how_to_resume, "train", given or {})
-    plan, folder = _resumed(settings) if settings.get("resume") else _started(settings, advice)
+def run(settings: Settings) -> None:
+    plan, folder = _resumed(settings) if settings.get("resume") else _started(settings)
+    advice = training.how_to_resume("train", settings, folder)
     device = training.announce_device([plan])
     with progress.of_training([plan.setup.num_updates], [0]) as show:
-        trained = trainer.finish(plan, folder, partial(show, 0), how_to_resume=advice(folder))
+        trained = trainer.finish(plan, folder, partial(show, 0), how_to_resume=advice)
     with hosts.failing_together():  # One that left early would time out waiting for the others.
         _report(settings, plan, folder, trained, device)
 
@@ -48,16 +49,18 @@ def _report(settings: Settings, plan: Plan, folder: Path, trained: Run, device: 
     report, random = ({"episodes": DEFAULT_EPISODES} | means(outcome._asdict()) for outcome in outcomes)
     if settings.get("pictures", True):
         leave_pictures(trained, folder, plan.seed, outcomes[0])
+    made_by = provenance([trained.env], plan.seed)
     if settings.get("json"):
         totals = _totals(plan, trained.metrics)
-        print(json.dumps({**report, "random": random, "out": str(folder), **totals, **device}))
+        print(json.dumps({**report, "random": random, "out": str(folder), **totals, **device, **made_by}))
     else:
         rows = [{"policy": "trained", **report}, {"policy": "random", **random}]
         caption = f"means of {report['episodes']:,} episodes, with 95 % intervals"
         print_rows(rows, ["policy", "mean_return", "stags", "hares"], caption)
+        print_provenance(made_by[KEY])
 
 
-def _started(settings: Settings, advice: training.Advice) -> tuple[Plan, Path]:
+def _started(settings: Settings) -> tuple[Plan, Path]:
     env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
     learner, options = training.learner(settings), training.options(settings)
     plan = make_plan(
@@ -65,7 +68,7 @@ def _started(settings: Settings, advice: training.Advice) -> tuple[Plan, Path]:
     )
     advise_on_size(learner, options)
     folder = training.out_folder(settings, f"{env.id}-seed{plan.seed}")
-    trainer.claim(folder, plan, advice(folder))
+    trainer.claim(folder, plan, training.how_to_resume("train", settings, folder))
     return plan, folder
 
 

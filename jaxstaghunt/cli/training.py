@@ -5,7 +5,7 @@ import itertools
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,6 @@ from jaxstaghunt.runs.plans import OF_RUN, Plan
 from jaxstaghunt.runs.signals import resume_words
 from jaxstaghunt.training.learner import PRESET, Learner
 from jaxstaghunt.training.partners import as_list
-
-Advice = Callable[[Path], str]
-"""How to go on with the work in a folder."""
 
 
 def _flag(name: str) -> dataclasses.Field:
@@ -101,12 +98,14 @@ def refuse_changes(settings: Settings, allowed: Iterable[str] = ()) -> None:
         )
 
 
-def how_to_resume(command: str, given: Settings, folder: Path) -> str:
+def how_to_resume(command: str, settings: Settings, folder: Path) -> str:
     """A command line, with those of the flags that the folder does not remember."""
     words = [*_program(), *resume_words(command, folder)]
-    for plugin in given.get("plugin", ()):
-        words += ["--plugin", plugin]
-    for name, value in take(given, ("num_devices", "memory_budget", *PROCESSES, "pictures", "json")).items():
+    for plugin in settings["plugin"].sources:
+        words += ["--plugin", str(plugin)]
+    for name, value in take(
+        settings, ("num_devices", "memory_budget", *PROCESSES, "pictures", "json")
+    ).items():
         if isinstance(value, bool):
             words += [spelled(name if value else f"no_{name}")]
         elif value is not None:

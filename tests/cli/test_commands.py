@@ -41,6 +41,7 @@ def test_train_then_evaluate_from_the_folder_alone(command, tmp_path, monkeypatc
     code, out, _ = command("evaluate moved --seed 2 --json --out report.json")
     report = json.loads(out)
     assert report == json.loads((tmp_path / "report.json").read_text())
+    assert report["provenance"] == trained["provenance"]
     shared = [f"{name}{part}" for name in ("mean_return", "stags", "hares") for part in ("", "_interval")]
     assert [report[name] for name in shared] == [trained[name] for name in shared]
     assert [
@@ -92,7 +93,7 @@ def test_a_sweep_prints_a_row_for_each_run_and_resumes_from_its_folder(command):
         0,
         ["run-002", "0", "2"],
     )
-    assert "mean_return" in out
+    assert ("mean_return" in out, out.count("game: "), "stag_reward=0" in out) == (True, 2, True)
     (Path("s") / "results.csv").unlink()
     rows = json.loads(command("sweep --resume s --json")[1])["runs"]
     assert (

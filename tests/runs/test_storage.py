@@ -20,6 +20,7 @@ from jaxstaghunt import mappo
 from jaxstaghunt.cli import main, training
 from jaxstaghunt.files import writing
 from jaxstaghunt.runs import checkpoints, orbax_files, partner_runs, weights
+from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.trainer import Trainer
 from jaxstaghunt.trees import named
 from tests.bandit import BANDIT, BRIEF, GAME, Bandit, Learners, Weights, bandit
@@ -181,8 +182,9 @@ def test_the_advice_starts_as_the_command_did_and_has_what_the_folder_lacks(
     monkeypatch.setenv("JAXSTAGHUNT_COMMAND", script)
     monkeypatch.setattr(sys, "argv", [first])
     monkeypatch.setattr(sys, "orig_argv", ["env/python"])
-    given = {"plugin": ["my $own.py", "b"], "seed": 3, "num_devices": 2, "detect_cluster": True}
+    Path("my $own.py").touch()
+    given = {"plugin": Plugins(["my $own.py", "math"]), "seed": 3, "num_devices": 2, "detect_cluster": True}
     words = shlex.split(training.how_to_resume("sweep", given, Path("-a")).removeprefix("go on with: "))
     assert "|".join(words) == program.replace(" ", "|") + (
-        "|sweep|--resume|./-a|--plugin|my $own.py|--plugin|b|--num-devices|2|--detect-cluster"
+        "|sweep|--resume|./-a|--plugin|my $own.py|--plugin|math|--num-devices|2|--detect-cluster"
     )
