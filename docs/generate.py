@@ -143,7 +143,7 @@ def parameters_page() -> str:
         "These are keywords of every learner's `learn`, `train` and `sweep`, and flags of the commands.\n"
         "[Training](training.md) and [Methods for cooperation](cooperation.md) explain them.\n"
         "Runs that differ only in swept values share a compilation.",
-        options_table(Setup, num_devices="all"),
+        options_table(Setup, num_devices="all that divide `num_envs`"),
         "## Networks",
         "MAPPO and IQN both take these. IQN takes no recurrent network.",
         options_table(

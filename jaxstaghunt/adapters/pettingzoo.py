@@ -120,6 +120,8 @@ class _Parallel(ParallelEnv):
             if can_act and name not in actions:
                 raise ValueError(f"{name} is on the grid, so it needs an action")
         chosen = np.array([actions.get(name, Action.NOOP) for name in self.possible_agents])
+        if chosen.shape == state.can_act.shape:  # One that cannot act may be given a filler, such as -1.
+            chosen = np.where(state.can_act, chosen, np.zeros_like(chosen))
         return common.as_actions("actions", chosen, (self._env.num_agents,))
 
     def _by_agent(self, state: State, timestep: TimeStep) -> tuple[dict, dict]:

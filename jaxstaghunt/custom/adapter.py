@@ -14,7 +14,7 @@ from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.dice import Dice, Seed, as_key
 from jaxstaghunt.game.state import State
-from jaxstaghunt.options import ChoiceOrOwn, option
+from jaxstaghunt.options import Boolean, ChoiceOrOwn, option
 from jaxstaghunt.policies.scripted import FORBIDDEN
 from jaxstaghunt.training import learner as protocol
 from jaxstaghunt.training.episodes import Episode, learners_in, play_turn, start_episode
@@ -22,6 +22,7 @@ from jaxstaghunt.training.indexing import take
 from jaxstaghunt.training.learner import Experiment, Metrics
 from jaxstaghunt.training.metrics import metrics_of, standing_of
 from jaxstaghunt.training.tasks import with_task
+from jaxstaghunt.training.views import encoder_of
 from jaxstaghunt.vector import restart_ended
 
 OWN_LEARNER = "a custom.Learner", lambda own: isinstance(own, Learner)
@@ -30,6 +31,9 @@ COPIES = 3  # Of a rollout's observations: before and after each turn, and what 
 
 class Config(struct.PyTreeNode):
     learner: Any = option(None, ChoiceOrOwn((), *OWN_LEARNER), "your own algorithm")
+    net_shortcuts: bool = option(
+        None, Boolean(), "leave out any keys that a subclass adds to a built-in encoder"
+    )
 
 
 class Weights(NamedTuple):
@@ -41,10 +45,14 @@ class Learners(NamedTuple):
 
 
 class Custom(protocol.Learner):
-    name, config_type = "custom", Config
+    name, config_type, can_shard = "custom", Config, False
 
     def initial_weights(self, experiment: Experiment, key: PRNGKeyArray) -> Weights:
-        return Weights(experiment.config.learner.initial_weights(key, _observation_size(experiment.env)))
+        return Weights(
+            experiment.config.learner.initial_weights(
+                key, _observation_size(experiment.env, experiment.config)
+            )
+        )
 
     def begin(self, experiment: Experiment, weights: Any, seed: Seed) -> tuple[Learners, Episode]:
         start = partial(start_episode, experiment, seed, jnp.float32(0))
@@ -53,7 +61,7 @@ class Custom(protocol.Learner):
     def log_policy(
         self, env: Env, config: Config, groups: np.ndarray, actors: Any, state: State, memory: None
     ) -> tuple[Float[Array, "N 9"], None]:
-        logits = jax.vmap(config.learner.logits)(take(actors, groups), _observed(env, state))
+        logits = jax.vmap(config.learner.logits)(take(actors, groups), _observed(env, config, state))
         if logits.shape[1:] != (len(Action),):
             raise ValueError(f"logits must give {len(Action)} numbers, not the shape {logits.shape[1:]}")
         return jax.nn.log_softmax(
@@ -99,21 +107,22 @@ class Custom(protocol.Learner):
         log_policy, _ = self.log_policy(env, experiment.config, experiment.groups, actors, state, None)
         played, action, reward = play_turn(experiment, seed, number, episode, log_policy, bootstraps=False)
         return played, Batch(
-            observation=_observed(env, state),
+            observation=_observed(env, experiment.config, state),
             action_mask=env.action_mask(state),
             action=action,
             reward=reward,
-            next_observation=_observed(env, played.state),
+            next_observation=_observed(env, experiment.config, played.state),
             ended=jnp.full(env.num_agents, played.state.is_over),
             counts=state.can_act & learners_in(experiment, played),
         )
 
-    def results_in_training(
-        self, experiment: Experiment, key: PRNGKeyArray, actors: Any, state: State
-    ) -> Any:
+    def results_in_training(self, experiment: Experiment, key: PRNGKeyArray, actor: Any, state: State) -> Any:
         """Each field of the batch is drawn by itself, so that it matters which of them `update` reads."""
         env, setup, own = experiment.env, experiment.setup, experiment.config.learner
-        size, keys = _observation_size(env), iter(jax.random.split(key, len(Batch._fields)))
+        size, keys = (
+            _observation_size(env, experiment.config),
+            iter(jax.random.split(key, len(Batch._fields))),
+        )
 
         def drawn(dtype: Any, *shape: int) -> Array:
             shape = setup.rollout_length, setup.num_envs, env.num_agents, *shape
@@ -129,13 +138,16 @@ class Custom(protocol.Learner):
             counts=drawn(bool),
         )
         return own.initial_weights(key, size), own.update(
-            key, jax.tree.map(lambda leaf: leaf[0], actors), batch
+            key, jax.tree.map(lambda leaf: leaf[0], actor), batch
         )
 
     def settled(self, env: Env, config: Config) -> Config:
         if config.learner is None:
             raise TypeError("learner must be given: an object of a subclass of custom.Learner")
-        return config
+        if config.net_shortcuts is not None:
+            return config
+        sizes = {_observation_size(env, config.replace(net_shortcuts=each)) for each in (False, True)}
+        return config.replace(net_shortcuts=len(sizes) == 1)
 
     def check(self, experiment: Experiment) -> None:
         if experiment.setup.device_count > 1:
@@ -145,7 +157,7 @@ class Custom(protocol.Learner):
 
     def working_bytes(self, experiment: Experiment, learners: Any, episodes: Any) -> int:
         samples = experiment.setup.steps_per_update * experiment.env.num_agents
-        return COPIES * samples * _observation_size(experiment.env) * 4
+        return COPIES * samples * _observation_size(experiment.env, experiment.config) * 4
 
 
 CUSTOM = Custom()
@@ -155,9 +167,9 @@ def _is_key(leaf: Array) -> bool:
     return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _observed(env: Env, state: State) -> Float[Array, "N D"]:
-    return env.flatten(env.observe(state))
+def _observed(env: Env, config: Config, state: State) -> Float[Array, "N D"]:
+    return encoder_of(env, config).flatten(env.game, env.observe(state))
 
 
-def _observation_size(env: Env) -> int:
-    return jax.eval_shape(lambda env: _observed(env, blank_state(env)), env).shape[1]
+def _observation_size(env: Env, config: Config) -> int:
+    return jax.eval_shape(lambda env: _observed(env, config, blank_state(env)), env).shape[1]

@@ -15,7 +15,7 @@ from jaxstaghunt.game.terrain import Terrain
 from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder, flattened
-from jaxstaghunt.observations.shortcuts import shortcut
+from jaxstaghunt.observations.shortcuts import is_extended, shortcut
 from jaxstaghunt.observations.specs import Spec, most_health
 from jaxstaghunt.options import Boolean, Choice, Integer, option
 
@@ -75,7 +75,8 @@ class Individual(Encoder):
         if not isinstance(specs, dict):
             return super().flatten(game, observation)
         names = [name for name in FLAT_ORDER if name in specs]
-        if type(self).flatten is Individual.flatten:  # One that calls this one places its keys itself.
+        # A subclass whose `flatten` calls this one places its keys itself.
+        if is_extended(self) and type(self).flatten is Individual.flatten:
             names += sorted(specs.keys() - {*FLAT_ORDER, "teammate_mask"})
         return flattened([specs[name] for name in names], [observation[name] for name in names])
 

@@ -38,7 +38,7 @@ def general_methods(encoder: Encoder) -> dict[str, Callable]:
 
 def with_shortcuts(encoder: Encoder) -> Encoder:
     """The encoder with the shortcuts of the built-in one that it extends, whatever it overrides."""
-    if not general_methods(encoder):
+    if not is_extended(encoder):
         return encoder
     twin = copy.copy(encoder)
     object.__setattr__(twin, "__class__", _adopted(type(encoder)))
@@ -58,6 +58,11 @@ def takes_shortcuts(encoder: Encoder, wanted: bool | None) -> bool:
             "net_shortcuts has no effect unless a subclass changes what a built-in encoder gives"
         )
     return wanted or not general
+
+
+def is_extended(encoder: Encoder) -> bool:
+    """Whether a class of the user's lies on top of a built-in encoder."""
+    return bool(_overridden(encoder))
 
 
 def _is_ours(owner: type) -> bool:

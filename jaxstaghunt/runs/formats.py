@@ -35,7 +35,7 @@ TYPES: dict[str, Any] = {
     "learner": str,
     "partners": dict,
     **dict.fromkeys(("name", "init_from"), str | None),
-    **dict.fromkeys(("origin", "tasks"), dict | None),
+    **dict.fromkeys(("origin", "tasks", "computes"), dict | None),
     **dict.fromkeys(("total_steps", "num_envs", "rollout_length"), int),
 }
 FORMER_VALUES = {"learner": "mappo", "name": None, "init_from": None}  # Of keys that older records lack.
@@ -139,6 +139,9 @@ def _check_types(record: Record, path: Path) -> None:
     for name, value in take(values, TYPES).items():
         if not isinstance(value, TYPES[name]):
             raise ValueError(f"{path} is damaged: its {name} is {value!r}")
+    computes = record.get("computes")
+    if computes and not ("tracer" in computes and isinstance(computes.get("digests"), dict)):
+        raise ValueError(f"{path} is damaged: its computes is {computes!r}")
     if not all(map(str.isdecimal, values.get("partners", ()))):
         raise ValueError(f"{path} is damaged: its partners are not listed by seat")
     members = (each for entry in values.get("partners", {}).values() for each in as_list(entry))

@@ -22,7 +22,6 @@ from jaxstaghunt.training.updates import weight_shapes
 from jaxstaghunt.trees import named
 
 OF_PARENT = ("learner", "env", "params", "hyperparameters", "seed", "name", "init_from", "origin", "saving")
-OF_CODE = "computes", likeness.DIGEST
 
 
 class Inheritance(NamedTuple):
@@ -43,7 +42,7 @@ def inheritances(plans: Sequence[Plan]) -> list[Inheritance]:
 def read_parent(init_from: Path, learners: formats.Learners) -> Inheritance:
     folder = parent_folder(init_from)
     record, (arrays, steps) = formats.read_run(folder, learners), stored_weights(folder)
-    origin = take(record, OF_PARENT + OF_CODE) | {"steps": steps, "digest": weights.digest(arrays)}
+    origin = take(record, [*OF_PARENT, "computes"]) | {"steps": steps, "digest": weights.digest(arrays)}
     return Inheritance(origin, arrays)
 
 

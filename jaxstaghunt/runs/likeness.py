@@ -5,37 +5,20 @@ only bears on learning may differ.
 """
 
 import functools
-import hashlib
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-import flax
-import jax
-import numpy as np
-
-from jaxstaghunt.env import Env, blank_state, with_encoder
-from jaxstaghunt.modes import jit
+from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.observations import make_encoder
 from jaxstaghunt.options import checked, is_swept, options_of, plain_options, take
 from jaxstaghunt.registry import rebuild
-from jaxstaghunt.runs.descriptions import Match, brief, is_own, match
+from jaxstaghunt.runs.descriptions import Match, brief, is_own, match, match_computed
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.plans import Plan
-from jaxstaghunt.runs.records import UNVERIFIED, settings_of
+from jaxstaghunt.runs.records import UNVERIFIED, recorded_digests, settings_of
+from jaxstaghunt.training.learner import version_in_play
 from jaxstaghunt.training.updates import weight_shapes
-
-DIGEST = "policy_digest"
-
-
-def policy_digest(plan: Plan) -> Record:
-    """For the record of a run that acts through a user's code, which its heir cannot rebuild."""
-    ours = settings_of(plan.record)
-    if not any(is_own(ours[name]) for name in _of_policy(plan)):
-        return {}
-    digest = _digest(plan, lambda: (plan.experiment.env, plan.experiment.config))
-    return {DIGEST: {"tracer": _tracer(), "digest": digest}} if digest else {}
 
 
 def changes(plan: Plan, parent: Record) -> list[str]:
@@ -82,22 +65,27 @@ def _that_matter(plan: Plan, values: Record) -> list[str]:
 
 
 def _changed_code(plan: Plan, parent: Record, names: list[str]) -> Iterator[str]:
-    """The parent's digest decides where it can. Elsewhere the objects must be described alike."""
+    """The parent's digests, which are of its own game, decide where they can. Elsewhere descriptions do."""
     if not names:
         return
-    theirs, ours, env = settings_of(parent), settings_of(plan.record), plan.experiment.env
-
-    def in_parents_game() -> tuple[Env, Any]:
-        own = {"observation": env.encoder} if "observation" in names else {}
-        return rebuild(parent["env"], parent["params"] | own | {"rules": env.rules}), plan.experiment.config
-
-    stored, digest = parent.get(DIGEST) or {}, _digest(plan, in_parents_game)
-    if digest and digest == stored.get("digest"):
+    theirs, ours = settings_of(parent), settings_of(plan.record)
+    env, config = plan.experiment.env, plan.experiment.config
+    own = {"observation": env.encoder} if "observation" in names else {}
+    game = rebuild(parent["env"], parent["params"] | own | {"rules": env.rules})
+    digests: Record = {
+        name: recorded_digests(game.versions.get(name))
+        if name in own
+        else [_digest(plan, lambda: (game, config))]
+        for name in names
+    }
+    computes = plan.record.get("computes")
+    computed, edited = match_computed(parent.get("computes"), computes and computes | {"digests": digests})
+    if computed is Match.SAME:
         return
     found = {name: match(theirs[name], ours[name]) for name in names}
     suspects = [name for name in names if found[name] > Match.UNKNOWN]
-    if not suspects and digest and stored.get("tracer") == _tracer():
-        suspects = names
+    if not suspects and computed is Match.EDITED and digests[edited] != [None]:
+        suspects = [edited]
     for name in names:
         if found[name] is Match.OTHER:
             yield f"its {name} is {brief(theirs[name])}, not {brief(ours[name])}"
@@ -109,26 +97,11 @@ def _changed_code(plan: Plan, parent: Record, names: list[str]) -> Iterator[str]
 
 
 def _digest(plan: Plan, game_and_config: Callable[[], tuple[Env, Any]]) -> str | None:
-    """Of the program for one set of the plan's actors. None if they cannot play so, or it cannot be read."""
-    learner, actors = plan.experiment.learner, weight_shapes(plan.experiment).actor
-    actor = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape[1:]), leaf.dtype), actors)
-
-    def log_policy(env: Env, config: Any, *rest: Any) -> Any:
-        return learner.log_policy(env, config, np.zeros(env.num_agents, int), *rest)
-
+    """Of how the plan's actors would choose. None if they cannot play so, or the digest cannot tell."""
     try:
-        env, config = game_and_config()
-        state, memory = jax.eval_shape(lambda: (blank_state(env), learner.blank_memory(env, config)))
-        traced = jit(log_policy).trace(env, config, actor, state, memory)
-        program = traced.lower(lowering_platforms=("cpu",)).as_text()
+        found = version_in_play(
+            "", plan.experiment.learner, *game_and_config(), weight_shapes(plan.experiment).actor
+        )
     except Exception:  # Weights that do not fit fail in any way that the networks' code likes.
         return None
-    # A callback into Python appears as an address, which says nothing of what it does.
-    return None if "callback" in program else hashlib.sha256(program.encode()).hexdigest()[:16]
-
-
-@functools.cache
-def _tracer() -> str:
-    """Programs are written alike only by the same libraries, this one included."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return f"jax {jax.__version__}, flax {flax.__version__}, {hashlib.sha256(sources).hexdigest()[:16]}"
+    return None if found.nonce else found.digest

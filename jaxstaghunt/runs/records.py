@@ -224,16 +224,17 @@ def _settle(doubts: list[tuple[Match, str]], trains: bool) -> None:
             warnings.warn(complaint, stacklevel=2)
 
 
+def recorded_digests(tree: Any) -> list[str]:
+    """Of the versions in it. One that cannot tell all ends in "?"."""
+    return sorted(each.digest + "?" * bool(each.nonce) for each in versions_in(tree))
+
+
 def _computes(experiment: Experiment, trains: bool) -> Record | None:
     """A digest of what each of the user's objects computes. Unless it `trains`, of those that play needs."""
     own = experiment.env.versions | experiment.versions
     own = {name: own[name] for name in own if trains or not (name == "reward" or name.endswith(IN_TRAINING))}
     trees = own | {f"partners[{seat}]": each for seat, each in experiment.setup.partners.items()}
-    digests = {
-        name: sorted(each.digest + "?" * bool(each.nonce) for each in versions)
-        for name, tree in trees.items()
-        if (versions := versions_in(tree))
-    }
+    digests = {name: found for name, tree in trees.items() if (found := recorded_digests(tree))}
     settings = [getattr(jax.config, name) for name in TRACE_SETTINGS]
     return {"tracer": short_digest(_libraries(), settings), "digests": digests} if digests else None
 

@@ -21,7 +21,6 @@ from jaxstaghunt.runs import (
     differences,
     formats,
     hosts,
-    likeness,
     partner_runs,
     records,
     signals,
@@ -130,12 +129,8 @@ def _open(sweep: Sweep, stack: contextlib.ExitStack, how_to_resume: str) -> None
     with explained(sweep.folder, how_to_resume):
         stack.enter_context(folders.locked(sweep.folder))
         partner_runs.keep(sweep.folder, (run for plan in sweep.plans for run in plan.partner_runs))
-    digests: dict[int, Record] = {}  # The seeds of a condition share one experiment.
     for member in progress.counted("making folders", lacking):
-        plan = sweep.plans[member]
-        if id(plan.experiment) not in digests:
-            digests[id(plan.experiment)] = likeness.policy_digest(plan)
-        plan = plan._replace(record=listed[member] | digests[id(plan.experiment)])
+        plan = sweep.plans[member]._replace(record=listed[member])
         create_folder(
             member_folder(sweep.folder, member), plan, inherited[member], how_to_resume, in_sweep=True
         )

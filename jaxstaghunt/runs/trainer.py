@@ -13,7 +13,7 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies.interface import PolicyLike
 from jaxstaghunt.rule import Rule
-from jaxstaghunt.runs import formats, hosts, likeness, loading, partner_runs, signals, sweeps
+from jaxstaghunt.runs import formats, hosts, loading, partner_runs, signals, sweeps
 from jaxstaghunt.runs.inheritance import inheritances
 from jaxstaghunt.runs.jobs import Job
 from jaxstaghunt.runs.loading import Run
@@ -145,8 +145,7 @@ class Trainer:
 def claim(folder: Path, plan: Plan, how_to_resume: str) -> None:
     with hosts.failing_together():
         if hosts.is_writer():
-            recorded = plan._replace(record=plan.record | likeness.policy_digest(plan))
-            create_folder(folder, recorded, inheritances([plan])[0], how_to_resume)
+            create_folder(folder, plan, inheritances([plan])[0], how_to_resume)
 
 
 def finish(

@@ -19,6 +19,7 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.modes import Version
 from jaxstaghunt.options import Choice, ChoiceOrOwn, checked, is_traced, option, options_of, take, with_leaves
 from jaxstaghunt.training.groups import group_ids
+from jaxstaghunt.training.indexing import with_axis
 from jaxstaghunt.training.rewards import version_of_reward
 from jaxstaghunt.training.setup import Setup, check_devices, make_setup
 
@@ -60,6 +61,7 @@ class Learner(abc.ABC):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     # The options to lower if the state of the episodes is too large, and if an update's working memory is.
     sized_by: ClassVar[tuple[str, str]] = "num_envs", "num_envs"
+    can_shard: ClassVar[bool] = True  # If not, it trains on one device.
 
     @abc.abstractmethod
     def initial_weights(self, experiment: Experiment, key: PRNGKeyArray) -> Any:
@@ -99,11 +101,10 @@ class Learner(abc.ABC):
         """Refuse what cannot be trained. A policy is loaded without this."""
         check_devices(experiment.setup)
 
-    def results_in_training(
-        self, experiment: Experiment, key: PRNGKeyArray, actors: Any, state: State
-    ) -> Any:
+    def results_in_training(self, experiment: Experiment, key: PRNGKeyArray, actor: Any, state: State) -> Any:
         """Traced to tell what a user's object in the config adds to play: its first weights and gradients."""
-        gradient = jax.grad(lambda actors: _log_policy(experiment, actors, state)[0].sum())(actors)
+        log_policy = partial(_log_policy, self, experiment.env, experiment.config)
+        gradient = jax.grad(lambda actor: log_policy(actor, state)[0].sum())(actor)
         return self.initial_weights(experiment, key), gradient
 
     def working_bytes(self, experiment: Experiment, learners: Any, episodes: Any) -> int:
@@ -136,45 +137,48 @@ def make_experiment(learner: Learner, env: Env, options: Mapping[str, Any]) -> E
     for name in take(idle, given):
         if not is_traced(given[name]) and given[name] != fields[name].default:
             raise ValueError(f"{name} has no effect with {idle[name]}")
+    if not learner.can_shard and jax.device_count() > 1 and given.get("num_devices") is None:
+        given["num_devices"] = 1
     refuse_idle([env.game], given.get("tasks") or ())
     experiment = experiment_of(learner, env, take(preset, preset.keys() - idle.keys()) | given)
     learner.check(experiment)
     return experiment
 
 
+def version_in_play(name: str, learner: Learner, env: Env, config: Any, actors: Any) -> Version:
+    """Of how one set of such actors chooses its actions in this game."""
+    actor = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape[1:]), leaf.dtype), actors)
+    state = tracing.shapes_of(blank_state, env)
+    return tracing.version(name, partial(_log_policy, learner), env, config, actor, state)
+
+
 def _versions_of_config(experiment: Experiment) -> dict[str, Version]:
     """Of a user's network or learner: what it computes in play, and what more in training."""
-    fields, config = options_of(experiment.config), experiment.config
-    may_be_own = (name for name, field in fields.items() if isinstance(field.metadata["check"], ChoiceOrOwn))
+    learner, env, config = experiment.learner, experiment.env, experiment.config
+    may_be_own = (
+        at for at, field in options_of(config).items() if isinstance(field.metadata["check"], ChoiceOrOwn)
+    )
     if not (name := " and ".join(at for at in may_be_own if tracing.is_users(getattr(config, at)))):
         return {}
-    # A trained policy keeps the example, and should not keep the reward and the partners with it.
-    alone = experiment.replace(setup=experiment.setup.replace(reward="own", partners={}))
-    examples = tracing.SEED, *tracing.shapes_of(_actors_and_state, experiment, tracing.SEED)
+    actor, state = tracing.shapes_of(_actor_and_state, experiment, tracing.SEED)
+    examples = experiment, tracing.SEED, actor, state
     return {
-        name: tracing.version(name, _results_in_play, alone, *examples),
-        name + IN_TRAINING: tracing.version(
-            name, _results_in_training, experiment, *examples, keeps_unused=True
-        ),
+        name: version_in_play(name, learner, env, config, actor),
+        name + IN_TRAINING: tracing.version(name, _results_in_training, *examples, keeps_unused=True),
     }
 
 
-def _actors_and_state(experiment: Experiment, seed: Seed) -> tuple[Any, State]:
-    keys = jax.random.split(as_key(seed), experiment.groups.max() + 1)
-    weights = jax.vmap(partial(experiment.learner.initial_weights, experiment))(keys)
-    return weights.actor, blank_state(experiment.env)
+def _actor_and_state(experiment: Experiment, seed: Seed) -> tuple[Any, State]:
+    weights = experiment.learner.initial_weights(experiment, as_key(seed))
+    return with_axis(weights.actor), blank_state(experiment.env)
 
 
-def _results_in_play(experiment: Experiment, seed: Seed, actors: Any, state: State) -> Any:
-    return _log_policy(experiment, actors, state)
+def _results_in_training(experiment: Experiment, seed: Seed, actor: Any, state: State) -> Any:
+    return experiment.learner.results_in_training(experiment, as_key(seed), actor, state)
 
 
-def _results_in_training(experiment: Experiment, seed: Seed, actors: Any, state: State) -> Any:
-    return experiment.learner.results_in_training(experiment, as_key(seed), actors, state)
-
-
-def _log_policy(experiment: Experiment, actors: Any, state: State) -> tuple[Float[Array, "N 9"], Any]:
-    learner, env, config = experiment.learner, experiment.env, experiment.config
-    return learner.log_policy(
-        env, config, experiment.groups, actors, state, learner.blank_memory(env, config)
-    )
+def _log_policy(
+    learner: Learner, env: Env, config: Any, actor: Any, state: State
+) -> tuple[Float[Array, "N 9"], Any]:
+    groups = np.zeros(env.num_agents, int)
+    return learner.log_policy(env, config, groups, actor, state, learner.blank_memory(env, config))

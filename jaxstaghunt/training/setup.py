@@ -53,7 +53,7 @@ class Setup(struct.PyTreeNode):
     num_envs: int = option(128, NUM_ENVS, "environments played at once, over all devices")
     rollout_length: int = option(32, Integer(1, 100_000), "turns collected for each update")
     num_devices: int | None = option(
-        None, Integer(1, 100_000), "devices that share the environments; without it, all"
+        None, Integer(1, 100_000), "devices that share the environments; without it, as many as can"
     )
     parameter_sharing: str = option("kind", Choice("all", "kind", "none"), "which agents share networks")
     reward: Any = option("own", REWARD, "learn from one's own reward, a mean of rewards, or a social one")
@@ -92,7 +92,10 @@ class Setup(struct.PyTreeNode):
 
     @property
     def device_count(self) -> int:
-        return self.num_devices or jax.device_count()
+        """Without `num_devices`, as many as divide the environments. Several processes must use all."""
+        if self.num_devices or jax.process_count() > 1:
+            return self.num_devices or jax.device_count()
+        return max(count for count in range(1, jax.device_count() + 1) if self.num_envs % count == 0)
 
     def is_learner(self, env: Env) -> np.ndarray:
         """For each agent, whether no partner ever holds its seat."""

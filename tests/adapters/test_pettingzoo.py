@@ -118,3 +118,10 @@ def test_the_mask_can_be_part_of_the_observation():
     assert seen in env.observation_space("agent_0")
     with pytest.raises(ValueError, match="actions must be from 0 to 8, not -1"):
         env.unwrapped.step({"agent_0": NOOP, "agent_1": -1})
+
+
+def test_an_agent_that_cannot_act_may_be_given_a_filler():
+    env = pettingzoo.parallel_env(**DUEL, num_agents_to_spawn=1)
+    infos = env.reset(seed=0)[1]
+    rewards = env.step({name: NOOP if info["active"] else -1 for name, info in infos.items()})[1]
+    assert list(rewards.values()) == [0, 0]

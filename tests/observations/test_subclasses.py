@@ -11,13 +11,16 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt.custom.adapter import CUSTOM
 from jaxstaghunt.env import with_encoder
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.inputs import critic_inputs, look
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations import ENCODERS, Individual, OneHot, Team
 from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.updates import weight_shapes
 from jaxstaghunt.training.views import actor_inputs, view_of
+from tests.runs.test_inheritance import Linear
 from tests.scenes import KEY, Scene
 from tests.toys import BRIEF, SMALL, brief_run
 
@@ -163,3 +166,11 @@ def test_a_run_from_before_the_option_plays_with_the_inputs_that_it_had(tmp_path
         for run in (jsh.load(tmp_path, observation=encoder), brief_run())
     )
     np.testing.assert_allclose(old, built_in, atol=1e-6)
+
+
+def test_a_users_learner_gets_the_added_key_unless_it_was_trained_without():
+    def size(env, **options):
+        return weight_shapes(make_experiment(CUSTOM, env, options | {"learner": Linear()})).actor.shape[1]
+
+    usual, mine = (jsh.make(observation=each) for each in (Individual(), extended(Individual, AddsClock)))
+    assert (size(usual), size(mine), size(mine, net_shortcuts=True)) == (28, 29, 28)

@@ -13,6 +13,7 @@ from jax.sharding import PartitionSpec
 
 import jaxstaghunt as jsh
 from jaxstaghunt import iqn, mappo
+from jaxstaghunt.custom.adapter import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.batches import batch_of
 from jaxstaghunt.mappo.learner import MAPPO
@@ -26,6 +27,7 @@ from jaxstaghunt.training.indexing import bytes_of
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.sharding import AXIS, REPLICATED
 from jaxstaghunt.training.updates import advance, begin
+from tests.runs.test_inheritance import Linear
 from tests.scenes import KEY, Scene, pick
 from tests.toys import FULL, FULL_GAME, FULL_IQN, episodes_at, rollout_of, untrained
 
@@ -87,8 +89,11 @@ def no_device_builds_more_than_its_part_of_the_start():
 
 
 def a_batch_that_does_not_divide_is_refused():
+    env = jsh.make(**FULL_GAME)
+    assert make_experiment(MAPPO, env, FULL | {"num_envs": 6}).setup.device_count == 3
+    assert make_experiment(CUSTOM, env, {"learner": Linear()}).setup.device_count == 1
     for options, message in [
-        ({"num_envs": 6}, "among 4 devices"),
+        ({"num_envs": 6, "num_devices": 4}, "among 4 devices"),
         ({"num_envs": 4}, "num_envs / 4 devices = 1"),
     ]:
         with pytest.raises(ValueError, match=message):
