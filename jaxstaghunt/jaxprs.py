@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -17,22 +18,18 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 NAN_CHOICE = -(2**30) - 1
 """What a choice among NaN logits gives, in place of a plausible 0. No cast turns it into an action."""
 
-LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, jax.__file__))  # noqa: PTH120
+LIBRARIES = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, jax.__file__))
 
 
 class Constant(NamedTuple):
     value: Any
     dtype: Any
-    is_liftable: (
-        bool  # Whole numbers and the libraries' own tables are not, since the compiler gains by them.
-    )
+    is_liftable: bool  # Whole numbers and the libraries' tables are not: the compiler gains by them.
 
 
 class Fingerprint(NamedTuple):
     digest: str
-    unreadable: (
-        tuple  # What the digest knows only by its place: Python callbacks, and an outer trace's values.
-    )
+    unreadable: tuple  # What the digest cannot see into: Python callbacks, and an outer trace's values.
 
 
 def short_digest(*parts: Any) -> str:
@@ -117,9 +114,8 @@ def marking_nan(choices: jax.Array, logits: jax.Array, axis: Any = -1) -> jax.Ar
 def _applied(equation: JaxprEqn, operands: list) -> list:
     """Sampling ends in an `argmax`, which takes NaN for the greatest number."""
     primitive, parameters = equation.primitive, equation.primitive.get_bind_params(equation.params)
-    functions, parameters = (
-        parameters if isinstance(parameters, tuple) else ((), parameters)
-    )  # Before jax 0.10.
+    # Before jax 0.10, the functions among the parameters come apart from the rest.
+    functions, parameters = parameters if isinstance(parameters, tuple) else ((), parameters)
     with equation.ctx.manager:
         results = primitive.bind(*functions, *operands, **parameters)
     if primitive.name in ("argmax", "argmin"):
@@ -161,7 +157,7 @@ def _is_library(jaxpr: Any) -> bool:
 
 
 def _parts(jaxpr: Any) -> tuple[list[tuple], list, Jaxpr]:
-    """Its constants with their variables, the variables of its inputs, and its equations' owner."""
+    """Its constants with their variables, the variables of its inputs, and its body."""
     body, consts = getattr(jaxpr, "jaxpr", jaxpr), getattr(jaxpr, "consts", ())
     variables = [*body.constvars, *body.invars]
     return list(zip(variables, consts, strict=False)), variables[len(consts) :], body

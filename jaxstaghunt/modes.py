@@ -31,7 +31,7 @@ class Version:
     digest: str
     nonce: str | None  # Set if the digest cannot tell all, as where the object calls back into Python.
     name: str = dataclasses.field(compare=False)
-    read_again: Callable[[], str] = dataclasses.field(compare=False, repr=False)
+    has_changed: Callable[[], bool] = dataclasses.field(compare=False, repr=False)
 
 
 def versions_in(tree: Any) -> list[Version]:
@@ -75,7 +75,7 @@ def with_usual_promotion(owner: Class) -> Class:
 def _in_force(versions: list[Version]) -> contextlib.AbstractContextManager:
     """The trace is kept under these versions, so the code must still be what they say."""
     for version in set(versions) - _IN_FORCE.value:
-        if version.read_again() != version.digest:
+        if version.has_changed():
             raise ValueError(
                 f"your {version.name} no longer computes what it did when this game was made or this run was "
                 "started; undo the change, or make the game or the run again"

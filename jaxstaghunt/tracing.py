@@ -5,7 +5,7 @@ of its own. Each public call traces the user's objects again, for one of two end
 
 - A `version` is a digest of the trace, constants included. It tells `jit` and a run's record when the code
   has changed. It suits any code, even what is later called on other shapes, as a network is.
-- A `snapshot` is the trace itself, with its constants lifted out as leaves. It suits players, since the same
+- A `Traced` is the trace itself, with its constants lifted out as leaves. It suits players, since the same
   player with new weights then needs no new compilation.
 """
 
@@ -26,6 +26,13 @@ from jaxstaghunt.modes import Version, afresh, usual_promotion
 
 SEED = jax.ShapeDtypeStruct((2,), np.uint32)
 """An example in place of a key, whose type depends on JAX's settings."""
+SETTINGS = (
+    "jax_enable_x64",
+    "jax_default_prng_impl",
+    "jax_threefry_partitionable",
+    "jax_default_matmul_precision",
+    "jax_disable_jit",
+)
 
 
 def is_users(own: Any) -> bool:
@@ -40,7 +47,13 @@ def version(name: str, function: Callable, *examples: Any, keeps_unused: bool = 
     """
     reading = function, _abstract(examples), keeps_unused
     digest, unreadable = _fingerprint(*reading)
-    return Version(digest, uuid.uuid4().hex if unreadable else None, name, partial(_digest, *reading))
+    has_changed = partial(_has_changed, digest, settings(), *reading)
+    return Version(digest, uuid.uuid4().hex if unreadable else None, name, has_changed)
+
+
+def settings() -> tuple:
+    """Those of JAX's that change a trace of the same code."""
+    return tuple(getattr(jax.config, name) for name in SETTINGS)
 
 
 def shapes_of(function: Callable, *examples: Any) -> Any:
@@ -69,7 +82,7 @@ class _Program:
     source: tuple = dataclasses.field(compare=False, repr=False)  # The function and the examples.
 
 
-class Snapshot(struct.PyTreeNode):
+class Traced(struct.PyTreeNode):
     """A function as it was when it was traced. Those that differ only in `constants` share a program."""
 
     program: _Program = struct.field(pytree_node=False)
@@ -86,20 +99,20 @@ class Snapshot(struct.PyTreeNode):
 
     def __reduce__(self) -> tuple:
         """A trace cannot be pickled, so a copy traces the function again."""
-        return snapshot, self.program.source
+        return traced, self.program.source
 
 
-def snapshot(function: Callable, *examples: Any) -> Snapshot:
+def traced(function: Callable, *examples: Any) -> Traced:
     """`function` as it is now, for arguments with the examples' shapes."""
     examples, lifted = _abstract(examples), list[Constant]()
     trace, inputs = _trace(function, examples), _labels(examples)
     key = jaxprs.fingerprint(trace.jaxpr, inputs, lifted), tuple(inputs), jax.tree.structure(trace.results)
-    return Snapshot(_Program(key, trace, (function, *examples)), jax.device_put(list(map(_copy, lifted))))
+    return Traced(_Program(key, trace, (function, *examples)), jax.device_put(list(map(_copy, lifted))))
 
 
 def with_nan_marked(function: Callable, *arguments: Any) -> Any:
-    """`function(*arguments)`, in which a choice among NaN logits gives `NAN_CHOICE`, as in a snapshot."""
-    return _traced_once(function, arguments).run(arguments)
+    """`function(*arguments)`, in which a choice among NaN logits gives `NAN_CHOICE`, as in a `Traced`."""
+    return _new_trace(function, arguments).run(arguments)
 
 
 def _trace(function: Callable, examples: tuple) -> _Trace:
@@ -108,26 +121,28 @@ def _trace(function: Callable, examples: tuple) -> _Trace:
     It never frees what it traces in one, which is why other code is spared that.
     """
     with usual_promotion():
-        trace = _traced_once(function, examples)
+        trace = _new_trace(function, examples)
         if not jaxprs.has_users_subprogram(trace.jaxpr):
             return trace
         with afresh():
-            return _traced_once(function, examples)
+            return _new_trace(function, examples)
 
 
-def _traced_once(function: Callable, arguments: tuple) -> _Trace:
+def _new_trace(function: Callable, arguments: tuple) -> _Trace:
     """The `partial` is a function that JAX has never seen."""
     return _Trace(*jax.make_jaxpr(partial(function), return_shape=True)(*arguments))
 
 
 def _fingerprint(function: Callable, examples: tuple, keeps_unused: bool) -> Fingerprint:
-    trace = _trace(function, examples)
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):  # A mesh changes our own trace.
+        trace = _trace(function, examples)
     found = jaxprs.fingerprint(trace.jaxpr, _labels(examples), keeps_unused=keeps_unused)
     return found._replace(digest=jaxprs.short_digest(found.digest, _labels(trace.results)))
 
 
-def _digest(*reading: Any) -> str:
-    return _fingerprint(*reading).digest
+def _has_changed(digest: str, first_settings: tuple, *reading: Any) -> bool:
+    """Under other settings of JAX, another digest would prove nothing."""
+    return settings() == first_settings and _fingerprint(*reading).digest != digest
 
 
 def _abstract(tree: Any) -> Any:

@@ -29,6 +29,7 @@ if hasattr(os, "sched_getaffinity") and "PYTEST_XDIST_WORKER" in os.environ:
         os.sched_setaffinity(
             0, {cores[int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw")) % len(cores)]}
         )
+os.environ.pop("JAXSTAGHUNT_COMMAND", None)  # `./run` sets it, and advice would then name that.
 # Tracing makes objects by the million, and few are garbage.
 gc.set_threshold(200_000, 50, 50)
 # A shell starts a background job with Ctrl-C ignored, and some tests send one.

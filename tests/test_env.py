@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt.env import make_timestep
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations.onehot import OneHot
 from jaxstaghunt.options import is_swept, options_of
@@ -48,13 +49,14 @@ def test_observe_gives_the_timesteps_observation():
 
 
 @pytest.mark.filterwarnings("ignore:.* has no effect")
-def test_swept_parameters_never_recompile():
+def test_swept_parameters_never_recompile(monkeypatch):
     traces = []
+    monkeypatch.setattr(
+        "jaxstaghunt.env.make_timestep", lambda *args: traces.append(None) or make_timestep(*args)
+    )
 
     class Counting(OneHot):
-        def observe(self, game, state):
-            traces.append(None)
-            return super().observe(game, state)
+        """No other test has compiled a game with this encoder."""
 
     def play(env):
         state, _ = env.reset(KEY)
@@ -63,7 +65,6 @@ def test_swept_parameters_never_recompile():
 
     env, wider = (jsh.make(observation=Counting(), beam_length=length) for length in (3, 4))
     remade = jsh.make(observation=Counting(), **dict.fromkeys(SWEPT, 1))
-    traces.clear()  # `make` traces an encoder once, to check it.
     play(env)
     assert len(traces) == 2  # reset and step
     for name in SWEPT:

@@ -193,6 +193,18 @@ def test_an_encoder_is_as_it_was_when_its_game_was_made_or_else_refused():
     assert as_it_is_now(env).observe(state)[0].tolist() == [5, 4]
 
 
+class Product(jsh.Rule):
+    def after_turn(self, key, env, state, events):
+        return env.edit(state, pending_reward=jnp.ones((2, 2)) @ jnp.ones(2) + wage())
+
+
+@pytest.mark.parametrize("setting", [jax.disable_jit, lambda: jax.default_matmul_precision("highest")])
+def test_a_setting_of_jax_is_not_taken_for_a_change_of_the_code(setting):
+    env = jsh.make(ENV.id, **GAME, rules=[Product()])
+    with setting():
+        assert not env.versions["rules[0]"].has_changed()
+
+
 def test_a_metric_and_a_rule_are_evaluated_as_they_are_now():
     def twice(turn):
         return 2 * now.number
@@ -345,8 +357,8 @@ def worked_out(formula, x, y):
 
 @given(FORMULAS, FORMULAS)
 @settings(max_examples=40)
-def test_formulas_have_one_version_only_if_they_are_the_same_and_a_snapshot_gives_their_value(one, other):
+def test_formulas_have_one_version_only_if_they_are_the_same_and_a_trace_gives_their_value(one, other):
     x, y = np.float32(3), np.float32(-5)
     first, second = (functools.partial(worked_out, each) for each in (one, other))
     assert (tracing.version("", first, x, y) == tracing.version("", second, x, y)) == (one == other)
-    assert tracing.snapshot(first, x, y)(x, y) == first(x, y)
+    assert tracing.traced(first, x, y)(x, y) == first(x, y)

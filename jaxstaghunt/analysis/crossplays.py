@@ -14,7 +14,7 @@ from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.options import complaint
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
-from jaxstaghunt.policies.interface import snapshots_in
+from jaxstaghunt.policies.traced import traced_for
 
 Players = Mapping[str, Player] | Sequence[str]
 
@@ -39,7 +39,7 @@ def crossplay(
     episodes, anyone = EPISODES("episodes", episodes), np.ones(env.num_agents, bool)
     everyone = [*players.values(), *partners.values()]
     ours, theirs = policies_of(env, players, everyone), policies_of(env, partners, everyone)
-    ours, theirs = ({name: snapshots_in(side[name], env) for name in side} for side in (ours, theirs))
+    ours, theirs = ({name: traced_for(side[name], env) for name in side} for side in (ours, theirs))
 
     def meet(player: str, partner: str) -> Row:
         play = partial(play_matches, env, (ours[player], theirs[partner]), anyone, 1, seed)

@@ -16,7 +16,7 @@ from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.game.idle import refuse_idle
 from jaxstaghunt.options import take
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
-from jaxstaghunt.policies.interface import snapshots_in
+from jaxstaghunt.policies.traced import traced_for
 from jaxstaghunt.runs.members import combinations
 from jaxstaghunt.runs.stored_rules import described_rule, setting
 
@@ -53,7 +53,7 @@ def dilemma(
             f"a dilemma needs two agents with can_hunt in an episode, and this game has {num_players}"
         )
     sides = policies_of(env, {"the cooperator": cooperator, "the defector": defector})
-    first, second = (snapshots_in(side, env) for side in sides.values())
+    first, second = (traced_for(side, env) for side in sides.values())
 
     def play(numbers: Numbers) -> tuple[Payoffs, Payoffs]:
         counts = progress.counted("", range(num_players + 1))

@@ -21,7 +21,7 @@ from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
-from jaxstaghunt.policies.interface import snapshots_in
+from jaxstaghunt.policies.traced import traced_for
 
 LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed", KEY
 MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.
@@ -47,7 +47,7 @@ def evaluate(
     _refuse_too_many_rosters(env, episodes)
     ids = intergroup.numbered(intergroup.labels_of(env, groups))
     own = read_metrics(metrics, (*NAMES, *LABELS), env=env)
-    play = functools.partial(keep_ledgers, env, snapshots_in(policy_of(env, policy), env), ids, own, seed)
+    play = functools.partial(keep_ledgers, env, traced_for(policy_of(env, policy), env), ids, own, seed)
     overall, agents, rosters = _Summary(), _Summary(), defaultdict[tuple, _Summary](_Summary)
     for outcome, spawned, ledger in in_batches(env, episodes, play):
         samples = of_episodes(ledger, spawned) | outcome._asdict()

@@ -14,7 +14,7 @@ from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.options import plain
 from jaxstaghunt.policies import batches, random_policy, rollouts
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, begun, in_batches
-from jaxstaghunt.policies.interface import snapshots_in
+from jaxstaghunt.policies.traced import traced_for
 
 MAX_ROWS = 2_000_000  # Each takes about a kilobyte as a dict.
 AS_LOGGED = (
@@ -33,7 +33,7 @@ def events(
         raise ValueError(
             f"episodes is {episodes}, which makes {size:,} rows of events; at most {MAX_ROWS:,} fit"
         )
-    player, rows = snapshots_in(policy_of(env, policy), env), []
+    player, rows = traced_for(policy_of(env, policy), env), []
     for numbers in batches.numbered(env, episodes):
         for counts, log in batches.recorded(env, player, begun(env, seed, numbers), _entry):
             rows += _rows(env, numbers, counts & (numbers < episodes)[:, None, None], log)
@@ -76,7 +76,7 @@ def occupancy(
 ) -> list[Row]:
     """A row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
     env = as_it_is_now(env)
-    names, player = env.game.agent_config.kind_names, snapshots_in(policy_of(env, policy), env)
+    names, player = env.game.agent_config.kind_names, traced_for(policy_of(env, policy), env)
     blank = np.zeros((len(names), env.game.outside), np.int32)
 
     def play(numbers: Numbers) -> Int[Array, "E K cells"]:

@@ -23,7 +23,8 @@ from jaxstaghunt.memory import fetched
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import SEED, Integer
 from jaxstaghunt.policies import faults
-from jaxstaghunt.policies.interface import Policy, snapshots_in
+from jaxstaghunt.policies.interface import Policy
+from jaxstaghunt.policies.traced import traced_for
 
 EPISODES = Integer(2, 10_000_000)
 DEFAULT_EPISODES = 1024
@@ -139,7 +140,7 @@ def recorded(env: Env, policy: Policy, plays: Play, entry: Callable[[State, Even
 
 def _as_it_is_now(env: Env, policy: Policy, plays: Play) -> Policy:
     one_state = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), plays.state)
-    return snapshots_in(policy, env, one_state)
+    return traced_for(policy, env, one_state)
 
 
 def _without_faults(plays: Play) -> Play:

@@ -13,8 +13,9 @@ from jaxstaghunt.game.state import Events, State, no_events
 from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
 from jaxstaghunt.policies import faults
-from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, snapshots_in, without_partners
+from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, without_partners
 from jaxstaghunt.policies.seating import drawn
+from jaxstaghunt.policies.traced import traced_for
 
 
 class Sitting(NamedTuple):
@@ -37,7 +38,7 @@ class Guest(struct.PyTreeNode):
     def seated(cls, env: Env, partners: PolicyLike, seat: int) -> "Guest":
         """A user's policy, rules and encoder are taken as they are now."""
         env, seat = as_it_is_now(env), Integer(0, env.num_agents - 1)("seat", seat)
-        return cls(env, snapshots_in(without_partners(as_policy(partners)), env), seat)
+        return cls(env, traced_for(without_partners(as_policy(partners)), env), seat)
 
     @jit
     def reset(self, key: PRNGKeyArray) -> tuple[Sitting, TimeStep]:

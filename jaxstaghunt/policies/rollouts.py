@@ -15,8 +15,9 @@ from jaxstaghunt.modes import jit
 from jaxstaghunt.options import Integer
 from jaxstaghunt.policies import batches, sight
 from jaxstaghunt.policies.batches import Numbers, Scorer
-from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, snapshots_in
+from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.policies.scripted import random_policy
+from jaxstaghunt.policies.traced import traced_for
 from jaxstaghunt.sums import Sum
 
 RECORDED_TURNS = Integer(1, 100_000)
@@ -80,7 +81,7 @@ def turns_to_record(env: Env) -> int:
 
 
 def play_episodes(env: Env, policy: Policy, seed: int, episodes: int) -> Outcome:
-    policy = snapshots_in(policy, env)
+    policy = traced_for(policy, env)
 
     def play(numbers: Numbers) -> Outcome:
         ended = batches.play_out(env, policy, batches.begun(env, seed, numbers, no_returns(env)), RETURNS)

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 
+from jaxstaghunt import tracing
 from jaxstaghunt.jaxprs import short_digest
 from jaxstaghunt.modes import versions_in
 from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options, take
@@ -31,12 +32,6 @@ from jaxstaghunt.training.policy import TrainedPolicy
 from jaxstaghunt.training.tasks import plain_tasks
 
 PACKAGES = ("jaxstaghunt", "jax", "jaxlib", "flax", "optax", "chex", "orbax-checkpoint", "numpy")
-TRACE_SETTINGS = (
-    "jax_enable_x64",
-    "jax_default_prng_impl",
-    "jax_threefry_partitionable",
-    "jax_default_matmul_precision",
-)
 UNVERIFIED = (
     "its code and settings cannot be compared, since an older jaxstaghunt or another Python recorded it"
 )
@@ -235,8 +230,7 @@ def _computes(experiment: Experiment, trains: bool) -> Record | None:
     own = {name: own[name] for name in own if trains or not (name == "reward" or name.endswith(IN_TRAINING))}
     trees = own | {f"partners[{seat}]": each for seat, each in experiment.setup.partners.items()}
     digests = {name: found for name, tree in trees.items() if (found := recorded_digests(tree))}
-    settings = [getattr(jax.config, name) for name in TRACE_SETTINGS]
-    return {"tracer": short_digest(_libraries(), settings), "digests": digests} if digests else None
+    return {"tracer": short_digest(_libraries(), tracing.settings()), "digests": digests} if digests else None
 
 
 @functools.cache

@@ -10,8 +10,9 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import State
 from jaxstaghunt.options import Integer
-from jaxstaghunt.policies.interface import Policy, as_policy, with_versions, without_partners
+from jaxstaghunt.policies.interface import Policy, as_policy, without_partners
 from jaxstaghunt.policies.pools import Pool
+from jaxstaghunt.policies.traced import with_versions
 
 SELF = "self"
 

@@ -67,14 +67,14 @@ def test_as_a_partner_it_is_stored_by_its_name(tmp_path):
     assert len(jsh.load(tmp_path / "run").policy.partners[1].members) == 2
 
 
-def test_a_users_plugin_or_folder_keeps_a_name_that_has_since_become_built_in(tmp_path, monkeypatch):
+def test_a_users_plugin_or_folder_goes_before_a_built_in_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("mine.py").write_text("grim = still = 7")
-    plugins = Plugins(["mine.py"])
-    assert [found(name, plugins) for name in ("grim", "still", "late_defector")] == [7, 7, "late_defector"]
+    Path("mine.py").write_text("from jaxstaghunt.policies import random_policy\ngrim = still = random_policy")
+    plugins, expected = Plugins(["mine.py"]), [policies.random_policy] * 2 + ["late_defector"]
+    assert [found(name, plugins) for name in ("grim", "still", "late_defector")] == expected
     given = {"plugin": ["mine.py"], "partners": {1: ["grim", "still", "late_defector"]}}
-    assert with_plugins(train.FLAGS, given)["partners"] == {1: [7, "still", "late_defector"]}
+    assert with_plugins(train.FLAGS, given)["partners"] == {1: expected}
     for name in ("grim", "still"):
         shutil.copytree(FOLDERS["defector-v0"], name)
     seats, runs = partner_runs.found(jsh.make("StagHunt-Pair-v0"), {1: ["grim", "still"]}, Plugins())
-    assert seats == {1: [*runs, "still"]}
+    assert (seats, len(runs)) == ({1: runs}, 2)

@@ -171,7 +171,7 @@ def test_objects_of_the_users_own_must_be_given_back_as_they_were(tmp_path):
         with pytest.raises(
             ValueError, match=f"your own {missing}.*, {name}; .* in Python, pass it as {missing}="
         ):
-            mappo.load(tmp_path, **own | {missing: None})
+            mappo.load(tmp_path, **own | {missing: None}).policy.initial_memory(env)
     chex.assert_trees_all_equal(mappo.load(tmp_path, **own).policy.weights, run.policy.weights)
     for other in (OneHot(vision_radius=1), Mine(vision_radius=1, rotate_view=True)):
         with pytest.raises(ValueError, match=r"trained with the observation Mine\(vision_radius=1\), not "):

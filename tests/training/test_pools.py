@@ -137,9 +137,9 @@ def test_a_condition_is_its_partners_weights_and_not_their_paths(here):
     shutil.copytree("left", "copy")
     for out, pool in {"a": ("left", "right"), "b": ("copy", "right"), "c": ("right", "right")}.items():
         train(out, *pool)
-    with pytest.warns(UserWarning, match="a and b have the same settings and seed"):
-        a, b, c = (member.name for member in members(["a", "b", "c"]))
-    assert a == b != c
+    with pytest.warns(UserWarning, match=r"left out: b \(repeat\)"):
+        a, c = (member.name for member in members(["a", "b", "c"]))
+    assert a != c
     assert a.startswith("partners {1: [left@")
 
 

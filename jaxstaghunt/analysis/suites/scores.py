@@ -40,7 +40,8 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.options import SEED, complaint, take
 from jaxstaghunt.policies.batches import EPISODES
-from jaxstaghunt.policies.interface import Policy, UsersPolicy, as_policy, snapshots_in
+from jaxstaghunt.policies.interface import Policy, UsersPolicy, as_policy
+from jaxstaghunt.policies.traced import traced_for
 from jaxstaghunt.runs.formats import is_sweep
 from jaxstaghunt.runs.loading import Run, load
 from jaxstaghunt.runs.plugins import Plugins, Source
@@ -175,14 +176,14 @@ def _sides(suite: Suite, entrant: _Entrant) -> list[Policy | Team]:
 
 def _run(entrant: _Entrant, scenarios: list[Scenario], sides: list[Policy | Team], episodes: int) -> Row:
     """Each scenario has episodes of its own, so their errors are independent."""
-    snapshots: dict[Any, Policy] = {}
+    by_game: dict[Any, Policy] = {}
 
     def traced_once(env: Env, side: Policy | Team) -> Policy | Team:
         if not isinstance(side, UsersPolicy):
             return side
-        if (game := jax.tree.structure(env)) not in snapshots:
-            snapshots[game] = snapshots_in(side, env)
-        return snapshots[game]
+        if (game := jax.tree.structure(env)) not in by_game:
+            by_game[game] = traced_for(side, env)
+        return by_game[game]
 
     rows: list[Row] = [
         scored(scenario, traced_once(scenario.env, side), entrant.seed, episodes)
