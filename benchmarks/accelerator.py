@@ -12,8 +12,7 @@ from typing import Any
 from benchmarks import machine
 from benchmarks.accelerator_parts import FULL, PARTS, SMALL, Row, Sizes
 from benchmarks.timing import in_new_process
-from jaxstaghunt.files.folders import refuse_used
-from jaxstaghunt.files.writing import as_json, write_atomically
+from jaxstaghunt._core.files import as_json, refuse_used, write_atomically
 
 Report = dict[str, Any]
 

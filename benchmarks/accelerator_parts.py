@@ -18,7 +18,8 @@ import numpy as np
 import jaxstaghunt as jsh
 from benchmarks import profile, targets, trials
 from benchmarks.timing import Trial
-from jaxstaghunt import mappo, memory
+from jaxstaghunt import mappo
+from jaxstaghunt._core import memory
 from jaxstaghunt.observations import ENCODERS
 
 Row = dict[str, Any]

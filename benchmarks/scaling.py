@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks import machine, trials
 from benchmarks.timing import Trial, compare
-from jaxstaghunt.options import take
+from jaxstaghunt._core.options import take
 
 RULES = partial(trials.game, observes=False)
 INDIVIDUAL = partial(trials.game, 256, observation="individual")

@@ -11,7 +11,7 @@ import numpy as np
 
 import jaxstaghunt as jsh
 from docs.surface import surface
-from jaxstaghunt import options
+from jaxstaghunt._core import options
 from jaxstaghunt.game.maps import read_map
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.roster import Member, read_roster

@@ -9,11 +9,11 @@ import operator
 from typing import Any
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.options import options_of
 from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import POSITIONAL, spelled
 from jaxstaghunt.cli.training import SETTINGS
 from jaxstaghunt.game.roster import Member
-from jaxstaghunt.options import options_of
 from jaxstaghunt.policies.interface import NAMES
 
 MODULES = (

@@ -11,20 +11,21 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxstaghunt import rule, tracing
+from jaxstaghunt import rule
+from jaxstaghunt._core import tracing
+from jaxstaghunt._core.dice import Dice, Seed, as_key, dice_of
+from jaxstaghunt._core.modes import Version, jit, usual_promotion
+from jaxstaghunt._core.options import Boolean, is_traced, options_of, plain, take
+from jaxstaghunt._core.tuning import varying_like
 from jaxstaghunt.game import edits, snapshots, terrain
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.build import change_game, game_params
-from jaxstaghunt.game.dice import Dice, Seed, as_key, dice_of
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.reset import fixed_terrain, new_episode
 from jaxstaghunt.game.rewards import settle
 from jaxstaghunt.game.state import Events, State, empty_state, no_events
-from jaxstaghunt.game.tuning import varying_like
 from jaxstaghunt.game.turn import play_turn
-from jaxstaghunt.modes import Version, jit, usual_promotion
 from jaxstaghunt.observations import Encoder, encoder_params
-from jaxstaghunt.options import Boolean, is_traced, options_of, plain, take
 from jaxstaghunt.rule_settings import changed_rules, is_of_rules
 
 

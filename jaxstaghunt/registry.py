@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxstaghunt import forks, tracing
+from jaxstaghunt._core import forks, tracing
+from jaxstaghunt._core.jaxprs import without_addresses
+from jaxstaghunt._core.options import options_of, refuse_unknown, take, text
 from jaxstaghunt.env import Env, as_it_is_now, blank_state
 from jaxstaghunt.game.arena import ARENA
 from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game
 from jaxstaghunt.game.idle import warn_of_idle
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.jaxprs import without_addresses
 from jaxstaghunt.observations import OWNERS, encoder_params, make_encoder
 from jaxstaghunt.observations.encoder import check_own_encoder
-from jaxstaghunt.options import options_of, refuse_unknown, take, text
 from jaxstaghunt.rule_settings import changed_rules, is_of_rules, read_rules
 
 DEFAULT_ID = "StagHunt-v0"

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import jax
 from jaxtyping import PRNGKeyArray
 
-from jaxstaghunt.game.dice import Dice
+from jaxstaghunt._core.dice import Dice
+from jaxstaghunt._core.tuning import varying_like
 from jaxstaghunt.game.edits import with_memory
 from jaxstaghunt.game.state import Events, State, as_memory
-from jaxstaghunt.game.tuning import varying_like
 
 
 @typing.dataclass_transform(frozen_default=True)

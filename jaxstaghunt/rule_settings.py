@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxstaghunt.options import Real, complaint, hashable, plain, refuse_unknown
+from jaxstaghunt._core.options import Real, complaint, hashable, plain, refuse_unknown
 from jaxstaghunt.rule import Rule, Rules, has_memory, name_of, swept_fields
 
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
+from jaxstaghunt._core.dice import dice_of
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.options import Integer
+from jaxstaghunt._core.tuning import by_platform
 from jaxstaghunt.env import Env, TimeStep, as_integers, check_state, first_state, make_timestep, transition
-from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import by_platform
-from jaxstaghunt.modes import jit
-from jaxstaghunt.options import Integer
 
 NUM_ENVS = Integer(1, 2**24)
 RESET_GROUPS = 16

@@ -12,10 +12,10 @@ import yaml
 import jaxstaghunt as jsh
 from benchmarks import machine
 from jaxstaghunt import analysis
+from jaxstaghunt._core.files import as_csv, as_json, write_atomically
 from jaxstaghunt.analysis import plots
 from jaxstaghunt.analysis.statistics import grouped, have_own_episodes
 from jaxstaghunt.analysis.suites.scores import across_seeds
-from jaxstaghunt.files.writing import as_csv, as_json, write_atomically
 from studies.common import HERE, Row, episodes_of, estimate, print_table
 from studies.methods import trained, tuned
 

@@ -10,9 +10,9 @@ import yaml
 
 from benchmarks import machine
 from jaxstaghunt import analysis, mappo
+from jaxstaghunt._core.options import take
 from jaxstaghunt.analysis.conditions import own_seed
 from jaxstaghunt.analysis.statistics import columns, difference_with_interval
-from jaxstaghunt.options import take
 from jaxstaghunt.runs.weights import kept_steps
 
 HERE = Path(__file__).parent

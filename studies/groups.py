@@ -9,8 +9,8 @@ from pathlib import Path
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
+from jaxstaghunt._core.options import take
 from jaxstaghunt.analysis import plots
-from jaxstaghunt.options import take
 from studies.common import (
     Row,
     difference,

@@ -11,8 +11,7 @@ import numpy as np
 
 import jaxstaghunt as jsh
 from jaxstaghunt import iqn, mappo
-from jaxstaghunt.files.folders import locked
-from jaxstaghunt.files.writing import as_json, write_atomically
+from jaxstaghunt._core.files import as_json, locked, write_atomically
 
 Options = Mapping[str, Any]
 

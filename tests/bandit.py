@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxstaghunt.options import Real, swept
+from jaxstaghunt._core.options import Real, swept
 from jaxstaghunt.runs.trainer import Trainer
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.episodes import play_turn, start_episode

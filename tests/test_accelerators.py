@@ -10,7 +10,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.game import tuning
+from jaxstaghunt._core import tuning
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.runs import loop
@@ -124,7 +124,7 @@ def test_one_module_asks_for_the_platform():
 
 def test_needless_work_is_skipped_under_nested_vmaps():
     def work(flag):
-        return tuning.unless_needless(flag, lambda: jnp.int32(1), jnp.int32(0))
+        return tuning.cond_any(flag, lambda: jnp.int32(1), jnp.int32(0))
 
     nested = jax.vmap(jax.vmap(work))
     assert nested(jnp.zeros((2, 3), bool)).sum() == 0

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt.files.folders import locked
+from jaxstaghunt._core.files import locked
 from studies import baselines, methods
 from tests.manual import ROOT
 from tests.toys import BRIEF, SMALL

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.options import is_swept, options_of
 from jaxstaghunt.env import make_timestep
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations.onehot import OneHot
-from jaxstaghunt.options import is_swept, options_of
 from tests.scenes import ATTACK, KEY, Scene, pick
 
 # Every size differs from every other, so that a swapped axis cannot pass.

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.options import options_of
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import Member
 from jaxstaghunt.observations import ENCODERS
-from jaxstaghunt.options import options_of
 from tests.scenes import KEY, pick, random_play
 
 # Crowded, with lasting wounds and frail agents, so that every rule comes into play.

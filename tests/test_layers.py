@@ -12,8 +12,7 @@ from docs.surface import surface
 
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
-    "extras", "forks", "hints", "memory", "modes", "jaxprs", "tracing", "progress", "options", "sums",
-    "trees", "files", "game", "observations", "rule", "rule_settings", "env", "vector", "registry", "rules",
+    "_core", "game", "observations", "rule", "rule_settings", "env", "vector", "registry", "rules",
     "render", "policies", "training", "runs", "mappo", "iqn", "custom",
     "learners", "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
@@ -74,7 +73,14 @@ def test_an_algorithm_touches_no_file_signal_or_host():
     for path in (path for path in in_layers("training", "mappo", "iqn") if path.name != "__init__.py"):
         for name in imports(path):
             assert not name.startswith(
-                ("os", "pathlib", "signal", "jaxstaghunt.runs", "jaxstaghunt.files")
+                (
+                    "os",
+                    "pathlib",
+                    "signal",
+                    "jaxstaghunt.runs",
+                    "jaxstaghunt._core.documents",
+                    "jaxstaghunt._core.files",
+                )
             ), path
 
 

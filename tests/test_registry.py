@@ -6,9 +6,9 @@ import pytest
 from scipy import ndimage
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.options import OrNone, Real, options_of
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import ENCODERS
-from jaxstaghunt.options import OrNone, Real, options_of
 from jaxstaghunt.registry import REGISTRY, remake
 from tests.scenes import KEY
 

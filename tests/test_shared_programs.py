@@ -7,9 +7,9 @@ from flax import struct
 
 import jaxstaghunt as jsh
 from jaxstaghunt import policies
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.runs.objects import describe
-from jaxstaghunt.trees import named
 from tests.scenes import KEY
 from tests.toys import SMALL
 

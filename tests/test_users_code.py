@@ -17,7 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
-from jaxstaghunt import analysis, custom, mappo, policies, tracing
+from jaxstaghunt import analysis, custom, mappo, policies
+from jaxstaghunt._core import tracing
 from jaxstaghunt.env import as_it_is_now
 from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.guests import Guest

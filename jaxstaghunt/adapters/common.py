@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxstaghunt import forks
+from jaxstaghunt._core import forks
+from jaxstaghunt._core.dice import as_key
+from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.options import Choice, OrNone
 from jaxstaghunt.adapters import words
 from jaxstaghunt.env import Env, as_integers, as_it_is_now
 from jaxstaghunt.game.constants import Action
-from jaxstaghunt.game.dice import as_key
 from jaxstaghunt.game.state import State
-from jaxstaghunt.memory import fetched
-from jaxstaghunt.options import Choice, OrNone
 from jaxstaghunt.registry import make
 from jaxstaghunt.render import as_text, frame
 from jaxstaghunt.runs.plugins import Plugins

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxstaghunt.extras import require
-from jaxstaghunt.modes import jit
-from jaxstaghunt.options import Choice, Integer, ListOf, OrNone
+from jaxstaghunt._core.extras import require
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.options import Choice, Integer, ListOf, OrNone
 
 require("gymnasium", "this adapter", extra="gymnasium")
 
@@ -22,13 +22,13 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
+from jaxstaghunt._core.memory import fetched
 from jaxstaghunt.adapters import common, words
 from jaxstaghunt.adapters.env_specs import storable
 from jaxstaghunt.adapters.spaces import Presentation
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_TURNS, Action
 from jaxstaghunt.game.state import State, no_events
-from jaxstaghunt.memory import fetched
 from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.guests import Guest, Sitting
 from jaxstaghunt.registry import DEFAULT_ID, LISTENERS, REGISTRY, register

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxstaghunt.extras import require
-from jaxstaghunt.modes import jit
-from jaxstaghunt.options import refuse_unknown
+from jaxstaghunt._core.extras import require
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.options import refuse_unknown
 
 require("pettingzoo", "this adapter", extra="pettingzoo")
 
@@ -18,12 +18,12 @@ from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
+from jaxstaghunt._core.memory import fetched
 from jaxstaghunt.adapters import common
 from jaxstaghunt.adapters.spaces import Presentation, unbounded
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
-from jaxstaghunt.memory import fetched
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs.plugins import Plugins, Source
 

@@ -9,11 +9,11 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
+from jaxstaghunt._core.options import Boolean, Choice, OrNone
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.observations import Board, Individual
 from jaxstaghunt.observations.specs import Spec
-from jaxstaghunt.options import Boolean, Choice, OrNone
 
 MISSION = "hunt stags and hares"
 MAX_CATEGORIES = 256  # A wider scalar is an amount, which nobody would want one-hot.

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxstaghunt._core.options import Integer, Word, plain
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.options import Integer, Word, plain
 from jaxstaghunt.policies.interface import Policy, player
 from jaxstaghunt.policies.pools import Pool
 from jaxstaghunt.policies.scripted import PLAYERS

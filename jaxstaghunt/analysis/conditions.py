@@ -10,11 +10,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxstaghunt._core.files import read_json
+from jaxstaghunt._core.options import SEED, options_of, take
 from jaxstaghunt.analysis import settings
 from jaxstaghunt.analysis.statistics import labelled
-from jaxstaghunt.files.reading import read_json
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.options import SEED, options_of, take
 from jaxstaghunt.runs import formats, weights
 from jaxstaghunt.runs.descriptions import brief, without_paths
 from jaxstaghunt.runs.formats import Record

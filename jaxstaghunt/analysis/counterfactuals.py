@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.options import Integer, complaint
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, as_it_sees
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_integers, as_it_is_now, check_state
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
-from jaxstaghunt.memory import fetched
-from jaxstaghunt.options import Integer, complaint
 from jaxstaghunt.policies import batches
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Play, for_each
 from jaxstaghunt.policies.interface import Policy

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.options import complaint
 from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
-from jaxstaghunt.options import complaint
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
 from jaxstaghunt.policies.traced import traced_for
 

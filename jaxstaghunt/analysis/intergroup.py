@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jaxstaghunt._core.options import ListOf, complaint, text
 from jaxstaghunt.analysis.ledgers import Ledger
 from jaxstaghunt.analysis.moments import Ratio, divided
 from jaxstaghunt.env import Env
-from jaxstaghunt.options import ListOf, complaint, text
 
 Groups = Sequence[str] | None
 """A label for each agent. Without them, an agent's group is its kind."""

@@ -8,19 +8,19 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core.dice import dice_of
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.analysis.hunts import Hunts, follow_hunts
 from jaxstaghunt.analysis.own_metrics import own_value
 from jaxstaghunt.env import Env, Transition, blank_state
 from jaxstaghunt.game import geometry
 from jaxstaghunt.game.actions import allowed_or_noop
-from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.state import no_events
 from jaxstaghunt.game.terrain import Terrain
-from jaxstaghunt.modes import jit
 from jaxstaghunt.policies.batches import Numbers, Scorer, begun, play_out, zeros_of
 from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.policies.rollouts import Outcome, outcome
-from jaxstaghunt.sums import Sum
 from jaxstaghunt.training.rewards import Turn
 
 Groups = Int[Any, "N"]

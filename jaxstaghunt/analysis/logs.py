@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
+from jaxstaghunt._core.options import plain
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, Transition, as_it_is_now
 from jaxstaghunt.game.constants import FACINGS, Action
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.options import plain
 from jaxstaghunt.policies import batches, random_policy, rollouts
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, begun, in_batches
 from jaxstaghunt.policies.traced import traced_for

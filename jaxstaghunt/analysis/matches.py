@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxstaghunt._core.dice import dice_of, permutation
+from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.modes import jit
 from jaxstaghunt.env import Env, first_state
-from jaxstaghunt.game.dice import dice_of, permutation
-from jaxstaghunt.memory import fetched
-from jaxstaghunt.modes import jit
 from jaxstaghunt.policies.batches import Numbers, Play, episode_keys, for_each, play_seated
 from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.policies.rollouts import RETURNS, no_returns

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array
 
-from jaxstaghunt import tracing
+from jaxstaghunt._core import tracing
+from jaxstaghunt._core.modes import Version
+from jaxstaghunt._core.options import complaint, hashable, text
 from jaxstaghunt.env import Env
-from jaxstaghunt.modes import Version
-from jaxstaghunt.options import complaint, hashable, text
 from jaxstaghunt.runs.descriptions import short_name
 from jaxstaghunt.runs.objects import describe
 from jaxstaghunt.training.rewards import Turn, example_turn

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt._core.files import refuse_address
 from jaxstaghunt.env import Env
-from jaxstaghunt.files.writing import refuse_address
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.policies import sight
 from jaxstaghunt.policies.interface import NAMES, Policy, PolicyLike, as_policy

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
+from jaxstaghunt._core.options import SEED
 from jaxstaghunt.env import Env
-from jaxstaghunt.options import SEED
 from jaxstaghunt.policies import sight
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY, make
 from jaxstaghunt.runs import objects, records

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt._core.options import take
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.options import take
 from jaxstaghunt.runs import formats
 from jaxstaghunt.runs.descriptions import brief, is_own, is_run, without_paths
 from jaxstaghunt.runs.formats import Record

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
-from jaxstaghunt.options import ListOf, OrNone, Real, complaint, refuse_unknown, text
+from jaxstaghunt._core.options import ListOf, OrNone, Real, complaint, refuse_unknown, text
 
 Row = dict[str, Any]
 Estimate = tuple[float | None, list[float] | None]

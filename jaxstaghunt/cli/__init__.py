@@ -10,16 +10,16 @@ from pathlib import Path
 
 import jax
 
-from jaxstaghunt import memory
+from jaxstaghunt._core import memory
+from jaxstaghunt._core.files import NO_ROOM
+from jaxstaghunt._core.options import refuse_unknown
+from jaxstaghunt._core.progress import watching
 from jaxstaghunt.cli import arguments, training
 from jaxstaghunt.cli.cache import guard_gpus, use_cache
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.plugins import with_plugins
 from jaxstaghunt.cli.progress import display
 from jaxstaghunt.cli.settings import settled
-from jaxstaghunt.files.writing import NO_ROOM
-from jaxstaghunt.options import refuse_unknown
-from jaxstaghunt.progress import watching
 from jaxstaghunt.runs.signals import Terminated, never_dropped
 
 COMMANDS = {

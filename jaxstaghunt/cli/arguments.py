@@ -11,9 +11,8 @@ from typing import Annotated, Any
 
 import tyro
 
-from jaxstaghunt.files.documents import as_name, parse_data
-from jaxstaghunt.game.maps import read_map
-from jaxstaghunt.options import (
+from jaxstaghunt._core.documents import as_name, parse_data
+from jaxstaghunt._core.options import (
     Boolean,
     Choice,
     Integer,
@@ -25,6 +24,7 @@ from jaxstaghunt.options import (
     refuse_unknown,
     text,
 )
+from jaxstaghunt.game.maps import read_map
 
 Flags = Mapping[str, dataclasses.Field]
 POSITIONAL = ("players", "sources", "folders")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from jaxstaghunt._core.options import ListOf, Real, option, take, text
 from jaxstaghunt.analysis import comparisons
 from jaxstaghunt.analysis.conditions import DIVERGED, UNFINISHED
 from jaxstaghunt.analysis.statistics import Row
@@ -9,7 +10,6 @@ from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env
-from jaxstaghunt.options import ListOf, Real, option, take, text
 from jaxstaghunt.policies import Policy
 
 OF_SEEDS: flags.Flags = {

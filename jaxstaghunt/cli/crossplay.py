@@ -1,13 +1,13 @@
 """Let agents of different runs, or scripted players, meet, and report the matrix of returns."""
 
 from jaxstaghunt import analysis
+from jaxstaghunt._core.options import ListOf, option, text
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import Row, columns, grouped
 from jaxstaghunt.cli import compare, flags, players, results
 from jaxstaghunt.cli.output import print_sideways
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import ListOf, option, text
 
 FLAGS = {
     **players.SEATS,

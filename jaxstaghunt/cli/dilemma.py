@@ -1,12 +1,12 @@
 """Test whether a game is a stag hunt, by seating stag hunters and hare hunters in every proportion."""
 
 from jaxstaghunt import analysis
+from jaxstaghunt._core.options import option, take, text
 from jaxstaghunt.analysis.provenance import provenance, shared_provenance
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.arguments import variations
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import option, take, text
 from jaxstaghunt.runs.members import combinations
 
 FLAGS = {

@@ -4,13 +4,13 @@ from functools import partial
 from pathlib import Path
 
 from jaxstaghunt import analysis
+from jaxstaghunt._core.options import ListOf, option, take, text
 from jaxstaghunt.analysis import metrics
 from jaxstaghunt.analysis.intergroup import labels_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli import compare, flags, players, results
 from jaxstaghunt.cli.output import print_sideways
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import ListOf, option, take, text
 
 FLAGS = {
     **players.SEATS,

@@ -7,10 +7,20 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from jaxstaghunt._core.options import (
+    SEED,
+    Boolean,
+    ChoiceOrOwn,
+    ListOf,
+    option,
+    options_of,
+    plain,
+    take,
+    text,
+)
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder
-from jaxstaghunt.options import SEED, Boolean, ChoiceOrOwn, ListOf, option, options_of, plain, take, text
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
 from jaxstaghunt.runs.stored_rules import SHIPPED

@@ -8,14 +8,14 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.options import Boolean, Integer, option, text
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.cli import flags, keyboard, players, results
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_AGENTS, Action
 from jaxstaghunt.game.state import State
-from jaxstaghunt.memory import fetched
-from jaxstaghunt.options import Boolean, Integer, option, text
 from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.guests import Guest
 from jaxstaghunt.render import as_text, film

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.options import ListOf, option, options_of, take, text
 from jaxstaghunt.analysis.conditions import differing
 from jaxstaghunt.analysis.players import WHO, Player, blamed, changed, found, names_folder, policy_of
 from jaxstaghunt.cli import flags
@@ -11,7 +12,6 @@ from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
 from jaxstaghunt.observations import OWNERS
-from jaxstaghunt.options import ListOf, option, options_of, take, text
 from jaxstaghunt.policies import Policy, pretrained, seated, sight
 from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.registry import DEFAULT_ID, make

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt import analysis, progress
+from jaxstaghunt import analysis
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.files import read_json
+from jaxstaghunt._core.options import Choice, ListOf, Real, option, take, text
 from jaxstaghunt.analysis.comparisons import DEFAULT_METRIC
 from jaxstaghunt.cli import compare, flags, players, probe, results, score
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.files.reading import read_json
-from jaxstaghunt.options import Choice, ListOf, Real, option, take, text
 
 FORMATS = (".png", ".pdf", ".svg")
 ALWAYS = ("sources", "what", "out", "json", "plugin")

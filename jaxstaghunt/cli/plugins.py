@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt._core.options import ChoiceOrOwn, ListOf, text
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import ChoiceOrOwn, ListOf, text
 from jaxstaghunt.policies.interface import NAMES
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.partners import as_list, is_self

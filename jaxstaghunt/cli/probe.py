@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.options import Boolean, ListOf, option, take, text
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN
 from jaxstaghunt.analysis.probes.trials import probe_scripts, read_scripts
@@ -11,7 +12,6 @@ from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, grouped, label
 from jaxstaghunt.cli import compare, flags, players, results
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.options import Boolean, ListOf, option, take, text
 from jaxstaghunt.runs.weights import kept_steps
 
 BY_ID = "by_subject", "by_partner"

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.progress import Stage
 from jaxstaghunt.cli import output
-from jaxstaghunt.progress import Stage
 from jaxstaghunt.runs.metrics import Row
 
 PAUSES = 5, 10, 15, 30, 60, 180  # Seconds before each line of a log. The last repeats.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxstaghunt._core.options import Boolean, Integer, option, take, text
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import say
@@ -9,7 +10,6 @@ from jaxstaghunt.cli.pictures import FILM, median_place
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.game.constants import MAX_AGENTS
-from jaxstaghunt.options import Boolean, Integer, option, take, text
 from jaxstaghunt.policies.batches import EPISODES, begun, in_batches
 from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.policies.rollouts import length_of, play_episodes, trajectory

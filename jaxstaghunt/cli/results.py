@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.files import as_csv, as_json, refuse_address, write_new
+from jaxstaghunt._core.options import take
 from jaxstaghunt.analysis.provenance import KEY, in_words
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli.output import print_provenance
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.files.writing import as_csv, as_json, refuse_address, write_new
-from jaxstaghunt.options import take
 
 OF_REPORTS = ".json", ".csv"
 

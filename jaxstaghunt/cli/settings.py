@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt._core.documents import Section, read_mapping
+from jaxstaghunt._core.hints import close_name
+from jaxstaghunt._core.options import ChoiceOrOwn, Word, checked, refuse_unknown, take
 from jaxstaghunt.cli.arguments import Flags, is_verbatim
 from jaxstaghunt.cli.flags import ENVIRONMENT
-from jaxstaghunt.files.documents import Section, read_mapping
 from jaxstaghunt.game.maps import beside
-from jaxstaghunt.hints import close_name
-from jaxstaghunt.options import ChoiceOrOwn, Word, checked, refuse_unknown, take
 
 Settings = Mapping[str, Any]
 SYNONYMS = {"folder": "players"}  # Keys that released configs may have.

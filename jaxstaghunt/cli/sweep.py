@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
+from jaxstaghunt._core.options import SEED, ListOf, option, take
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.cli import flags, progress, training
 from jaxstaghunt.cli.arguments import variations
 from jaxstaghunt.cli.output import print_provenance, print_rows, say
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.options import SEED, ListOf, option, take
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs import hosts, sweeps
 from jaxstaghunt.runs.footprint import GIGABYTES

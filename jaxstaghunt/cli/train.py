@@ -4,6 +4,7 @@ import json
 from functools import partial
 from pathlib import Path
 
+from jaxstaghunt._core.options import Boolean, option, take
 from jaxstaghunt.analysis.moments import means
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.cli import flags, progress, training
@@ -11,7 +12,6 @@ from jaxstaghunt.cli.output import print_provenance, print_rows, say
 from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.options import Boolean, option, take
 from jaxstaghunt.policies import player
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.policies.rollouts import play_episodes

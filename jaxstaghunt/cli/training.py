@@ -11,13 +11,13 @@ from typing import Any
 
 import jax
 
+from jaxstaghunt._core.options import Boolean, ChoiceOrOwn, Integer, option, options_of, plain, take, text
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.custom.adapter import CUSTOM, OWN_LEARNER
 from jaxstaghunt.learners import BUILT_IN, DEFAULT_LEARNER
-from jaxstaghunt.options import Boolean, ChoiceOrOwn, Integer, option, options_of, plain, take, text
 from jaxstaghunt.runs.formats import Saving
 from jaxstaghunt.runs.plans import OF_RUN, Plan
 from jaxstaghunt.runs.signals import resume_words

@@ -9,12 +9,12 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxstaghunt._core.dice import Dice, Seed, as_key
+from jaxstaghunt._core.options import Boolean, ChoiceOrOwn, option
 from jaxstaghunt.custom.learner import Batch, Learner
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.constants import Action
-from jaxstaghunt.game.dice import Dice, Seed, as_key
 from jaxstaghunt.game.state import State
-from jaxstaghunt.options import Boolean, ChoiceOrOwn, option
 from jaxstaghunt.policies.scripted import FORBIDDEN
 from jaxstaghunt.training import learner as protocol
 from jaxstaghunt.training.episodes import Episode, learners_in, play_turn, start_episode

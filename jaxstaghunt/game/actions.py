@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
+from jaxstaghunt._core.modes import usual_promotion
 from jaxstaghunt.game import bitsets, cells, geometry
 from jaxstaghunt.game.beams import attack_shape, trace_beams
 from jaxstaghunt.game.constants import STAG, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import usual_promotion
 
 Scalar = Int[Array, ""]
 

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
 
-from jaxstaghunt.game.tuning import SHORT, materialised, short_sum
+from jaxstaghunt._core.tuning import SHORT, materialised, short_sum
 
 Bitset = UInt32[Array, "*batch words"]
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jaxstaghunt._core.options import checked, is_swept, is_traced, options_of, plain_options, with_leaves
 from jaxstaghunt.game import layout
 from jaxstaghunt.game.idle import warn_of_idle
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import read_roster
-from jaxstaghunt.options import checked, is_swept, is_traced, options_of, plain_options, with_leaves
 
 ROSTER_PARAMS = ("num_agents", "num_agents_to_spawn", "agent_config")
 

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
+from jaxstaghunt._core.tuning import materialised
 from jaxstaghunt.game import bitsets, cells
 from jaxstaghunt.game.constants import FLOOR, HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import materialised
 
 FIELDS = "grid", "damage", "turns_ago", "wounded_by", "sand", *cells.BEAM_BITS
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.options import is_traced, mapping, refuse_unknown, take
 from jaxstaghunt.game import edited_agents, edited_cells
 from jaxstaghunt.game.constants import MAX_TURNS
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State, as_memory
-from jaxstaghunt.modes import jit
-from jaxstaghunt.options import is_traced, mapping, refuse_unknown, take
 
 EDITABLE = (*edited_cells.FIELDS, *edited_agents.FIELDS, "turn", "length", "memory")
 DERIVED = {

@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
+from jaxstaghunt._core.options import is_traced, options_of, plain, take
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.options import is_traced, options_of, plain, take
 
 OF_LINE = "attack_range", "attack_radius"
 OF_ATTACK = "attack_cooldown", "attack_cost", "area_attack", "single_tile_attack", *OF_LINE

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxstaghunt.files.reading import NO_BREAK_SPACES, read_text, with_newlines
+from jaxstaghunt._core.files import NO_BREAK_SPACES, read_text, with_newlines
+from jaxstaghunt._core.options import complaint
 from jaxstaghunt.game.constants import MAX_SIDE
-from jaxstaghunt.options import complaint
 
 ALPHABET = "WPA12a. "
 AS_SPACES = str.maketrans(dict.fromkeys(NO_BREAK_SPACES, " "))

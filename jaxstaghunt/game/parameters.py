@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
 
+from jaxstaghunt._core.options import Boolean, Choice, Integer, ListOf, Real, complaint, option, swept
 from jaxstaghunt.game.constants import (
     MAX_AGENTS,
     MAX_BEAM,
@@ -18,7 +19,6 @@ from jaxstaghunt.game.constants import (
 )
 from jaxstaghunt.game.maps import read_map
 from jaxstaghunt.game.roster import Roster, read_roster
-from jaxstaghunt.options import Boolean, Choice, Integer, ListOf, Real, complaint, option, swept
 
 CHANCE = Real(0, 1)
 HEALTH = Integer(1, MAX_HEALTH)

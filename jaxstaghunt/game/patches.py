@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, UInt32
 
+from jaxstaghunt._core.dice import Rolls
+from jaxstaghunt._core.tuning import short_scan, varying_like
 from jaxstaghunt.game import bitsets, geometry
-from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.tuning import short_scan, varying_like
 
 Flags = Bool[Array, "cells"]
 

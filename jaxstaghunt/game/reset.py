@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
+from jaxstaghunt._core.dice import Dice, Rolls, as_key, permutation, uniform
+from jaxstaghunt._core.modes import jit
 from jaxstaghunt.game import cells, layout
 from jaxstaghunt.game.constants import FLOOR, HARE, STAG, WALL
-from jaxstaghunt.game.dice import Dice, Rolls, as_key, permutation, uniform
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.patches import draw_patches
 from jaxstaghunt.game.spawning import place_agents
 from jaxstaghunt.game.state import State, empty_state
-from jaxstaghunt.modes import jit
 
 
 @jit

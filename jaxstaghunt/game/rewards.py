@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core.tuning import materialised, short_sum
 from jaxstaghunt.game import bitsets, geometry
 from jaxstaghunt.game.actions import Strike
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.game.tuning import materialised, short_sum
 
 
 class Hunt(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
+from jaxstaghunt._core.options import Boolean, Integer, Real, checked, complaint, option, plain, swept, text
 from jaxstaghunt.game.constants import MAX_AGENTS
-from jaxstaghunt.options import Boolean, Integer, Real, checked, complaint, option, plain, swept, text
 
 TRAITS = ("can_hunt", "can_receive_shared_reward", "exclusive_reward")
 VALUES = ("stag_reward", "hare_reward")

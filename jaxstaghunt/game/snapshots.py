@@ -8,6 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxstaghunt._core.options import (
+    Boolean,
+    Check,
+    Choice,
+    Integer,
+    ListOf,
+    Real,
+    mapping,
+    plain,
+    refuse_unknown,
+)
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.game import bitsets, cells, maps
 from jaxstaghunt.game.arrays import to_arrays
 from jaxstaghunt.game.constants import (
@@ -24,18 +36,6 @@ from jaxstaghunt.game.constants import (
 from jaxstaghunt.game.edits import like
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.state import State, empty_state
-from jaxstaghunt.options import (
-    Boolean,
-    Check,
-    Choice,
-    Integer,
-    ListOf,
-    Real,
-    mapping,
-    plain,
-    refuse_unknown,
-)
-from jaxstaghunt.trees import named
 
 CHARACTERS = " W12"  # Indexed by a cell's content.
 SPECIES = {"stag": STAG, "hare": HARE}

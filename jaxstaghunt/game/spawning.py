@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
+from jaxstaghunt._core.dice import Rolls
+from jaxstaghunt._core.tuning import cond_any_on_cpu, while_needed
 from jaxstaghunt.game import bitsets, cells, layout
-from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import unless_needless_or_cheap, while_needed
 
 
 def return_agents(game: Game, rolls: Rolls, state: State) -> State:
@@ -26,7 +26,7 @@ def place_agents(game: Game, rolls: Rolls, state: State, is_due: Bool[Array, "N"
         nowhere = jnp.full_like(state.cell + state.words[0] + is_due + (rolls > 0), game.outside)
         facing = (rolls & 3).astype(jnp.int32)
         draw = partial(_random_cells, game, rolls >> 2, state, is_due, nowhere)
-        cell = unless_needless_or_cheap(is_due.any(), draw, nowhere, rounds=state.capacity)
+        cell = cond_any_on_cpu(is_due.any(), draw, nowhere, rounds=state.capacity)
     else:
         cell, facing = _own_cells(game, state, is_due), jnp.zeros_like(state.facing)
     enters = cell != game.outside

@@ -3,12 +3,12 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jaxstaghunt._core.dice import Rolls
+from jaxstaghunt._core.tuning import materialised, while_needed
 from jaxstaghunt.game import bitsets, cells, layout
 from jaxstaghunt.game.constants import FLOOR, STAG
-from jaxstaghunt.game.dice import Rolls
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import materialised, while_needed
 
 
 def age_cells(game: Game, state: State) -> State:

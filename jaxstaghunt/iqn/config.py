@@ -2,7 +2,7 @@
 
 from jaxtyping import Array
 
-from jaxstaghunt.options import FRACTION, Boolean, Choice, Integer, OrNone, Real, option, swept
+from jaxstaghunt._core.options import FRACTION, Boolean, Choice, Integer, OrNone, Real, option, swept
 from jaxstaghunt.training.network_options import NetworkOptions, idle_network_options
 from jaxstaghunt.training.schedules import SCHEDULES
 

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core.modes import jit
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.state import State
 from jaxstaghunt.iqn.config import Config
-from jaxstaghunt.modes import jit
 from jaxstaghunt.training.views import Inputs, blanked, identity, seen, view_of
 
 

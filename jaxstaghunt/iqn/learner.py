@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxstaghunt._core.dice import Dice, Seed
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.dice import Dice, Seed
 from jaxstaghunt.iqn import inputs, networks, replay, rollout
 from jaxstaghunt.iqn.config import Config, idle_options
 from jaxstaghunt.iqn.replay import Replay

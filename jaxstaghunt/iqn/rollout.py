@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt32
 
+from jaxstaghunt._core.dice import Seed
+from jaxstaghunt._core.tuning import cond_any, packed_scan
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.dice import Seed
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import packed_scan, unless_needless
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.iqn.inputs import Frames, Observation, frame_of, network_inputs, with_frames
 from jaxstaghunt.iqn.losses import epsilon_greedy
@@ -62,7 +62,7 @@ def collect(
             start = partial(start_episode, experiment, seed, progress)
             return restart_ended(lambda at: start(numbers[at]), played, ended), view(played)
 
-        episodes, last_views = unless_needless(ended.any(), view_and_restart, (played, rows))
+        episodes, last_views = cond_any(ended.any(), view_and_restart, (played, rows))
         turns = rows._replace(action=action, reward=reward, learns=learns)
         return episodes, Rollout(turns, last_views, standing_of(played))
 

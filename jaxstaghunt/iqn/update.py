@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float
 
+from jaxstaghunt._core.dice import Dice, Seed, uniform
+from jaxstaghunt._core.tuning import packed_scan
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.dice import Dice, Seed, uniform
-from jaxstaghunt.game.tuning import packed_scan
 from jaxstaghunt.iqn import losses, replay
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.iqn.inputs import Observation, network_inputs

@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxtyping import Array
 
-from jaxstaghunt.options import FRACTION, Boolean, Choice, Integer, Real, option, swept
+from jaxstaghunt._core.options import FRACTION, Boolean, Choice, Integer, Real, option, swept
 from jaxstaghunt.training.network_options import NetworkOptions, idle_network_options
 from jaxstaghunt.training.schedules import SCHEDULES
 

@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxstaghunt._core.modes import jit
 from jaxstaghunt.mappo.batches import Batch
 from jaxstaghunt.mappo.rollout import Choices, observe
 from jaxstaghunt.mappo.update import LearnerState, actor_loss, critic_loss
-from jaxstaghunt.modes import jit
 from jaxstaghunt.training.episodes import Episode
 from jaxstaghunt.training.indexing import bytes_of, take
 from jaxstaghunt.training.learner import Experiment

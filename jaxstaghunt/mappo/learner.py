@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxstaghunt.game.dice import Dice, Seed
+from jaxstaghunt._core.dice import Dice, Seed
 from jaxstaghunt.mappo import footprint, models, networks
 from jaxstaghunt.mappo.batches import advantages_of, batch_of
 from jaxstaghunt.mappo.config import PRESETS, Config, idle_options

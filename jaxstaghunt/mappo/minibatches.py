@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt.game.dice import Dice, Seed
+from jaxstaghunt._core.dice import Dice, Seed
 from jaxstaghunt.mappo.batches import Batch
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.training import sharding

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jaxstaghunt.game.dice import Seed
-from jaxstaghunt.game.tuning import packed_scan, unless_needless
+from jaxstaghunt._core.dice import Seed
+from jaxstaghunt._core.tuning import cond_any, packed_scan
 from jaxstaghunt.mappo.inputs import CriticInputs, look
 from jaxstaghunt.mappo.models import Observed, Weights, log_policies, values
 from jaxstaghunt.training import sharding
@@ -73,9 +73,7 @@ def collect(
             ]
 
         # One branch for both, since each makes a GPU wait for the host.
-        episodes, after = unless_needless(
-            is_last | ended.any(), bootstrap_and_restart, (played, turn.value_after)
-        )
+        episodes, after = cond_any(is_last | ended.any(), bootstrap_and_restart, (played, turn.value_after))
         return episodes, turn._replace(value_after=after)
 
     return packed_scan(step, episodes, (seeds, jnp.arange(len(seeds)) == len(seeds) - 1))

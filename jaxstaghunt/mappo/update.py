@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core.tuning import packed_scan
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.tuning import packed_scan
 from jaxstaghunt.mappo import losses, models, normaliser
 from jaxstaghunt.mappo.batches import Batch
 from jaxstaghunt.mappo.config import Config

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jaxstaghunt._core.options import checked, complaint, hashable, options_of, plain_options
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations.board import Board
 from jaxstaghunt.observations.encoder import Encoder
@@ -10,7 +11,6 @@ from jaxstaghunt.observations.individual import Individual
 from jaxstaghunt.observations.onehot import OneHot
 from jaxstaghunt.observations.team import Team
 from jaxstaghunt.observations.tokens import Tokens
-from jaxstaghunt.options import checked, complaint, hashable, options_of, plain_options
 
 ENCODERS: dict[str, type[Encoder]] = {
     "onehot": OneHot,

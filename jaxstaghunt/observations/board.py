@@ -8,19 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core.modes import with_usual_promotion
+from jaxstaghunt._core.options import Integer, OrNone, option
 from jaxstaghunt.game import beams, constants
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import MAX_SIDE, MAX_TURNS, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
-from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.shortcuts import shortcut
 from jaxstaghunt.observations.sights import Sight
 from jaxstaghunt.observations.specs import Spec, most_health, span, value_range
-from jaxstaghunt.options import Integer, OrNone, option
 
 FLOOR, WALL, HARE, STAG, BEAM, FOG = range(6)
 NOBODY, FIRST_AGENT = 9, 10

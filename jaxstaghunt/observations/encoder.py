@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxstaghunt._core.modes import with_usual_promotion
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import overview
 from jaxstaghunt.observations.specs import Spec
 

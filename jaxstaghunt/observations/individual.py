@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core.modes import with_usual_promotion
+from jaxstaghunt._core.options import Boolean, Choice, Integer, option
 from jaxstaghunt.game.constants import MAX_TIMER
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
-from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder, flattened
 from jaxstaghunt.observations.shortcuts import is_extended, shortcut
 from jaxstaghunt.observations.specs import Spec, most_health
-from jaxstaghunt.options import Boolean, Choice, Integer, option
 
 AGENT_TYPE, NUM_COLORS = 10, 6
 FROZEN, READY = 20, 100  # Added to an agent's direction. Both are multiples of 4.

@@ -9,17 +9,17 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core.modes import with_usual_promotion
+from jaxstaghunt._core.options import Boolean, Choice, Integer, ListOf, option
+from jaxstaghunt._core.tuning import materialised
 from jaxstaghunt.game import layout
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import materialised
-from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.shortcuts import general_methods, shortcut
 from jaxstaghunt.observations.sights import Sight
 from jaxstaghunt.observations.specs import Spec
-from jaxstaghunt.options import Boolean, Choice, Integer, ListOf, option
 
 EMPTY, WALL, SPAWN, STAG, WOUNDED_STAG, HARE, SAND, ATTACK_BEAM, PUNISH_BEAM, AGENT = range(10)
 NUM_COUNTS, NUM_FLAGS, NO_FACING = 2, 2, 4

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxstaghunt._core.options import is_traced
 from jaxstaghunt.game.constants import MAX_HEALTH
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.options import is_traced
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

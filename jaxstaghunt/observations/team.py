@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxstaghunt._core.modes import with_usual_promotion
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights
 from jaxstaghunt.observations.individual import Individual, directions, if_freezing
 from jaxstaghunt.observations.shortcuts import shortcut

@@ -11,9 +11,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt8
 
+from jaxstaghunt._core.tuning import materialised, running_totals
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import materialised, running_totals
 from jaxstaghunt.observations import windows
 from jaxstaghunt.observations.token_codes import (
     AGENT_FEATURES,

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from jaxstaghunt._core.modes import with_usual_promotion
+from jaxstaghunt._core.options import Boolean, Integer, ListOf, option, text
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import with_usual_promotion
 from jaxstaghunt.observations import sights, token_inputs, token_lists, windows
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.shortcuts import shortcut
@@ -20,7 +21,6 @@ from jaxstaghunt.observations.token_codes import (
     THINGS,
     pack_rewards,
 )
-from jaxstaghunt.options import Boolean, Integer, ListOf, option, text
 
 
 @with_usual_promotion

@@ -14,14 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.dice import dice_of
+from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.options import SEED, Integer
 from jaxstaghunt.env import Env, Transition, as_integers, transition
 from jaxstaghunt.game.constants import MAX_TURNS
-from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.memory import fetched
-from jaxstaghunt.modes import jit
-from jaxstaghunt.options import SEED, Integer
 from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.policies.traced import traced_for

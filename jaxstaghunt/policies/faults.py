@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
+from jaxstaghunt._core.jaxprs import NAN_CHOICE
 from jaxstaghunt.env import Transition
-from jaxstaghunt.jaxprs import NAN_CHOICE
 
 CAUSES = (
     None,

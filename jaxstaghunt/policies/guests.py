@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from jaxstaghunt._core.dice import dice_of
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.options import Integer
 from jaxstaghunt.env import Env, TimeStep, as_integers, as_it_is_now, first_state, make_timestep, transition
-from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.game.state import Events, State, no_events
-from jaxstaghunt.modes import jit
-from jaxstaghunt.options import Integer
 from jaxstaghunt.policies import faults
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy, without_partners
 from jaxstaghunt.policies.seating import drawn

@@ -9,15 +9,15 @@ from flax import struct
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxstaghunt import tracing
+from jaxstaghunt._core import tracing
+from jaxstaghunt._core.modes import Version
+from jaxstaghunt._core.options import complaint, refuse_unknown
+from jaxstaghunt._core.trees import classes_in
 from jaxstaghunt.env import Env, check_state
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import Version
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.options import complaint, refuse_unknown
 from jaxstaghunt.policies import pretrained
 from jaxstaghunt.policies.scripted import PLAYERS
-from jaxstaghunt.trees import classes_in
 
 NAMES = (*PLAYERS, *pretrained.FOLDERS)
 

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxstaghunt import memory
+from jaxstaghunt._core import memory
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.options import Integer
+from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.game.state import Events, State, no_events
-from jaxstaghunt.modes import jit
-from jaxstaghunt.options import Integer
 from jaxstaghunt.policies import batches, sight
 from jaxstaghunt.policies.batches import Numbers, Scorer
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.policies.scripted import random_policy
 from jaxstaghunt.policies.traced import traced_for
-from jaxstaghunt.sums import Sum
 
 RECORDED_TURNS = Integer(1, 100_000)
 

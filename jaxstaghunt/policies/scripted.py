@@ -9,12 +9,12 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxstaghunt._core.modes import jit, with_usual_promotion
 from jaxstaghunt.env import Env
 from jaxstaghunt.game import beams
 from jaxstaghunt.game.actions import action_mask, allowed_or_noop
 from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import jit, with_usual_promotion
 from jaxstaghunt.policies import tactics
 from jaxstaghunt.policies.hunting import Flags, Hunts, Survey, plan_hunts
 from jaxstaghunt.policies.routes import ways_to_aim, ways_to_stand

@@ -9,11 +9,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxstaghunt._core.dice import permutation
+from jaxstaghunt._core.modes import with_usual_promotion
+from jaxstaghunt._core.options import complaint
 from jaxstaghunt.env import Env, as_integers
-from jaxstaghunt.game.dice import permutation
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import with_usual_promotion
-from jaxstaghunt.options import complaint
 from jaxstaghunt.policies.interface import (
     Policy,
     PolicyLike,

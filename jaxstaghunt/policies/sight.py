@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jaxstaghunt._core.options import checked, options_of, plain_options, take
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder, encoder_params
-from jaxstaghunt.options import checked, options_of, plain_options, take
 from jaxstaghunt.policies.interface import FromObservations, Policy, UsersPolicy
 from jaxstaghunt.policies.scripted import Plain, Scripted
 from jaxstaghunt.policies.seating import Seating

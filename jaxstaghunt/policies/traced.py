@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxstaghunt import tracing
+from jaxstaghunt._core import tracing
+from jaxstaghunt._core.dice import Seed, as_key, dice_of
 from jaxstaghunt.env import Env, as_integers, blank_state
-from jaxstaghunt.game.dice import Seed, as_key, dice_of
 from jaxstaghunt.game.state import State
 from jaxstaghunt.policies.interface import Policy, UsersPolicy
 

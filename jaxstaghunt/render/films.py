@@ -12,11 +12,11 @@ import jax
 import numpy as np
 from PIL import Image
 
-from jaxstaghunt import memory, progress
+from jaxstaghunt._core import memory, progress
+from jaxstaghunt._core.files import write_atomically
+from jaxstaghunt._core.options import Boolean, Real
 from jaxstaghunt.env import Env, blank_state
-from jaxstaghunt.files.writing import write_atomically
 from jaxstaghunt.game.state import State
-from jaxstaghunt.options import Boolean, Real
 from jaxstaghunt.render.frames import frame
 
 FPS = Real(0.1, 50)

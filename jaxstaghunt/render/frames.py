@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
+from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.options import Boolean, Integer, OrNone
 from jaxstaghunt.env import Env, check_state
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
-from jaxstaghunt.modes import jit
 from jaxstaghunt.observations import windows
-from jaxstaghunt.options import Boolean, Integer, OrNone
 from jaxstaghunt.render import sprites
 from jaxstaghunt.render.captions import with_caption
 from jaxstaghunt.render.lettering import agent_labels, hidden_identity, seat

@@ -5,11 +5,11 @@ import string
 import jax
 import numpy as np
 
+from jaxstaghunt._core.options import Integer
 from jaxstaghunt.env import Env, check_state
 from jaxstaghunt.game.constants import HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.options import Integer
 
 ARROWS, FROZEN, UNKNOWN = "^>v<", "#", "?"
 LEGEND = "St stag  Ha hare  S! H! wounded  ** attack  xx punishment  :: sand  ## wall"

@@ -12,15 +12,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxstaghunt.files.reading import parse_json
-from jaxstaghunt.files.writing import as_json, write_synced
+from jaxstaghunt._core.files import as_json, parse_json, write_synced
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.game.arrays import from_arrays, to_arrays
 from jaxstaghunt.game.state import State
 from jaxstaghunt.runs import orbax_files, weights
 from jaxstaghunt.runs.metrics import METRICS
 from jaxstaghunt.runs.weights import Arrays, filled
 from jaxstaghunt.training.updates import Training
-from jaxstaghunt.trees import named
 
 CHECKPOINTS, DIGESTS = "checkpoints", "digests.json"
 NUM_KEPT = 2

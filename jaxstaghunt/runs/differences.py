@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from jaxstaghunt.options import take
+from jaxstaghunt._core.options import take
 from jaxstaghunt.runs import descriptions
 from jaxstaghunt.runs.descriptions import Match, brief, is_own, is_run, short_name, without_paths
 from jaxstaghunt.runs.formats import Record

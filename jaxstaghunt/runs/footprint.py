@@ -4,9 +4,9 @@ import warnings
 
 import jax
 
-from jaxstaghunt import memory
+from jaxstaghunt._core import memory
+from jaxstaghunt._core.options import Real
 from jaxstaghunt.game.state import State
-from jaxstaghunt.options import Real
 from jaxstaghunt.runs.weights import refuse_unstorable
 from jaxstaghunt.training.indexing import bytes_of
 from jaxstaghunt.training.learner import Experiment

@@ -11,12 +11,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt.files.reading import read_json
-from jaxstaghunt.files.writing import refuse_address
+from jaxstaghunt._core.files import read_json, refuse_address
+from jaxstaghunt._core.options import Boolean, option, options_of, plain, take
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import Member
 from jaxstaghunt.observations import ENCODERS
-from jaxstaghunt.options import Boolean, option, options_of, plain, take
 from jaxstaghunt.runs.descriptions import is_run
 from jaxstaghunt.training.learner import Learner
 from jaxstaghunt.training.partners import as_list

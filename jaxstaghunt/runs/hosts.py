@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxstaghunt.memory import fetched
+from jaxstaghunt._core.memory import fetched
 from jaxstaghunt.runs.weights import is_key
 from jaxstaghunt.training import sharding
 

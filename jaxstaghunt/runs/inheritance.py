@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxstaghunt.options import take
+from jaxstaghunt._core.options import take
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.policies import pretrained
 from jaxstaghunt.policies.interface import NAMES
 from jaxstaghunt.runs import formats, likeness, weights
@@ -19,7 +20,6 @@ from jaxstaghunt.runs.weights import Arrays, first_misfit, of_part
 from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
 from jaxstaghunt.training.partners import as_list, is_self
 from jaxstaghunt.training.updates import weight_shapes
-from jaxstaghunt.trees import named
 
 OF_PARENT = ("learner", "env", "params", "hyperparameters", "seed", "name", "init_from", "origin", "saving")
 

@@ -6,9 +6,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt.files import folders
-from jaxstaghunt.files.writing import explained
-from jaxstaghunt.options import plain
+from jaxstaghunt._core import files
+from jaxstaghunt._core.files import explained
+from jaxstaghunt._core.options import plain
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.policies import faults
 from jaxstaghunt.runs import checkpoints, hosts, metrics, weights
 from jaxstaghunt.runs.loading import Run
@@ -19,7 +20,6 @@ from jaxstaghunt.training.learner import Metrics
 from jaxstaghunt.training.metrics import as_scalars
 from jaxstaghunt.training.policy import trained_policy
 from jaxstaghunt.training.updates import Training
-from jaxstaghunt.trees import named
 
 
 class Job:
@@ -58,7 +58,7 @@ class Job:
     def lock(self, stack: contextlib.ExitStack) -> None:
         if self._out:
             with self._writing():
-                stack.enter_context(folders.locked(self._out))
+                stack.enter_context(files.locked(self._out))
 
     def take_up(self, start: Start, stack: contextlib.ExitStack) -> None:
         """Make the copies that a stop left unmade, and drop the updates that are about to be made again."""

@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from jaxstaghunt._core.options import checked, is_swept, options_of, plain_options, take
 from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.observations import make_encoder
-from jaxstaghunt.options import checked, is_swept, options_of, plain_options, take
 from jaxstaghunt.registry import rebuild
 from jaxstaghunt.runs.descriptions import Match, brief, is_own, match, match_computed
 from jaxstaghunt.runs.formats import Record

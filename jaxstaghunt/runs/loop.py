@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
 from jaxstaghunt.runs import hosts, signals
 from jaxstaghunt.runs.jobs import Job
 from jaxstaghunt.runs.programs import advance_all, pick, warm_up

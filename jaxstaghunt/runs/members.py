@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, take
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.idle import refuse_idle
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS
-from jaxstaghunt.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, take
 from jaxstaghunt.registry import make, remake
 from jaxstaghunt.rule_settings import is_of_rules
 from jaxstaghunt.runs import footprint

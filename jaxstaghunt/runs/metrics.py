@@ -6,9 +6,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt.extras import require
-from jaxstaghunt.files.reading import parse_json
-from jaxstaghunt.files.writing import write_atomically
+from jaxstaghunt._core.extras import require
+from jaxstaghunt._core.files import parse_json, write_atomically
 
 METRICS = "metrics.jsonl"
 CLOCKS = {"update", "steps", "seconds", "timestamp"}

@@ -23,7 +23,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxstaghunt.options import plain, take
+from jaxstaghunt._core.options import plain, take
 from jaxstaghunt.policies.interface import Adapted, UsersPolicy
 from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs.descriptions import PYTHON, Description, brief

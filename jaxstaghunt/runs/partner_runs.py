@@ -9,11 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxstaghunt._core.files import as_json, read_json, write_atomically
+from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.options import mapping, refuse_unknown
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.env import Env, blank_state
-from jaxstaghunt.files.reading import read_json
-from jaxstaghunt.files.writing import as_json, write_atomically
-from jaxstaghunt.memory import fetched
-from jaxstaghunt.options import mapping, refuse_unknown
 from jaxstaghunt.policies.interface import NAMES
 from jaxstaghunt.runs import checkpoints, formats, records, weights
 from jaxstaghunt.runs.descriptions import is_own, is_run
@@ -24,7 +24,6 @@ from jaxstaghunt.training.learner import Learner
 from jaxstaghunt.training.partners import SELF, Absent, as_list, by_seat, is_self
 from jaxstaghunt.training.policy import TrainedPolicy, trained_policy
 from jaxstaghunt.training.updates import weight_shapes
-from jaxstaghunt.trees import named
 
 COPIES = "partners"
 LEARNERS: dict[str, Learner] = {}

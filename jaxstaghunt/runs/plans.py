@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxstaghunt.env import Env, blank_state
-from jaxstaghunt.options import (
+from jaxstaghunt._core.options import (
     SEED,
     OrNone,
     Word,
@@ -22,6 +21,7 @@ from jaxstaghunt.options import (
     take,
     text,
 )
+from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.runs import partner_runs, records
 from jaxstaghunt.runs.footprint import refuse_too_big
 from jaxstaghunt.runs.formats import Learners, Record, Saving

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxstaghunt.options import refuse_unknown
+from jaxstaghunt._core.options import refuse_unknown
 from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.runs import descriptions, objects
 from jaxstaghunt.runs.descriptions import Description, Match

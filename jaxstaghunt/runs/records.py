@@ -11,10 +11,10 @@ from typing import Any
 
 import jax
 
-from jaxstaghunt import tracing
-from jaxstaghunt.jaxprs import short_digest
-from jaxstaghunt.modes import versions_in
-from jaxstaghunt.options import ChoiceOrOwn, mapping, plain_options, take
+from jaxstaghunt._core import tracing
+from jaxstaghunt._core.jaxprs import short_digest
+from jaxstaghunt._core.modes import versions_in
+from jaxstaghunt._core.options import ChoiceOrOwn, mapping, plain_options, take
 from jaxstaghunt.policies.interface import UsersPolicy
 from jaxstaghunt.policies.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxstaghunt.files import folders
-from jaxstaghunt.files.writing import explained
+from jaxstaghunt._core import files
+from jaxstaghunt._core.files import explained
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.runs import checkpoints, formats, hosts, metrics, partner_runs, records, weights
 from jaxstaghunt.runs.inheritance import Inheritance, inheritances
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan
 from jaxstaghunt.runs.programs import begin_once
 from jaxstaghunt.training.updates import Training, weight_shapes
-from jaxstaghunt.trees import named
 
 
 class Start(NamedTuple):
@@ -31,7 +31,7 @@ def create_folder(
 ) -> None:
     record = plan.record | {"origin": inherited.origin} | records.provenance()
     with explained(folder, how_to_resume if in_sweep else "start again"):
-        folders.create(folder, formats.RUN, record)
+        files.create(folder, formats.RUN, record)
     with explained(folder, how_to_resume):
         keep_copies(folder, plan, inherited.arrays)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxstaghunt import rules
-from jaxstaghunt.options import plain, refuse_unknown
+from jaxstaghunt._core.options import plain, refuse_unknown
 from jaxstaghunt.rule import Rule, name_of
 from jaxstaghunt.rule_settings import locate, read_rules
 from jaxstaghunt.runs import objects

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxstaghunt import memory, progress
-from jaxstaghunt.files import folders
-from jaxstaghunt.files.writing import as_csv, explained, write_atomically, write_new
-from jaxstaghunt.options import plain
+from jaxstaghunt._core import files, memory, progress
+from jaxstaghunt._core.files import as_csv, explained, write_atomically, write_new
+from jaxstaghunt._core.options import plain
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.policies.rollouts import Outcome, play_episodes
 from jaxstaghunt.runs import (
@@ -123,11 +122,9 @@ def _open(sweep: Sweep, stack: contextlib.ExitStack, how_to_resume: str) -> None
         members = [record | {"origin": inherited[at].origin} for at, record in enumerate(listed)]
         record = {"format_version": formats.FORMAT_VERSION, "vary": sweep.varied, "members": members}
         with explained(sweep.folder, "start again"):
-            folders.create(
-                sweep.folder, formats.SWEEP, record | {"memory_budget": plain(sweep.memory_budget)}
-            )
+            files.create(sweep.folder, formats.SWEEP, record | {"memory_budget": plain(sweep.memory_budget)})
     with explained(sweep.folder, how_to_resume):
-        stack.enter_context(folders.locked(sweep.folder))
+        stack.enter_context(files.locked(sweep.folder))
         partner_runs.keep(sweep.folder, (run for plan in sweep.plans for run in plan.partner_runs))
     for member in progress.counted("making folders", lacking):
         plan = sweep.plans[member]._replace(record=listed[member])

@@ -16,8 +16,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxstaghunt.files.writing import write_atomically
-from jaxstaghunt.trees import named
+from jaxstaghunt._core.files import write_atomically
+from jaxstaghunt._core.trees import named
 
 FINAL, INITIAL, KEPT = "weights.npz", "initial_weights.npz", "earlier_weights"
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core.dice import Dice, Seed
+from jaxstaghunt._core.modes import jit, versions_in
+from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.env import first_state, transition
-from jaxstaghunt.game.dice import Dice, Seed
 from jaxstaghunt.game.rewards import as_if_play_went_on
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import jit, versions_in
 from jaxstaghunt.policies import faults
-from jaxstaghunt.sums import Sum
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.partners import learners_seats
 from jaxstaghunt.training.policy import PolicyMemory, blank_memory, choose

@@ -11,13 +11,22 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxstaghunt import tracing
+from jaxstaghunt._core import tracing
+from jaxstaghunt._core.dice import Dice, Seed, as_key
+from jaxstaghunt._core.modes import Version
+from jaxstaghunt._core.options import (
+    Choice,
+    ChoiceOrOwn,
+    checked,
+    is_traced,
+    option,
+    options_of,
+    take,
+    with_leaves,
+)
 from jaxstaghunt.env import Env, as_it_is_now, blank_state
-from jaxstaghunt.game.dice import Dice, Seed, as_key
 from jaxstaghunt.game.idle import refuse_idle
 from jaxstaghunt.game.state import State
-from jaxstaghunt.modes import Version
-from jaxstaghunt.options import Choice, ChoiceOrOwn, checked, is_traced, option, options_of, take, with_leaves
 from jaxstaghunt.training.groups import group_ids
 from jaxstaghunt.training.indexing import with_axis
 from jaxstaghunt.training.rewards import version_of_reward

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxstaghunt.game.tuning import by_platform
+from jaxstaghunt._core.tuning import by_platform
 
 ROWS_A_PASS = 9  # More are no faster, and take longer to compile.
 

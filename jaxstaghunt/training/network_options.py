@@ -5,10 +5,10 @@ from typing import Any
 import flax.linen as nn
 from flax import struct
 
+from jaxstaghunt._core.options import Boolean, Choice, ChoiceOrOwn, Integer, ListOf, option
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.observations.shortcuts import takes_shortcuts
-from jaxstaghunt.options import Boolean, Choice, ChoiceOrOwn, Integer, ListOf, option
 
 SIZES = ListOf(Integer(1, 16_384))
 ARCHITECTURE = ChoiceOrOwn(

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, PRNGKeyArray
 
+from jaxstaghunt._core.options import Integer
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import State
-from jaxstaghunt.options import Integer
 from jaxstaghunt.policies.interface import Policy, as_policy, without_partners
 from jaxstaghunt.policies.pools import Pool
 from jaxstaghunt.policies.traced import with_versions

@@ -9,12 +9,12 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxstaghunt._core.dice import Dice, Rolls, as_key, dice_of, uniform
+from jaxstaghunt._core.jaxprs import marking_nan
+from jaxstaghunt._core.modes import Version, jit
+from jaxstaghunt._core.tuning import materialised
 from jaxstaghunt.env import Env, as_integers, blank_state, with_encoder
-from jaxstaghunt.game.dice import Dice, Rolls, as_key, dice_of, uniform
 from jaxstaghunt.game.state import State
-from jaxstaghunt.game.tuning import materialised
-from jaxstaghunt.jaxprs import marking_nan
-from jaxstaghunt.modes import Version, jit
 from jaxstaghunt.observations import neighbours
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.shortcuts import skipped

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxstaghunt import tracing
+from jaxstaghunt._core import tracing
+from jaxstaghunt._core.modes import Version
 from jaxstaghunt.env import Env, placeholders
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.modes import Version
 from jaxstaghunt.training import social
 from jaxstaghunt.training.social import PerAgent
 

@@ -9,9 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array
 
-from jaxstaghunt.env import Env
-from jaxstaghunt.game.constants import MAX_AGENTS
-from jaxstaghunt.options import (
+from jaxstaghunt._core.options import (
     FRACTION,
     Choice,
     ChoiceOrOwn,
@@ -25,6 +23,8 @@ from jaxstaghunt.options import (
     option,
     swept,
 )
+from jaxstaghunt.env import Env
+from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.training.groups import group_ids
 from jaxstaghunt.training.partners import Partners, read_partners
 from jaxstaghunt.training.rewards import PLAIN, SOCIAL, WEIGHTS

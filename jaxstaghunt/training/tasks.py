@@ -10,10 +10,10 @@ from flax import struct
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxstaghunt._core.dice import Dice, as_key
+from jaxstaghunt._core.options import Choice, complaint, is_traced, mapping, plain, take
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.dice import Dice, as_key
 from jaxstaghunt.game.roster import Roster
-from jaxstaghunt.options import Choice, complaint, is_traced, mapping, plain, take
 from jaxstaghunt.rule_settings import changed_rules, is_of_rules, numbers_of, value_in
 
 HOW = Choice("per_env", "choice", "uniform", "schedule")

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxstaghunt.game.dice import Dice, Seed, as_key, dice_of
-from jaxstaghunt.modes import jit
+from jaxstaghunt._core.dice import Dice, Seed, as_key, dice_of
+from jaxstaghunt._core.modes import jit
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.learner import Experiment, Metrics
 from jaxstaghunt.training.sharding import REPLICATED, SHARDED

@@ -3,12 +3,12 @@ import jax.numpy as jnp
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.options import take
+from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.options import take
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.policies.rollouts import play_episodes
-from jaxstaghunt.sums import Sum
 from tests.scenes import ATTACK, KEY, Scene, assert_uniform
 
 

@@ -7,7 +7,8 @@ import tracemalloc
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt import analysis, memory, policies, progress
+from jaxstaghunt import analysis, policies
+from jaxstaghunt._core import memory, progress
 from jaxstaghunt.policies import batches
 
 ENV = jsh.make(map=["P2P", "1.."], max_turns=9, random_max_turns=True, vision_radius=0)

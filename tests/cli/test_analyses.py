@@ -15,9 +15,9 @@ from PIL import Image
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
+from jaxstaghunt._core.options import take
 from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import spelled
-from jaxstaghunt.options import take
 from jaxstaghunt.runs import weights
 
 ENV = jsh.make("StagHunt-Pair-v0", height=7, width=9, vision_radius=1, max_turns=8, resource_density=0.4)

@@ -4,11 +4,11 @@ from unittest import mock
 
 import pytest
 
+from jaxstaghunt._core.options import Choice, plain, take
 from jaxstaghunt.cli import arguments, evaluate, flags, sweep, train, training
 from jaxstaghunt.cli.settings import settled
 from jaxstaghunt.cli.training import SETTINGS
 from jaxstaghunt.iqn.learner import IQN
-from jaxstaghunt.options import Choice, plain, take
 from jaxstaghunt.registry import make
 from tests.mappo.test_training import CHANGES
 from tests.test_every_option import RULES, VIEWS

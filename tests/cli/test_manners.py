@@ -14,10 +14,10 @@ from pathlib import Path
 import jax
 import pytest
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.hints import close_name
 from jaxstaghunt.cli import cache, evaluate, output, render, results, sweep
 from jaxstaghunt.cli import progress as shown
-from jaxstaghunt.hints import close_name
 from jaxstaghunt.policies import batches
 
 TINY = "--map P2P --vision-radius 0 --max-turns 2"

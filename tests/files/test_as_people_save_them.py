@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.documents import MAX_DEPTH, parse_data
+from jaxstaghunt._core.files import MAX_BYTES, read_text
+from jaxstaghunt._core.options import take
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN, read_script
 from jaxstaghunt.cli import flags, train
 from jaxstaghunt.cli.settings import settled
-from jaxstaghunt.files.documents import MAX_DEPTH, parse_data
-from jaxstaghunt.files.reading import MAX_BYTES, read_text
 from jaxstaghunt.game.maps import ALPHABET, read_map
-from jaxstaghunt.options import take
 
 ROWS = ("WWWWWW", "WP1 PW", "W a.2W", "WWWWWW")
 MAP = "\n".join(ROWS) + "\n"

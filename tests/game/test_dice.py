@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from jax.extend.random import threefry_2x32
 
-from jaxstaghunt.game.dice import dice_of, permutation, uniform
+from jaxstaghunt._core.dice import dice_of, permutation, uniform
 from tests.scenes import KEY, assert_uniform
 
 

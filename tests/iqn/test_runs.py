@@ -13,12 +13,12 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, iqn
+from jaxstaghunt._core.options import is_swept, options_of
 from jaxstaghunt.analysis.conditions import members
 from jaxstaghunt.cli import main
 from jaxstaghunt.iqn import inputs
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.iqn.learner import IQN
-from jaxstaghunt.options import is_swept, options_of
 from jaxstaghunt.policies import player
 from jaxstaghunt.runs import checkpoints, formats
 from jaxstaghunt.training.learner import make_experiment

@@ -10,10 +10,10 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt._core.options import plain_options
 from jaxstaghunt.cli import main
 from jaxstaghunt.mappo.config import PRESETS, Config
 from jaxstaghunt.mappo.learner import MAPPO
-from jaxstaghunt.options import plain_options
 from jaxstaghunt.runs.plans import advise_on_size, make_plan
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.learner import make_experiment

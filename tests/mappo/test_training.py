@@ -13,12 +13,12 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.files.documents import parse_data
-from jaxstaghunt.game import dice
+from jaxstaghunt._core import dice
+from jaxstaghunt._core.documents import parse_data
+from jaxstaghunt._core.options import is_swept, options_of
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot
-from jaxstaghunt.options import is_swept, options_of
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.setup import DEFAULT_WEIGHTS

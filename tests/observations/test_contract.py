@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.options import take
 from jaxstaghunt.observations import ENCODERS
-from jaxstaghunt.options import take
 from tests.scenes import ATTACK, KEY, Scene, freezing, network_inputs, pick, random_play
 
 CROWDED = {

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt import memory
+from jaxstaghunt._core import memory
 from jaxstaghunt.runs import checkpoints, footprint, loop, orbax_files, sweeps
 from jaxstaghunt.training.learner import make_experiment
 from tests.bandit import BANDIT, BRIEF, GAME, bandit

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.runs.differences import difference
 from jaxstaghunt.runs.plans import make_plan, stored_plan
@@ -14,7 +15,6 @@ from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.weights import FINAL, write
 from jaxstaghunt.training.rewards import version_of_reward
 from jaxstaghunt.training.updates import initial_weights
-from jaxstaghunt.trees import named
 from tests.scenes import KEY
 from tests.toys import BRIEF, SMALL, finished, spawn
 

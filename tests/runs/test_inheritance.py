@@ -11,6 +11,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import custom
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.custom.adapter import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
@@ -21,7 +22,6 @@ from jaxstaghunt.runs.inheritance import inheritances
 from jaxstaghunt.runs.plans import make_plan
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.updates import weight_shapes
-from jaxstaghunt.trees import named
 
 GAME = {"height": 5, "width": 6}
 CONSTANTS = {"gain": 1.0}

@@ -17,12 +17,12 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt._core import files
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.cli import main, training
-from jaxstaghunt.files import writing
 from jaxstaghunt.runs import checkpoints, orbax_files, partner_runs, weights
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.trainer import Trainer
-from jaxstaghunt.trees import named
 from tests.bandit import BANDIT, BRIEF, GAME, Bandit, Learners, Weights, bandit
 
 ENV = jsh.make(**GAME)
@@ -108,14 +108,14 @@ def test_an_error_that_is_not_the_disks_does_not_blame_it():
 @pytest.fixture
 def fill_disk(monkeypatch):
     """From the moment that a path with these parts is written, until it is called again with None."""
-    draft, parts = writing._draft, [None]
+    draft, parts = files._draft, [None]
 
     def failing(path, data):
         if parts[0] and parts[0] in path.as_posix():
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return draft(path, data)
 
-    monkeypatch.setattr(writing, "_draft", failing)
+    monkeypatch.setattr(files, "_draft", failing)
     return lambda part: parts.__setitem__(0, part)
 
 
@@ -151,8 +151,8 @@ def test_any_command_says_what_a_full_disk_kept_it_from_writing(monkeypatch, cap
     def write_synced(*_):
         raise OSError(errno.EDQUOT, "Disk quota exceeded")
 
-    monkeypatch.setattr(writing, "write_synced", write_synced)
-    monkeypatch.setattr("jaxstaghunt.cli.evaluate.run", lambda _: writing.write_new(Path("a.json"), b""))
+    monkeypatch.setattr(files, "write_synced", write_synced)
+    monkeypatch.setattr("jaxstaghunt.cli.evaluate.run", lambda _: files.write_new(Path("a.json"), b""))
     assert main(["evaluate"]) == 2
     assert "to a.json: Disk quota exceeded; make room, then repeat the command" in capsys.readouterr().err
 

@@ -9,8 +9,8 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt._core.files import as_csv
 from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.files.writing import as_csv
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.runs import footprint, loop, sweeps

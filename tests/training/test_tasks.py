@@ -8,9 +8,9 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt._core.dice import dice_of
 from jaxstaghunt.cli import train
 from jaxstaghunt.cli.settings import settled
-from jaxstaghunt.game.dice import dice_of
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.rollout import collect, start
 from jaxstaghunt.training.learner import make_experiment

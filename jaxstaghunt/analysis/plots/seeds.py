@@ -5,11 +5,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from jaxstaghunt._core.options import refuse_unknown, take
 from jaxstaghunt.analysis.plots import style
 from jaxstaghunt.analysis.plots.marks import OF_RUN, draw_curves, draw_dots
 from jaxstaghunt.analysis.plots.style import Table
 from jaxstaghunt.analysis.statistics import grouped, summarise
-from jaxstaghunt.options import refuse_unknown, take
 
 OF_CAST = "subject", "partners", "subject_id", "partner_ids"
 OF_PROBE = (*OF_RUN, *OF_CAST, "steps", "probe", "outcome", "probability", "episodes", "turn")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
+from jaxstaghunt._core.modes import jit
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.probes.casting import Cast, Casting, draw_roles
 from jaxstaghunt.analysis.probes.measures import MEASURES, Moment
@@ -15,7 +16,6 @@ from jaxstaghunt.analysis.probes.staging import NUM_ORIENTATIONS
 from jaxstaghunt.analysis.statistics import Row, columns, wilson_interval
 from jaxstaghunt.env import Env, Transition
 from jaxstaghunt.game.state import State, with_agents_as
-from jaxstaghunt.modes import jit
 from jaxstaghunt.policies import batches
 from jaxstaghunt.policies.batches import Numbers, Play, Scorer
 from jaxstaghunt.policies.interface import Policy, player

@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from jaxstaghunt._core.documents import Section, read_mapping
+from jaxstaghunt._core.options import Boolean, Choice, Integer, checked, complaint, option, options_of, text
 from jaxstaghunt.analysis.probes.measures import MEASURES, NEAR
-from jaxstaghunt.files.documents import Section, read_mapping
 from jaxstaghunt.game.constants import FACINGS, MAX_SIDE
 from jaxstaghunt.game.maps import beside, read_map
-from jaxstaghunt.options import Boolean, Choice, Integer, checked, complaint, option, options_of, text
 from jaxstaghunt.policies.interface import NAMES
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}

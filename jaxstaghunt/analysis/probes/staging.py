@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
+from jaxstaghunt._core.memory import fetched
 from jaxstaghunt.analysis.probes.scripts import Script, Subject
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import FACINGS
 from jaxstaghunt.game.maps import as_array
 from jaxstaghunt.game.state import State
-from jaxstaghunt.memory import fetched
 
 NUM_ORIENTATIONS = 8
 

@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.options import SEED, Boolean
 from jaxstaghunt.analysis.intergroup import Groups, labels_of
 from jaxstaghunt.analysis.players import Player, as_it_sees
 from jaxstaghunt.analysis.probes import staging
@@ -14,7 +15,6 @@ from jaxstaghunt.analysis.probes.races import Trial, outcomes
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN, Script, read_script
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
-from jaxstaghunt.options import SEED, Boolean
 from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.training.populations import in_any_seat

@@ -6,18 +6,18 @@ import json
 import re
 from typing import Any
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.options import complaint
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.analysis.provenance import game_of
 from jaxstaghunt.analysis.suites.scenarios import Scenario, scored
-from jaxstaghunt.memory import fetched
-from jaxstaghunt.options import complaint
 from jaxstaghunt.policies.interface import Policy, player
 from jaxstaghunt.policies.scripted import TACTICS, Plain, Scripted
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs import weights
 from jaxstaghunt.runs.stored_rules import SHIPPED
 from jaxstaghunt.training.policy import TrainedPolicy
-from jaxstaghunt.trees import named
 
 CHOSEN = "chosen"
 EPISODES = 512  # As many as a score plays by default, so that the two share their programs.

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.trees import named
 from jaxstaghunt.analysis.settings import copy_of
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.memory import fetched
 from jaxstaghunt.policies import pretrained
 from jaxstaghunt.policies.interface import NAMES, Policy, player
 from jaxstaghunt.policies.pools import Pool
@@ -22,7 +23,6 @@ from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.training.partners import as_list, is_self
 from jaxstaghunt.training.policy import TrainedPolicy
 from jaxstaghunt.training.populations import Population
-from jaxstaghunt.trees import named
 
 
 class Company(NamedTuple):

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.documents import Section, read_mapping
+from jaxstaghunt._core.options import Integer, Real, complaint, mapping, refuse_unknown, take, text
 from jaxstaghunt.analysis.players import WHO, Player, blamed, by_name, with_own_encoder
 from jaxstaghunt.analysis.suites.anchor_checks import read_origin, refuse_stale
 from jaxstaghunt.analysis.suites.scenarios import Scenario
 from jaxstaghunt.env import Env
-from jaxstaghunt.files.documents import Section, read_mapping
 from jaxstaghunt.game.maps import beside
-from jaxstaghunt.options import Integer, Real, complaint, mapping, refuse_unknown, take, text
 from jaxstaghunt.policies import sight
 from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.registry import make

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
 from jaxstaghunt.analysis.matches import Team, play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.statistics import Row, columns

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxstaghunt import progress
+from jaxstaghunt._core import progress
+from jaxstaghunt._core.options import SEED, complaint, take
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.comparisons import difference_between
 from jaxstaghunt.analysis.conditions import Member
@@ -38,7 +39,6 @@ from jaxstaghunt.analysis.suites.scenarios import (
 )
 from jaxstaghunt.env import Env
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.options import SEED, complaint, take
 from jaxstaghunt.policies.batches import EPISODES
 from jaxstaghunt.policies.interface import Policy, UsersPolicy, as_policy
 from jaxstaghunt.policies.traced import traced_for

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxstaghunt.hints import close_name
+from jaxstaghunt._core.hints import close_name
 
 Check = Callable[[str, Any], Any]
 """Takes an option's name and value. Returns the value in its one canonical form, or raises."""

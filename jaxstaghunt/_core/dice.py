@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
-from jaxstaghunt.game.constants import MAX_AGENTS
-from jaxstaghunt.game.tuning import materialised
+from jaxstaghunt._core.tuning import materialised
 
 Rolls = UInt32[Array, "count"]
 Seed = UInt32[Array, "2"]  # The bits of a key.
 
 LANES = 16  # Words in a vector register: a whole number of those is faster to fill than fewer words.
+MAX_PERMUTED = 256  # The low bits of a roll hold its index, which breaks ties in a permutation.
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = np.uint32(0x1BD11BDA)
@@ -57,7 +57,7 @@ def uniform(rolls: Rolls) -> Float[Array, "count"]:
 
 def permutation(rolls: Rolls, first: Any = True) -> Int[Array, "count"]:
     """Uniformly random places, the lowest for those marked `first`. Counting ranks beats sorting."""
-    distinct = rolls >> 1 & ~np.uint32(MAX_AGENTS - 1) | jnp.arange(len(rolls), dtype=jnp.uint32)
+    distinct = rolls >> 1 & ~np.uint32(MAX_PERMUTED - 1) | jnp.arange(len(rolls), dtype=jnp.uint32)
     distinct = jnp.where(first, distinct, distinct | np.uint32(2**31))
     return jnp.sum(distinct < distinct[:, None], axis=1, dtype=jnp.int32)
 

@@ -45,7 +45,7 @@ def varying_like(tree: Result, number: Int[Array, ""]) -> Result:
     return jax.tree.map(lambda leaf: jnp.where(number > 0, leaf, leaf), tree)
 
 
-def unless_needless(is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result) -> Result:
+def cond_any(is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result) -> Result:
     """`work()`, or `nothing` if no member of any enclosing `vmap` needs it.
 
     A plain `cond` under `vmap` always runs both branches. Members that do not need the work may get
@@ -54,12 +54,12 @@ def unless_needless(is_needed: Bool[Array, ""], work: Callable[[], Result], noth
     return lax.cond(_any_in_batch(is_needed), work, lambda: nothing)
 
 
-def unless_needless_or_cheap(
+def cond_any_on_cpu(
     is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result, rounds: int
 ) -> Result:
     """The same, but an accelerator does a few `rounds` of work anyway, sooner than wait for the host."""
     work = jax.jit(work)
-    skipping = functools.partial(unless_needless, is_needed, work, nothing)
+    skipping = functools.partial(cond_any, is_needed, work, nothing)
     return by_platform(cpu=skipping, accelerator=work) if rounds <= FEW_ROUNDS else skipping()
 
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import yaml
 
-from jaxstaghunt.files.reading import NO_BREAK_SPACES, read_text
-from jaxstaghunt.options import Word
+from jaxstaghunt._core.files import NO_BREAK_SPACES, read_text
+from jaxstaghunt._core.options import Word
 
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000  # With every alias written out.

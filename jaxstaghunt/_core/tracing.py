@@ -20,9 +20,9 @@ import numpy as np
 from flax import struct
 from jax.extend.core import ClosedJaxpr
 
-from jaxstaghunt import jaxprs
-from jaxstaghunt.jaxprs import Constant, Fingerprint
-from jaxstaghunt.modes import Version, afresh, usual_promotion
+from jaxstaghunt._core import jaxprs
+from jaxstaghunt._core.jaxprs import Constant, Fingerprint
+from jaxstaghunt._core.modes import Version, afresh, usual_promotion
 
 SEED = jax.ShapeDtypeStruct((2,), np.uint32)
 """An example in place of a key, whose type depends on JAX's settings."""

@@ -18,7 +18,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 NAN_CHOICE = -(2**30) - 1
 """What a choice among NaN logits gives, in place of a plausible 0. No cast turns it into an action."""
 
-LIBRARIES = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, jax.__file__))
+LIBRARIES = tuple(f"{folder}{os.sep}" for folder in (Path(__file__).parents[1], Path(jax.__file__).parent))
 
 
 class Constant(NamedTuple):
