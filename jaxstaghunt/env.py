@@ -14,10 +14,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxstaghunt import rule
 from jaxstaghunt._core import tracing
 from jaxstaghunt._core.dice import Dice, Seed, as_key, dice_of
-from jaxstaghunt._core.modes import Version, jit, usual_promotion
-from jaxstaghunt._core.options import Boolean, is_traced, options_of, plain, take
+from jaxstaghunt._core.options import Boolean, is_traced, options_of, plain, subset
+from jaxstaghunt._core.tracing import Version, jit, usual_promotion
 from jaxstaghunt._core.tuning import varying_like
-from jaxstaghunt.game import edits, snapshots, terrain
+from jaxstaghunt.game import edits, snapshots, world
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.build import change_game, game_params
 from jaxstaghunt.game.parameters import Game
@@ -26,7 +26,7 @@ from jaxstaghunt.game.rewards import settle
 from jaxstaghunt.game.state import Events, State, empty_state, no_events
 from jaxstaghunt.game.turn import play_turn
 from jaxstaghunt.observations import Encoder, encoder_params
-from jaxstaghunt.rule_settings import changed_rules, is_of_rules
+from jaxstaghunt.rule import changed_rules, is_rule_setting
 
 
 class TimeStep(struct.PyTreeNode):
@@ -109,7 +109,7 @@ class Env(struct.PyTreeNode):
     @jit
     def free_cells(self, state: State) -> Bool[Array, "H W"]:
         """Where prey may appear: floor with no agent that is neither sand nor a declared spawn point."""
-        return terrain.free_cells(self.game, check_state(self.game, state))
+        return world.free_cells(self.game, check_state(self.game, state))
 
     def flatten(self, observation: Any) -> Float[Array, "*batch D"]:
         """Observations as float32 vectors, under any leading axes."""
@@ -117,7 +117,7 @@ class Env(struct.PyTreeNode):
 
     def compact(self) -> "Env":
         """The same environment with observations that are cheap to store. `flatten` expands them exactly."""
-        return as_it_is_now(with_encoder(self, self.encoder.compact()))
+        return refresh_versions(with_encoder(self, self.encoder.compact()))
 
     def to_dict(self, state: State) -> dict[str, Any]:
         """A state as plain JSON values."""
@@ -133,8 +133,8 @@ def _replace(env: Env, **changes: Any) -> Env:
     """The same environment with other values of swept parameters. They may be traced."""
     for name in changes.keys() & {"observation", *options_of(env.encoder)}:
         raise ValueError(f"{name} is not a swept parameter, so replace cannot change it; pass it to make")
-    of_rules = take(changes, set(filter(is_of_rules, changes)))
-    game = change_game(env.game, take(changes, changes.keys() - of_rules))
+    of_rules = subset(changes, set(filter(is_rule_setting, changes)))
+    game = change_game(env.game, subset(changes, changes.keys() - of_rules))
     rules = changed_rules(env.rules, of_rules) if of_rules else env.rules
     return dataclasses.replace(env, game=game, rules=rules)
 
@@ -147,7 +147,7 @@ def with_encoder(env: Env, encoder: Encoder) -> Env:
     return dataclasses.replace(env, encoder=encoder)
 
 
-def as_it_is_now(env: Env) -> Env:
+def refresh_versions(env: Env) -> Env:
     """With a user's rules and encoder read again, so that no program of their earlier behaviour is reused."""
     readings: dict[str, Callable] = (
         {"observation": _results_of_encoder} if tracing.is_users(env.encoder) else {}
@@ -279,3 +279,6 @@ def _as_order(order: Any, num_agents: int) -> Array:
     ):
         raise ValueError(f"order must list each agent from 0 to {num_agents - 1} once, not {order}")
     return checked
+
+
+as_it_is_now = refresh_versions  # SHIM env.as_it_is_now -> env.refresh_versions

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxstaghunt._core import forks, tracing
-from jaxstaghunt._core.jaxprs import without_addresses
-from jaxstaghunt._core.options import options_of, refuse_unknown, take, text
-from jaxstaghunt.env import Env, as_it_is_now, blank_state
-from jaxstaghunt.game.arena import ARENA
-from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game
-from jaxstaghunt.game.idle import warn_of_idle
+from jaxstaghunt._core import requirements, tracing
+from jaxstaghunt._core.options import options_of, refuse_unknown, subset, text
+from jaxstaghunt._core.tracing import without_addresses
+from jaxstaghunt.env import Env, blank_state, refresh_versions
+from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game, warn_of_unused
+from jaxstaghunt.game.maps import ARENA
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS, encoder_params, make_encoder
 from jaxstaghunt.observations.encoder import check_own_encoder
-from jaxstaghunt.rule_settings import changed_rules, is_of_rules, read_rules
+from jaxstaghunt.rule import changed_rules, is_rule_setting, read_rules
 
 DEFAULT_ID = "StagHunt-v0"
 
@@ -69,7 +68,7 @@ def register(id: str, **params: Any) -> None:
 
     A notebook's cell can be run again: objects with the same names and settings take the place of the old.
     """
-    settled = take(make(DEFAULT_ID, **params).params, [*params, *ROSTER_PARAMS])
+    settled = subset(make(DEFAULT_ID, **params).params, [*params, *ROSTER_PARAMS])
     if _in_words(REGISTRY.get(text("id", id), settled)) != _in_words(settled):
         raise ValueError(f"the id {id!r} is taken, and its rules never change; use another version number")
     REGISTRY[id] = settled
@@ -86,9 +85,9 @@ def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
     """`env` with any keywords changed. An `id` brings its own rules, but the encoder stays."""
     if id is None:
         of_id = REGISTRY.get(env.id, {})
-        return _build(env.id, take(of_id, ("height", "width")) | chosen_params(env.params, of_id), params)
+        return _build(env.id, subset(of_id, ("height", "width")) | chosen_params(env.params, of_id), params)
     return _build(
-        id, take(_registered(id), [*options_of(Game), "rules"]) | encoder_params(env.encoder), params
+        id, subset(_registered(id), [*options_of(Game), "rules"]) | encoder_params(env.encoder), params
     )
 
 
@@ -103,17 +102,17 @@ def _registered(id: str) -> dict[str, Any]:
 
 
 def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any], warns: bool = True) -> Env:
-    forks.note_use()
-    of_game, numbers = options_of(Game), take(changes, set(filter(is_of_rules, changes)) - {"rules"})
+    requirements.note_jax_use()
+    of_game, numbers = options_of(Game), subset(changes, set(filter(is_rule_setting, changes)) - {"rules"})
     refuse_unknown(changes, [*of_game, "observation", *OWNERS, "rules", *numbers], "parameter")
     rules = changed_rules(read_rules(changes.get("rules", base.get("rules"))), numbers)
     usual = base.get("observation", "onehot")
     observation = changes.get("observation", usual)
-    options = take({**base, **changes} if observation == usual else changes, OWNERS)
-    game = make_game(take(base, of_game), take(changes, of_game))
+    options = subset({**base, **changes} if observation == usual else changes, OWNERS)
+    game = make_game(subset(base, of_game), subset(changes, of_game))
     if warns:
-        warn_of_idle(game, changes, base)
+        warn_of_unused(game, changes, base)
     env = Env(id, make_encoder(game, observation, options), game, rules)
     if env.encoder is observation:
         check_own_encoder(game, env.encoder, tracing.shapes_of(blank_state, env))
-    return as_it_is_now(env)
+    return refresh_versions(env)

@@ -9,8 +9,8 @@ from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt._core.dice import dice_of
-from jaxstaghunt._core.modes import jit
 from jaxstaghunt._core.options import Integer
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt._core.tuning import by_platform
 from jaxstaghunt.env import Env, TimeStep, as_integers, check_state, first_state, make_timestep, transition
 from jaxstaghunt.game.state import State

@@ -72,7 +72,9 @@ def refuse_address(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def explained(folder: Path, way_on: str, what_is_kept: Callable[[], str] = str) -> Iterator[None]:
+def explaining_write_errors(
+    folder: Path, way_on: str, what_is_kept: Callable[[], str] = str
+) -> Iterator[None]:
     """An error in writing says what went wrong, and how to go on."""
     try:
         yield
@@ -206,3 +208,6 @@ def refuse_used(folder: Path, name: str = "") -> None:
             f"{folder} is not an empty folder, so it is never overwritten: "
             f"it holds {entry}; {hint}choose another"
         )
+
+
+explained = explaining_write_errors  # SHIM _core.files.explained -> _core.files.explaining_write_errors

@@ -4,6 +4,7 @@ Keywords, config files, flags and run folders all go through these declarations.
 """
 
 import dataclasses
+import difflib
 import numbers
 import re
 import reprlib
@@ -14,8 +15,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-
-from jaxstaghunt._core.hints import close_name
 
 Check = Callable[[str, Any], Any]
 """Takes an option's name and value. Returns the value in its one canonical form, or raises."""
@@ -111,7 +110,7 @@ def refuse_unknown(names: Iterable[Any], known: Iterable[str], what: str) -> Non
             raise ValueError(f"unknown {what} {_SHORT.repr(name)}; {hint}")
 
 
-def take(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+def subset(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name in names}
 
 
@@ -274,3 +273,43 @@ def hashable(name: str, value: Any) -> Any:
     except TypeError:
         raise TypeError(f"{name} must be hashable: use a frozen dataclass, with tuples for lists") from None
     return value
+
+
+# What other programs call our options.
+OTHER_NAMES = {
+    "punish_cooldown": "beam_cooldown", "num_seeds": "seeds", "max_steps": "max_turns",
+    "max_cycles": "max_turns", "episode_length": "max_turns", "total_timesteps": "total_steps",
+    "num_steps": "rollout_length", "n_steps": "rollout_length", "update_epochs": "epochs",
+    "num_minibatches": "minibatches", "lr": "learning_rate", "gamma": "discount",
+    "ent_coef": "entropy_weight", "clip_eps": "clip_range", "env_name": "env",
+}  # fmt: skip
+
+
+def close_name(name: str, known: Iterable[str]) -> str | None:
+    """Another program's word for one of the known names, a misspelling of one, or one with words left out."""
+    words, by_words = _words(name[:100]), {_words(each): each for each in known}
+    if other := OTHER_NAMES.get("_".join(words)):
+        return by_words.get(_words(other))
+    misspelt = [each for each in by_words if _is_misspelling(words, each)]
+    longer = [each for each in by_words if len(words) > 1 and set(words) < set(each)]
+    if misspelt:
+        return by_words[max(misspelt, key=lambda each: _likeness("".join(words), "".join(each)))]
+    return by_words[longer[0]] if len(longer) == 1 else None
+
+
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", name.lower()))
+
+
+def _is_misspelling(words: tuple[str, ...], of: tuple[str, ...]) -> bool:
+    """Word by word, since `respawn_rate` looks much like `respawn_lag` as a whole."""
+    if sorted(words) == sorted(of) or _likeness("".join(words), "".join(of)) >= 0.9:
+        return True
+    return len(words) == len(of) and min(map(_likeness, words, of), default=0) >= 0.65
+
+
+def _likeness(one: str, other: str) -> float:
+    return difflib.SequenceMatcher(None, one, other).ratio()
+
+
+take = subset  # SHIM _core.options.take -> _core.options.subset

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 
-def named(tree: Any) -> dict[str, Any]:
+def named_leaves(tree: Any) -> dict[str, Any]:
     """Under names such as `actor/output/kernel`."""
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
@@ -37,3 +37,6 @@ class Sum(NamedTuple):
         term = jax.tree.map(jnp.subtract, term, self.excess)
         total = jax.tree.map(jnp.add, self.total, term)
         return Sum(total, jax.tree.map(lambda new, old, term: (new - old) - term, total, self.total, term))
+
+
+named = named_leaves  # SHIM _core.trees.named -> _core.trees.named_leaves

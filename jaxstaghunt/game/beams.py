@@ -2,11 +2,13 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt.game import bitsets, cells, geometry
+from jaxstaghunt._core import bitsets
+from jaxstaghunt.game import cells, geometry
 from jaxstaghunt.game.constants import WALL, Action
 from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
 
 Shape = set[tuple[int, int]]
 """Pairs of a lane, counted to the agent's right, and a distance ahead."""
@@ -67,3 +69,11 @@ def _shadows(lane: np.ndarray, distance: np.ndarray) -> np.ndarray:
     ends_lane = (lane == lane[:, None]) & (distance <= distance[:, None])
     further_out = (lane * lane[:, None] > 0) & (np.abs(lane) < np.abs(lane[:, None]))
     return ends_lane | ((distance == 0) & further_out)
+
+
+def attacked_cells(game: Game, before: State, after: State) -> Bool[Array, "N cells"]:
+    """What each agent's ATTACK covered in this turn. Nobody moves another, so it stood as before."""
+    attacks = jnp.where(after.last_action == Action.ATTACK, after.last_action, Action.NOOP.value)
+    beams = trace_beams(game, before.words, before.cell, before.facing, attacks)
+    blank = jnp.zeros((game.num_agents, len(before.words)), bool)
+    return blank.at[jnp.arange(game.num_agents)[:, None], beams].set(True)

@@ -1,11 +1,20 @@
-"""From a user's parameters to a checked `Game`, and back."""
+"""From a user's parameters to a checked `Game` and back, and the parameters that a game leaves unused."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
-from jaxstaghunt._core.options import checked, is_swept, is_traced, options_of, plain_options, with_leaves
-from jaxstaghunt.game import layout
-from jaxstaghunt.game.idle import warn_of_idle
+from jaxstaghunt._core.options import (
+    checked,
+    is_swept,
+    is_traced,
+    options_of,
+    plain,
+    plain_options,
+    subset,
+    with_leaves,
+)
+from jaxstaghunt.game import geometry
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import read_roster
 
@@ -36,7 +45,7 @@ def change_game(game: Game, changes: Mapping[str, Any]) -> Game:
         raise ValueError(f"agent_config must keep the kinds {list(game.agent_config.kinds)} in replace")
     if "wall_density" in given:
         _check_room(changed, given["wall_density"])
-    warn_of_idle(changed, given, vars(game))
+    warn_of_unused(changed, given, vars(game))
     return with_leaves(changed)
 
 
@@ -84,12 +93,61 @@ def _check_room(game: Game, wall_density: Any) -> None:
     """Refuse a game whose agents might find no cell."""
     if game.spawn_points is not None and set("".join(game.map or ())) & {"P", "A"}:
         raise ValueError("spawn_points cannot be given beside a map that marks its own")
-    declared = "P" in layout.plan(game) or game.spawn_points is not None
-    room, needed = 0 if game.spawn_points == () else len(layout.spawn_cells(game)), game.num_agents_to_spawn
+    declared = "P" in geometry.plan(game) or game.spawn_points is not None
+    room, needed = 0 if game.spawn_points == () else len(geometry.spawn_cells(game)), game.num_agents_to_spawn
     what = "spawn_points" if declared else "free floor cells"
     if not declared and game.random_agent_spawning and not is_traced(wall_density) and wall_density > 0:
-        room, what = room - len(layout.pillars(game)), "floor cells that wall_density cannot fill"
+        room, what = room - len(geometry.pillars(game)), "floor cells that wall_density cannot fill"
     if room < needed:
         grid = f"the grid of height {game.height} and width {game.width}"
         where = getattr(game.map, "place", "the map") if game.map else grid
         raise ValueError(f"num_agents_to_spawn is {needed}, but {where} has only {room} {what}")
+
+
+OF_LINE = "attack_range", "attack_radius"
+OF_ATTACK = "attack_cooldown", "attack_cost", "area_attack", "single_tile_attack", *OF_LINE
+OF_PUNISH = (
+    "beam_cooldown", "punish_cost", "punish_shape", "punish_victims", "punishment", "respawn_lag",
+    "freeze_duration",
+)  # fmt: skip
+OF_PATCHES = "patch_radius", "patch_distance"
+OF_FAN = "beam_length", "beam_radius"
+OF_REGROWTH = "stag_regeneration_cooldown", "hare_regeneration_cooldown"
+
+
+def warn_of_unused(game: Game, given: Container[str], before: Mapping[str, Any]) -> None:
+    """A value that only repeats the one `before`, or else the default, is no attempt to change anything."""
+    for name, reason in subset(_reasons(game), given).items():
+        values = getattr(game, name), before.get(name, options_of(Game)[name].default)
+        if any(map(is_traced, values)) or plain(values[0]) != plain(values[1]):
+            warnings.warn(f"{name} has no effect {reason}", stacklevel=4)
+
+
+def refuse_unused(games: Iterable[Game], varied: Container[str]) -> None:
+    """A study of a parameter that acts in none of its games would find that the parameter does not matter."""
+    first, *others = map(_reasons, games)
+    for name, reason in subset(first, varied).items():
+        if all(name in each for each in others):
+            raise ValueError(f"{name} has no effect {reason}, so it cannot be varied")
+
+
+def _reasons(game: Game) -> dict[str, str]:
+    """Only static parameters count as causes, since a swept one may yet be changed."""
+    disabled = game.disabled_actions or ()
+    attacks_with_fan = not (game.area_attack or game.single_tile_attack or "ATTACK" in disabled)
+    causes = [
+        (game.resource_patches, ("resource_density",), "with resource_patches"),
+        (game.resource_patches == 1, ("patch_distance",), "with a single patch"),
+        (not game.resource_patches, OF_PATCHES, "without resource_patches"),
+        (game.map, ("resource_density", "wall_density", "resource_patches", *OF_PATCHES), "with a map"),
+        (game.map and "a" not in "".join(game.map), ("stag_probability",), "with a map that has no `a`"),
+        (not game.single_tile_attack, OF_LINE, "unless single_tile_attack is true"),
+        (game.area_attack, (*OF_LINE, "single_tile_attack"), "unless area_attack is false"),
+        (game.resource_respawn == "off", OF_REGROWTH, "while resource_respawn is off"),
+        (game.accurate_reward_allocation, ("reward_sharing_radius",), "with accurate_reward_allocation"),
+        (game.freezes, ("respawn_lag",), "while punishment is freeze"),
+        (not game.freezes, ("freeze_duration",), "unless punishment is freeze"),
+        ("ATTACK" in disabled, OF_ATTACK, "while ATTACK is disabled"),
+        ("PUNISH" in disabled, OF_PUNISH + (() if attacks_with_fan else OF_FAN), "while PUNISH is disabled"),
+    ]
+    return {name: reason for holds, names, reason in causes if holds for name in names}

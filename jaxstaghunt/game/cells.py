@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxstaghunt.game import bitsets
+from jaxstaghunt._core import bitsets
 from jaxstaghunt.game.constants import FLOOR, STAG
 
 Cells = Int[Array, "*cells"]

@@ -1,4 +1,7 @@
-"""A state with other values of its accessors. An edit is impossible where it does not read back."""
+"""`Env.edit`: a state with other values of its accessors, and the rest kept consistent.
+
+An edit is impossible if the accessor does not read back the value that it was given.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,16 +9,36 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jax import lax
+from jaxtyping import Array, Int
 
-from jaxstaghunt._core.modes import jit
-from jaxstaghunt._core.options import is_traced, mapping, refuse_unknown, take
-from jaxstaghunt.game import edited_agents, edited_cells
-from jaxstaghunt.game.constants import MAX_TURNS
+from jaxstaghunt._core import bitsets
+from jaxstaghunt._core.options import is_traced, mapping, refuse_unknown, subset
+from jaxstaghunt._core.tracing import jit
+from jaxstaghunt._core.tuning import materialised
+from jaxstaghunt.game import cells
+from jaxstaghunt.game.constants import FLOOR, HARE, MAX_HEALTH, MAX_TIMER, MAX_TURNS, STAG, WALL, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State, as_memory
 
-EDITABLE = (*edited_cells.FIELDS, *edited_agents.FIELDS, "turn", "length", "memory")
+PerAgent = Int[Array, "N"]
+
+HIGHEST = {
+    **dict.fromkeys(("attack_cooldown", "beam_cooldown", "turns_away", "frozen"), MAX_TIMER),
+    **dict.fromkeys(("stags", "hares"), 2**31 - 1),
+    "health": MAX_HEALTH,
+    "last_action": len(Action) - 1,
+}
+OF_PRESENCE = "position", "health", "frozen", "turns_away"
+AGENT_FIELDS = (
+    *dict.fromkeys([*OF_PRESENCE, *HIGHEST]),
+    "facing",
+    "pending_reward",
+    "last_reward",
+    "interacted",
+)
+CELL_FIELDS = "grid", "damage", "turns_ago", "wounded_by", "sand", *cells.BEAM_BITS
+EDITABLE = (*CELL_FIELDS, *AGENT_FIELDS, "turn", "length", "memory")
 DERIVED = {
     "active": "edit position or health",
     "can_act": "edit health or frozen",
@@ -26,11 +49,13 @@ DERIVED = {
 
 
 def edit(game: Game, state: State, fields: Mapping[str, Any], strict: bool) -> State:
-    for name in take(DERIVED, fields):
+    for name in subset(DERIVED, fields):
         raise ValueError(f"{name} cannot be edited: {DERIVED[name]}")
     refuse_unknown(fields, EDITABLE, "accessor to edit")
     _refuse_lacking(game, fields)
-    given = {name: like(name, fields[name], getattr(state, name)) for name in fields if name != "memory"}
+    given = {
+        name: as_array_like(name, fields[name], getattr(state, name)) for name in fields if name != "memory"
+    }
     edited = _edited(game, with_memory(state, fields.get("memory", {})), given)
     return _refusing_impossible(edited, given) if strict else edited
 
@@ -57,9 +82,9 @@ def _refuse_lacking(game: Game, fields: Mapping[str, Any]) -> None:
 
 @jit
 def _edited(game: Game, state: State, given: dict[str, Array]) -> State:
-    of_cells = take(given, edited_cells.FIELDS)
-    state = edited_agents.edit(game, state, given, edited_cells.wanted_grid(state, of_cells))
-    return _with_clock(game, edited_cells.edit(game, state, of_cells) if of_cells else state, given)
+    of_cells = subset(given, CELL_FIELDS)
+    state = _edit_agents(game, state, given, _wanted_grid(state, of_cells))
+    return _with_clock(game, _edit_cells(game, state, of_cells) if of_cells else state, given)
 
 
 def with_memory(state: State, memories: Mapping[str, Any]) -> State:
@@ -72,12 +97,12 @@ def with_memory(state: State, memories: Mapping[str, Any]) -> State:
         wanted, found = map(str, map(jax.tree.structure, (old, new)))
         if wanted != found:
             raise ValueError(f"the memory of {name} must keep the structure {wanted}, not {found}")
-        return jax.tree.map(lambda old, new: like(f"the memory of {name}", new, old), old, new)
+        return jax.tree.map(lambda old, new: as_array_like(f"the memory of {name}", new, old), old, new)
 
     return state.replace(memory=state.memory | {name: read(name) for name in mapping("memory", memories)})
 
 
-def like(name: str, values: Any, old: Array) -> Array:
+def as_array_like(name: str, values: Any, old: Array) -> Array:
     """Refuse a shape or a dtype that JAX would broadcast or truncate in silence."""
     try:
         values = jnp.asarray(values)
@@ -127,3 +152,93 @@ def _complain(pairs: Mapping[str, Any]) -> Any:
             raise ValueError(
                 f"impossible edit: {where} cannot be {wanted[index]}, and would be {result[index]}"
             )
+
+
+def _wanted_grid(state: State, given: Mapping[str, Array]) -> Int[Array, "H*W"]:
+    """Flat, and as if no agent stood in the way."""
+    grid = given.get("grid", state.grid).ravel()
+    return jnp.where((grid >= FLOOR) & (grid <= HARE), grid, state.grid.ravel())
+
+
+def _edit_cells(game: Game, state: State, given: Mapping[str, Array]) -> State:
+    """What is new on a cell starts afresh, and a wound that deepens counts as a new hit."""
+    words = state.words[: game.outside]
+    planes = {
+        name: materialised(lax.collapse(given[name], 0, 2), state.turn) for name in given if name != "grid"
+    }
+    grid = _wanted_grid(state, given).at[state.cell].set(FLOOR, mode="drop")
+    is_same = grid == state.grid.ravel()
+    old_damage, old_age = (jnp.where(is_same, part(words), 0) for part in (cells.damage, cells.age))
+
+    deepest = jnp.maximum(jnp.where(grid == STAG, game.stag_health, game.hare_health) - 1, old_damage)
+    damage = jnp.where(grid >= STAG, jnp.clip(planes.get("damage", old_damage), 0, deepest), 0)
+    is_sand = planes.get("sand", cells.is_sand(words)) & (grid == FLOOR)
+    content = jnp.where(is_sand, cells.SAND | jnp.where(is_same, cells.content(words), 0), grid)
+    age = jnp.clip(planes.get("turns_ago", jnp.where(damage > old_damage, 0, old_age)), 0, cells.MAX_AGE)
+    beams = sum(planes.get(name, words & bit != 0) * bit for name, bit in cells.BEAM_BITS.items())
+    words = cells.pack(content, damage, jnp.where(is_sand | (damage > 0), age, 0))
+    words = materialised(words | jnp.where(grid == WALL, 0, beams), state.turn)
+    state = state.replace(words=state.words.at[: game.outside].set(words))
+    if state.attackers is None:
+        return state
+
+    # As in play, any healing clears the list.
+    kept = jnp.where((is_same & (damage >= old_damage))[:, None], state.attackers[: game.outside], 0)
+    attackers = bitsets.pack(planes["wounded_by"]) if "wounded_by" in planes else kept
+    return state.replace(
+        attackers=state.attackers.at[: game.outside].set(jnp.where(damage[:, None] > 0, attackers, 0))
+    )
+
+
+def _edit_agents(game: Game, state: State, given: Mapping[str, Array], grid: Int[Array, "cells"]) -> State:
+    """`grid` is the one that the same edit asks for. Agents that did not spawn stay as they are."""
+
+    def wanted(name: str) -> Array:
+        old = getattr(state, name)
+        new = given.get(name, old)
+        new = jnp.clip(new, 0, HIGHEST[name]) if name in HIGHEST else new % 4 if name == "facing" else new
+        return jnp.where(state.spawned, new.T, old.T).T
+
+    edited = state.replace(
+        **{name: wanted(name) for name in AGENT_FIELDS if name in given and name not in OF_PRESENCE}
+    )
+    if given.keys().isdisjoint(OF_PRESENCE):
+        return edited
+    position, health, frozen, turns_away = map(wanted, OF_PRESENCE)
+    leaves = state.active & ((health == 0) | jnp.all(position == -1, axis=1)) & (not game.freezes)
+    cell = jnp.where(leaves, game.outside, state.cell)
+    if "position" in given:
+        cell = _moved(game, cell, jnp.where(leaves[:, None], -1, position), grid)
+    if game.freezes:
+        return _with_freezing(game, edited.replace(cell=cell), health, frozen)
+    is_on_grid = cell != game.outside
+    return edited.replace(
+        cell=cell,
+        health=jnp.where(is_on_grid, jnp.where(health > 0, health, game.agent_health), 0),
+        turns_away=jnp.where(is_on_grid, 0, turns_away),
+    )
+
+
+def _moved(game: Game, cell: PerAgent, position: Int[Array, "N 2"], grid: Int[Array, "cells"]) -> PerAgent:
+    """All move at once, so two can swap. Those who would share a cell stay, which may stop others."""
+    row, col = position.T
+    is_inside = (row >= 0) & (row < game.height) & (col >= 0) & (col < game.width)
+    target = jnp.where(is_inside, row * game.width + col, game.outside)
+
+    def collides(target: PerAgent) -> Array:
+        return (target != cell) & (jnp.sum(target == target[:, None], axis=1) > 1)
+
+    return jax.lax.while_loop(
+        lambda target: collides(target).any(),
+        lambda target: jnp.where(collides(target), cell, target),
+        jnp.where(is_inside & (grid[target] == FLOOR), target, cell),
+    )
+
+
+def _with_freezing(game: Game, state: State, health: PerAgent, frozen: PerAgent) -> State:
+    """An agent is frozen just when it has no health. A change of its timer decides, or else its health."""
+    is_frozen = state.spawned & jnp.where(frozen != state.frozen, frozen > 0, health == 0)
+    return state.replace(
+        health=jnp.where(is_frozen | ~state.spawned, 0, jnp.where(health > 0, health, game.agent_health)),
+        frozen_for=jnp.where(is_frozen, jnp.where(frozen > 0, frozen, game.freeze_duration), 0),
+    )

@@ -57,7 +57,7 @@ def is_path(source: str) -> bool:
     return "\n" not in source and not set(source) <= set(ALPHABET)
 
 
-def beside(file: Path, source: Any) -> Any:
+def relative_to_file(file: Path, source: Any) -> Any:
     """A map as that file names it: a path is relative to the file."""
     return file.parent / source if isinstance(source, str) and is_path(source) else source
 
@@ -144,3 +144,36 @@ def _unknown_character(line: Line, alphabet: str, unit: str) -> str:
     place = f"col {col}" if unit == "row" else f"column {line.indent + col + 1}"
     advice = f"use one of {alphabet!r}" + ", where W is a wall" * (line.text[0] == line.text[-1] == character)
     return f"unknown character {character!r} at {unit} {line.number}, {place}; {advice}"
+
+
+# `StagHunt-Arena-v0` has stags in the central court, hares in the corner pens, and either between.
+ARENA = """
+WWWWWWWWWWWWWWWWWWWWWWWWW
+W.......W.......W.......W
+W.2...2.W.P...P.W.2...2.W
+W...2...............2...W
+W.2...2.....a.....2...2.W
+W.......W.......W.......W
+W.......W..a.a..W.......W
+WWW..WWWW.......WWWW..WWW
+W.......WWW...WWW.......W
+W.......W.......W.......W
+W.P...a.W.1...1.W.a...P.W
+W...........1...........W
+W...a.....1.W.1.....a...W
+W...........1...........W
+W.P...a.W.1...1.W.a...P.W
+W.......W.......W.......W
+W.......WWW...WWW.......W
+WWW..WWWW.......WWWW..WWW
+W.......W..a.a..W.......W
+W.......W.......W.......W
+W.2...2.....a.....2...2.W
+W...2...............2...W
+W.2...2.W.P...P.W.2...2.W
+W.......W.......W.......W
+WWWWWWWWWWWWWWWWWWWWWWWWW
+"""
+
+
+beside = relative_to_file  # SHIM game.maps.beside -> game.maps.relative_to_file

@@ -1,18 +1,19 @@
-"""The first state of an episode."""
+"""The first state of an episode: its terrain, its resources and who spawns where."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, UInt32
 
+from jaxstaghunt._core import bitsets
 from jaxstaghunt._core.dice import Dice, Rolls, as_key, permutation, uniform
-from jaxstaghunt._core.modes import jit
-from jaxstaghunt.game import cells, layout
+from jaxstaghunt._core.tracing import jit
+from jaxstaghunt._core.tuning import short_scan, varying_like
+from jaxstaghunt.game import cells, geometry
 from jaxstaghunt.game.constants import FLOOR, HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.patches import draw_patches
-from jaxstaghunt.game.spawning import place_agents
-from jaxstaghunt.game.state import State, empty_state
+from jaxstaghunt.game.state import CellMask, State, empty_state
+from jaxstaghunt.game.world import place_agents
 
 
 @jit
@@ -21,7 +22,7 @@ def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None)
 
     `spawned` replaces the draw of who takes part. It may mark no more than `num_agents_to_spawn`.
     """
-    size, pillars = len(layout.padded_plan(game)), layout.pillars(game)
+    size, pillars = len(geometry.padded_plan(game)), geometry.pillars(game)
     resource_rolls, wall_rolls, roster_rolls, cell_rolls, length_rolls, patch_rolls = dice.roll(
         size, len(pillars), game.num_agents, game.num_agents, 2, game.resource_patches
     )
@@ -43,7 +44,7 @@ def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None)
 
 
 def fixed_terrain(game: Game) -> cells.Cells:
-    plan = layout.padded_plan(game)
+    plan = geometry.padded_plan(game)
     terrain = np.select([plan == "W", plan == "1", plan == "2"], [WALL, STAG, HARE])
     return jnp.asarray(terrain, jnp.int32)
 
@@ -53,24 +54,24 @@ def _species(game: Game, rolls: Rolls) -> cells.Cells:
 
 
 def _map_terrain(game: Game, rolls: Rolls) -> cells.Cells:
-    return jnp.where(layout.padded_plan(game) == "a", _species(game, rolls), fixed_terrain(game))
+    return jnp.where(geometry.padded_plan(game) == "a", _species(game, rolls), fixed_terrain(game))
 
 
 def _walls(game: Game, rolls: Rolls) -> cells.Cells:
     is_wall = uniform(rolls) < game.wall_density
-    return fixed_terrain(game).at[layout.pillars(game)].set(jnp.where(is_wall, WALL, FLOOR))
+    return fixed_terrain(game).at[geometry.pillars(game)].set(jnp.where(is_wall, WALL, FLOOR))
 
 
 def _scatter_resources(game: Game, rolls: Rolls, state: State) -> State:
     """One roll decides both whether a cell gets a resource, and which."""
     chance, density = uniform(rolls), game.resource_density
-    is_free = ((state.words == FLOOR) & (layout.padded_plan(game) != "P")).at[state.cell].set(False)
+    is_free = ((state.words == FLOOR) & (geometry.padded_plan(game) != "P")).at[state.cell].set(False)
     species = jnp.where(chance < density * game.stag_probability, STAG, HARE)
     return state.replace(words=jnp.where(is_free & (chance < density), species, state.words))
 
 
 def _patches(game: Game, centre_rolls: Rolls, species_rolls: Rolls, state: State) -> cells.Cells:
-    is_covered = draw_patches(game, centre_rolls, state.words == FLOOR) & (layout.padded_plan(game) != "P")
+    is_covered = draw_patches(game, centre_rolls, state.words == FLOOR) & (geometry.padded_plan(game) != "P")
     return jnp.where(is_covered, _species(game, species_rolls), state.words)
 
 
@@ -79,3 +80,24 @@ def _place_round(game: Game, rolls: Rolls, bare: State, with_patches: cells.Cell
     state = place_agents(game, rolls, bare.replace(words=with_patches), bare.spawned)
     state = place_agents(game, rolls, state.replace(words=bare.words), state.spawned & ~state.active)
     return state.replace(words=with_patches.at[state.cell].set(bare.words[state.cell]))
+
+
+SLACK = 1e-6  # In float32, the square of sqrt(2) is a little under 2.
+
+
+def draw_patches(game: Game, rolls: Rolls, is_floor: CellMask) -> CellMask:
+    """The floor that they cover. A centre is uniform among the cells that fit, and left out if none does."""
+    rows, cols = geometry.row_col(jnp.arange(len(is_floor)), game.width)
+
+    def add_patch(
+        so_far: tuple[CellMask, CellMask], roll: UInt32[Array, ""]
+    ) -> tuple[tuple[CellMask, CellMask], None]:
+        fits, is_covered = so_far
+        centre, found = bitsets.draw(bitsets.pack(fits), roll)
+        row, col = geometry.row_col(centre, game.width)
+        squares = (rows - row) ** 2 + (cols - col) ** 2
+        fits &= squares >= game.patch_distance**2 * (1 - SLACK)
+        return (fits, is_covered | found & (squares <= game.patch_radius**2 * (1 + SLACK))), None
+
+    start = varying_like((is_floor, jnp.zeros_like(is_floor)), rolls[0])
+    return short_scan(add_patch, start, rolls)[0][1] & is_floor

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt._core import bitsets
 from jaxstaghunt._core.tuning import materialised, short_sum
-from jaxstaghunt.game import bitsets, geometry
+from jaxstaghunt.game import geometry
 from jaxstaghunt.game.actions import Strike
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import Events, State
@@ -71,7 +72,7 @@ def settle(state: State) -> State:
     )
 
 
-def as_if_play_went_on(state: State, events: Events) -> State:
+def undo_settle(state: State, events: Events) -> State:
     """With the shares that the last turn paid early still pending, as after any other turn."""
     early = jnp.where(state.is_over, _owed(events), 0)
     return state.replace(last_reward=state.last_reward - early, pending_reward=state.pending_reward + early)
@@ -79,3 +80,6 @@ def as_if_play_went_on(state: State, events: Events) -> State:
 
 def _owed(events: Events) -> Float[Array, "N"]:
     return jnp.where(jnp.eye(len(events.shares), dtype=bool), 0, events.shares).sum(axis=0)
+
+
+as_if_play_went_on = undo_settle  # SHIM game.rewards.as_if_play_went_on -> game.rewards.undo_settle

@@ -17,7 +17,7 @@ VALUES = ("stag_reward", "hare_reward")
 
 
 @dataclasses.dataclass(frozen=True)
-class Member:
+class RosterEntry:
     """One entry of `agent_config`."""
 
     kind: str = option("A", text, "its group")
@@ -88,7 +88,9 @@ def read_roster(name: str, entries: Any) -> Roster:
         raise TypeError(complaint(name, "a list with one dict for each agent", entries))
     if not 1 <= len(entries) <= MAX_AGENTS:
         raise ValueError(f"{name} must list from 1 to {MAX_AGENTS} agents, not {len(entries)}")
-    members = [Member(**checked(Member, entry, f"{name}[{agent}] ")) for agent, entry in enumerate(entries)]
+    members = [
+        RosterEntry(**checked(RosterEntry, entry, f"{name}[{agent}] ")) for agent, entry in enumerate(entries)
+    ]
     values = [[getattr(member, species) for species in VALUES] for member in members]
     return Roster(
         kinds=tuple(member.kind for member in members),
@@ -96,3 +98,6 @@ def read_roster(name: str, entries: Any) -> Roster:
         has_own_values=jnp.array([[own is not None for own in row] for row in values]),
         **{trait: jnp.array([getattr(member, trait) for member in members]) for trait in TRAITS},
     )
+
+
+Member = RosterEntry  # SHIM game.roster.Member -> game.roster.RosterEntry

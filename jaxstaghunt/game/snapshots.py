@@ -1,4 +1,7 @@
-"""A state as plain JSON values. This form outlives any change to the packed layout."""
+"""The stored forms of states, which outlive any change to the packed layout.
+
+A snapshot is one state as plain JSON values. A checkpoint holds a batch as named NumPy arrays.
+"""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxstaghunt._core import bitsets
 from jaxstaghunt._core.options import (
     Boolean,
     Check,
@@ -19,9 +23,8 @@ from jaxstaghunt._core.options import (
     plain,
     refuse_unknown,
 )
-from jaxstaghunt._core.trees import named
-from jaxstaghunt.game import bitsets, cells, maps
-from jaxstaghunt.game.arrays import to_arrays
+from jaxstaghunt._core.trees import named_leaves
+from jaxstaghunt.game import cells, maps
 from jaxstaghunt.game.constants import (
     FACINGS,
     FLOOR,
@@ -33,7 +36,7 @@ from jaxstaghunt.game.constants import (
     WALL,
     Action,
 )
-from jaxstaghunt.game.edits import like
+from jaxstaghunt.game.edits import as_array_like
 from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.state import State, empty_state
 
@@ -70,7 +73,7 @@ def to_dict(state: State) -> dict[str, Any]:
         "sand": [_sand_entry(arrays, *point) for point in _points(arrays["sand"])],
         **{name: _points(arrays[name]) for name in cells.BEAM_BITS},
         **(
-            {"memory": {name: plain(leaf) for name, leaf in named(arrays["memory"]).items()}}
+            {"memory": {name: plain(leaf) for name, leaf in named_leaves(arrays["memory"]).items()}}
             if state.memory
             else {}
         ),
@@ -79,10 +82,12 @@ def to_dict(state: State) -> dict[str, Any]:
 
 def with_stored_memory(state: State, snapshot: Mapping[str, Any]) -> State:
     """What the snapshot does not hold stays as it is in `state`."""
-    stored, leaves = mapping("snapshot.memory", snapshot.get("memory", {})), named(state.memory)
+    stored, leaves = mapping("snapshot.memory", snapshot.get("memory", {})), named_leaves(state.memory)
     for name in stored.keys() - leaves.keys():
         raise ValueError(f"snapshot.memory has {name!r}, which no rule of this game keeps")
-    leaves |= {name: like(f"snapshot.memory[{name!r}]", stored[name], leaves[name]) for name in stored}
+    leaves |= {
+        name: as_array_like(f"snapshot.memory[{name!r}]", stored[name], leaves[name]) for name in stored
+    }
     return state.replace(memory=jax.tree.unflatten(jax.tree.structure(state.memory), list(leaves.values())))
 
 
@@ -218,3 +223,48 @@ def _read_agent(game: Game, draft: Any, agent: int, entry: _Entry) -> None:
     if not (draft.health[agent] or frozen) or draft.turns_away[agent]:
         raise ValueError(f"{entry.path} is on the grid, so it needs health above 0 and no turns_away")
     draft.cell[agent] = cell
+
+
+PACKED = ("shape", "capacity", "words", "attackers", "cell", "frozen_for")
+AS_THEY_ARE = [field.name for field in dataclasses.fields(State) if field.name not in PACKED]
+
+
+def to_arrays(states: State) -> dict[str, np.ndarray]:
+    """Maps are `[E, H, W]`, and an agent off the grid has the position -1."""
+    height, width = states.shape
+    words = np.asarray(states.words)[:, : height * width].reshape(-1, height, width)
+    arrays = {
+        name: getattr(states, name)
+        for name in (*AS_THEY_ARE, *cells.BEAM_BITS, "sand", "turns_ago", "position")
+    }
+    arrays = jax.tree.map(np.asarray, arrays)
+    arrays |= {name: np.asarray(getattr(states, name), np.uint8) for name in ("grid", "damage")}
+    arrays["waiting"] = np.where(arrays["sand"], cells.species(words), FLOOR).astype(np.uint8)
+    if states.frozen_for is not None:
+        arrays["frozen"] = np.asarray(states.frozen)
+    if states.attackers is not None:
+        arrays["attackers"] = np.asarray(states.wounded_by)
+    return arrays
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray]) -> State:
+    """The states that `to_arrays` was given, with NumPy leaves."""
+    _, height, width = arrays["grid"].shape
+    content = np.where(arrays["sand"], cells.SAND | arrays["waiting"], arrays["grid"]).astype(np.int32)
+    words = cells.pack(content, arrays["damage"].astype(np.int32), arrays["turns_ago"])
+    words |= sum(arrays[name] * np.int32(bit) for name, bit in cells.BEAM_BITS.items())
+    words = np.stack([cells.padded(grid, WALL) for grid in words])
+    row, col = np.moveaxis(arrays["position"], -1, 0)
+    fields: dict = {
+        "words": words,
+        "attackers": _packed(arrays["attackers"], words.shape[1]) if "attackers" in arrays else None,
+        "cell": np.where(row < 0, height * width, row * width + col),
+        "frozen_for": arrays.get("frozen"),
+        **{name: arrays[name] for name in AS_THEY_ARE},
+    }
+    return State((height, width), capacity=int(arrays["spawned"].sum(axis=1).max()), **fields)
+
+
+def _packed(attackers: np.ndarray, num_cells: int) -> np.ndarray:
+    packed = np.asarray(bitsets.pack(attackers.reshape(len(attackers), -1, attackers.shape[-1])))
+    return np.pad(packed, ((0, 0), (0, num_cells - packed.shape[1]), (0, 0)))

@@ -8,7 +8,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt.game import bitsets, cells, geometry
+from jaxstaghunt._core import bitsets
+from jaxstaghunt.game import cells, geometry
 from jaxstaghunt.game.constants import FLOOR
 from jaxstaghunt.game.parameters import Game
 
@@ -110,6 +111,51 @@ class State(struct.PyTreeNode):
         return self.words[..., : height * width].reshape(*self.words.shape[:-1], height, width)
 
 
+CellMask = Bool[Array, "cells"]
+
+
+class Terrain:
+    """Flat arrays that `state.cell` indexes. From `game.outside` on they are padding, which is wall."""
+
+    def __init__(self, state: State) -> None:
+        self._words = state.words
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def holds(self, content: Any) -> CellMask:
+        """`WALL`, `STAG` or `HARE`."""
+        return cells.content(self._words) == content
+
+    def awaits(self, species: int) -> CellMask:
+        """Sand whose prey has yet to return."""
+        return self.holds(cells.SAND | species)
+
+    @property
+    def is_open(self) -> CellMask:
+        return cells.is_open(self._words)
+
+    @property
+    def is_sand(self) -> CellMask:
+        return cells.is_sand(self._words)
+
+    @property
+    def has_just_fallen(self) -> CellMask:
+        return self.is_sand & (cells.age(self._words) == 0)
+
+    @property
+    def damage(self) -> Int[Array, "cells"]:
+        return cells.damage(self._words)
+
+    @property
+    def in_attack_beam(self) -> CellMask:
+        return self._words & cells.ATTACK_BEAM != 0
+
+    @property
+    def in_punish_beam(self) -> CellMask:
+        return self._words & cells.PUNISH_BEAM != 0
+
+
 class Events(struct.PyTreeNode):
     """What each agent did in one turn. In a matrix, the row acted on the column."""
 
@@ -124,7 +170,7 @@ class Events(struct.PyTreeNode):
     unknown_action: Bool[Array, "N"]
 
 
-def with_agents_as(state: State, roles: Int[Array, "N"]) -> State:
+def permute_agents(state: State, roles: Int[Array, "N"]) -> State:
     """Agent `i` takes the place of agent `roles[i]`. Lists of attackers are not carried over."""
     of_world = ("shape", "capacity", "turn", "length", "words", "attackers", "memory")
     of_agents = {name: field for name, field in vars(state).items() if name not in of_world}
@@ -187,3 +233,6 @@ def empty_state(game: Game, words: cells.Cells) -> State:
         interacted=flags,
         memory={},
     )
+
+
+with_agents_as = permute_agents  # SHIM game.state.with_agents_as -> game.state.permute_agents

@@ -5,16 +5,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from jaxstaghunt._core.dice import Dice, permutation
-from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt._core.tuning import short_scan
-from jaxstaghunt.game.actions import Intent, allowed_or_noop, fire, intents_of, is_known, move
+from jaxstaghunt.game.actions import Intent, allowed_or_noop, fire, intents_of, is_known, move, punish, thaw
 from jaxstaghunt.game.constants import MAX_TIMER, Action
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.punishment import punish, thaw
 from jaxstaghunt.game.rewards import hunts_of, pay
-from jaxstaghunt.game.spawning import return_agents
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.game.world import age_cells, regrow_resources
+from jaxstaghunt.game.world import age_cells, regrow_resources, return_agents
 
 PerAgent = Int[Array, "N"]
 

@@ -7,9 +7,8 @@ from jaxstaghunt._core.options import checked, complaint, hashable, options_of, 
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations.board import Board
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.observations.individual import Individual
+from jaxstaghunt.observations.individual import Individual, Team
 from jaxstaghunt.observations.onehot import OneHot
-from jaxstaghunt.observations.team import Team
 from jaxstaghunt.observations.tokens import Tokens
 
 ENCODERS: dict[str, type[Encoder]] = {

@@ -8,19 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt._core.modes import with_usual_promotion
 from jaxstaghunt._core.options import Integer, OrNone, option
+from jaxstaghunt._core.tracing import with_usual_promotion
 from jaxstaghunt.game import beams, constants
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import MAX_SIDE, MAX_TURNS, Action
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import State
-from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.game.state import State, Terrain
 from jaxstaghunt.observations import sights, windows
-from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.encoder import Encoder, Spec, joined, most_health, span, value_range
 from jaxstaghunt.observations.shortcuts import shortcut
 from jaxstaghunt.observations.sights import Sight
-from jaxstaghunt.observations.specs import Spec, most_health, span, value_range
 
 FLOOR, WALL, HARE, STAG, BEAM, FOG = range(6)
 NOBODY, FIRST_AGENT = 9, 10
@@ -101,6 +99,18 @@ class Board(Encoder):
         ]
         return sights.features(percept, agents)
 
+    def _features_of_nearest(self, game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
+        """The status loses its lists of who is alive and who is a teammate."""
+        sight, lists_start = sights.nearest(percept, count), game.height + game.width + 4
+        lists = np.arange(lists_start, lists_start + 2 * game.num_agents)
+        kinds = jnp.asarray(game.agent_config.kind_ids)[sight.agents["id"]]
+        agents = [
+            sights.of_own_kind(sight, kinds),
+            jax.nn.one_hot(sight.agents["facing"], 4),
+            *sights.frozen(sight),
+        ]
+        return sights.features(sight._replace(status=jnp.delete(sight.status, lists, axis=-1)), agents)
+
     @shortcut
     def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
         return sights.planes(game, percept, (WALL, HARE, STAG, BEAM, FIRST_AGENT))
@@ -129,19 +139,6 @@ class Board(Encoder):
                 for name, values in of_agents.items()
             },
         }
-
-
-def features_of_nearest(game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
-    """The status loses its lists of who is alive and who is a teammate."""
-    sight, lists_start = sights.nearest(percept, count), game.height + game.width + 4
-    lists = np.arange(lists_start, lists_start + 2 * game.num_agents)
-    kinds = jnp.asarray(game.agent_config.kind_ids)[sight.agents["id"]]
-    agents = [
-        sights.of_own_kind(sight, kinds),
-        jax.nn.one_hot(sight.agents["facing"], 4),
-        *sights.frozen(sight),
-    ]
-    return sights.features(sight._replace(status=jnp.delete(sight.status, lists, axis=-1)), agents)
 
 
 def _attack_range(game: Game) -> int:
@@ -192,4 +189,4 @@ def _status(game: Game, seen: dict[str, Array]) -> Float[Array, "N status"]:
         seen["can_hunt"],
         seen["step_count"] / game.max_turns,
     ]
-    return sights.joined(row.shape, parts)
+    return joined(row.shape, parts)

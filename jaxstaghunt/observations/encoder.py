@@ -1,17 +1,54 @@
-"""The interface that every encoder shares."""
+"""The interface of encoders, the `Spec` that declares an array, and the default global state."""
 
 import abc
+import dataclasses
+import math
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxstaghunt._core.modes import with_usual_promotion
+from jaxstaghunt._core.options import is_traced
+from jaxstaghunt._core.tracing import with_usual_promotion
+from jaxstaghunt.game.constants import HARE, MAX_HEALTH, MAX_TIMER, STAG, WALL
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
-from jaxstaghunt.observations import overview
-from jaxstaghunt.observations.specs import Spec
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Spec:
+    """`low` and `high` are inclusive, and broadcast to `shape`."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    low: float | np.ndarray
+    high: float | np.ndarray
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def span(values: Any, widest: tuple[Any, Any]) -> tuple[Any, Any]:
+    """The least and the greatest of some swept parameters. While they are traced, any value may come."""
+    if any(map(is_traced, jax.tree.leaves(values))):
+        return widest
+    known = np.concatenate([np.ravel(each) for each in jax.tree.leaves(values)])
+    return known.min().item(), known.max().item()
+
+
+def most_health(game: Game) -> int:
+    """Of any resource."""
+    return span((game.stag_health, game.hare_health), (1, MAX_HEALTH))[1]
+
+
+def value_range(game: Game) -> tuple[float, float]:
+    """Of what a cell can be worth to any agent, an empty one included."""
+    least, greatest = span(game.values, (-np.inf, np.inf))
+    return min(least, 0), max(greatest, 0)
 
 
 @with_usual_promotion
@@ -43,10 +80,10 @@ class Encoder(abc.ABC):
 
     def global_state(self, game: Game, state: State) -> Any:
         """What a central critic sees."""
-        return overview.observe(game, state)
+        return _overview(game, state)
 
     def global_spec(self, game: Game) -> Any:
-        return overview.spec(game)
+        return _overview_spec(game)
 
     def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
         """The cells that each agent sees. Only pictures need this."""
@@ -69,7 +106,7 @@ class Encoder(abc.ABC):
     def global_features(self, game: Game, global_state: Any) -> Float[Array, "*batch G"]:
         """Global states as a network should take them."""
         if type(self).global_state is Encoder.global_state:
-            return overview.features(game, global_state)
+            return _overview_features(game, global_state)
         return flattened(self.global_spec(game), global_state)
 
 
@@ -97,3 +134,57 @@ def flattened(specs: Any, arrays: Any) -> Float[Array, "*batch D"]:
         return leaf.reshape(*leaf.shape[: leaf.ndim - len(spec.shape)], spec.size).astype(jnp.float32)
 
     return jnp.concatenate(jax.tree.leaves(jax.tree.map(flat, specs, arrays)), axis=-1)
+
+
+def joined(batch: tuple[int, ...], parts: Iterable[Any]) -> Float[Array, "*batch F"]:
+    """Arrays with the leading axes `batch`, flattened and laid end to end."""
+    flat = [part.reshape(*batch, math.prod(part.shape[len(batch) :])) for part in parts]
+    return jnp.concatenate(flat, axis=-1, dtype=jnp.float32)
+
+
+def _timers(game: Game) -> list[str]:
+    return ["attack_cooldown", "beam_cooldown", "turns_away", *["frozen"] * game.freezes]
+
+
+def _overview(game: Game, state: State) -> dict[str, Array]:
+    per_agent = ("position", "facing", "health", *_timers(game), "pending_reward", "spawned")
+    planes = {"grid": state.grid.astype(jnp.uint8), "damage": state.damage.astype(jnp.uint8)}
+    return planes | {name: getattr(state, name) for name in per_agent}
+
+
+def _overview_spec(game: Game) -> dict[str, Spec]:
+    grid, agents = (game.height, game.width), (game.num_agents,)
+    return {
+        "grid": Spec(grid, np.uint8, 0, HARE),
+        "damage": Spec(grid, np.uint8, 0, most_health(game) - 1),
+        "position": Spec((*agents, 2), np.int32, -1, np.array(grid) - 1),
+        "facing": Spec(agents, np.int32, 0, 3),
+        "health": Spec(agents, np.int32, 0, MAX_HEALTH),
+        **{name: Spec(agents, np.int32, 0, MAX_TIMER) for name in _timers(game)},
+        "pending_reward": Spec(agents, np.float32, -np.inf, np.inf),
+        "spawned": Spec(agents, np.bool_, 0, 1),
+    }
+
+
+def _overview_features(game: Game, overview: dict[str, Array]) -> Float[Array, "*batch G"]:
+    """Categories one-hot, and amounts scaled to about 1."""
+    batch = overview["grid"].shape[:-2]
+    grid, damage = (overview[name].reshape(*batch, -1) for name in ("grid", "damage"))
+    health = jnp.where(grid == STAG, game.stag_health, game.hare_health)
+    intact = 1 - damage / health
+    planes = [grid == WALL, (grid == STAG) * intact, (grid == HARE) * intact]
+    per_agent = [
+        jax.nn.one_hot(overview["position"][..., 0], game.height),
+        jax.nn.one_hot(overview["position"][..., 1], game.width),
+        jax.nn.one_hot(overview["facing"], 4)
+        * (overview["spawned"] if game.freezes else overview["health"] > 0)[..., None],
+        overview["health"] / game.agent_health,
+        overview["attack_cooldown"] / jnp.maximum(game.attack_cooldown, 1),
+        overview["beam_cooldown"] / jnp.maximum(game.beam_cooldown, 1),
+        overview["turns_away"] / game.respawn_lag,
+        overview["pending_reward"] / game.prize,
+        overview["spawned"],
+    ]
+    if game.freezes:
+        per_agent.append(overview["frozen"] / game.freeze_duration)
+    return joined(batch, planes + per_agent)

@@ -1,4 +1,7 @@
-"""The `individual` encoder (IndObs): a small image of type, color and state that turns with the agent."""
+"""The `individual` and `team` encoders (IndObs and TeamObs).
+
+Both give a small image of type, color and state that turns with the agent. `team` adds the teammates.
+"""
 
 import dataclasses
 from typing import Any
@@ -8,16 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt._core.modes import with_usual_promotion
 from jaxstaghunt._core.options import Boolean, Choice, Integer, option
+from jaxstaghunt._core.tracing import with_usual_promotion
 from jaxstaghunt.game.constants import MAX_TIMER
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import State
-from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.game.state import State, Terrain
 from jaxstaghunt.observations import sights, windows
-from jaxstaghunt.observations.encoder import Encoder, flattened
+from jaxstaghunt.observations.encoder import Encoder, Spec, flattened, joined, most_health
 from jaxstaghunt.observations.shortcuts import is_extended, shortcut
-from jaxstaghunt.observations.specs import Spec, most_health
+
+Arrays = dict[str, Array]
 
 AGENT_TYPE, NUM_COLORS = 10, 6
 FROZEN, READY = 20, 100  # Added to an agent's direction. Both are multiples of 4.
@@ -115,9 +118,10 @@ class Individual(Encoder):
     @shortcut
     def features(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch F"]:
         direction = jax.nn.one_hot(percept["direction"], 4)
-        return (
-            sights.joined(direction.shape[:-1], [direction, percept["frozen"]]) if game.freezes else direction
-        )
+        return joined(direction.shape[:-1], [direction, percept["frozen"]]) if game.freezes else direction
+
+    def _features_of_nearest(self, game: Game, percept: Arrays, count: int) -> Float[Array, "*batch F"]:
+        return Individual().features(game, percept)
 
     @shortcut
     def planes(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch C V V"]:
@@ -140,7 +144,7 @@ class Individual(Encoder):
         agents = [*map(jax.nn.one_hot, (x, y, direction), (game.width, game.height, 4)), ready > 0]
         if game.freezes:
             agents.append(global_state["frozen"] / game.freeze_duration)
-        return sights.joined(x.shape[:-1], things + agents)
+        return joined(x.shape[:-1], things + agents)
 
     def _offsets(self) -> windows.Offsets:
         radius = self.view_size // 2
@@ -197,3 +201,78 @@ def _lit(walls: Bool[Array, "V V"]) -> Bool[Array, "V V"]:
         return reached, sources | reached
 
     return jax.lax.scan(light_column, jnp.asarray(index == len(walls) // 2), walls.T, reverse=True)[1].T
+
+
+NEAR = 4  # Networks get offsets up to this as categories too, since a step matters most up close.
+
+
+@with_usual_promotion
+@dataclasses.dataclass(frozen=True)
+class Team(Individual):
+    """Adds a row for each teammate in id order. Rows of missing or absent teammates are zero."""
+
+    def observe(self, game: Game, state: State) -> dict[str, Array]:
+        mates = game.agent_config.teammates
+        mask = state.active[mates] & state.active[:, None] & (mates >= 0)
+        x_y = state.position[:, ::-1]
+        return super().observe(game, state) | {
+            "teammate_positions": (x_y[mates] - x_y[:, None]) * mask[..., None],
+            "teammate_directions": directions(state)[mates] * mask,
+            "teammate_carrying": (state.ready[mates] & mask).astype(jnp.int32),
+            "teammate_mask": mask.astype(jnp.int32),
+            **if_freezing(game, teammate_frozen=jnp.minimum(state.frozen[mates], 1) * mask),
+        }
+
+    def spec(self, game: Game) -> dict[str, Spec]:
+        slots, reach = game.agent_config.teammates.shape[1], np.array([game.width, game.height]) - 1
+        return super().spec(game) | {
+            "teammate_positions": Spec((slots, 2), np.int32, -reach, reach),
+            "teammate_directions": Spec((slots,), np.int32, 0, 3),
+            "teammate_carrying": Spec((slots,), np.int32, 0, 1),
+            "teammate_mask": Spec((slots,), np.int32, 0, 1),
+            **if_freezing(game, teammate_frozen=Spec((slots,), np.int32, 0, 1)),
+        }
+
+    @shortcut
+    def perceive(self, game: Game, state: State, turn_view: bool) -> dict[str, Array]:
+        percept = super().perceive(game, state, turn_view)
+        if not turn_view:
+            return percept
+        own, (x, y) = percept["direction"][:, None], jnp.unstack(percept["teammate_positions"], axis=-1)
+        ahead, right = (jnp.choose((own + turn) % 4, [x, y, -x, -y], mode="clip") for turn in (0, 1))
+        return percept | {
+            "teammate_positions": jnp.stack([ahead, right], axis=-1),
+            "teammate_directions": (percept["teammate_directions"] - own) % 4,
+        }
+
+    @shortcut
+    def features(self, game: Game, percept: dict[str, Array]) -> Float[Array, "*batch F"]:
+        offsets, mask = percept["teammate_positions"], percept["teammate_mask"]
+        parts = [
+            super().features(game, percept),
+            offsets / max(game.height, game.width),
+            jax.nn.one_hot(jnp.clip(offsets, -NEAR, NEAR) + NEAR, 2 * NEAR + 1) * mask[..., None, None],
+            jax.nn.one_hot(percept["teammate_directions"], 4) * mask[..., None],
+            *(percept[f"teammate_{name}"] for name in _flags(game)),
+        ]
+        return joined(mask.shape[:-1], parts)
+
+    def _features_of_nearest(
+        self, game: Game, percept: dict[str, Array], count: int
+    ) -> Float[Array, "*batch F"]:
+        """Of the nearest teammates. Slots beyond the roster's are as blank as those of absent ones."""
+        mask, offsets = percept["teammate_mask"], percept["teammate_positions"]
+        distances = jnp.where(mask, jnp.abs(offsets).sum(axis=-1), game.height + game.width)
+        slots = jax.nn.one_hot(
+            sights.resized(jnp.argsort(distances), count, -1), mask.shape[-1], dtype=jnp.int32
+        )
+        rows = {
+            name: jnp.einsum("...ks,...sc->...kc" if part is offsets else "...ks,...s->...k", slots, part)
+            for name, part in percept.items()
+            if name.startswith("teammate_")
+        }
+        return Team().features(game, percept | rows)
+
+
+def _flags(game: Game) -> list[str]:
+    return ["carrying", "frozen"] if game.freezes else ["carrying"]

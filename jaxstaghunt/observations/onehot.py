@@ -9,17 +9,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt._core.modes import with_usual_promotion
 from jaxstaghunt._core.options import Boolean, Choice, Integer, ListOf, option
+from jaxstaghunt._core.tracing import with_usual_promotion
 from jaxstaghunt._core.tuning import materialised
-from jaxstaghunt.game import layout
+from jaxstaghunt.game import geometry
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import sights, windows
-from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.observations.encoder import Encoder, Spec
 from jaxstaghunt.observations.shortcuts import general_methods, shortcut
 from jaxstaghunt.observations.sights import Sight
-from jaxstaghunt.observations.specs import Spec
 
 EMPTY, WALL, SPAWN, STAG, WOUNDED_STAG, HARE, SAND, ATTACK_BEAM, PUNISH_BEAM, AGENT = range(10)
 NUM_COUNTS, NUM_FLAGS, NO_FACING = 2, 2, 4
@@ -79,6 +78,11 @@ class OneHot(Encoder):
         ]
         return sights.features(percept, agents)
 
+    def _features_of_nearest(self, game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
+        sight, sizes = sights.nearest(percept, count), _agent_groups(game)
+        agents = [jax.nn.one_hot(sight.agents[at], sizes[at] - 1) for at in sizes if at not in ("id", "kind")]
+        return sights.features(sight, [sights.of_own_kind(sight, sight.agents["kind"]), *agents])
+
     @shortcut
     def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
         unused = {EMPTY} if self.use_wounded_stag else {EMPTY, WOUNDED_STAG}
@@ -106,7 +110,7 @@ class OneHot(Encoder):
         wounds = {"wounded_stag": WOUNDED_STAG} if self.use_wounded_stag else {}
         things = {"wall": WALL, **wounds, "stag": STAG, "hare": HARE}
         traces = {"punish_beam": PUNISH_BEAM, "attack_beam": ATTACK_BEAM, "sand": SAND}
-        floor = np.where(layout.padded_plan(game) == "P", SPAWN, EMPTY)
+        floor = np.where(geometry.padded_plan(game) == "P", SPAWN, EMPTY)
         return windows.paint(state, things | traces, floor)
 
     def _status(self, game: Game, state: State) -> Float[Array, "N status"]:
@@ -140,7 +144,7 @@ class CompactOneHot(OneHot):
         return vectors.reshape(*field.shape[:-1], -1)
 
 
-def set_planes(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | None:
+def plane_indices(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | None:
     """The plane that each cell sets, or -1. None unless the planes are those of `onehot`."""
     is_usual = type(encoder).planes is OneHot.planes and "planes" not in general_methods(encoder)
     if not isinstance(encoder, OneHot) or not is_usual:
@@ -148,12 +152,6 @@ def set_planes(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | Non
     entities = percept.things.astype(jnp.int32)
     planes = entities - 1 - (0 if encoder.use_wounded_stag else entities > WOUNDED_STAG)
     return jnp.where(entities > AGENT, -1, planes)  # A blank view sets none.
-
-
-def features_of_nearest(game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
-    sight, sizes = sights.nearest(percept, count), _agent_groups(game)
-    agents = [jax.nn.one_hot(sight.agents[at], sizes[at] - 1) for at in sizes if at not in ("id", "kind")]
-    return sights.features(sight, [sights.of_own_kind(sight, sight.agents["kind"]), *agents])
 
 
 def _group_sizes(game: Game) -> dict[str, int]:
@@ -209,3 +207,6 @@ def _expand(game: Game, field: Int[Array, "N V*V"], status: Float[Array, "N stat
     field_size = len(channels) * area
     vector = planes.reshape(len(field), -1)[:, : field_size + status_size].astype(jnp.float32)
     return lax.dynamic_update_slice(vector, status, (0, field_size))
+
+
+set_planes = plane_indices  # SHIM observations.onehot.set_planes -> observations.onehot.plane_indices

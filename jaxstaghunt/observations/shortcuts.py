@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations.encoder import Encoder
@@ -26,10 +26,27 @@ def shortcut(method: Method) -> Method:
     return cast(Method, chosen)
 
 
+def features(encoder: Encoder, game: Game, percept: PyTree, count: int | None) -> Float[Array, "*batch F"]:
+    """A network's features: the encoder's own, or with a `count` those of so many nearest agents.
+
+    The latter hold no ids and no named kinds, so they fit any roster.
+    """
+    if count is None:
+        return encoder.features(game, percept)
+    owner = next(base for base in type(encoder).__mro__ if "features" in vars(base))
+    of_nearest = vars(owner).get("_features_of_nearest")
+    if of_nearest is None or "features" in general_methods(encoder):
+        raise ValueError(
+            f"net_neighbours needs a built-in encoder's features, and {type(encoder).__name__} has its own "
+            "features or observation"
+        )
+    return of_nearest(encoder, game, percept, count)
+
+
 def general_methods(encoder: Encoder) -> dict[str, Callable]:
     """Those that take the place of shortcuts. A user's `features` or `planes` need the percept as it is."""
     own, methods = _overridden(encoder), dict[str, Callable]()
-    if skipped(encoder) and own.isdisjoint({"features", "planes"}):
+    if bypassed_method(encoder) and own.isdisjoint({"features", "planes"}):
         methods |= {"perceive": Encoder.perceive, "features": _all_features, "planes": Encoder.planes}
     if "global_state" in own and "global_features" not in own:
         methods["global_features"] = Encoder.global_features
@@ -48,7 +65,7 @@ def with_shortcuts(encoder: Encoder) -> Encoder:
 def takes_shortcuts(encoder: Encoder, wanted: bool | None) -> bool:
     """The option `net_shortcuts`, settled. Unless it is asked for, they hide nothing from the networks."""
     general = general_methods(encoder)
-    if not wanted and (method := skipped(encoder)) and "perceive" not in general:
+    if not wanted and (method := bypassed_method(encoder)) and "perceive" not in general:
         raise ValueError(
             f"observation {type(encoder).__qualname__} overrides {method}, which networks would never see: "
             "it has features or planes of its own, but inherits perceive. Define all three, or none of them"
@@ -76,7 +93,7 @@ def _overridden(encoder: Encoder) -> set[str]:
     return set() if bases[first] is Encoder else {name for base in bases[:first] for name in vars(base)}
 
 
-def skipped(encoder: Encoder) -> str | None:
+def bypassed_method(encoder: Encoder) -> str | None:
     """The overridden method that shortcuts would keep from the networks. A user's `perceive` takes charge."""
     own = _overridden(encoder)
     if "perceive" in own:
@@ -97,3 +114,6 @@ def _all_features(encoder: Encoder, game: Game, observation: Any) -> Float[Array
 def _adopted(owner: type) -> type:
     """A subclass that is ours, so that no class of the user's lies on top of it."""
     return type(owner.__name__, (owner,), {"__slots__": (), "__module__": __name__})
+
+
+skipped = bypassed_method  # SHIM observations.shortcuts.skipped -> observations.shortcuts.bypassed_method

@@ -6,15 +6,16 @@ runs from the centre outwards, which puts the viewer first and gives no hidden i
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from jaxstaghunt.game import bitsets
+from jaxstaghunt._core import bitsets
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import windows
+from jaxstaghunt.observations.encoder import joined
 
 
 class Sight(NamedTuple):
@@ -81,9 +82,3 @@ def frozen(sight: Sight) -> list[Bool[Array, "*batch S"]]:
 def toughest(game: Game) -> Int[Array, ""]:
     """The unit in which networks are given the health of resources."""
     return jnp.maximum(game.stag_health, game.hare_health)
-
-
-def joined(batch: tuple[int, ...], parts: Iterable[Any]) -> Float[Array, "*batch F"]:
-    """Arrays with the leading axes `batch`, flattened and laid end to end."""
-    flat = [part.reshape(*batch, math.prod(part.shape[len(batch) :])) for part in parts]
-    return jnp.concatenate(flat, axis=-1, dtype=jnp.float32)

@@ -12,8 +12,7 @@ from jaxstaghunt._core.tuning import materialised
 from jaxstaghunt.game import geometry
 from jaxstaghunt.game.constants import HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import State
-from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.game.state import State, Terrain
 
 Offsets = tuple[np.ndarray, np.ndarray]
 """For each spot of a window, in reading order: how far ahead it lies, and how far to the right."""

@@ -1,4 +1,4 @@
-"""A state as an RGB array, by gathering tiles."""
+"""A state as an RGB array. Tiles and letters are gathered on the device, so a frame is jittable."""
 
 from functools import partial
 from typing import Any
@@ -6,18 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from jaxstaghunt._core.modes import jit
 from jaxstaghunt._core.options import Boolean, Integer, OrNone
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt.env import Env, check_state
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import State
-from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.game.state import State, Terrain
 from jaxstaghunt.observations import windows
 from jaxstaghunt.render import sprites
-from jaxstaghunt.render.captions import with_caption
-from jaxstaghunt.render.lettering import agent_labels, hidden_identity, seat
+from jaxstaghunt.render.text import agent_labels, checked_agent, hidden_identity
 
 TILE = Integer(4, 128)
 MAX_SIDE = 8192  # In pixels.
@@ -48,7 +46,7 @@ def frame(
         raise ValueError(f"tile must be at most {MAX_SIDE // longest} on this grid, not {tile}")
     if scores is not None and (scores := jnp.asarray(scores, jnp.float32)).shape != state.health.shape:
         raise ValueError(f"scores must have shape {state.health.shape}, not {scores.shape}")
-    viewer = None if viewer is None else seat(env, "viewer", viewer)
+    viewer = None if viewer is None else checked_agent(env, "viewer", viewer)
     if (fog := Boolean()("fog", fog)) and viewer is None:
         raise ValueError("fog needs a viewer")
     return _frames(env, check_state(env.game, state, state.turn.shape), viewer, scores, tile, fog)
@@ -73,7 +71,7 @@ def _frames(env: Env, state: State, viewer: Any, scores: Any, tile: int, fog: bo
     if scores is None:
         return image
     listed = state.replace(spawned=state.spawned & is_known)
-    return with_caption(game, listed, scores, image, max(5 * tile // 8, 12))
+    return _with_caption(game, listed, scores, image, max(5 * tile // 8, 12))
 
 
 def _blended(game: Game, state: State, tile: int, hidden: tuple[str, ...] = ()) -> Tiles:
@@ -112,3 +110,41 @@ def _with_health_bars(tiles: Tiles, health: Float[Array, "cells"]) -> Tiles:
     health = health.reshape(-1, 1, 1, 1)
     is_full = (row >= top + edge) & (row < tile - edge) & (along > 0) & (along < jnp.minimum(health, 1))
     return jnp.where(is_bar & (health >= 0), jnp.where(is_full, FULL, SPENT), tiles)
+
+
+ENTRY = 13  # Characters.
+Codes = Int[Array, "characters"]
+
+
+def _with_caption(
+    game: Game, state: State, scores: Float[Array, "N"], image: UInt8[Array, "rows cols 3"], height: int
+) -> UInt8[Array, "more_rows more_cols 3"]:
+    """An entry for the turn and one for each agent that spawned, in as many lines as they need."""
+    glyphs = sprites.glyphs(height)
+    agents = jnp.stack(
+        [_caption_entry(label, score) for label, score in zip(agent_labels(game), scores, strict=True)]
+    )
+    agents = jnp.where(state.spawned[:, None], agents, ord(" "))[
+        jnp.argsort(~state.spawned)[: state.capacity]
+    ]
+    entries = jnp.vstack([_caption_entry("turn", state.turn), agents])
+    per_line = max(image.shape[1] // (ENTRY * glyphs.shape[2]), 1)
+    lines = jnp.pad(entries, ((0, -len(entries) % per_line), (0, 0))).reshape(-1, per_line * ENTRY)
+    caption = jnp.asarray(glyphs)[lines].swapaxes(1, 2).reshape(len(lines) * height, -1, 3)
+    canvas = (len(image) + len(caption), max(image.shape[1], caption.shape[1]), 3)
+    whole = jnp.broadcast_to(glyphs[0, 0, 0], canvas).at[: len(image), : image.shape[1]].set(image)
+    return whole.at[len(image) :, : caption.shape[1]].set(caption)
+
+
+def _caption_entry(label: str, number: Array) -> Codes:
+    """The label, and the number rounded to a whole one. One that does not fit shows as hashes."""
+    start, width = [ord(character) for character in f" {label}: "], ENTRY - len(label) - 3
+    size = jnp.round(jnp.abs(number))
+    powers = 10 ** np.arange(width)
+    digits = 1 + jnp.sum(size >= powers[1:])
+    place = (
+        digits + (jnp.round(number) < 0) - 1 - np.arange(width)
+    )  # Of each character's digit, from the right.
+    codes = ord("0") + size.astype(jnp.int32) // jnp.asarray(powers)[place.clip(0, width - 1)] % 10
+    codes = jnp.select([place < 0, place == digits], [ord(" "), ord("-")], codes)
+    return jnp.concatenate([jnp.array(start), jnp.where(size < powers[-1], codes, ord("#"))])

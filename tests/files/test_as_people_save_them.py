@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import jaxstaghunt as jsh
 from jaxstaghunt._core.documents import MAX_DEPTH, parse_data
 from jaxstaghunt._core.files import MAX_BYTES, read_text
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN, read_script
 from jaxstaghunt.cli import flags, train
 from jaxstaghunt.cli.settings import settled
@@ -57,7 +57,7 @@ def configured(tmp_path):
         (tmp_path / "cartes d'été" / "l'île.txt").write_bytes(save(f"L'île\n{MAP}"))
         (path := tmp_path / "my study" / "c.yaml").write_bytes(save(text))
         with settled(train.FLAGS, {"config": str(path), **given}) as values:
-            return values | jsh.make(**take(values, flags.ENVIRONMENT)).params
+            return values | jsh.make(**subset(values, flags.ENVIRONMENT)).params
 
     return configured
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxstaghunt.game import bitsets
+from jaxstaghunt._core import bitsets
 
 draw_each = jax.jit(jax.vmap(bitsets.draw, (None, 0)))
 smallest = jax.jit(bitsets.smallest, static_argnums=1)

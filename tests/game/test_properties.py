@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
-from jaxstaghunt.game.arrays import from_arrays, to_arrays
+from jaxstaghunt.game.snapshots import from_arrays, to_arrays
 from tests.game.plain_rules import PlainGame
 from tests.scenes import pick, random_play
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.observations import ENCODERS
 from tests.scenes import ATTACK, KEY, Scene, freezing, network_inputs, pick, random_play
 
@@ -56,7 +56,7 @@ def played(request):
     """An environment, and 1,000 states with their observations. Encoders share the play's compilation."""
     id, params = request.param
     env = jsh.make(id, agent_health=1, **params)
-    rules = jsh.make(id, agent_health=1, observation="individual", **take(params, [*CROWDED, "punishment"]))
+    rules = jsh.make(id, agent_health=1, observation="individual", **subset(params, [*CROWDED, "punishment"]))
     states, _ = jax.vmap(random_play, (None, 0, None))(rules, jax.random.split(KEY, 20), 50)
     assert (states.spawned & ~states.can_act).any()
     states = jax.tree.map(lambda leaf: np.concatenate(np.asarray(leaf)), states)

@@ -10,8 +10,8 @@ from PIL import Image
 import jaxstaghunt as jsh
 from jaxstaghunt import render
 from jaxstaghunt.observations import ENCODERS
-from jaxstaghunt.render import captions
-from jaxstaghunt.render.lettering import agent_labels
+from jaxstaghunt.render import frames
+from jaxstaghunt.render.text import agent_labels
 from tests.scenes import ATTACK, KEY, PUNISH, Scene, freezing, pick, random_play
 
 TEAMS = [{}, {}, {"kind": "B"}]
@@ -146,7 +146,7 @@ def test_what_the_viewer_cannot_see_is_dimmed():
     ],
 )
 def test_a_caption_spells_its_number(number, shown):
-    assert "".join(map(chr, captions._entry("A0", jnp.float32(number)).tolist())) == f" A0: {shown:8}"
+    assert "".join(map(chr, frames._caption_entry("A0", jnp.float32(number)).tolist())) == f" A0: {shown:8}"
 
 
 def test_a_film_has_a_frame_for_each_state_and_true_colours(tmp_path):

@@ -1,0 +1,74 @@
+"""A state as text, two characters to a cell."""
+
+import string
+
+import jax
+import numpy as np
+
+from jaxstaghunt._core.options import Integer
+from jaxstaghunt.env import Env, check_state
+from jaxstaghunt.game.constants import HARE, STAG, WALL
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.state import State
+
+ARROWS, FROZEN, UNKNOWN = "^>v<", "#", "?"
+LEGEND = "St stag  Ha hare  S! H! wounded  ** attack  xx punishment  :: sand  ## wall"
+
+
+def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = True) -> str:
+    """The grid, then a line for each agent. A `viewer` is `@`, and `fog` hides what it cannot know."""
+    viewer = None if viewer is None else checked_agent(env, "viewer", viewer)
+    is_fogged = viewer is not None and fog
+    state = jax.device_get(check_state(env.game, state))
+    grid, is_wounded = np.asarray(state.grid), np.asarray(state.damage) > 0
+    looks = {
+        "##": grid == WALL,
+        "S!": (grid == STAG) & is_wounded,
+        "H!": (grid == HARE) & is_wounded,
+        "St": grid == STAG,
+        "Ha": grid == HARE,
+        "xx": state.punish_beams,
+        "**": state.attack_beams,
+        "::": state.sand,
+    }
+    marks, labels = (
+        np.select(list(map(np.asarray, looks.values())), list(looks), ". "),
+        agent_labels(env.game),
+    )
+    for agent, (row, col) in enumerate(np.asarray(state.position)):
+        if state.active[agent]:
+            hidden = hidden_identity(env) if is_fogged and agent != viewer else ()
+            kind = "@" if agent == viewer else UNKNOWN if "kind" in hidden else labels[agent][0]
+            facing = UNKNOWN if "facing" in hidden else ARROWS[state.facing[agent]]
+            marks[row, col] = kind + (FROZEN if state.frozen[agent] else facing)
+    listed, length = np.flatnonzero(state.spawned).tolist(), str(state.length)
+    if is_fogged:
+        marks = np.where(env.encoder.field_of_view(env.game, state)[viewer], marks, "  ")
+        listed = [agent for agent in listed if agent == viewer]
+        length = f"at most {env.game.max_turns}" if env.game.random_max_turns or env.rules else length
+    lines = [_status(state, agent, labels[agent]) for agent in listed]
+    return "\n".join([*map("".join, marks), f"turn {state.turn} of {length}", *lines])
+
+
+def hidden_identity(env: Env) -> tuple[str, ...]:
+    """Which of `id`, `kind` and `facing` the encoder hides of other agents."""
+    return getattr(env.encoder, "hidden_identity", ())
+
+
+def checked_agent(env: Env, name: str, agent: int) -> int:
+    return Integer(0, env.num_agents - 1)(name, agent)
+
+
+def agent_labels(game: Game) -> tuple[str, ...]:
+    """The kind's initial and the id. If initials cannot tell kinds apart, they are A, B and so on."""
+    roster = game.agent_config
+    letters = [name[0].upper() for name in roster.kind_names]
+    if len(set(letters) & set(string.ascii_uppercase)) < len(letters):
+        letters = [string.ascii_uppercase[kind % 26] for kind in range(len(letters))]
+    return tuple(f"{letters[kind]}{agent}" for agent, kind in enumerate(roster.kind_ids))
+
+
+def _status(state: State, agent: int, label: str) -> str:
+    health = f"health {state.health[agent]}" if state.active[agent] else "removed"
+    health = f"frozen for {state.frozen[agent]}" if state.frozen[agent] else health
+    return f"{label}: {health}, stags {state.stags[agent]}, hares {state.hares[agent]}"
