@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxstaghunt as jsh
-from benchmarks import costs, machine, targets, trials
+from benchmarks import costs, machine, results, targets, trials
 from benchmarks.timing import Stopwatch, Trial, new_process
 
 ROOT = Path(__file__).parents[1]
@@ -39,7 +39,7 @@ SPEEDS: dict[str, Callable[[], Trial]] = {
     ),
 }
 OF_EACH_COMMIT = "jaxstaghunt", "benchmarks/trials.py"  # The trials use private names.
-PARTS = "speed", "compile", "learning"
+PARTS = "results", "speed", "compile", "learning"
 
 _stopwatches: dict[str, Stopwatch] = {}  # In each worker.
 
@@ -94,6 +94,17 @@ def print_row(name: str, pairs: list[list[float]], digits: int = 0) -> None:
     print(f"| {name} | {before:,.{digits}f} | {after:,.{digits}f} | {after / before:.2f} |", flush=True)
 
 
+def compare_results(trees: tuple[Path, Path]) -> None:
+    print("| result | numbers | largest change |\n|---|--:|--:|")
+    with worker_in(trees[0]) as earlier, worker_in(trees[1]) as present:
+        for case in results.CASES:
+            jobs = [side.submit(results.numbers, case) for side in (earlier, present)]
+            before, after = (job.result() for job in jobs)
+            count = sum(each.size for each in before.values())
+            print(f"| {case} | {count:,} | {results.largest_change(before, after):.1g} |", flush=True)
+    print()
+
+
 def compare(trees: tuple[Path, Path], parts: list[str], repeats: int) -> None:
     if "speed" in parts:
         with worker_in(trees[0]) as earlier, worker_in(trees[1]) as present:
@@ -128,8 +139,11 @@ def main() -> None:
         except subprocess.CalledProcessError:
             parser.error(f"git cannot give the package at {arguments.commit!r}")
         print(machine.describe(), end="\n\n")
-        print(f"| what | {arguments.commit} | now | ratio |\n|---|--:|--:|--:|")
-        compare((tree, ROOT), arguments.parts, arguments.repeats)
+        if "results" in arguments.parts:
+            compare_results((tree, ROOT))
+        if arguments.parts != ["results"]:
+            print(f"| what | {arguments.commit} | now | ratio |\n|---|--:|--:|--:|")
+            compare((tree, ROOT), arguments.parts, arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from jaxstaghunt.game.roster import Member, read_roster
 from jaxstaghunt.iqn import config as of_iqn
 from jaxstaghunt.mappo.config import PRESETS, Config
 from jaxstaghunt.runs.formats import Saving
-from jaxstaghunt.training.network_options import NetworkOptions
+from jaxstaghunt.training.networks import NetworkOptions
 from jaxstaghunt.training.setup import Setup
 
 NOTICE = "<!-- Written by docs/generate.py. Change that script, not this page. -->"

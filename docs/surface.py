@@ -14,7 +14,7 @@ from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import POSITIONAL, spelled
 from jaxstaghunt.cli.training import SETTINGS
 from jaxstaghunt.game.roster import Member
-from jaxstaghunt.policies.interface import NAMES
+from jaxstaghunt.policies import NAMES
 
 MODULES = (
     "jaxstaghunt", "jaxstaghunt.policies", "jaxstaghunt.rules", "jaxstaghunt.mappo", "jaxstaghunt.iqn",

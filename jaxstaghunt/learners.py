@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt.custom.adapter import CUSTOM
+from jaxstaghunt.acting.interface import PolicyLike
+from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.policies import pretrained
-from jaxstaghunt.policies.interface import PolicyLike
 from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs import loading, partner_runs
 from jaxstaghunt.runs.loading import Run

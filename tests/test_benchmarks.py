@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import accelerator, hlo, machine, profile, release, speed
+from benchmarks import accelerator, hlo, machine, profile, release, results, speed
 from benchmarks.accelerator_parts import SMALL, compared, shares, speeds
 from tests.scenes import KEY
 
@@ -65,6 +65,14 @@ def test_the_comparison_with_the_last_release_starts_on_its_package(tmp_path):
     except (subprocess.CalledProcessError, FileNotFoundError):
         pytest.skip("this copy has no git history")
     assert release.cold(tree, release.package_root) == tree
+
+
+@pytest.mark.parametrize(
+    ("after", "change"),
+    [([0.5, 200, np.nan], 0), ([0.75, 220, np.nan], 0.25), ([0.5, 200, 1], np.inf), ([0.5, 200], np.inf)],
+)
+def test_any_change_in_a_result_shows(after, change):
+    assert results.largest_change({"x": np.array([0.5, 200, np.nan])}, {"x": np.array(after)}) == change
 
 
 def test_the_functions_that_the_profile_names_exist():

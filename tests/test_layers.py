@@ -13,7 +13,7 @@ from docs.surface import surface
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
     "_core", "game", "observations", "rule", "rule_settings", "env", "vector", "registry", "rules",
-    "render", "policies", "training", "runs", "mappo", "iqn", "custom",
+    "render", "acting", "training", "policies", "runs", "mappo", "iqn", "custom",
     "learners", "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
 MODULES = {

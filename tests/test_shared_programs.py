@@ -8,7 +8,7 @@ from flax import struct
 import jaxstaghunt as jsh
 from jaxstaghunt import policies
 from jaxstaghunt._core.trees import named
-from jaxstaghunt.policies.interface import as_policy
+from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.runs.objects import describe
 from tests.scenes import KEY
 from tests.toys import SMALL

@@ -19,11 +19,11 @@ from hypothesis import strategies as st
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, custom, mappo, policies
 from jaxstaghunt._core import tracing
+from jaxstaghunt.acting import turns
+from jaxstaghunt.acting.interface import as_policy
+from jaxstaghunt.acting.play import play_episodes
+from jaxstaghunt.acting.turns import Guest
 from jaxstaghunt.env import as_it_is_now
-from jaxstaghunt.policies import faults
-from jaxstaghunt.policies.guests import Guest
-from jaxstaghunt.policies.interface import as_policy
-from jaxstaghunt.policies.rollouts import play_episodes
 from tests.scenes import ATTACK, KEY, NOOP, TURN_LEFT, TURN_RIGHT
 from tests.toys import untrained
 
@@ -295,7 +295,7 @@ def test_a_choice_that_is_no_action_is_refused(player, message):
 def test_a_guest_is_told_of_its_partners_impossible_action_and_not_of_its_own():
     def cause(partner, action):
         guest = Guest.seated(ENV, partner, 0)
-        return faults.CAUSES[guest.step(guest.reset(KEY)[0], action)[0].fault]
+        return turns.FAULTS[guest.step(guest.reset(KEY)[0], action)[0].fault]
 
     assert cause(PLAYERS["a global"], 99) is None
     assert "not from 0 to 8" in cause(out_of_range, NOOP)

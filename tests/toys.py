@@ -13,13 +13,9 @@ import jax.numpy as jnp
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.mappo.learner import MAPPO
-from jaxstaghunt.mappo.models import values
-from jaxstaghunt.mappo.rollout import collect, observe, start
-from jaxstaghunt.training.groups import Seating
-from jaxstaghunt.training.indexing import take
 from jaxstaghunt.training.learner import Experiment, make_experiment
 from jaxstaghunt.training.policy import trained_policy
-from jaxstaghunt.training.updates import initial_weights
+from jaxstaghunt.training.updates import initial_weights, start_episode, unroll
 from tests.manual import ROOT
 from tests.scenes import KEY
 
@@ -82,22 +78,31 @@ def episodes_at(experiment, state):
     """Every environment in one state."""
 
     def episode(number):
-        return start(experiment, SEED, 0.0, number)._replace(state=state)
+        return start_episode(experiment, SEED, 0.0, number)._replace(state=state)
 
     return jax.vmap(episode)(jnp.arange(experiment.setup.num_envs))
 
 
 @jax.jit
 def values_in(experiment, weights, state):
-    episodes, blocks = episodes_at(experiment, state), Seating(experiment.groups, state.capacity).groups
-    return values(experiment, take(weights, blocks), observe(experiment, episodes), episodes.critic_memory)[
-        1
-    ][0]
+    return MAPPO.collector(experiment, weights, 0.0).see_last(episodes_at(experiment, state))[0]
 
 
 def rollout_of(scene, learner):
     turn_seeds = seeds(learner.experiment.setup.rollout_length)
-    return jax.jit(collect)(*learner, turn_seeds, 0.0, episodes_at(learner.experiment, scene.state))
+    return jax.jit(unroll)(*learner, turn_seeds, 0.0, episodes_at(learner.experiment, scene.state))[1]
+
+
+@functools.partial(jax.jit, static_argnames="turns")
+def fresh_rollout(learner, turns):
+    start = functools.partial(start_episode, learner.experiment, SEED, 0.0)
+    episodes = jax.vmap(start)(jnp.arange(learner.experiment.setup.num_envs))
+    return unroll(*learner, seeds(turns), 0.0, episodes)[1]
+
+
+def with_advantages(batch, advantage):
+    samples = batch.samples._replace(advantage=advantage, target=advantage + batch.samples.value)
+    return batch._replace(samples=samples)
 
 
 def learning(rows):

@@ -23,14 +23,14 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from jaxstaghunt._core.memory import fetched
+from jaxstaghunt.acting import turns
+from jaxstaghunt.acting.turns import Guest, GuestState
 from jaxstaghunt.adapters import common, words
 from jaxstaghunt.adapters.env_specs import storable
 from jaxstaghunt.adapters.spaces import Presentation
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_TURNS, Action
 from jaxstaghunt.game.state import State, no_events
-from jaxstaghunt.policies import faults
-from jaxstaghunt.policies.guests import Guest, Sitting
 from jaxstaghunt.registry import DEFAULT_ID, LISTENERS, REGISTRY, register
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.vector import NUM_ENVS, restart_ended
@@ -66,31 +66,31 @@ class _Seat:
         self.guest = Guest.seated(env, words.partners_of(env, partners, seat, imported), seat)
         self.shown = Presentation(self.guest.env, flat, text, mask_key)
         self.render_mode = common.render_mode_of(render_mode)
-        self.sittings: Sitting | None = None
+        self.episodes: GuestState | None = None
         self.action_masks: Any = None
 
     def reset(self, keys: PRNGKeyArray, chosen: np.ndarray | None = None) -> TimeStep:
         """All episodes, or those that are `chosen`."""
         if chosen is None:
             return self._kept(*_reset(self.guest, keys, self.shown.flat))
-        return self._kept(*_restart(self.guest, common.begun(self.sittings), keys, chosen, self.shown.flat))
+        return self._kept(*_restart(self.guest, common.begun(self.episodes), keys, chosen, self.shown.flat))
 
     def step(
         self, actions: Any, shape: tuple[int, ...], limit: int = MAX_TURNS, restarts: bool = False
     ) -> TimeStep:
         """An episode ends at the `limit` too. If it `restarts`, those that have ended start again instead."""
-        sittings = common.begun(self.sittings)
+        episodes = common.begun(self.episodes)
         actions = common.as_actions("actions" if shape else "action", actions, shape)
-        return self._kept(*_step(self.guest, sittings, actions, limit, restarts, self.shown.flat))
+        return self._kept(*_step(self.guest, episodes, actions, limit, restarts, self.shown.flat))
 
-    def _kept(self, sittings: Sitting, timesteps: TimeStep) -> TimeStep:
-        timesteps, fault = fetched((timesteps, sittings.fault))
-        faults.refuse(fault)
-        self.sittings, self.action_masks = sittings, timesteps.action_mask
+    def _kept(self, episodes: GuestState, timesteps: TimeStep) -> TimeStep:
+        timesteps, fault = fetched((timesteps, episodes.fault))
+        turns.refuse_faults(fault)
+        self.episodes, self.action_masks = episodes, timesteps.action_mask
         return timesteps
 
     def state(self, index: int) -> State:
-        return jax.tree.map(operator.itemgetter(index), common.begun(self.sittings).state)
+        return jax.tree.map(operator.itemgetter(index), common.begun(self.episodes).state)
 
     def render(self, index: int) -> Any:
         return common.rendered(self.guest.env, self.state(index), self.render_mode)
@@ -211,7 +211,7 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
         self._has_ended = ended = np.array(played.truncated)
         if mode is AutoresetMode.SAME_STEP and ended.any():
             observations, infos = self._handed_over(
-                self._seat.reset(common.begun(self._seat.sittings).key, ended)
+                self._seat.reset(common.begun(self._seat.episodes).key, ended)
             )
             infos |= _infos(
                 ended, final_obs=self._last_observations(played), final_info=_flags(played, ended)
@@ -266,35 +266,37 @@ def _infos(present: np.ndarray, **entries: Any) -> dict[str, Any]:
 
 
 @partial(jit, static_argnames="flat")
-def _reset(guest: Guest, keys: PRNGKeyArray, flat: bool) -> tuple[Sitting, TimeStep]:
+def _reset(guest: Guest, keys: PRNGKeyArray, flat: bool) -> tuple[GuestState, TimeStep]:
     return _trimmed(guest, flat, *jax.vmap(guest.reset)(keys))
 
 
 @partial(jit, static_argnames="flat")
 def _restart(
-    guest: Guest, before: Sitting, keys: PRNGKeyArray, chosen: Bool[Array, "E"], flat: bool
-) -> tuple[Sitting, TimeStep]:
-    sittings = restart_ended(lambda index: guest.reset(keys[index])[0], before, chosen)
-    timesteps = jax.vmap(guest.timestep, (0, None))(sittings.state, no_events(guest.env.game))
-    return _trimmed(guest, flat, sittings, timesteps)
+    guest: Guest, before: GuestState, keys: PRNGKeyArray, chosen: Bool[Array, "E"], flat: bool
+) -> tuple[GuestState, TimeStep]:
+    episodes = restart_ended(lambda index: guest.reset(keys[index])[0], before, chosen)
+    timesteps = jax.vmap(guest.timestep, (0, None))(episodes.state, no_events(guest.env.game))
+    return _trimmed(guest, flat, episodes, timesteps)
 
 
 @partial(jit, static_argnames=("restarts", "flat"))
 def _step(
-    guest: Guest, before: Sitting, actions: Int[Array, "*E"], limit: int, restarts: bool, flat: bool
-) -> tuple[Sitting, TimeStep]:
-    sittings, timesteps = jax.vmap(guest.step)(before, actions.ravel())
-    after = sittings, timesteps.replace(truncated=timesteps.truncated | (sittings.state.turn >= limit))
+    guest: Guest, before: GuestState, actions: Int[Array, "*E"], limit: int, restarts: bool, flat: bool
+) -> tuple[GuestState, TimeStep]:
+    episodes, timesteps = jax.vmap(guest.step)(before, actions.ravel())
+    after = episodes, timesteps.replace(truncated=timesteps.truncated | (episodes.state.turn >= limit))
     if restarts:
         has_ended = before.state.is_over | (before.state.turn >= limit)
         after = restart_ended(lambda index: guest.reset(before.key[index]), after, has_ended)
     return _trimmed(guest, flat, *after)
 
 
-def _trimmed(guest: Guest, flat: bool, sittings: Sitting, timesteps: TimeStep) -> tuple[Sitting, TimeStep]:
+def _trimmed(
+    guest: Guest, flat: bool, episodes: GuestState, timesteps: TimeStep
+) -> tuple[GuestState, TimeStep]:
     """Only what is handed over is copied to the host."""
     observation = guest.env.flatten(timesteps.observation) if flat else timesteps.observation
-    return sittings, timesteps.replace(observation=observation, events=None)
+    return episodes, timesteps.replace(observation=observation, events=None)
 
 
 def _register(id: str, rules: dict[str, Any]) -> None:

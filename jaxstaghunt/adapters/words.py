@@ -10,17 +10,17 @@ import jax
 import numpy as np
 
 from jaxstaghunt._core.options import Integer, Word, plain
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.lineup import Pool
+from jaxstaghunt.acting.scripted import PLAYERS
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.policies.interface import Policy, player
-from jaxstaghunt.policies.pools import Pool
-from jaxstaghunt.policies.scripted import PLAYERS
-from jaxstaghunt.policies.seating import seated
+from jaxstaghunt.policies import player, seated
 from jaxstaghunt.runs import partner_runs
 from jaxstaghunt.runs.descriptions import short_name
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.stored_rules import SHIPPED, described_rule
-from jaxstaghunt.training.partners import SELF, as_list, is_self, policy_of
+from jaxstaghunt.training.setup import SELF, as_list, is_self, policy_of
 
 USUAL_PARTNER = "reciprocator"
 

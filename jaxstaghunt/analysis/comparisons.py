@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import ChoiceOrOwn, OrNone, Real, refuse_unknown, take
+from jaxstaghunt.acting.play import DEFAULT_EPISODES
 from jaxstaghunt.analysis import conditions, metrics, statistics
 from jaxstaghunt.analysis.conditions import Folders, Member
 from jaxstaghunt.analysis.evaluation import evaluate
@@ -22,7 +23,6 @@ from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, columns, label
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES
 from jaxstaghunt.runs import loading
 from jaxstaghunt.runs.metrics import read as read_metrics
 from jaxstaghunt.runs.plugins import Plugins, Source

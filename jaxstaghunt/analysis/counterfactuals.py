@@ -1,44 +1,35 @@
 """What difference would it make? The rest of an episode, with and without a change."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Integer, complaint
+from jaxstaghunt.acting import play
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.play import (
+    DEFAULT_EPISODES,
+    EPISODES,
+    FREE,
+    RETURNS,
+    Episodes,
+    Numbers,
+    no_returns,
+    repeated,
+)
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, as_it_sees
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, as_integers, as_it_is_now, check_state
+from jaxstaghunt.env import Env, as_it_is_now, check_state
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
-from jaxstaghunt.policies import batches
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Play, for_each
-from jaxstaghunt.policies.interface import Policy
-from jaxstaghunt.policies.rollouts import RETURNS, no_returns
 
 Change = Mapping[Any, Any] | Callable[[State], State] | State | None
-FREE = -1
-
-
-class _Forcing(NamedTuple):
-    """The policy, but for the `actions` that are not `FREE`, in the turn that follows `turn`."""
-
-    policy: Policy
-    turn: Int[Any, ""]
-    actions: Int[Any, "N"]
-
-    def initial_memory(self, env: Env) -> Any:
-        return self.policy.initial_memory(env)
-
-    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
-        actions, memory = self.policy.act(key, env, state, memory)
-        actions = as_integers("a policy's actions", actions, (env.num_agents,))
-        return jnp.where((state.turn == self.turn) & (self.actions != FREE), self.actions, actions), memory
 
 
 def what_if(
@@ -67,13 +58,14 @@ def what_if(
     memory = _checked_memory(env, player, state, memory)
     starts = _start(env, state, "change", change), _start(env, state, "baseline", baseline)
 
-    def returns(numbers: Numbers, start: State, actions: np.ndarray) -> Float[Array, "E N"]:
-        plays = Play(
-            batches.episode_keys(seed, numbers), *for_each((start, no_returns(env), memory), len(numbers))
+    def returns(numbers: Numbers, start: State, forced: np.ndarray) -> Float[Array, "E N"]:
+        started = Episodes(
+            play.episode_keys(seed, numbers),
+            *repeated((start, no_returns(env), memory, forced), len(numbers)),
         )
-        return batches.play_out(env, _Forcing(player, start.turn, actions), plays, RETURNS).notes.total
+        return play.play(env, player, started, RETURNS).notes.total
 
-    both = batches.in_batches(env, episodes, lambda numbers: [returns(numbers, *start) for start in starts])
+    both = play.in_batches(env, episodes, lambda numbers: [returns(numbers, *start) for start in starts])
     moments = Moments(
         {"difference": np.float64(changed) - usual, "mean_return": changed, "baseline_return": usual}
         for changed, usual in both

@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import complaint
+from jaxstaghunt.acting.interface import traced_for
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, in_batches
 from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
-from jaxstaghunt.policies.traced import traced_for
 
 Players = Mapping[str, Player] | Sequence[str]
 

@@ -8,6 +8,8 @@ from jaxtyping import Float
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import take
+from jaxstaghunt.acting.interface import traced_for
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
 from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
@@ -15,8 +17,6 @@ from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.game.idle import refuse_idle
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
-from jaxstaghunt.policies.traced import traced_for
 from jaxstaghunt.runs.members import combinations
 from jaxstaghunt.runs.stored_rules import described_rule, setting
 

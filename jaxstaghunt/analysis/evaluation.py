@@ -9,6 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxstaghunt.acting.interface import traced_for
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, in_batches
 from jaxstaghunt.analysis import intergroup
 from jaxstaghunt.analysis.intergroup import Groups
 from jaxstaghunt.analysis.ledgers import keep_ledgers
@@ -20,8 +22,6 @@ from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
 from jaxstaghunt.policies import random_policy
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, in_batches
-from jaxstaghunt.policies.traced import traced_for
 
 LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed", KEY
 MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.

@@ -11,6 +11,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxstaghunt._core.dice import dice_of
 from jaxstaghunt._core.modes import jit
 from jaxstaghunt._core.trees import Sum
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.play import Numbers, Outcome, Scorer, new_episodes, outcome, play, zeros_of
 from jaxstaghunt.analysis.hunts import Hunts, follow_hunts
 from jaxstaghunt.analysis.own_metrics import own_value
 from jaxstaghunt.env import Env, Transition, blank_state
@@ -18,9 +20,6 @@ from jaxstaghunt.game import geometry
 from jaxstaghunt.game.actions import allowed_or_noop
 from jaxstaghunt.game.state import no_events
 from jaxstaghunt.game.terrain import Terrain
-from jaxstaghunt.policies.batches import Numbers, Scorer, begun, play_out, zeros_of
-from jaxstaghunt.policies.interface import Policy
-from jaxstaghunt.policies.rollouts import Outcome, outcome
 from jaxstaghunt.training.rewards import Turn
 
 Groups = Int[Any, "N"]
@@ -66,8 +65,8 @@ def keep_ledgers(
 ) -> tuple[Outcome, Bool[Array, "E N"], Ledger]:
     """For each episode: its outcome, who spawned, and its ledger."""
     hunts, entry = zeros_of(_example, env, groups, own_metrics)
-    plays = begun(env, seed, numbers, _Notes(groups, own_metrics, hunts, Sum(entry, entry)))
-    ended = play_out(env, policy, plays, Scorer(_note))
+    plays = new_episodes(env, seed, numbers, _Notes(groups, own_metrics, hunts, Sum(entry, entry)))
+    ended = play(env, policy, plays, Scorer(_note))
     ledger = ended.notes.ledger.total
     return outcome(ended.state, ledger.returns), ended.state.spawned, ledger
 

@@ -7,14 +7,15 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxstaghunt._core.options import plain
+from jaxstaghunt.acting import play
+from jaxstaghunt.acting.interface import traced_for
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, in_batches, new_episodes
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, Transition, as_it_is_now
 from jaxstaghunt.game.constants import FACINGS, Action
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.policies import batches, random_policy, rollouts
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, begun, in_batches
-from jaxstaghunt.policies.traced import traced_for
+from jaxstaghunt.policies import random_policy
 
 MAX_ROWS = 2_000_000  # Each takes about a kilobyte as a dict.
 AS_LOGGED = (
@@ -28,14 +29,14 @@ def events(
 ) -> list[Row]:
     """A row for each spawned agent in each turn of each episode."""
     env = as_it_is_now(env)
-    episodes, turns = EPISODES("episodes", episodes), rollouts.turns_to_record(env)
+    episodes, turns = EPISODES("episodes", episodes), play.turns_to_record(env)
     if (size := episodes * turns * env.game.num_agents_to_spawn) > MAX_ROWS:
         raise ValueError(
             f"episodes is {episodes}, which makes {size:,} rows of events; at most {MAX_ROWS:,} fit"
         )
     player, rows = traced_for(policy_of(env, policy), env), []
-    for numbers in batches.numbered(env, episodes):
-        for counts, log in batches.recorded(env, player, begun(env, seed, numbers), _entry):
+    for numbers in play.numbered_batches(env, episodes):
+        for counts, log in play.record(env, player, new_episodes(env, seed, numbers), _entry):
             rows += _rows(env, numbers, counts & (numbers < episodes)[:, None, None], log)
     return sorted(rows, key=lambda row: row["episode"])
 
@@ -79,10 +80,10 @@ def occupancy(
     names, player = env.game.agent_config.kind_names, traced_for(policy_of(env, policy), env)
     blank = np.zeros((len(names), env.game.outside), np.int32)
 
-    def play(numbers: Numbers) -> Int[Array, "E K cells"]:
-        return batches.play_out(env, player, begun(env, seed, numbers, blank), Scorer(_note_visits)).notes
+    def visits_in(numbers: Numbers) -> Int[Array, "E K cells"]:
+        return play.play(env, player, new_episodes(env, seed, numbers, blank), Scorer(_note_visits)).notes
 
-    each = in_batches(env, EPISODES("episodes", episodes), play)
+    each = in_batches(env, EPISODES("episodes", episodes), visits_in)
     visits: Any = sum(visits.sum(axis=0, dtype=np.float64) for visits in each)
     shares = visits / np.maximum(visits.sum(axis=1, keepdims=True), 1)
     return [

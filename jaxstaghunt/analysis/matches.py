@@ -11,11 +11,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxstaghunt._core.dice import dice_of, permutation
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.modes import jit
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.lineup import Lineup, draw_seats
+from jaxstaghunt.acting.play import RETURNS, Episodes, Numbers, episode_keys, no_returns, play, repeated
 from jaxstaghunt.env import Env, first_state
-from jaxstaghunt.policies.batches import Numbers, Play, episode_keys, for_each, play_seated
-from jaxstaghunt.policies.interface import Policy
-from jaxstaghunt.policies.rollouts import RETURNS, no_returns
-from jaxstaghunt.policies.seating import drawn
 
 
 class Team(NamedTuple):
@@ -39,11 +38,11 @@ def play_matches(
     """
     keys = episode_keys(seed, numbers)
     plays, holders = _line_up(env, eligible, count, len(policies), keys)
-    plays = plays._replace(notes=for_each(no_returns(env), len(numbers)))
+    plays = plays._replace(notes=repeated(no_returns(env), len(numbers)))
     players = holders
     if isinstance(team := policies[0], Team):
         policies, players = (*team.policies, *policies[1:]), _picked(team.choices, holders, keys)
-    ended = play_seated(env, policies, players, plays, RETURNS)
+    ended = play(env, Lineup.of(policies, players), plays, RETURNS)
     returns, spawned, holders = fetched((ended.notes.total, ended.state.spawned, holders))
     seats = spawned[:, None] & np.stack([holders == 0, holders > 0], axis=1)
     totals = np.sum(returns[:, None] * seats, axis=2, dtype=np.float64)
@@ -53,15 +52,15 @@ def play_matches(
 @jit
 def _line_up(
     env: Env, eligible: Array, count: int, num_policies: int, keys: PRNGKeyArray
-) -> tuple[Play, Array]:
-    def episode(key: PRNGKeyArray) -> tuple[Play, Array]:
+) -> tuple[Episodes, Array]:
+    def episode(key: PRNGKeyArray) -> tuple[Episodes, Array]:
         roster_key, side_key, reset_key, play_key = jax.random.split(key, 4)
-        spawned = drawn(roster_key, eligible, env.game.num_agents_to_spawn)
+        spawned = draw_seats(roster_key, eligible, env.game.num_agents_to_spawn)
         state = first_state(env, dice_of(reset_key), spawned)
         others = jax.random.randint(
             jax.random.fold_in(side_key, 1), spawned.shape, 1, num_policies, jnp.int32
         )
-        return Play(play_key, state), jnp.where(drawn(side_key, spawned, count), 0, others)
+        return Episodes(play_key, state), jnp.where(draw_seats(side_key, spawned, count), 0, others)
 
     return jax.vmap(episode)(keys)
 

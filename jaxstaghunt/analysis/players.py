@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt._core.files import refuse_address
+from jaxstaghunt.acting.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.env import Env
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.policies import sight
-from jaxstaghunt.policies.interface import NAMES, Policy, PolicyLike, as_policy
+from jaxstaghunt.policies import NAMES, sight
 from jaxstaghunt.registry import remake
 from jaxstaghunt.runs.formats import is_sweep
 from jaxstaghunt.runs.loading import Run, load
 from jaxstaghunt.runs.partner_runs import is_built_in
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.groups import in_other_roster
-from jaxstaghunt.training.policy import TrainedPolicy
-from jaxstaghunt.training.populations import in_any_seat
+from jaxstaghunt.training.policy import TrainedPolicy, in_any_seat
 
 Player = PolicyLike | Run
 WHO = f"a run folder, a plugin's player, or one of {', '.join(NAMES)}"

@@ -18,7 +18,7 @@ from jaxstaghunt.runs.inheritance import origin_of
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.partner_runs import COPIES
 from jaxstaghunt.runs.records import settings_of
-from jaxstaghunt.training.partners import as_list
+from jaxstaghunt.training.setup import as_list
 
 
 def exactly(folder: Path, record: Record) -> Row:

@@ -1,6 +1,7 @@
 """Measure the two returns that score 0 and 1 in each scenario of a suite."""
 
 from jaxstaghunt._core.options import option, take
+from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.suites.reading import DEFAULT_SUITE, read_suite
 from jaxstaghunt.analysis.suites.scenarios import ANCHOR_EPISODES
@@ -8,7 +9,6 @@ from jaxstaghunt.analysis.suites.scores import anchors_of
 from jaxstaghunt.cli import flags, results, score
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.policies.batches import EPISODES
 
 FLAGS = {
     **take(score.FLAGS, score.FLAGS.keys() - {"players", "steps"}),

@@ -18,10 +18,10 @@ from jaxstaghunt._core.options import (
     take,
     text,
 )
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
 from jaxstaghunt.runs.stored_rules import SHIPPED
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxstaghunt.acting.play import Outcome, length_of, trajectory
 from jaxstaghunt.cli import plot, results
 from jaxstaghunt.cli.output import say
-from jaxstaghunt.policies.rollouts import Outcome, length_of, trajectory
 from jaxstaghunt.render.films import film, refuse_too_long
 from jaxstaghunt.runs.loading import Run
 

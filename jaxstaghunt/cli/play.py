@@ -10,14 +10,14 @@ from jaxtyping import PRNGKeyArray
 
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Boolean, Integer, option, text
+from jaxstaghunt.acting import turns
+from jaxstaghunt.acting.turns import Guest
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.cli import flags, keyboard, players, results
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_AGENTS, Action
 from jaxstaghunt.game.state import State
-from jaxstaghunt.policies import faults
-from jaxstaghunt.policies.guests import Guest
 from jaxstaghunt.render import as_text, film
 from jaxstaghunt.render.films import refuse_too_long
 from jaxstaghunt.render.lettering import FROZEN, LEGEND
@@ -79,19 +79,19 @@ def _warn_if_too_long(env: Env) -> None:
 
 
 def _episode(guest: Guest, key: PRNGKeyArray, keys: Iterator[str], sees_all: bool) -> Iterator[State]:
-    (sitting, timestep), score = guest.reset(key), 0.0
+    (episode, timestep), score = guest.reset(key), 0.0
     legend = LEGEND + (f"  A{FROZEN} frozen" if guest.env.game.freezes else "")
-    yield sitting.state
+    yield episode.state
     while not timestep.truncated:
-        grid = as_text(guest.env, sitting.state, viewer=guest.seat, fog=not sees_all)
+        grid = as_text(guest.env, episode.state, viewer=guest.seat, fog=not sees_all)
         keyboard.show("\n".join([grid, _status(guest.seat, score, timestep), "", legend, HELP]))
         pressed = next((key for key in keys if key in (*HEADINGS, *OTHERS, *QUIT)), QUIT[0])
         if pressed in QUIT:
             return
-        sitting, timestep = guest.step(sitting, _action(pressed, int(sitting.state.facing[guest.seat])).value)
-        faults.refuse(fetched(sitting.fault))
+        episode, timestep = guest.step(episode, _action(pressed, int(episode.state.facing[guest.seat])).value)
+        turns.refuse_faults(fetched(episode.fault))
         score += float(timestep.reward)
-        yield sitting.state
+        yield episode.state
 
 
 def _action(pressed: str, facing: int) -> Action:

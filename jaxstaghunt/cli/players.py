@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import ListOf, option, options_of, take, text
+from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.analysis.conditions import differing
 from jaxstaghunt.analysis.players import WHO, Player, blamed, changed, found, names_folder, policy_of
 from jaxstaghunt.cli import flags
@@ -13,7 +14,6 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
 from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.policies import Policy, pretrained, seated, sight
-from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.registry import DEFAULT_ID, make
 from jaxstaghunt.runs.descriptions import brief
 from jaxstaghunt.runs.formats import is_sweep

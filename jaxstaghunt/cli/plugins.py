@@ -7,9 +7,9 @@ from typing import Any
 from jaxstaghunt._core.options import ChoiceOrOwn, ListOf, text
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.policies.interface import NAMES
+from jaxstaghunt.policies import NAMES
 from jaxstaghunt.runs.plugins import Plugins
-from jaxstaghunt.training.partners import as_list, is_self
+from jaxstaghunt.training.setup import as_list, is_self
 
 
 def with_plugins(flags: Flags, settings: Settings) -> Settings:

@@ -3,6 +3,8 @@
 import numpy as np
 
 from jaxstaghunt._core.options import Boolean, Integer, option, take, text
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.play import EPISODES, in_batches, length_of, new_episodes, play_episodes, trajectory
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.output import say
@@ -10,9 +12,6 @@ from jaxstaghunt.cli.pictures import FILM, median_place
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.game.constants import MAX_AGENTS
-from jaxstaghunt.policies.batches import EPISODES, begun, in_batches
-from jaxstaghunt.policies.interface import Policy
-from jaxstaghunt.policies.rollouts import length_of, play_episodes, trajectory
 from jaxstaghunt.policies.sight import encoder_in_seat
 from jaxstaghunt.render import film, films, frames
 from jaxstaghunt.render.lettering import seat
@@ -64,7 +63,9 @@ def _typical(env: Env, policy: Policy, seed: int, viewer: int | None) -> int:
     """Of the first episodes in which any viewer spawned, the one with the median return."""
     numbers = np.arange(CANDIDATES)
     if viewer is not None:
-        spawned = in_batches(env, CANDIDATES, lambda batch: begun(env, seed, batch).state.spawned[:, viewer])
+        spawned = in_batches(
+            env, CANDIDATES, lambda batch: new_episodes(env, seed, batch).state.spawned[:, viewer]
+        )
         numbers = numbers[np.concatenate(list(spawned))]
     if not len(numbers):
         return 0

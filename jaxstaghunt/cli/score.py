@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from jaxstaghunt._core.options import ListOf, option, take, text
+from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis.conditions import DIVERGED, FINISHED, UNFINISHED
 from jaxstaghunt.analysis.statistics import Row, columns, labelled
 from jaxstaghunt.analysis.suites import scores
@@ -12,7 +13,6 @@ from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.compare import show_left_out
 from jaxstaghunt.cli.output import print_rows, print_sideways
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.policies.batches import EPISODES
 
 FLAGS = {
     **players.SEATS,

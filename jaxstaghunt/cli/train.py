@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from jaxstaghunt._core.options import Boolean, option, take
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, play_episodes
 from jaxstaghunt.analysis.moments import means
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.cli import flags, progress, training
@@ -13,8 +14,6 @@ from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.policies import player
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES
-from jaxstaghunt.policies.rollouts import play_episodes
 from jaxstaghunt.registry import DEFAULT_ID, make
 from jaxstaghunt.runs import formats, hosts, trainer
 from jaxstaghunt.runs.footprint import GIGABYTES, refuse_too_big

@@ -16,13 +16,13 @@ from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.custom.adapter import CUSTOM, OWN_LEARNER
+from jaxstaghunt.custom.learner import CUSTOM, OWN_LEARNER
 from jaxstaghunt.learners import BUILT_IN, DEFAULT_LEARNER
 from jaxstaghunt.runs.formats import Saving
 from jaxstaghunt.runs.plans import OF_RUN, Plan
 from jaxstaghunt.runs.signals import resume_words
 from jaxstaghunt.training.learner import PRESET, Learner
-from jaxstaghunt.training.partners import as_list
+from jaxstaghunt.training.setup import as_list
 
 
 def _flag(name: str) -> dataclasses.Field:

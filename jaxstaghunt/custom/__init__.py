@@ -1,7 +1,6 @@
 """Train with a learner of your own. It is given as the option `learner`."""
 
-from jaxstaghunt.custom.adapter import CUSTOM
-from jaxstaghunt.custom.learner import Batch, Learner
+from jaxstaghunt.custom.learner import CUSTOM, Batch, Learner
 from jaxstaghunt.runs.trainer import Trainer
 
 __all__ = ["Batch", "Learner", "learn", "resume", "sweep", "train"]

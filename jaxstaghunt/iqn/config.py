@@ -1,10 +1,11 @@
 """IQN's hyperparameters, each with its default, its range and its meaning."""
 
+import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxstaghunt._core.options import FRACTION, Boolean, Choice, Integer, OrNone, Real, option, swept
-from jaxstaghunt.training.network_options import NetworkOptions, idle_network_options
-from jaxstaghunt.training.schedules import SCHEDULES
+from jaxstaghunt.training.networks import NetworkOptions, unused_network_options
+from jaxstaghunt.training.optimiser import SCHEDULES, scheduled
 
 
 class Config(NetworkOptions):
@@ -33,8 +34,17 @@ class Config(NetworkOptions):
     final_epsilon: Array = swept(0.02, FRACTION, "where that chance ends; the trained policy keeps it")
     exploration_fraction: Array = swept(0.1, Real(1e-9, 1), "share of the run over which it falls, linearly")
 
+    def at(self, progress: Array) -> "Config":
+        """Return the config with the learning rate that holds this far into training."""
+        rate = self.learning_rate_schedule, self.learning_rate, self.final_learning_rate
+        return self.replace(learning_rate=scheduled(*rate, progress))
 
-def idle_options(config: Config) -> dict[str, str]:
+    def epsilon_at(self, progress: Array) -> Array:
+        share = jnp.minimum(progress / self.exploration_fraction, 1)
+        return (1 - share) * self.initial_epsilon + share * self.final_epsilon
+
+
+def unused_options(config: Config) -> dict[str, str]:
     is_constant = config.learning_rate_schedule == "constant"
-    idle = {"final_learning_rate": "a constant learning_rate_schedule"} if is_constant else {}
-    return idle_network_options(config) | idle
+    unused = {"final_learning_rate": "a constant learning_rate_schedule"} if is_constant else {}
+    return unused_network_options(config) | unused

@@ -1,33 +1,59 @@
-"""IQN as a `Learner`. Start at `advance`."""
+"""IQN as a `Learner`: it acts epsilon-greedily, fills a replay buffer, and takes gradient steps on that."""
 
+import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, PyTree
 
-from jaxstaghunt._core.dice import Dice, Seed
+from jaxstaghunt._core.dice import Dice, Seed, uniform
+from jaxstaghunt._core.indexing import bytes_of, chosen, take, with_axis
+from jaxstaghunt._core.tuning import packed_scan
+from jaxstaghunt.acting.interface import FORBIDDEN, LogPolicy
 from jaxstaghunt.env import Env
-from jaxstaghunt.iqn import inputs, networks, replay, rollout
-from jaxstaghunt.iqn.config import Config, idle_options
-from jaxstaghunt.iqn.replay import Replay
-from jaxstaghunt.iqn.update import LearnerState, batch_loss, new_learner, update
-from jaxstaghunt.training import network_options
-from jaxstaghunt.training.episodes import Episode, start_episode
-from jaxstaghunt.training.indexing import bytes_of, take
-from jaxstaghunt.training.learner import Experiment, Learner, Metrics
-from jaxstaghunt.training.metrics import metrics_of
-from jaxstaghunt.training.schedules import scheduled
+from jaxstaghunt.game.state import State
+from jaxstaghunt.iqn import losses, networks, replay
+from jaxstaghunt.iqn.config import Config, unused_options
+from jaxstaghunt.iqn.networks import (
+    Frames,
+    Observation,
+    frame_of,
+    network_inputs,
+    q_values,
+    quantiles,
+    with_frames,
+)
+from jaxstaghunt.iqn.replay import Replay, Row, Samples, Transition
+from jaxstaghunt.training import optimiser, sharding
+from jaxstaghunt.training.groups import Blocks, map_to_agents
+from jaxstaghunt.training.learner import (
+    Actors,
+    Collector,
+    Episode,
+    Experiment,
+    Learner,
+    Progress,
+    Step,
+    Update,
+)
+from jaxstaghunt.training.metrics import Metrics, SumCount, sum_count
+from jaxstaghunt.training.networks import Inputs, with_network_defaults
+from jaxstaghunt.training.optimiser import ADAM, Flat
+from jaxstaghunt.training.tasks import Task, with_task
 
 ACTIVATION_COPIES = 2  # That the compiler keeps, at most.
 
 
-class Experience(NamedTuple):
-    """What belongs to each environment."""
+class LearnerState(NamedTuple):
+    """A group's online network, its target network, and the optimiser's state."""
 
-    episode: Episode
-    replay: Replay
+    weights: Actors
+    target: PyTree
+    adam: optax.OptState
 
 
 class Iqn(Learner):
@@ -35,45 +61,87 @@ class Iqn(Learner):
     sized_by = "replay_capacity", "batch_size"
 
     initial_weights = staticmethod(networks.initial_weights)
-    log_policy = staticmethod(rollout.log_policy)
-    blank_memory = staticmethod(inputs.blank_memory)
-    idle_options = staticmethod(idle_options)
+    blank_memory = staticmethod(networks.blank_memory)
+    unused_options = staticmethod(unused_options)
 
-    def begin(self, experiment: Experiment, weights: Any, seed: Seed) -> tuple[LearnerState, Experience]:
-        def start(number: Array) -> Experience:
-            episode = start_episode(experiment, seed, jnp.float32(0), number)
-            like = jax.eval_shape(rollout.row_of, experiment, episode)
-            return Experience(episode, replay.empty(like, experiment.config.replay_capacity // num_envs))
+    def initial_state(self, weights: Actors) -> LearnerState:
+        return LearnerState(weights, weights.actor, ADAM.init(weights.actor))
 
-        num_envs = experiment.setup.num_envs
-        return jax.vmap(new_learner)(weights), jax.vmap(start)(jnp.arange(num_envs))
+    def act(
+        self,
+        env: Env,
+        config: Config,
+        groups: np.ndarray,
+        actors: PyTree,
+        state: State,
+        memory: Frames | None,
+    ) -> tuple[LogPolicy, Frames | None]:
+        blocks = Blocks(groups, state.capacity)
+        observation, memory = with_frames(frame_of(env, config, state), state.turn, memory)
+        policy = partial(
+            _log_policies, env, config, blocks, take(actors, blocks.groups), config.final_epsilon
+        )
+        return policy(with_axis(observation), state.spawned[None], {})[0], memory
 
-    def advance(
+    def collector(self, experiment: Experiment, weights: Actors, progress: Progress) -> Collector:
+        env, config, blocks = experiment.env, experiment.config, experiment.blocks
+        actors, see = take(weights.actor, blocks.groups), jax.vmap(partial(row_of, experiment))
+        policy = partial(_log_policies, env, config, blocks, actors, config.epsilon_at(progress))
+
+        def act(episodes: Episode) -> tuple[LogPolicy, Episode, Row]:
+            rows = see(episodes)
+            observations, memory = jax.vmap(with_frames)(rows.frame, rows.turn, episodes.memory.actor)
+            log_policy = policy(observations, episodes.state.spawned, episodes.task)
+            return log_policy, episodes.with_actor_memory(memory), rows
+
+        return Collector(act, see)
+
+    def bootstraps(self, config: Config) -> bool:
+        return config.bootstrap_truncation
+
+    def empty_replay(self, experiment: Experiment, episode: Episode) -> Replay:
+        length = experiment.config.replay_capacity // experiment.setup.num_envs
+        return replay.empty(jax.eval_shape(row_of, experiment, episode), length)
+
+    def add_to_replay(self, buffer: Replay, steps: Step) -> Replay:
+        turns = steps.seen._replace(action=steps.action, reward=steps.reward, learns=steps.spawned)
+        return jax.vmap(replay.added, (0, 1, 1))(buffer, turns, steps.seen_last)
+
+    def update(
         self,
         experiment: Experiment,
-        dice: Dice,
-        progress: Array,
+        seed: Seed,
+        progress: Progress,
         learners: LearnerState,
-        episodes: Experience,
-    ) -> tuple[LearnerState, Experience, Metrics]:
-        """Add one rollout to the replay buffer, and let each group learn from its part of that."""
-        config = experiment.config
-        turn_seeds, update_seed = dice.roll(2 * experiment.setup.rollout_length, 2)
-        played, (turns, last_views, standing) = rollout.collect(
-            experiment, learners.weights.actor, turn_seeds.reshape(-1, 2), progress, episodes.episode
-        )
-        buffer = jax.vmap(replay.added, (0, 1, 1))(episodes.replay, turns, last_views)
-        rate = config.learning_rate_schedule, config.learning_rate, config.final_learning_rate
-        now = experiment.replace(config=config.replace(learning_rate=scheduled(*rate, progress)))
-        learners, tallies, is_finite = update(now, learners, buffer, update_seed)
-        metrics = metrics_of(experiment, standing, tallies, is_finite)
-        metrics["epsilon"] = rollout.epsilon_at(config, progress)
-        return learners, Experience(played, buffer), metrics
+        experience: Replay,
+    ) -> Update:
+        """Take `gradient_steps` for every group. No group's data touches another's weights."""
+        env, config, like = experiment.env, experiment.config.at(progress), learners.weights.actor
 
-    def settled(self, env: Env, config: Config) -> Config:
+        def step(
+            like: PyTree, flat: Flat, target: PyTree, samples: Samples, taus: Array
+        ) -> tuple[tuple, dict]:
+            online, _ = optimiser.unflattened(flat, like)
+            # Copying before a step, and so before the first, serves weights that came from `init_from`.
+            target = optax.tree.where(flat.adam.count % config.target_period == 0, online, target)
+            batch = jax.vmap(partial(replay.transition, config, experience))(*samples[:3])
+            loss = partial(batch_loss, env, config)
+            gradient, sums = jax.grad(loss, has_aux=True)(online, target, batch, samples.counts, taus)
+            gradient, count = sharding.total((optimiser.as_vector(gradient), sums["loss"].size))
+            return (optimiser.step(config, flat, gradient / jnp.maximum(count, 1), count > 0), target), sums
+
+        start = jax.vmap(optimiser.flattened)(like, learners.adam), learners.target
+        draws = _draws(experiment, experience, seed)
+        (flat, target), sums = packed_scan(lambda now, draw: jax.vmap(step)(like, *now, *draw), start, draws)
+        online, adam = jax.vmap(optimiser.unflattened)(flat, like)
+        metrics: Metrics = jax.tree.map(jnp.sum, sums) | {"epsilon": config.epsilon_at(progress)}
+        is_finite = jnp.isfinite(jnp.sum(flat.params + flat.adam.nu))
+        return Update(LearnerState(Actors(online), target, adam), metrics, is_finite)
+
+    def with_defaults(self, env: Env, config: Config) -> Config:
         if config.is_recurrent:
             raise ValueError("net_architecture cannot be recurrent with iqn; num_frames gives it a memory")
-        return network_options.settled(env, config)
+        return with_network_defaults(env, config)
 
     def check(self, experiment: Experiment) -> None:
         super().check(experiment)
@@ -92,11 +160,13 @@ class Iqn(Learner):
         if config.replay_capacity * experiment.env.num_agents >= 2**31:
             raise ValueError("replay_capacity times the number of agents must be less than 2**31")
 
-    def working_bytes(self, experiment: Experiment, learners: LearnerState, episodes: Experience) -> int:
-        """The activations of a batch and of values, and all dice. A rollout is smaller than the buffer."""
+    def working_bytes(
+        self, experiment: Experiment, learners: LearnerState, episodes: Episode, buffer: Replay
+    ) -> int:
+        """Count the activations of a batch and of values, and all dice. A rollout is less than the buffer."""
         config, num_groups = experiment.config, int(experiment.groups.max()) + 1
 
-        def activations(experiment: Experiment, learners: LearnerState, buffer: Replay) -> Any:
+        def activations(experiment: Experiment, learners: LearnerState, buffer: Replay) -> PyTree:
             env, config, first = experiment.env, experiment.config, take(learners.target, 0)
             places = jnp.zeros(config.batch_size, jnp.int32)
             batch = jax.vmap(partial(replay.transition, config, buffer))(places, places, places)
@@ -104,14 +174,82 @@ class Iqn(Learner):
             loss = partial(batch_loss, env, config, target=first, batch=batch, counts=places == 0, taus=taus)
             return jax.tree.leaves(jax.vjp(loss, first, has_aux=True)[1])
 
-        of_batch = bytes_of(jax.eval_shape(activations, experiment, learners, episodes.replay))
+        of_batch = bytes_of(jax.eval_shape(activations, experiment, learners, buffer))
         of_dice = 4 * config.gradient_steps * config.batch_size * 2 * (2 + config.num_quantiles)
         # Working out values needs no gradient, but a hidden layer for each quantile.
         valued = max(num_groups * config.batch_size, experiment.setup.num_envs * experiment.env.num_agents)
-        of_values = (
-            4 * valued * (config.value_quantiles or config.num_quantiles) * config.net_hidden_sizes[-1]
-        )
+        num_quantiles = config.value_quantiles or config.num_quantiles
+        of_values = 4 * valued * num_quantiles * config.net_hidden_sizes[-1]
         return ACTIVATION_COPIES * (num_groups * (of_batch + of_dice) + of_values)
 
 
 IQN = Iqn()
+
+
+@jax.jit
+def row_of(experiment: Experiment, episode: Episode) -> Row:
+    """Return an episode's row of the buffer, before anyone has acted."""
+    state = episode.state
+    frame = frame_of(with_task(experiment.env, episode.task), experiment.config, state)
+    action, reward, learns = (jnp.zeros_like(state.spawned, dtype) for dtype in ("int32", "float32", "bool"))
+    return Row(frame, action, reward, learns, state.turn, state.is_over, episode.task)
+
+
+def _log_policies(
+    env: Env,
+    config: Config,
+    blocks: Blocks,
+    actors: PyTree,
+    epsilon: Float[Array, ""],
+    observations: Observation,
+    spawned: Bool[Array, "E N"],
+    tasks: Task,
+) -> LogPolicy:
+    """Act epsilon-greedily in `E` environments. `actors` has a row for each block."""
+
+    def of_block(actor: PyTree, observation: Observation, task: Task) -> Array:
+        inputs = network_inputs(with_task(env, task), config, observation)
+        return q_values(config, actor, with_axis(inputs))[0]
+
+    allowed = observations.action_mask
+    unseated = jnp.zeros(allowed.shape, jnp.float32)
+    values = map_to_agents(blocks, spawned, of_block, (actors, observations, tasks), unseated)
+    chances = losses.epsilon_greedy(values, allowed, epsilon)
+    return jnp.where(chances > 0, jnp.log(jnp.where(chances > 0, chances, 1)), FORBIDDEN)
+
+
+def targets(
+    env: Env, config: Config, online: PyTree, target: PyTree, batch: Transition, taus: Float[Array, "B Q"]
+) -> Float[Array, "B Q"]:
+    """Return the n-step return, plus the discounted quantiles of the best action that is allowed after it."""
+    inputs = _inputs(env, config, batch.next_observation, batch.task)
+    values = q_values(config, online if config.double_q else target, inputs)
+    best = losses.greedy(values, batch.next_observation.action_mask)
+    following = chosen(quantiles(config, target, inputs, taus[:, None])[:, 0], best)
+    return batch.n_step_return[:, None] + batch.discount[:, None] * following
+
+
+def batch_loss(
+    env: Env, config: Config, online: PyTree, target: PyTree, batch: Transition, counts: Array, taus: Array
+) -> tuple[Float[Array, ""], dict[str, SumCount]]:
+    """Sum the loss of the transitions that count. `taus` is `[B, 2, Q]`: for it, and for its targets."""
+    wanted = jax.lax.stop_gradient(targets(env, config, online, target, batch, taus[:, 1]))
+    inputs = _inputs(env, config, batch.observation, batch.task)
+    taken = chosen(quantiles(config, online, inputs, taus[:, :1])[:, 0], batch.action[:, None])
+    of_one = partial(losses.quantile_huber_loss, threshold=config.huber_threshold)
+    loss = sum_count(jax.vmap(of_one)(taken, taus[:, 0], wanted), counts)
+    return loss.total, {"loss": loss, "q_value": sum_count(taken.mean(axis=1), counts)}
+
+
+def _draws(experiment: Experiment, buffer: Replay, seed: Seed) -> tuple[Samples, Float[Array, "S G B 2 Q"]]:
+    """Draw the samples and the taus of all steps. Each place in the whole batch has a stream of dice."""
+    config, groups = experiment.config, experiment.groups
+    streams = sharding.numbers(config.batch_size // experiment.setup.device_count).astype(jnp.uint32)
+    shape = config.gradient_steps, int(groups.max()) + 1, 2, 1 + config.num_quantiles
+    rolls = jax.vmap(lambda at: Dice(seed, at).roll(math.prod(shape))[0].reshape(shape), out_axes=2)(streams)
+    return replay.sample(config, groups, buffer, rolls[..., 0]), uniform(rolls[..., 1:])
+
+
+def _inputs(env: Env, config: Config, observations: Observation, tasks: Task) -> Inputs:
+    # An encoder scales its features by the game's parameters, so each needs those of its own task.
+    return jax.vmap(lambda one, task: network_inputs(with_task(env, task), config, one))(observations, tasks)

@@ -37,6 +37,6 @@ def greedy(values: Float[Array, "*batch A"], allowed: Bool[Array, "*batch A"]) -
 def epsilon_greedy(
     values: Float[Array, "*batch A"], allowed: Bool[Array, "*batch A"], epsilon: chex.Numeric
 ) -> Float[Array, "*batch A"]:
-    """Each action's probability. A random action is one of those allowed."""
+    """Return each action's probability. A random action is one of those allowed."""
     is_best = greedy(values, allowed)[..., None] == jnp.arange(values.shape[-1])
     return (1 - epsilon) * is_best + epsilon * allowed / allowed.sum(axis=-1, keepdims=True)

@@ -4,17 +4,17 @@ A row is one turn. The view that an episode ends with gets a row of its own, to 
 and stacked frames are put together from neighbouring rows as they are sampled.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, PyTree, UInt32
 
+from jaxstaghunt._core.indexing import merged, take, with_axis
 from jaxstaghunt.iqn.config import Config
-from jaxstaghunt.iqn.inputs import Frame, Frames, Observation
 from jaxstaghunt.iqn.losses import n_step_return
-from jaxstaghunt.training.indexing import merged, take, with_axis
+from jaxstaghunt.iqn.networks import Frame, Frames, Observation
 from jaxstaghunt.training.tasks import Task
 
 
@@ -41,7 +41,7 @@ class Samples(NamedTuple):
 
 
 class Transition(NamedTuple):
-    """Observations are those of a group of one agent."""
+    """One sample. Its observations are those of a group of one agent."""
 
     observation: Observation
     action: Int[Array, ""]
@@ -52,12 +52,12 @@ class Transition(NamedTuple):
 
 
 def empty(like: Row, length: int) -> Replay:
-    """For one environment. Nobody `learns` in a blank row, so none is sampled."""
+    """Return one environment's buffer. Nobody `learns` in a blank row, so none is sampled."""
     return Replay(jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape), leaf.dtype), like), jnp.int32(0))
 
 
 def added(replay: Replay, turns: Row, last_views: Row) -> Replay:
-    """With `T` turns of one environment, each followed by its last view if it ended an episode."""
+    """Add `T` turns of one environment, each followed by its last view if it ended an episode."""
     length, ended = len(replay.rows.turn), last_views.is_last_view
     ends = replay.cursor + jnp.cumsum(1 + ended, dtype=jnp.int32)
     of_turns, of_last_views = (ends - 1 - ended) % length, jnp.where(ended, (ends - 1) % length, length)
@@ -71,7 +71,7 @@ def added(replay: Replay, turns: Row, last_views: Row) -> Replay:
 def sample(
     config: Config, groups: np.ndarray, replay: Replay, rolls: UInt32[Array, "*steps G B 2"]
 ) -> Samples:
-    """Each batch is spread evenly over the environments, so the number of devices does not change it.
+    """Draw batches. Each is spread evenly over the environments, so the number of devices changes nothing.
 
     Within an environment, it is uniform over the group's transitions that are whole.
     """
@@ -91,14 +91,14 @@ def sample(
 
 
 def transition(config: Config, replay: Replay, env: Array, row: Array, agent: Array) -> Transition:
-    """It stops short of `n_step` at the end of an episode."""
+    """Put together one agent's transition. It stops short of `n_step` at the end of an episode."""
     _, length, num_agents = replay.rows.learns.shape
     rows = replay.rows
 
-    def of_env(part: Any, row: Array) -> Any:
+    def of_env(part: PyTree, row: Array) -> PyTree:
         return take(merged(part, 2), env * length + row % length)
 
-    def of_agent(part: Any, row: Array) -> Any:
+    def of_agent(part: PyTree, row: Array) -> PyTree:
         return take(merged(part, 3), (env * length + row % length) * num_agents + agent)
 
     def observation(row: Array) -> Observation:

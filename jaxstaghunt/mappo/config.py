@@ -1,12 +1,10 @@
 """PPO's hyperparameters, each with its default, its range and its meaning, and the presets."""
 
-from typing import Any
-
 from jaxtyping import Array
 
 from jaxstaghunt._core.options import FRACTION, Boolean, Choice, Integer, Real, option, swept
-from jaxstaghunt.training.network_options import NetworkOptions, idle_network_options
-from jaxstaghunt.training.schedules import SCHEDULES
+from jaxstaghunt.training.networks import NetworkOptions, unused_network_options
+from jaxstaghunt.training.optimiser import SCHEDULES, scheduled
 
 
 class Config(NetworkOptions):
@@ -49,21 +47,31 @@ class Config(NetworkOptions):
         longest = min(self.max_sequence_length or rollout_length, rollout_length) if self.is_recurrent else 1
         return next(length for length in range(longest, 0, -1) if rollout_length % length == 0)
 
-
-def idle_options(config: Config) -> dict[str, str]:
-    idle = {
-        "final_learning_rate": config.learning_rate_schedule == "constant"
-        and "a constant learning_rate_schedule",
-        "final_entropy_weight": config.entropy_weight_schedule == "constant"
-        and "a constant entropy_weight_schedule",
-        "max_sequence_length": not config.is_recurrent and "a net_architecture that has no memory",
-        "net_gru_residual": config.net_architecture != "gru" and "a net_architecture other than gru",
-        "net_critic_view": config.critic == "local" and "a local critic",
-    }
-    return idle_network_options(config) | {name: cause for name, cause in idle.items() if cause}
+    def at(self, progress: Array) -> "Config":
+        """Return the config with the learning rate and the entropy weight of this point in training."""
+        rate = self.learning_rate_schedule, self.learning_rate, self.final_learning_rate
+        entropy = self.entropy_weight_schedule, self.entropy_weight, self.final_entropy_weight
+        return self.replace(
+            learning_rate=scheduled(*rate, progress), entropy_weight=scheduled(*entropy, progress)
+        )
 
 
-PRESETS: dict[str, dict[str, Any]] = {
+def unused_options(config: Config) -> dict[str, str]:
+    """Return the options that others make pointless, each with the cause."""
+    unused = unused_network_options(config)
+    for name in "learning_rate", "entropy_weight":
+        if getattr(config, f"{name}_schedule") == "constant":
+            unused[f"final_{name}"] = f"a constant {name}_schedule"
+    if not config.is_recurrent:
+        unused["max_sequence_length"] = "a net_architecture that has no memory"
+    if config.net_architecture != "gru":
+        unused["net_gru_residual"] = "a net_architecture other than gru"
+    if config.critic == "local":
+        unused["net_critic_view"] = "a local critic"
+    return unused
+
+
+PRESETS: dict[str, dict[str, object]] = {
     # Hunters settle too soon on habits, so both of these start with a large bonus for entropy, which fades.
     "quick": {
         "total_steps": 1_600_000,

@@ -1,13 +1,41 @@
-"""The terms of the objective. Each works sample by sample."""
+"""The mathematics of PPO: advantages, and the terms of the objective, which work sample by sample."""
 
 from functools import partial
 
 import chex
+import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 Samples = Float[Array, "*samples"]
+
+
+def generalised_advantages(
+    rewards: Float[Array, "T"],
+    values: Float[Array, "T"],
+    next_values: Float[Array, "T"],
+    ended: Bool[Array, "T"],
+    discount: chex.Numeric,
+    gae_lambda: chex.Numeric,
+) -> Float[Array, "T"]:
+    """Estimate the advantages of one agent's sequence of turns.
+
+        d[t] = rewards[t] + discount * next_values[t] - values[t]
+        A[t] = d[t] + discount * gae_lambda * A[t + 1], with no A[t + 1] where the episode ended
+
+    Where it ended, `next_values` is the value of its own last state, or 0 to treat the end as final.
+    """
+    chex.assert_rank(rewards, 1)
+    chex.assert_equal_shape([rewards, values, next_values, ended])
+
+    def look_back(later: Array, turn: tuple[Array, Array]) -> tuple[Array, Array]:
+        td_error, ended = turn
+        advantage = td_error + jnp.where(ended, 0, discount * gae_lambda * later)
+        return advantage, advantage
+
+    td_errors = rewards + discount * next_values - values
+    return jax.lax.scan(look_back, jnp.zeros_like(td_errors[0]), (td_errors, ended), reverse=True)[1]
 
 
 def clipped_surrogate_loss(ratios: Samples, advantages: Samples, clip_range: chex.Numeric) -> Samples:

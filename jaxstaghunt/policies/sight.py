@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jaxstaghunt._core.options import checked, options_of, plain_options, take
+from jaxstaghunt.acting.interface import FromObservations, Policy, UsersPolicy
+from jaxstaghunt.acting.lineup import Lineup
+from jaxstaghunt.acting.scripted import Plain, Scripted
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder, encoder_params
-from jaxstaghunt.policies.interface import FromObservations, Policy, UsersPolicy
-from jaxstaghunt.policies.scripted import Plain, Scripted
-from jaxstaghunt.policies.seating import Seating
 from jaxstaghunt.registry import REGISTRY
 
 OPTIONS = ("observation", *OWNERS)
@@ -70,7 +70,7 @@ def changes_to_encoder(env: Env) -> dict[str, Any]:
 
 def encoder_in_seat(env: Env, policy: Any, seat: int) -> Encoder:
     """The one that the player of that seat sees through."""
-    if isinstance(policy, Seating):
+    if isinstance(policy, Lineup):
         return encoder_in_seat(env, policy.policies[int(policy.holders[seat])], seat)
     if is_trained(policy) and seat in policy.partners:
         return _own_encoder(policy.partners[seat]) or policy.encoder
@@ -108,11 +108,15 @@ def _own_encoder(member: Any) -> Encoder | None:
 
 
 def _members(policy: Any) -> list[Any]:
-    is_table = isinstance(policy, Seating)
-    return [member for each in policy.policies for member in _members(each)] if is_table else [policy]
+    is_table = isinstance(policy, Lineup)
+    return (
+        [member for each in policy.policies.values() for member in _members(each)] if is_table else [policy]
+    )
 
 
 def _map_trained(function: Callable[[Any], Policy], policy: Any) -> Policy:
-    if isinstance(policy, Seating):
-        return policy.replace(policies=tuple(_map_trained(function, each) for each in policy.policies))
+    if isinstance(policy, Lineup):
+        return policy.replace(
+            policies={at: _map_trained(function, each) for at, each in policy.policies.items()}
+        )
     return function(policy) if is_trained(policy) else policy

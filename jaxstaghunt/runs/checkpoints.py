@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxstaghunt._core.files import as_json, parse_json, write_synced
 from jaxstaghunt._core.trees import named
@@ -73,6 +74,10 @@ def restored(arrays: Arrays, fresh: Training, source: Path) -> Training:
     like = _unpacked(fresh)
     since_added = {name: leaf for name, leaf in named(like).items() if not name.startswith(WEIGHTS)}
     training = filled(like, since_added | arrays, f"the checkpoint in {source}")
+    if fresh.replay is not None:
+        training = training._replace(
+            episodes=training.episodes["episode"], replay=training.episodes["replay"]
+        )
     return jax.tree.map(
         lambda old, new: from_arrays(new) if _is_state(old) else new, fresh, training, is_leaf=_is_state
     )
@@ -131,6 +136,9 @@ def _clear_drafts(folder: Path) -> None:
 
 
 def _unpacked(training: Training) -> Training:
+    if training.replay is not None:  # The format keeps a replay buffer among the episodes' arrays.
+        both: PyTree = {"episode": training.episodes, "replay": training.replay}
+        training = training._replace(episodes=both, replay=None)
     return jax.tree.map(
         lambda part: to_arrays(part) if _is_state(part) else part, training, is_leaf=_is_state
     )

@@ -5,10 +5,10 @@ import warnings
 import jax
 
 from jaxstaghunt._core import memory
+from jaxstaghunt._core.indexing import bytes_of
 from jaxstaghunt._core.options import Real
 from jaxstaghunt.game.state import State
 from jaxstaghunt.runs.weights import refuse_unstorable
-from jaxstaghunt.training.indexing import bytes_of
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.updates import Training, begin
 
@@ -81,13 +81,13 @@ def _to_lower(experiment: Experiment, sizes: tuple[int, ...]) -> str:
 
 
 def _shapes(experiment: Experiment) -> Training:
-    return jax.eval_shape(begin, experiment, jax.random.key(0))
+    return jax.eval_shape(begin, experiment.of_any_length(), jax.random.key(0))
 
 
 def _bytes(experiment: Experiment, shapes: Training) -> tuple[int, int, int]:
     """For the learners, and for a device's part of the episodes and of an update's work."""
-    _, _, learners, episodes = shapes
-    working = experiment.learner.working_bytes(experiment, learners, episodes)
+    _, _, learners, *episodes = shapes
+    working = experiment.learner.working_bytes(experiment.of_any_length(), learners, *episodes)
     devices = experiment.setup.device_count
     return STATE_COPIES * bytes_of(learners), STATE_COPIES * bytes_of(episodes) // devices, working // devices
 
@@ -98,4 +98,4 @@ def _stored_bytes(experiment: Experiment, shapes: Training) -> tuple[int, int]:
     states = [part for part in parts if isinstance(part, State)]
     for_cell = sum(BYTES_FOR_CELL + game.num_agents * (each.attackers is not None) for each in states)
     maps = experiment.setup.num_envs * game.height * game.width * for_cell
-    return bytes_of(shapes.learners), bytes_of(shapes.episodes) + maps
+    return bytes_of(shapes.learners), bytes_of((shapes.episodes, shapes.replay)) + maps

@@ -18,8 +18,7 @@ from jaxstaghunt.game.roster import Member
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.runs.descriptions import is_run
 from jaxstaghunt.training.learner import Learner
-from jaxstaghunt.training.partners import as_list
-from jaxstaghunt.training.setup import STEPS, Setup
+from jaxstaghunt.training.setup import STEPS, Setup, as_list
 
 Record = dict[str, Any]
 Learners = Mapping[str, Learner]

@@ -10,15 +10,14 @@ import numpy as np
 
 from jaxstaghunt._core.options import take
 from jaxstaghunt._core.trees import named
-from jaxstaghunt.policies import pretrained
-from jaxstaghunt.policies.interface import NAMES
+from jaxstaghunt.policies import NAMES, pretrained
 from jaxstaghunt.runs import formats, likeness, weights
 from jaxstaghunt.runs.checkpoints import stored_weights
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.plans import Plan
 from jaxstaghunt.runs.weights import Arrays, first_misfit, of_part
 from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
-from jaxstaghunt.training.partners import as_list, is_self
+from jaxstaghunt.training.setup import as_list, is_self
 from jaxstaghunt.training.updates import weight_shapes
 
 OF_PARENT = ("learner", "env", "params", "hyperparameters", "seed", "name", "init_from", "origin", "saving")

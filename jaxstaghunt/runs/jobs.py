@@ -10,14 +10,13 @@ from jaxstaghunt._core import files
 from jaxstaghunt._core.files import explained
 from jaxstaghunt._core.options import plain
 from jaxstaghunt._core.trees import named
-from jaxstaghunt.policies import faults
+from jaxstaghunt.acting import turns
 from jaxstaghunt.runs import checkpoints, hosts, metrics, weights
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.metrics import Row
 from jaxstaghunt.runs.plans import Plan
 from jaxstaghunt.runs.starts import Start, keep_copies
-from jaxstaghunt.training.learner import Metrics
-from jaxstaghunt.training.metrics import as_scalars
+from jaxstaghunt.training.metrics import Metrics, as_scalars
 from jaxstaghunt.training.policy import trained_policy
 from jaxstaghunt.training.updates import Training
 
@@ -82,7 +81,7 @@ class Job:
     def record(self, measured: Metrics) -> None:
         """Take the metrics of one more update. One that diverged leaves no trace."""
         numbers = {name: plain(value) for name, value in sorted(as_scalars(measured).items())}
-        cause = faults.CAUSES[numbers.pop("fault", 0)]
+        cause = turns.FAULTS[numbers.pop("fault", 0)]
         if not numbers.pop("finite"):
             self.failure = FloatingPointError(
                 f"training {'stopped' if cause else 'diverged'} in update {self.updates + 1}: "

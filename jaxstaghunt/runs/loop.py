@@ -14,7 +14,7 @@ from jaxstaghunt.runs.jobs import Job
 from jaxstaghunt.runs.programs import advance_all, pick, warm_up
 from jaxstaghunt.runs.starts import find_start
 from jaxstaghunt.runs.weights import FINAL
-from jaxstaghunt.training.learner import Metrics
+from jaxstaghunt.training.metrics import Metrics
 from jaxstaghunt.training.sharding import REPLICATED
 from jaxstaghunt.training.updates import LAYOUT, Training
 
@@ -59,13 +59,17 @@ def _open(jobs: Sequence[Job], width: int, stack: contextlib.ExitStack) -> Any:
             job.lock(stack)
     if not all(job.folder and (job.folder / FINAL).exists() for job in jobs):
         with progress.stage("compiling"):
-            warm_up(jobs[0].plan.experiment, width)
+            warm_up(jobs[0].plan.experiment.of_any_length(), width)
     starts = [find_start(job.plan, job.folder) for job in progress.counted("finding where to start", jobs)]
     with hosts.failing_together():
         for job, start in zip(jobs, starts, strict=True):
             job.take_up(start, stack)
     pairs = enumerate(zip(jobs, starts, strict=True))
-    places = {at: (job.plan.experiment, start.training) for at, (job, start) in pairs if start.training}
+    places = {
+        at: (job.plan.experiment.of_any_length(), start.training)
+        for at, (job, start) in pairs
+        if start.training
+    }
     if not places:
         return None, None
     filled = [places.get(at) or places[min(places)] for at in range(width)]

@@ -24,7 +24,8 @@ import jax
 import numpy as np
 
 from jaxstaghunt._core.options import plain, take
-from jaxstaghunt.policies.interface import Adapted, UsersPolicy
+from jaxstaghunt.acting.interface import Adapted, UsersPolicy
+from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs.descriptions import PYTHON, Description, brief
 from jaxstaghunt.training.policy import TrainedPolicy
@@ -104,6 +105,8 @@ class _Reader:
     def _parts(self, own: Any) -> dict[str, Any]:
         if isinstance(own, TrainedPolicy):
             return {"encoder": own.encoder, "actor": own.weights.actor, "config": own.config}
+        if isinstance(own, Lineup):
+            return {"policies": list(own.policies.values()), "holders": own.holders}
         if isinstance(own, functools.partial):
             positions = {f"argument {place}": value for place, value in enumerate(own.args)}
             return self._parts(unwrapped(own.func)) | positions | own.keywords
@@ -205,6 +208,8 @@ def _qualified_name(own: Any) -> str:
         return _qualified_name(unwrapped(own.func))
     if isinstance(own, types.ModuleType):
         return own.__name__
+    if isinstance(own, Lineup):  # Stored records know it by this name.
+        return "jaxstaghunt.policies" + ".seating.Seating"
     name = getattr(own, "__qualname__", None) or getattr(own, "__name__", type(own).__qualname__)
     return f"{getattr(own, '__module__', type(own).__module__)}.{name}"
 

@@ -14,15 +14,15 @@ from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import mapping, refuse_unknown
 from jaxstaghunt._core.trees import named
 from jaxstaghunt.env import Env, blank_state
-from jaxstaghunt.policies.interface import NAMES
+from jaxstaghunt.policies import NAMES
 from jaxstaghunt.runs import checkpoints, formats, records, weights
 from jaxstaghunt.runs.descriptions import is_own, is_run
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.records import PartnerRun
 from jaxstaghunt.training.learner import Learner
-from jaxstaghunt.training.partners import SELF, Absent, as_list, by_seat, is_self
 from jaxstaghunt.training.policy import TrainedPolicy, trained_policy
+from jaxstaghunt.training.setup import SELF, Absent, as_list, by_seat, is_self
 from jaxstaghunt.training.updates import weight_shapes
 
 COPIES = "partners"

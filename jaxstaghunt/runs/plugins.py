@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from jaxstaghunt._core.options import refuse_unknown
-from jaxstaghunt.policies.interface import Policy
+from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.runs import descriptions, objects
 from jaxstaghunt.runs.descriptions import Description, Match
 from jaxstaghunt.runs.stored_rules import SHIPPED

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxstaghunt._core.modes import jit
-from jaxstaghunt.training.learner import Experiment, Metrics
+from jaxstaghunt.training.learner import Experiment
+from jaxstaghunt.training.metrics import Metrics
 from jaxstaghunt.training.updates import Training, advance, begin
 
 # It runs once, so compiling it well would cost more than that saves.

@@ -15,8 +15,8 @@ from jaxstaghunt._core import tracing
 from jaxstaghunt._core.jaxprs import short_digest
 from jaxstaghunt._core.modes import versions_in
 from jaxstaghunt._core.options import ChoiceOrOwn, mapping, plain_options, take
-from jaxstaghunt.policies.interface import UsersPolicy
-from jaxstaghunt.policies.scripted import Plain, Scripted
+from jaxstaghunt.acting.interface import UsersPolicy
+from jaxstaghunt.acting.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild
 from jaxstaghunt.rule import Rule
 from jaxstaghunt.rule_settings import read_rules
@@ -27,8 +27,8 @@ from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.stored_rules import described_rule, shipped_rule
 from jaxstaghunt.runs.weights import Arrays
 from jaxstaghunt.training.learner import IN_TRAINING, Experiment, Learner, experiment_of
-from jaxstaghunt.training.partners import as_list, policy_of
 from jaxstaghunt.training.policy import TrainedPolicy
+from jaxstaghunt.training.setup import as_list, policy_of
 from jaxstaghunt.training.tasks import plain_tasks
 
 PACKAGES = ("jaxstaghunt", "jax", "jaxlib", "flax", "optax", "chex", "orbax-checkpoint", "numpy")

@@ -52,7 +52,7 @@ def find_start(plan: Plan, folder: Path | None) -> Start:
         raise ValueError(f"the processes find different work in {folder}; all must read the same folder")
     if start.learnt is not None:
         return start
-    fresh = hosts.to_host(begin_once(plan.experiment, jax.random.key(plan.seed)))
+    fresh = hosts.to_host(begin_once(plan.experiment.of_any_length(), jax.random.key(plan.seed)))
     with hosts.failing_together():
         if folder and saved:
             return start._replace(training=checkpoints.restored(saved, fresh, folder))

@@ -13,8 +13,7 @@ import numpy as np
 from jaxstaghunt._core import files, memory, progress
 from jaxstaghunt._core.files import as_csv, explained, write_atomically, write_new
 from jaxstaghunt._core.options import plain
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES
-from jaxstaghunt.policies.rollouts import Outcome, play_episodes
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, Outcome, play_episodes
 from jaxstaghunt.runs import (
     checkpoints,
     differences,

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 from jaxtyping import PRNGKeyArray
 
+from jaxstaghunt.acting.interface import PolicyLike
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.policies.interface import PolicyLike
 from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs import formats, hosts, loading, partner_runs, signals, sweeps
 from jaxstaghunt.runs.inheritance import inheritances
@@ -24,7 +24,7 @@ from jaxstaghunt.runs.plans import Plan, advise_on_size, make_plan, stored_plan
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.runs.starts import create_folder
 from jaxstaghunt.training import updates
-from jaxstaghunt.training.learner import Learner, Metrics, make_experiment
+from jaxstaghunt.training.learner import Learner, make_experiment
 from jaxstaghunt.training.metrics import as_scalars
 from jaxstaghunt.training.policy import TrainedPolicy, trained_policy
 
@@ -37,7 +37,9 @@ Watch = Callable[[Run], None] | None
 class Trainer:
     learner: Learner
 
-    def learn(self, env: Env, key: PRNGKeyArray, **hyperparameters: Any) -> tuple[TrainedPolicy, Metrics]:
+    def learn(
+        self, env: Env, key: PRNGKeyArray, **hyperparameters: Any
+    ) -> tuple[TrainedPolicy, dict[str, jax.Array]]:
         """Train from a key. Returns the policy, and each metric as an array with a value for each update.
 
         It works under `jit` and `vmap`, over keys, swept parameters and continuous hyperparameters.

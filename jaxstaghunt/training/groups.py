@@ -5,24 +5,24 @@ program is the same whatever the groups' number and sizes.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Int, PyTree
 
-from jaxstaghunt.training.indexing import merged, put, take
+from jaxstaghunt._core.indexing import merged, put, take
 
 
 def group_ids(parameter_sharing: str, kinds: Sequence[str]) -> np.ndarray:
-    """Each agent's group."""
-    labels: Any = {"all": [0] * len(kinds), "kind": kinds, "none": range(len(kinds))}[parameter_sharing]
-    return np.unique(labels, return_inverse=True)[1]
+    """Return each agent's group."""
+    labels: dict[str, Sequence] = {"all": [0] * len(kinds), "kind": kinds, "none": range(len(kinds))}
+    return np.unique(labels[parameter_sharing], return_inverse=True)[1]
 
 
 def in_other_roster(parameter_sharing: str, trained: Sequence[str], kinds: Sequence[str]) -> np.ndarray:
-    """For each agent of `kinds`, the group of the roster `trained` whose networks it takes.
+    """Return, for each agent of `kinds`, the group of the roster `trained` whose networks it takes.
 
     One group serves all, kinds go by their names, and separate agents are taken in turn.
     """
@@ -35,7 +35,7 @@ def in_other_roster(parameter_sharing: str, trained: Sequence[str], kinds: Seque
 
 
 def stand_ins(parameter_sharing: str, kinds: Sequence[str], partner_seats: Sequence[int]) -> np.ndarray:
-    """For each group: itself if it has a learner, else that of the first learner of its kind, or of any."""
+    """Map each group to itself if it has a learner, else to the first learner's of its kind, or of any."""
     ids = group_ids(parameter_sharing, kinds)
     learners = [agent for agent in range(len(kinds)) if agent not in partner_seats]
 
@@ -45,7 +45,7 @@ def stand_ins(parameter_sharing: str, kinds: Sequence[str], partner_seats: Seque
     return ids[[nearest(agent) for agent in np.unique(ids, return_index=True)[1]]]
 
 
-class Seating(NamedTuple):
+class Blocks(NamedTuple):
     """The blocks of one environment. A group has a seat for as many members as can spawn at once."""
 
     ids: np.ndarray  # Each agent's group.
@@ -53,7 +53,7 @@ class Seating(NamedTuple):
 
     @property
     def seats(self) -> np.ndarray:
-        """How many each group has."""
+        """The number of seats that each group has."""
         return np.minimum(np.bincount(self.ids), self.capacity)
 
     @property
@@ -61,8 +61,8 @@ class Seating(NamedTuple):
         """Each block's group."""
         return np.repeat(np.arange(len(self.seats)), self.seats // np.gcd.reduce(self.seats))
 
-    def agents(self, spawned: Bool[Array, "*batch N"]) -> Int[Any, "*#batch B n"]:
-        """Who has each seat of each block. Agents that spawned come first, and so all are seated."""
+    def agents(self, spawned: Bool[Array, "*batch N"]) -> Int[Array | np.ndarray, "*#batch B n"]:
+        """Return the agent in each seat of each block. Those that spawned come first, so all are seated."""
         count, shape = len(self.ids), (len(self.groups), -1)
         if self.seats.sum() == count:
             return np.argsort(self.ids, kind="stable").reshape(shape)
@@ -75,15 +75,15 @@ class Seating(NamedTuple):
 
 
 def map_to_agents(
-    seating: Seating, spawned: Bool[Array, "E N"], function: Callable, parts: tuple, unseated: Any
-) -> Any:
+    blocks: Blocks, spawned: Bool[Array, "E N"], function: Callable, parts: tuple, unseated: PyTree
+) -> PyTree:
     """Call `function(params, agents, shared)` for each block of each environment.
 
     `parts` holds those three for all: with leading axes `[B]`, `[E, N]` and `[E]`. The result is `[E, N]`.
     An agent with no seat keeps its part of `unseated`.
     """
     (num_envs, num_agents), (params, agents, shared) = spawned.shape, parts
-    rows = (seating.agents(spawned) + num_agents * np.arange(num_envs)[:, None, None]).swapaxes(0, 1)
+    rows = (blocks.agents(spawned) + num_agents * np.arange(num_envs)[:, None, None]).swapaxes(0, 1)
     # Blocks are the outer axis, as a batched matrix product wants its inputs.
     of_block = jax.vmap(function, (None, 0, 0))
     results = jax.vmap(of_block, (0, 0, None))(params, take(merged(agents, 2), rows), shared)

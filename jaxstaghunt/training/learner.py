@@ -1,18 +1,19 @@
-"""What an algorithm must supply, and an experiment: an algorithm with all its settings."""
+"""What an algorithm supplies and is given, and an experiment: an algorithm with all its settings."""
 
 import abc
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxstaghunt._core import tracing
-from jaxstaghunt._core.dice import Dice, Seed, as_key
+from jaxstaghunt._core.dice import Seed, as_key
+from jaxstaghunt._core.indexing import with_axis
 from jaxstaghunt._core.modes import Version
 from jaxstaghunt._core.options import (
     Choice,
@@ -24,15 +25,17 @@ from jaxstaghunt._core.options import (
     take,
     with_leaves,
 )
+from jaxstaghunt.acting.interface import LogPolicy, Memory
+from jaxstaghunt.acting.lineup import Memories
 from jaxstaghunt.env import Env, as_it_is_now, blank_state
 from jaxstaghunt.game.idle import refuse_idle
 from jaxstaghunt.game.state import State
-from jaxstaghunt.training.groups import group_ids
-from jaxstaghunt.training.indexing import with_axis
+from jaxstaghunt.training.groups import Blocks, group_ids
+from jaxstaghunt.training.metrics import EpisodeStats, Metrics
 from jaxstaghunt.training.rewards import version_of_reward
 from jaxstaghunt.training.setup import Setup, check_devices, make_setup
+from jaxstaghunt.training.tasks import Task, with_task
 
-Metrics = dict[str, Any]  # Arrays, and tallies whose means are reported.
 IN_TRAINING = " in training"  # It ends the name of a version that play does not depend on.
 
 PRESET = option(
@@ -41,128 +44,244 @@ PRESET = option(
     "other defaults: for a small CPU, for an accelerator, or as published",
 )
 
+Config = Any  # Each learner has a class of its own, whose fields are declared with `option` and `swept`.
+Progress = Float[Array, ""]  # The share of the updates that is done.
+
 
 class Experiment(struct.PyTreeNode):
-    """Experiments that differ only in their leaves share a compiled program."""
+    """A learner with its game and its settings. Experiments that differ only in leaves share a program."""
 
     learner: "Learner" = struct.field(pytree_node=False)
     env: Env
     setup: Setup
-    config: Any
-    # Of a user's reward, network or learner.
-    versions: dict[str, Version] = struct.field(default_factory=dict)
+    config: Config
+    progress_per_update: np.float32
+    versions: dict[str, Version] = struct.field(
+        default_factory=dict
+    )  # Of a user's reward, network or learner.
 
     @property
     def groups(self) -> np.ndarray:
         """Each agent's group."""
         return group_ids(self.setup.parameter_sharing, self.env.game.agent_config.kinds)
 
+    @property
+    def blocks(self) -> Blocks:
+        return Blocks(self.groups, self.env.game.num_agents_to_spawn)
+
+    def of_any_length(self) -> "Experiment":
+        """Forget `total_steps`, which no update reads, so that runs of all lengths share a program."""
+        return self.replace(setup=self.setup.replace(total_steps=0))
+
+
+class PolicyMemory(NamedTuple):
+    actor: Memory
+    partners: Memories
+
+
+class Episode(NamedTuple):
+    """An episode in training, or a batch of them."""
+
+    state: State
+    task: Task
+    returns: Float[Array, "*batch N"]
+    returns_excess: Float[Array, "*batch N"]  # With `returns`, a compensated `Sum`.
+    memory: PolicyMemory
+    critic_memory: Memory = None
+    reward_memory: Memory = None
+    fault: Int[Array, "*batch"] | None = None  # Of the last turn. It is None without code of a user's.
+
+    def with_actor_memory(self, actor: Memory) -> "Episode":
+        return self._replace(memory=self.memory._replace(actor=actor))
+
+
+class Step(NamedTuple):
+    """One turn of training. In a rollout, the leading axes are `T` turns and `E` environments."""
+
+    seen: PyTree  # What the learner kept of the state before the turn.
+    action: Int[Array, "*batch N"]
+    log_probability: Float[Array, "*batch N"]
+    reward: Float[Array, "*batch N"]  # The one to learn from, in units of the largest prize.
+    active: Bool[Array, "*batch N"]  # A learner whose action counted.
+    spawned: Bool[Array, "*batch N"]  # A learner in the episode, though perhaps removed or frozen.
+    stats: EpisodeStats
+    seen_last: PyTree = (
+        None  # Of the state after the turn, only where an episode or the rollout ends with it.
+    )
+
+
+class Rollout(NamedTuple):
+    start: Episode  # As the episodes were before the first step.
+    steps: Step
+
+
+class Collector(NamedTuple):
+    """How a learner plays a batch of episodes with fixed weights."""
+
+    act: Callable[
+        [Episode], tuple[LogPolicy, Episode, PyTree]
+    ]  # It also gives the next memories, and `seen`.
+    see_last: Callable[[Episode], PyTree]
+
+
+class Update(NamedTuple):
+    learners: PyTree
+    metrics: Metrics
+    is_finite: Bool[Array, ""]
+
+
+class Actors(NamedTuple):
+    """The weights of a learner that has only actors."""
+
+    actor: PyTree
+
+
+class WeightsOnly(NamedTuple):
+    """The state of a learner that keeps nothing but its weights."""
+
+    weights: PyTree
+
 
 @dataclasses.dataclass(frozen=True)
 class Learner(abc.ABC):
-    """An algorithm, as pure functions. Four of them earn it run folders, resuming, sweeps and analyses.
+    """An algorithm, as pure functions: its first weights, `act` and `update`. The rest is optional.
 
-    Names in a checkpoint come from the fields of what `begin` returns, so a field must keep its name.
+    `training.updates` runs the loop, and `runs` adds folders, resuming and sweeps. The names in a checkpoint
+    come from the fields of the weights and of the state, so a field must keep its name.
     """
 
     name: ClassVar[str]
-    config_type: ClassVar[type]  # A pytree, whose fields are declared with `option` and `swept`.
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    config_type: ClassVar[type]
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     # The options to lower if the state of the episodes is too large, and if an update's working memory is.
     sized_by: ClassVar[tuple[str, str]] = "num_envs", "num_envs"
     can_shard: ClassVar[bool] = True  # If not, it trains on one device.
 
     @abc.abstractmethod
-    def initial_weights(self, experiment: Experiment, key: PRNGKeyArray) -> Any:
-        """One group's, as a named tuple. Its field `actor` is all that play needs."""
+    def initial_weights(self, experiment: Experiment, key: PRNGKeyArray) -> PyTree:
+        """Return one group's weights, as a named tuple. Its field `actor` is all that play needs."""
 
     @abc.abstractmethod
-    def begin(self, experiment: Experiment, weights: Any, seed: Seed) -> tuple[Any, Any]:
-        """The state of the learners, which has the field `weights`, and that of the episodes.
-
-        Every device gets the first whole. The second has a leading axis of environments, and is sharded.
-        """
-
-    @abc.abstractmethod
-    def advance(
-        self, experiment: Experiment, dice: Dice, progress: Float[Array, ""], learners: Any, episodes: Any
-    ) -> tuple[Any, Any, Metrics]:
-        """One update, on one device's episodes. `progress` is the share of the updates that is done."""
+    def act(
+        self, env: Env, config: Config, groups: np.ndarray, actors: PyTree, state: State, memory: Memory
+    ) -> tuple[LogPolicy, Memory]:
+        """Return each action's log-probability, and the next memory. `actors` has a row for each group."""
 
     @abc.abstractmethod
-    def log_policy(
-        self, env: Env, config: Any, groups: np.ndarray, actors: Any, state: State, memory: Any
-    ) -> tuple[Float[Array, "N 9"], Any]:
-        """Each action's log-probability, and the next memory. `actors` has a leading axis of groups."""
+    def update(
+        self, experiment: Experiment, seed: Seed, progress: Progress, learners: PyTree, experience: PyTree
+    ) -> Update:
+        """Learn from this device's `Rollout` or, if the learner keeps one, from its replay buffer."""
 
-    def blank_memory(self, env: Env, config: Any) -> Any:
+    # What a learner may keep.
+
+    def initial_state(self, weights: PyTree) -> PyTree:
+        """Return one group's state, such as its optimiser's, as a named tuple with the field `weights`."""
+        return WeightsOnly(weights)
+
+    def blank_memory(self, env: Env, config: Config) -> Memory:
         return None
 
-    def settled(self, env: Env, config: Any) -> Any:
-        """`config` with the defaults that depend on the game."""
+    def blank_critic_memory(self, env: Env, config: Config) -> Memory:
+        return None
+
+    def empty_replay(self, experiment: Experiment, episode: Episode) -> PyTree:
+        """Return one environment's replay buffer, or None. Buffers are sharded like the episodes."""
+        return None
+
+    def add_to_replay(self, replay: PyTree, steps: Step) -> PyTree:
+        return replay
+
+    # How it collects experience.
+
+    def see(self, experiment: Experiment, episode: Episode) -> PyTree:
+        """Return what `update` needs of one state."""
+        return None
+
+    def collector(self, experiment: Experiment, weights: PyTree, progress: Progress) -> Collector:
+        """Play by `act`, and keep what `see` gives. A learner may batch its networks in a way of its own."""
+
+        def act(episode: Episode) -> tuple[LogPolicy, Episode, PyTree]:
+            env, (memory, _) = with_task(experiment.env, episode.task), episode.memory
+            config, groups = experiment.config, experiment.groups
+            log_policy, memory = self.act(env, config, groups, weights.actor, episode.state, memory)
+            return log_policy, episode.with_actor_memory(memory), self.see(experiment, episode)
+
+        return Collector(jax.vmap(act), jax.vmap(partial(self.see, experiment)))
+
+    def bootstraps(self, config: Config) -> bool:
+        """Tell whether it values what would follow an episode's last turn."""
+        return False
+
+    # Its options.
+
+    @property
+    def options(self) -> dict[str, dataclasses.Field]:
+        return options_of(Setup) | options_of(self.config_type)
+
+    def with_defaults(self, env: Env, config: Config) -> Config:
+        """Fill in the defaults that depend on the game."""
         return config
 
-    def idle_options(self, config: Any) -> dict[str, str]:
-        """The options that others make pointless, each with the cause."""
+    def unused_options(self, config: Config) -> dict[str, str]:
+        """Return the options that others make pointless, each with the cause."""
         return {}
 
     def check(self, experiment: Experiment) -> None:
         """Refuse what cannot be trained. A policy is loaded without this."""
         check_devices(experiment.setup)
 
-    def results_in_training(self, experiment: Experiment, key: PRNGKeyArray, actor: Any, state: State) -> Any:
-        """Traced to tell what a user's object in the config adds to play: its first weights and gradients."""
+    def working_bytes(
+        self, experiment: Experiment, learners: PyTree, episodes: Episode, replay: PyTree
+    ) -> int:
+        """Estimate from shapes the memory that an update needs beside its state, over all devices."""
+        return 0
+
+    def results_in_training(
+        self, experiment: Experiment, key: PRNGKeyArray, actor: PyTree, state: State
+    ) -> PyTree:
+        """Return first weights and a gradient. Their trace tells what a user's network does beyond play."""
         log_policy = partial(_log_policy, self, experiment.env, experiment.config)
         gradient = jax.grad(lambda actor: log_policy(actor, state)[0].sum())(actor)
         return self.initial_weights(experiment, key), gradient
 
-    def working_bytes(self, experiment: Experiment, learners: Any, episodes: Any) -> int:
-        """Memory that an update needs beside its state, over all devices. It is given shapes alone."""
-        return 0
 
-    @property
-    def options(self) -> dict[str, dataclasses.Field]:
-        return options_of(Setup) | options_of(self.config_type)
-
-
-def experiment_of(learner: Learner, env: Env, values: Mapping[str, Any]) -> Experiment:
-    """An option that is not in `values` takes its default."""
+def experiment_of(learner: Learner, env: Env, values: Mapping[str, object]) -> Experiment:
+    """Build an experiment from checked values. An option that is not among them takes its default."""
     env, values = as_it_is_now(env), checked(learner.options, values)
-    config = learner.settled(env, learner.config_type(**take(values, options_of(learner.config_type))))
-    experiment = Experiment(
-        learner, env, make_setup(env, take(values, options_of(Setup))), with_leaves(config)
-    )
-    versions = version_of_reward(experiment.setup.reward, env) | _versions_of_config(experiment)
-    return experiment.replace(versions=versions)
+    config = learner.with_defaults(env, learner.config_type(**take(values, options_of(learner.config_type))))
+    setup = make_setup(env, take(values, options_of(Setup)))
+    experiment = Experiment(learner, env, setup, with_leaves(config), 1 / np.float32(setup.num_updates))
+    return experiment.replace(versions=version_of_reward(setup.reward, env) | _versions_of_config(experiment))
 
 
-def make_experiment(learner: Learner, env: Env, options: Mapping[str, Any]) -> Experiment:
-    """From a user's options, for training. One that has no effect is refused, and a preset's is dropped."""
+def make_experiment(learner: Learner, env: Env, options: Mapping[str, object]) -> Experiment:
+    """Build an experiment to train. A user's option that has no effect is refused, and a preset's dropped."""
     given = checked({**learner.options, "preset": PRESET}, options)
     if (name := given.pop("preset", None)) and name not in learner.presets:
         raise ValueError(f"preset is {name}, which the learner {learner.name} does not have")
     preset, fields = learner.presets.get(name, {}), options_of(learner.config_type)
-    idle = learner.idle_options(learner.config_type(**take({**preset, **given}, fields)))
-    for name in take(idle, given):
+    unused = learner.unused_options(learner.config_type(**take({**preset, **given}, fields)))
+    for name in take(unused, given):
         if not is_traced(given[name]) and given[name] != fields[name].default:
-            raise ValueError(f"{name} has no effect with {idle[name]}")
+            raise ValueError(f"{name} has no effect with {unused[name]}")
     if not learner.can_shard and jax.device_count() > 1 and given.get("num_devices") is None:
         given["num_devices"] = 1
     refuse_idle([env.game], given.get("tasks") or ())
-    experiment = experiment_of(learner, env, take(preset, preset.keys() - idle.keys()) | given)
+    experiment = experiment_of(learner, env, take(preset, preset.keys() - unused.keys()) | given)
     learner.check(experiment)
     return experiment
 
 
-def version_in_play(name: str, learner: Learner, env: Env, config: Any, actors: Any) -> Version:
-    """Of how one set of such actors chooses its actions in this game."""
+def version_in_play(name: str, learner: Learner, env: Env, config: Config, actors: PyTree) -> Version:
+    """Return the version of how one set of such actors chooses its actions in this game."""
     actor = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape[1:]), leaf.dtype), actors)
     state = tracing.shapes_of(blank_state, env)
     return tracing.version(name, partial(_log_policy, learner), env, config, actor, state)
 
 
 def _versions_of_config(experiment: Experiment) -> dict[str, Version]:
-    """Of a user's network or learner: what it computes in play, and what more in training."""
+    """Return two versions of a user's network or learner: what it computes in play, and in training."""
     learner, env, config = experiment.learner, experiment.env, experiment.config
     may_be_own = (
         at for at, field in options_of(config).items() if isinstance(field.metadata["check"], ChoiceOrOwn)
@@ -177,17 +296,17 @@ def _versions_of_config(experiment: Experiment) -> dict[str, Version]:
     }
 
 
-def _actor_and_state(experiment: Experiment, seed: Seed) -> tuple[Any, State]:
+def _actor_and_state(experiment: Experiment, seed: Seed) -> tuple[PyTree, State]:
     weights = experiment.learner.initial_weights(experiment, as_key(seed))
     return with_axis(weights.actor), blank_state(experiment.env)
 
 
-def _results_in_training(experiment: Experiment, seed: Seed, actor: Any, state: State) -> Any:
+def _results_in_training(experiment: Experiment, seed: Seed, actor: PyTree, state: State) -> PyTree:
     return experiment.learner.results_in_training(experiment, as_key(seed), actor, state)
 
 
 def _log_policy(
-    learner: Learner, env: Env, config: Any, actor: Any, state: State
-) -> tuple[Float[Array, "N 9"], Any]:
+    learner: Learner, env: Env, config: Config, actor: PyTree, state: State
+) -> tuple[LogPolicy, Memory]:
     groups = np.zeros(env.num_agents, int)
-    return learner.log_policy(env, config, groups, actor, state, learner.blank_memory(env, config))
+    return learner.act(env, config, groups, actor, state, learner.blank_memory(env, config))

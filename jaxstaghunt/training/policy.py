@@ -1,35 +1,41 @@
 """What any learner's training comes to: its actors, the encoder that they saw through, and its partners."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from jaxstaghunt._core.dice import Dice, Rolls, as_key, dice_of, uniform
+from jaxstaghunt._core.dice import Dice, as_key, dice_of, uniform
+from jaxstaghunt._core.indexing import take
 from jaxstaghunt._core.jaxprs import marking_nan
 from jaxstaghunt._core.modes import Version, jit
 from jaxstaghunt._core.tuning import materialised
-from jaxstaghunt.env import Env, as_integers, blank_state, with_encoder
+from jaxstaghunt.acting.interface import Actions, LogPolicy, Memory, Policy, without_partners
+from jaxstaghunt.acting.lineup import UNDRAWN, Lineup
+from jaxstaghunt.env import Env, blank_state, with_encoder
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import neighbours
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.shortcuts import skipped
-from jaxstaghunt.policies.interface import log_probabilities_of
-from jaxstaghunt.policies.pools import Pool
 from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
-from jaxstaghunt.training.indexing import take
-from jaxstaghunt.training.learner import IN_TRAINING, Experiment, Learner
-from jaxstaghunt.training.partners import Partners, learners_seats, seats_without_learner
-from jaxstaghunt.training.views import encoder_of
+from jaxstaghunt.training.learner import IN_TRAINING, Config, Experiment, Learner, PolicyMemory
+from jaxstaghunt.training.networks import encoder_of
+from jaxstaghunt.training.setup import Partners, seats_without_learner
 
 
-class PolicyMemory(NamedTuple):
-    actor: Any
-    partners: dict[int, Any]
+def sample_and_keys(
+    dice: Dice, log_policy: LogPolicy, partners: Lineup, marks_nan: bool = True
+) -> tuple[Actions, list[PRNGKeyArray]]:
+    """Sample the learners' actions, by the Gumbel-max trick, and draw a key for each partner."""
+    rolls, *seeds = dice.roll(log_policy.size, *[2] * len(partners.policies))
+    chances = jnp.maximum(uniform(rolls), jnp.finfo(jnp.float32).tiny)
+    noise = materialised(-jnp.log(-jnp.log(chances)), rolls[0]).reshape(log_policy.shape)
+    actions = jnp.argmax(log_policy + noise, axis=-1).astype(jnp.int32)
+    return marking_nan(actions, log_policy) if marks_nan else actions, list(map(as_key, seeds))
 
 
 class TrainedPolicy(struct.PyTreeNode):
@@ -41,8 +47,8 @@ class TrainedPolicy(struct.PyTreeNode):
     encoder: Encoder = struct.field(pytree_node=False)
     input_shapes: tuple = struct.field(pytree_node=False)
     freezes: bool = struct.field(pytree_node=False)  # Whether the game that it learnt in did.
-    config: Any
-    weights: Any  # With a leading axis of groups. Only `actor` is read.
+    config: Config
+    weights: PyTree  # With a leading axis of groups. Only `actor` is read.
     partners: Partners
     versions: list[Version]  # Of a user's encoder, network or learner, as the weights were trained with them.
     keeps_encoder: bool = struct.field(pytree_node=False, default=False)
@@ -52,40 +58,42 @@ class TrainedPolicy(struct.PyTreeNode):
         return _neighbours(self.config) is not None
 
     def initial_memory(self, env: Env) -> PolicyMemory:
-        return blank_memory(env, self.learner.blank_memory(self._seeing(env), self.config), self.partners)
+        actor = self.learner.blank_memory(self._seeing(env), self.config)
+        return PolicyMemory(actor, Lineup.by_seat(env, self.partners).initial_memory(env))
 
     @jit
     def act(
         self, key: PRNGKeyArray, env: Env, state: State, memory: PolicyMemory
-    ) -> tuple[Int[Array, "N"], PolicyMemory]:
-        log_policy, actor = self._log_policy(env, state, memory.actor)
-        actions, partners = choose(env, self.partners, dice_of(key), state, log_policy, memory.partners)
+    ) -> tuple[Actions, PolicyMemory]:
+        (log_policy, actor), lineup = (
+            self._log_policy(env, state, memory.actor),
+            Lineup.by_seat(env, self.partners),
+        )
+        sampled, keys = sample_and_keys(dice_of(key), log_policy, lineup)
+        actions, partners = lineup.choose(keys, env, state, memory.partners, sampled)
         return actions, PolicyMemory(actor, partners)
 
     @jit
     def log_probabilities(
         self, env: Env, state: State, memory: PolicyMemory
-    ) -> tuple[Float[Array, "N 9"], PolicyMemory]:
-        """Of what `act` would choose, and the memory that it would leave."""
-        (log_policy, actor), partners = self._log_policy(env, state, memory.actor), {}
-        for seat, partner in self.partners.items():
-            own = memory.partners[seat]
-            if isinstance(partner, Pool):
-                theirs, partners[seat] = partner.log_probabilities(env, state, own, log_policy)
-            else:
-                theirs, partners[seat] = log_probabilities_of(partner, env, state, own)
-            log_policy = log_policy.at[seat].set(theirs[seat])
+    ) -> tuple[LogPolicy, PolicyMemory]:
+        """Return the log-probabilities of what `act` would choose, and the memory that it would leave."""
+        (log_policy, actor), lineup = (
+            self._log_policy(env, state, memory.actor),
+            Lineup.by_seat(env, self.partners),
+        )
+        log_policy, partners = lineup.log_probabilities(env, state, memory.partners, log_policy)
         return log_policy, PolicyMemory(actor, partners)
 
-    def __call__(self, key: PRNGKeyArray, env: Env, state: State) -> Int[Array, "N"]:
-        """The actions of a policy that needs no memory."""
+    def __call__(self, key: PRNGKeyArray, env: Env, state: State) -> Actions:
+        """Return the actions, if the policy needs no memory."""
         memory = self.initial_memory(env)
         if jax.tree.leaves(memory):
             raise TypeError("this policy has a memory: start it with initial_memory, and call act")
         return self.act(key, env, state, memory)[0]
 
     def without_partners(self) -> "TrainedPolicy":
-        """Learners in every seat. A group of partners alone has learnt nothing, so another stands in."""
+        """Put learners in every seat. A group of partners alone has learnt nothing, so another stands in."""
         if not self.partners:
             return self
         return self.replace(
@@ -93,7 +101,7 @@ class TrainedPolicy(struct.PyTreeNode):
         )
 
     def can_read(self, env: Env) -> bool:
-        """Whether the game's own encoder may serve: it may differ only in what leaves the layout alone."""
+        """Tell whether the game's own encoder may serve: its inputs must have the same layout."""
         return (
             isinstance(env.encoder, type(self.encoder))
             and not (
@@ -103,7 +111,7 @@ class TrainedPolicy(struct.PyTreeNode):
         )
 
     def seeing_through(self, env: Env, encoder: Encoder) -> "TrainedPolicy":
-        """It then keeps that encoder, whatever the game's is."""
+        """Return the policy with an encoder that it keeps, whatever the game's is."""
         if not self.can_read(with_encoder(env, encoder)):
             raise ValueError(self._misfit(env))
         return self.replace(encoder=encoder, keeps_encoder=True)
@@ -119,7 +127,7 @@ class TrainedPolicy(struct.PyTreeNode):
         return env
 
     def _misfit(self, env: Env) -> str:
-        """Why its networks cannot read this game, and the way on."""
+        """Say why its networks cannot read this game, and what to do."""
         message = "these settings change the layout of the observation that it was trained on"
         if env.game.freezes != self.freezes:
             trained = "freeze" if self.freezes else "remove"
@@ -130,7 +138,7 @@ class TrainedPolicy(struct.PyTreeNode):
         is_roster = env.game.agent_config.kinds != self.kinds and not self.fits_any_roster
         return message + "; only a run with net_neighbours fits any roster" * is_roster
 
-    def _log_policy(self, env: Env, state: State, memory: Any) -> tuple[Float[Array, "N 9"], Any]:
+    def _log_policy(self, env: Env, state: State, memory: Memory) -> tuple[LogPolicy, Memory]:
         env, kinds = self._seeing(env), env.game.agent_config.kinds
         groups, actors = group_ids(self.parameter_sharing, kinds), self.weights.actor
         if kinds != self.kinds:  # A group that partners held may now have seats that no partner holds.
@@ -142,10 +150,10 @@ class TrainedPolicy(struct.PyTreeNode):
             actors = take(actors, rows)
         elif groups.max() > group_ids(self.parameter_sharing, self.kinds).max():
             raise ValueError(f"the policy has weights for the kinds {list(self.kinds)}, not {list(kinds)}")
-        return self.learner.log_policy(env, self.config, groups, actors, state, memory)
+        return self.learner.act(env, self.config, groups, actors, state, memory)
 
 
-def trained_policy(experiment: Experiment, weights: Any) -> TrainedPolicy:
+def trained_policy(experiment: Experiment, weights: PyTree) -> TrainedPolicy:
     env, setup, config = experiment.env, experiment.setup, experiment.config
     trained_on = setup.parameter_sharing, env.game.agent_config.kinds, env.encoder, input_shapes(env, config)
     weights = jax.tree.map(jnp.asarray, weights)
@@ -156,46 +164,18 @@ def trained_policy(experiment: Experiment, weights: Any) -> TrainedPolicy:
     )
 
 
-def input_shapes(env: Env, config: Any) -> tuple:
-    """Of what the encoder gives one agent's network."""
+def input_shapes(env: Env, config: Config) -> tuple:
+    """Return the shapes of what the encoder gives one agent's network."""
     inputs = _inputs.eval_shape(with_encoder(env, encoder_of(env, config)), _neighbours(config))
     return tuple(part.shape[1:] for part in jax.tree.leaves(inputs))
 
 
-def blank_memory(env: Env, of_actor: Any, partners: Partners) -> PolicyMemory:
-    theirs = {seat: partner.initial_memory(env) for seat, partner in partners.items()}
-    return PolicyMemory(of_actor, jax.tree.map(jnp.asarray, theirs))
-
-
-def choose(
-    env: Env,
-    partners: Partners,
-    dice: Dice,
-    state: State,
-    log_policy: Float[Array, "N 9"],
-    memories: dict[int, Any],
-    marks_nan: bool = True,
-) -> tuple[Int[Array, "N"], dict[int, Any]]:
-    """The learners sample and the partners act. Returns the actions, and the partners' next memories."""
-    own_rolls, *partner_rolls = dice.roll(log_policy.size, *[2] * len(partners))
-    actions = sampled = _sample(own_rolls, log_policy)
-    if marks_nan:
-        actions = sampled = marking_nan(sampled, log_policy)
-    memories = dict(memories)
-    for seat, rolls in zip(sorted(partners), partner_rolls, strict=True):
-        theirs, memories[seat] = partners[seat].act(as_key(rolls), env, state, memories[seat])
-        actions = actions.at[seat].set(as_integers("a partner's actions", theirs, actions.shape)[seat])
-    if len(seats_without_learner(partners)) < len(partners):
-        actions = jnp.where(learners_seats(env, partners, memories), sampled, actions)
-    return actions, memories
-
-
 def _changes_view(encoder: Encoder, trained_with: Encoder) -> bool:
-    """Whether it is a subclass whose change a network that takes shortcuts would not see."""
+    """Tell whether the encoder is a subclass whose change a network that takes shortcuts would miss."""
     return type(encoder) is not type(trained_with) and skipped(encoder) is not None
 
 
-def _neighbours(config: Any) -> int | None:
+def _neighbours(config: Config) -> int | None:
     return getattr(config, "net_neighbours", None)
 
 
@@ -205,8 +185,37 @@ def _inputs(env: Env, count: int | None) -> tuple:
     return neighbours.features(env.encoder, env.game, percept, count), env.encoder.planes(env.game, percept)
 
 
-def _sample(rolls: Rolls, log_policy: Float[Array, "N 9"]) -> Int[Array, "N"]:
-    """The Gumbel-max trick, as in `jax.random.categorical`."""
-    chances = jnp.maximum(uniform(rolls), jnp.finfo(jnp.float32).tiny)
-    noise = materialised(-jnp.log(-jnp.log(chances)), rolls[0]).reshape(log_policy.shape)
-    return jnp.argmax(log_policy + noise, axis=-1).astype(jnp.int32)
+class Population(struct.PyTreeNode):
+    """Trained agents in a game that has fewer seats than they are. Each episode draws who plays.
+
+    Every member chooses for all agents. The first turn, which has a key, deals them to the seats.
+    """
+
+    members: TrainedPolicy  # Each plays every seat. Their weights are stacked.
+
+    def initial_memory(self, env: Env) -> tuple[Int[Array, "N"], Memory]:
+        return jnp.full(env.num_agents, UNDRAWN, jnp.int32), self._map(lambda each: each.initial_memory(env))
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: tuple) -> tuple[Actions, tuple]:
+        (holders, memories), (draw_key, key) = memory, jax.random.split(key)
+        actions, memories = self._map(lambda each, own: each.act(key, env, state, own), memories)
+        order = jax.random.permutation(draw_key, len(actions)).astype(jnp.int32)
+        holders = jnp.where(holders == UNDRAWN, jnp.resize(order, (env.num_agents,)), holders)
+        return actions[holders, jnp.arange(env.num_agents)], (holders, memories)
+
+    def _map(self, function: Callable, *arguments: PyTree) -> PyTree:
+        def of_member(weights: PyTree, *arguments: PyTree) -> PyTree:
+            return function(self.members.replace(weights=weights), *arguments)
+
+        return jax.vmap(of_member)(self.members.weights, *arguments)
+
+
+def in_any_seat(env: Env, policy: Policy) -> Policy:
+    """Drop a policy's training partners, and give each of its agents that has learnt a chance to play."""
+    if not isinstance(policy, TrainedPolicy) or policy.parameter_sharing != "none":
+        return without_partners(policy)
+    rows = np.unique(policy.stand_ins)
+    if len(rows) == 1 or len(policy.kinds) <= env.num_agents:
+        return policy.without_partners()
+    weights = jax.tree.map(lambda leaf: leaf[rows, None], policy.weights)
+    return Population(policy.replace(parameter_sharing="all", weights=weights, partners={}))

@@ -1,13 +1,13 @@
 """The options that every learner takes: how much is played, by whom, and for what reward."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxstaghunt._core.options import (
     FRACTION,
@@ -23,17 +23,80 @@ from jaxstaghunt._core.options import (
     option,
     swept,
 )
+from jaxstaghunt.acting.interface import Policy, as_policy, with_versions, without_partners
+from jaxstaghunt.acting.lineup import Pool, may_leave_open
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import MAX_AGENTS
+from jaxstaghunt.game.state import State
 from jaxstaghunt.training.groups import group_ids
-from jaxstaghunt.training.partners import Partners, read_partners
-from jaxstaghunt.training.rewards import PLAIN, SOCIAL, WEIGHTS
+from jaxstaghunt.training.rewards import PLAIN, SOCIAL, WEIGHTS, PerAgent
 from jaxstaghunt.training.tasks import Tasks, read_tasks
 from jaxstaghunt.vector import NUM_ENVS
 
+SELF = "self"
 
-def _is_unmade(reward: Any) -> bool:
-    """A class with a memory, given where an object of it was meant."""
+Partners = dict[int, Policy]
+"""The fixed player, or the pool, of each seat that has one."""
+
+
+class Absent(struct.PyTreeNode):
+    """A stand-in for a partner that could not be loaded, so that the run's own weights can play."""
+
+    reason: str = struct.field(pytree_node=False)
+
+    def initial_memory(self, env: Env) -> None:
+        raise ValueError(self.reason)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: None) -> tuple[Array, None]:
+        raise ValueError(self.reason)
+
+
+def by_seat(env: Env, partners: Mapping) -> dict[int, list]:
+    """Check a user's partners, and make each entry a list. A seat that is always `self` is left out."""
+    seat = Integer(0, env.num_agents - 1)
+    pools = {seat("a seat in partners", at): as_list(entry) for at, entry in partners.items()}
+    if len(pools) < len(partners):
+        raise ValueError(f"partners names a seat twice, among {list(partners)}")
+    if empty := [at for at, members in pools.items() if not members]:
+        raise ValueError(f"partners[{empty[0]}] must list at least one player")
+    return {at: members for at, members in sorted(pools.items()) if not all(map(is_self, members))}
+
+
+def as_list(entry: object) -> list:
+    """Return a pool's members, or a single player in a list. A named tuple may be a policy."""
+    return list(entry) if isinstance(entry, list) or type(entry) is tuple else [entry]
+
+
+def is_self(member: object) -> bool:
+    return isinstance(member, str) and member == SELF
+
+
+def policy_of(member: Any) -> Policy:
+    """Return a member's policy, without any partners of its own. A run stands for its policy."""
+    is_run = hasattr(member, "policy") and not (isinstance(member, Policy) or callable(member))
+    return without_partners(as_policy(member.policy if is_run else member))
+
+
+def read_partners(env: Env, given: Mapping) -> Partners:
+    def partner(members: list) -> Policy:
+        others = tuple(policy_of(member) for member in members if not is_self(member))
+        return others[0] if len(members) == 1 else Pool(others, len(members) - len(others))
+
+    partners = {
+        seat: with_versions(f"partners[{seat}]", partner(members), env)
+        for seat, members in by_seat(env, given).items()
+    }
+    if len(seats_without_learner(partners)) == env.num_agents:
+        raise ValueError("partners hold every seat, so nobody would learn")
+    return partners
+
+
+def seats_without_learner(partners: Partners) -> list[int]:
+    return [seat for seat, each in partners.items() if not may_leave_open(each)]
+
+
+def _is_unmade(reward: object) -> bool:
+    """Tell whether a class with a memory was given where an object of it was meant."""
     return isinstance(reward, type) and hasattr(reward, "initial_memory")
 
 
@@ -44,7 +107,7 @@ DEFAULT_WEIGHTS = {name: value for each in WEIGHTS.values() for name, value in e
 
 
 def _weight(name: str, check: Real, help: str) -> Any:
-    """It is None unless the reward takes it."""
+    """Declare a weight of a social reward. It is None unless the reward takes it."""
     return swept(None, OneOrEach(check), f"{help}; without it, {DEFAULT_WEIGHTS[name]:.4g}")
 
 
@@ -56,16 +119,26 @@ class Setup(struct.PyTreeNode):
         None, Integer(1, 100_000), "devices that share the environments; without it, as many as can"
     )
     parameter_sharing: str = option("kind", Choice("all", "kind", "none"), "which agents share networks")
-    reward: Any = option("own", REWARD, "learn from one's own reward, a mean of rewards, or a social one")
-    prosocial_weight: Any = _weight("prosocial_weight", Real(-1, 1), "prosocial: weight of the others' mean")
-    envy: Any = _weight("envy", STRENGTH, "inequity: cost of being behind")
-    guilt: Any = _weight("guilt", STRENGTH, "inequity: cost of being ahead")
-    svo_angle: Any = _weight(
+    reward: str | Callable = option(
+        "own", REWARD, "learn from one's own reward, a mean of rewards, or a social one"
+    )
+    prosocial_weight: PerAgent | None = _weight(
+        "prosocial_weight", Real(-1, 1), "prosocial: weight of the others' mean"
+    )
+    envy: PerAgent | None = _weight("envy", STRENGTH, "inequity: cost of being behind")
+    guilt: PerAgent | None = _weight("guilt", STRENGTH, "inequity: cost of being ahead")
+    svo_angle: PerAgent | None = _weight(
         "svo_angle", Radians(-3.1416, 3.1416), "svo: 0 is selfish, and pi / 2 altruistic"
     )
-    svo_weight: Any = _weight("svo_weight", STRENGTH, "svo: cost of missing that angle by a radian")
-    svo_threshold: Any = _weight("svo_threshold", Real(1e-9, 1e9), "svo: smaller rewards have no angle")
-    reward_smoothing: Any = _weight("reward_smoothing", FRACTION, "inequity, svo: decay of past rewards")
+    svo_weight: PerAgent | None = _weight(
+        "svo_weight", STRENGTH, "svo: cost of missing that angle by a radian"
+    )
+    svo_threshold: PerAgent | None = _weight(
+        "svo_threshold", Real(1e-9, 1e9), "svo: smaller rewards have no angle"
+    )
+    reward_smoothing: PerAgent | None = _weight(
+        "reward_smoothing", FRACTION, "inequity, svo: decay of past rewards"
+    )
     tasks: Tasks = swept(None, mapping, "swept parameters that vary in training, and how")
     partners: Partners = swept(
         None, mapping, "players, run folders or pools that hold seats, as in {1: [hare_hunter, self]}"
@@ -76,7 +149,7 @@ class Setup(struct.PyTreeNode):
 
     @property
     def reward_weights(self) -> dict[str, Array]:
-        """Those that the reward takes, with a value for each agent."""
+        """The weights that the reward takes, with a value for each agent."""
         return {name: getattr(self, name) for name in DEFAULT_WEIGHTS if getattr(self, name) is not None}
 
     @property
@@ -92,17 +165,17 @@ class Setup(struct.PyTreeNode):
 
     @property
     def device_count(self) -> int:
-        """Without `num_devices`, as many as divide the environments. Several processes must use all."""
+        """`num_devices`, or else as many as divide the environments. Several processes must use all."""
         if self.num_devices or jax.process_count() > 1:
             return self.num_devices or jax.device_count()
         return max(count for count in range(1, jax.device_count() + 1) if self.num_envs % count == 0)
 
     def is_learner(self, env: Env) -> np.ndarray:
-        """For each agent, whether no partner ever holds its seat."""
+        """Mark the agents whose seats no partner ever holds."""
         return ~np.isin(np.arange(env.num_agents), list(self.partners))
 
 
-def make_setup(env: Env, options: Mapping[str, Any]) -> Setup:
+def make_setup(env: Env, options: Mapping[str, object]) -> Setup:
     given = Setup(**checked(Setup, options))
     return given.replace(
         partners=read_partners(env, given.partners or {}),
@@ -113,8 +186,8 @@ def make_setup(env: Env, options: Mapping[str, Any]) -> Setup:
 
 
 def _reward_weights(env: Env, given: Setup) -> dict[str, Array]:
-    defaults = WEIGHTS.get(given.reward, {})
-    for name in (name for name in given.reward_weights if name not in defaults):
+    defaults = WEIGHTS.get(given.reward, {}) if isinstance(given.reward, str) else {}
+    if name := next((name for name in given.reward_weights if name not in defaults), None):
         owners = " or ".join(reward for reward, names in WEIGHTS.items() if name in names)
         raise ValueError(f"{name} has no effect unless reward is {owners}")
     weights: dict[str, Any] = defaults | given.reward_weights

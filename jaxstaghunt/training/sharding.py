@@ -5,13 +5,12 @@ global count. So the number of devices changes nothing but the rounding.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Int
+from jaxtyping import Array, Int, PyTree
 
 AXIS = "environments"
 REPLICATED, SHARDED = PartitionSpec(), PartitionSpec(AXIS)
@@ -21,29 +20,33 @@ def mesh(num_devices: int) -> Mesh:
     return Mesh(np.array(jax.devices()[:num_devices]), (AXIS,))
 
 
-def on_each_device(num_devices: int, function: Callable, in_specs: Any, out_specs: Any) -> Callable:
-    """With `check_vma`, JAX would sum gradients across devices by itself, and `total` a second time."""
+def on_each_device(num_devices: int, function: Callable, in_specs: PyTree, out_specs: PyTree) -> Callable:
+    """Run the function on each device's shard.
+
+    With `check_vma`, JAX would sum gradients across devices by itself, and `total` a second time.
+    """
     if num_devices == 1:
         return function
-    specs: Any = {"in_specs": in_specs, "out_specs": out_specs}
-    return jax.shard_map(function, mesh=mesh(num_devices), check_vma=False, **specs)
+    return jax.shard_map(
+        function, mesh=mesh(num_devices), in_specs=in_specs, out_specs=out_specs, check_vma=False
+    )
 
 
-def laid_out(num_devices: int, layout: Any, tree: Any) -> Any:
-    """Under `jit`, each device then computes only its own part of the tree."""
+def laid_out(num_devices: int, layout: PyTree, tree: PyTree) -> PyTree:
+    """Constrain the tree's layout, so that under `jit` each device computes only its own part."""
     if num_devices == 1:
         return tree
     places = jax.tree.map(lambda spec: NamedSharding(mesh(num_devices), spec), layout)
     return jax.lax.with_sharding_constraint(tree, places)
 
 
-def total(tree: Any) -> Any:
-    """The sum over devices."""
+def total(tree: PyTree) -> PyTree:
+    """Sum over the devices."""
     return jax.lax.psum(tree, AXIS) if _is_sharded() else tree
 
 
 def numbers(count: int) -> Int[Array, "count"]:
-    """The places in the whole batch of this device's `count` things."""
+    """Return the places in the whole batch of this device's `count` things."""
     return jnp.arange(count) + (count * jax.lax.axis_index(AXIS) if _is_sharded() else 0)
 
 

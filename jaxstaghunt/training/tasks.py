@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jaxstaghunt._core.dice import Dice, as_key
 from jaxstaghunt._core.options import Choice, complaint, is_traced, mapping, plain, take
@@ -18,7 +18,7 @@ from jaxstaghunt.rule_settings import changed_rules, is_of_rules, numbers_of, va
 
 HOW = Choice("per_env", "choice", "uniform", "schedule")
 
-Task = dict[str, Any]
+Task = dict[str, PyTree]
 """The values in force in one episode, by the parameter's name."""
 
 
@@ -26,12 +26,12 @@ class Variation(struct.PyTreeNode):
     """How one parameter varies, and over which values. These are stacked: an array, a `Roster`, or rules."""
 
     how: str = struct.field(pytree_node=False)
-    values: Any
+    values: PyTree
 
     def __len__(self) -> int:
         return len(jax.tree.leaves(self.values)[0])
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Array | int) -> PyTree:
         return jax.tree.map(lambda leaf: leaf[index], self.values)
 
 
@@ -43,7 +43,7 @@ def read_tasks(env: Env, tasks: Mapping[str, Any], num_envs: int) -> Tasks:
 
 
 def plain_tasks(tasks: Tasks) -> dict[str, dict[str, list]]:
-    """The form that `read_tasks` reads."""
+    """Write tasks in the form that `read_tasks` reads."""
 
     def values(variation: Variation) -> list:
         return [_plain(variation[index]) for index in range(len(variation))]
@@ -51,20 +51,20 @@ def plain_tasks(tasks: Tasks) -> dict[str, dict[str, list]]:
     return {name: {variation.how: values(variation)} for name, variation in tasks.items()}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: PyTree) -> object:
     if isinstance(value, tuple):
         return numbers_of(value)
     return value.to_list() if isinstance(value, Roster) else plain(value)
 
 
 def draw_task(tasks: Tasks, dice: Dice, index: Int[Array, ""], progress: Float[Array, ""]) -> Task:
-    """The task of an episode that starts in environment `index`, this far into training."""
+    """Draw the task of an episode that starts in environment `index`, this far into training."""
     seeds = zip(sorted(tasks), dice.roll(*[2] * len(tasks)) if tasks else [], strict=True)
     return {name: _draw(tasks[name], as_key(seed), index, progress) for name, seed in seeds}
 
 
 def with_task(env: Env, task: Task) -> Env:
-    """`env.replace` without its checks, which `read_tasks` has made."""
+    """Apply a task like `env.replace`, but without the checks, which `read_tasks` has made."""
     of_rules = take(task, set(filter(is_of_rules, task)))
     game = env.game.replace(**take(task, task.keys() - of_rules))
     return dataclasses.replace(
@@ -73,14 +73,14 @@ def with_task(env: Env, task: Task) -> Env:
 
 
 def largest_prize(env: Env, tasks: Tasks) -> Float[Array, ""]:
-    """The run's one unit of reward. A unit for each task would weigh poor tasks above their worth."""
+    """Return the run's one unit of reward. A unit for each task would weigh poor tasks above their worth."""
     count = max(map(len, tasks.values()), default=1)
     each = {name: variation[jnp.arange(count) % len(variation)] for name, variation in tasks.items()}
     return jax.vmap(lambda task: with_task(env, task).game.prize, axis_size=count)(each).max()
 
 
 def task_features(tasks: Tasks, task: Task) -> Float[Array, "F"]:
-    """Where each value lies between the least and the greatest that it takes."""
+    """Return where each value lies between the least and the greatest that it takes."""
 
     def scaled(value: Array, values: Array) -> Array:
         low, high = values.astype(jnp.float32).min(axis=0), values.astype(jnp.float32).max(axis=0)
@@ -91,9 +91,9 @@ def task_features(tasks: Tasks, task: Task) -> Float[Array, "F"]:
 
 
 def task_numbers(tasks: Tasks, task: Task) -> dict[str, Array]:
-    """A batch of tasks as metrics. A roster or a list of rules becomes a one-hot place among the values."""
+    """Turn a batch of tasks into metrics. A roster or a list of rules becomes its one-hot place."""
 
-    def numbers(value: Any, values: Any) -> Array:
+    def numbers(value: PyTree, values: PyTree) -> Array:
         if not isinstance(value, Roster | tuple):
             return value.astype(jnp.float32)
         one, all_listed = (jax.vmap(lambda roster: ravel_pytree(roster)[0])(each) for each in (value, values))
@@ -103,7 +103,7 @@ def task_numbers(tasks: Tasks, task: Task) -> dict[str, Array]:
     return {f"task_{name}": numbers(task[name], tasks[name].values) for name in tasks}
 
 
-def _read_variation(env: Env, name: str, entry: Any, num_envs: int) -> Variation:
+def _read_variation(env: Env, name: str, entry: Mapping, num_envs: int) -> Variation:
     where = f"tasks[{name!r}]"
     if len(mapping(where, entry)) != 1:
         raise ValueError(complaint(where, f"one of {', '.join(HOW.choices)} with its values", entry))
@@ -127,7 +127,9 @@ def _read_variation(env: Env, name: str, entry: Any, num_envs: int) -> Variation
     return Variation(how, jax.tree.map(lambda *leaves: jnp.stack(leaves), *values))
 
 
-def _draw(variation: Variation, key: PRNGKeyArray, index: Int[Array, ""], progress: Float[Array, ""]) -> Any:
+def _draw(
+    variation: Variation, key: PRNGKeyArray, index: Int[Array, ""], progress: Float[Array, ""]
+) -> PyTree:
     if variation.how == "per_env":
         return variation[index % len(variation)]
     if variation.how == "choice":

@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import pytest
 
 from jaxstaghunt import analysis
-from jaxstaghunt.policies.interface import as_policy
+from jaxstaghunt.acting.interface import as_policy
 from tests.scenes import ATTACK, NOOP, PUNISH, Scene
 
 # Agent 1 will take the hare, too far off for agent 0 to share, unless it is removed first.

@@ -6,8 +6,8 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
+from jaxstaghunt.acting import play
 from jaxstaghunt.analysis.dilemmas import verdict
-from jaxstaghunt.policies import batches
 from tests.scenes import ATTACK
 
 
@@ -18,8 +18,8 @@ def attack(key, env, state):
 @pytest.fixture
 def programs(monkeypatch):
     """A mock that is called as each is traced: those that choose actions, and those that play a turn."""
-    monkeypatch.setattr(batches, "_keys_of_turn", mock.Mock(wraps=batches._keys_of_turn))
-    return batches._keys_of_turn
+    monkeypatch.setattr(play, "_keys_of_turn", mock.Mock(wraps=play._keys_of_turn))
+    return play._keys_of_turn
 
 
 def test_scripted_players_find_a_stag_hunt_in_the_dilemma_game_and_none_without_stags_worth(

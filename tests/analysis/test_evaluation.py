@@ -5,10 +5,10 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt._core.options import take
 from jaxstaghunt._core.trees import Sum
+from jaxstaghunt.acting.interface import as_policy
+from jaxstaghunt.acting.play import play_episodes
 from jaxstaghunt.analysis import evaluate
 from jaxstaghunt.policies import random_policy
-from jaxstaghunt.policies.interface import as_policy
-from jaxstaghunt.policies.rollouts import play_episodes
 from tests.scenes import ATTACK, KEY, Scene, assert_uniform
 
 

@@ -9,7 +9,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
 from jaxstaghunt._core import memory, progress
-from jaxstaghunt.policies import batches
+from jaxstaghunt.acting import play
 
 ENV = jsh.make(map=["P2P", "1.."], max_turns=9, random_max_turns=True, vision_radius=0)
 ANALYSES = {
@@ -29,14 +29,14 @@ def rounded(value):
 @pytest.mark.parametrize("name", ANALYSES)
 def test_batches_of_any_size_give_the_same_result(monkeypatch, name):
     whole = ANALYSES[name]()
-    monkeypatch.setattr(batches, "DEFAULT_EPISODES", 4)  # Three batches, with two episodes too many.
-    monkeypatch.setattr(batches, "SECONDS_A_CALL", 0)
-    monkeypatch.setattr(batches, "RECORDED_AT_ONCE", 2)
+    monkeypatch.setattr(play, "DEFAULT_EPISODES", 4)  # Three batches, with two episodes too many.
+    monkeypatch.setattr(play, "SECONDS_A_CALL", 0)
+    monkeypatch.setattr(play, "RECORDED_AT_ONCE", 2)
     assert rounded(ANALYSES[name]()) == rounded(whole)
 
 
 def test_memory_does_not_grow_with_the_episodes(monkeypatch):
-    monkeypatch.setattr(batches, "DEFAULT_EPISODES", 10)
+    monkeypatch.setattr(play, "DEFAULT_EPISODES", 10)
 
     def peak(episodes):
         tracemalloc.start()
@@ -49,7 +49,7 @@ def test_memory_does_not_grow_with_the_episodes(monkeypatch):
 
 
 def test_ctrl_c_is_heard_within_an_episode_of_a_billion_turns(monkeypatch):
-    shares, play_until, stages = [], batches._play_until, []
+    shares, play_until, stages = [], play._play_until, []
 
     def interrupting(*arguments):
         shares.append(progress.share_done(stages[0]))
@@ -58,7 +58,7 @@ def test_ctrl_c_is_heard_within_an_episode_of_a_billion_turns(monkeypatch):
         assert len(shares) < 5, "it played on"
         return play_until(*arguments)
 
-    monkeypatch.setattr(batches, "_play_until", interrupting)
+    monkeypatch.setattr(play, "_play_until", interrupting)
     watching = progress.watching(lambda shown: contextlib.nullcontext(stages.append(shown)))
     with watching, pytest.raises(KeyboardInterrupt):
         analysis.evaluate(ENV.replace(max_turns=10**9), episodes=10)
@@ -66,7 +66,7 @@ def test_ctrl_c_is_heard_within_an_episode_of_a_billion_turns(monkeypatch):
 
 
 def test_what_cannot_fit_is_refused_before_any_turn_is_played(monkeypatch):
-    monkeypatch.setattr(batches, "_take_turn", None)
+    monkeypatch.setattr(play, "_next_turn", None)
     crowd = jsh.make(agent_config=[{"kind": f"K{kind}"} for kind in range(256)], num_agents_to_spawn=2)
     with pytest.raises(ValueError, match="a report has room for only 1,521"):
         analysis.evaluate(crowd, episodes=2000)

@@ -21,8 +21,9 @@ from jaxstaghunt.cli import main
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.runs import partner_runs
 from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.training.learner import Actors
 from jaxstaghunt.training.policy import TrainedPolicy, input_shapes
-from tests.bandit import BANDIT, BRIEF, GAME, Bandit, Weights, bandit
+from tests.bandit import BANDIT, BRIEF, GAME, Bandit, bandit
 from tests.manual import ROOT
 from tests.scenes import ATTACK, NOOP, PUNISH
 
@@ -169,7 +170,7 @@ class Roaming(struct.PyTreeNode):
 class KnowsItsId(Bandit):
     """Only under the id 0 does it do what it has learnt."""
 
-    def log_policy(self, env, config, groups, actors, state, memory):
+    def act(self, env, config, groups, actors, state, memory):
         return jnp.where(np.arange(env.num_agents)[:, None] == 0, actors[groups], certain([NOOP])), memory
 
 
@@ -183,7 +184,7 @@ def trained(actions, kinds, sharing="none", partners=(), learner=BANDIT, config=
     held = {seat: policies.player("still") for seat in partners}
     seen = env.encoder, input_shapes(env, config)
     return TrainedPolicy(
-        learner, sharing, tuple(kinds), *seen, False, config, Weights(certain(actions)), held, []
+        learner, sharing, tuple(kinds), *seen, False, config, Actors(certain(actions)), held, []
     )
 
 

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 import jaxstaghunt as jsh
+from jaxstaghunt.acting.play import play_episodes
 from jaxstaghunt.cli import output, pictures
-from jaxstaghunt.policies.rollouts import play_episodes
 
 TRAIN = (
     "train --env StagHunt-Dilemma-v0 --height 5 --width 6 --vision-radius 1 --max-turns 8 "

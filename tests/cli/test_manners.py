@@ -16,9 +16,9 @@ import pytest
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.hints import close_name
+from jaxstaghunt.acting import play
 from jaxstaghunt.cli import cache, evaluate, output, render, results, sweep
 from jaxstaghunt.cli import progress as shown
-from jaxstaghunt.policies import batches
 
 TINY = "--map P2P --vision-radius 0 --max-turns 2"
 
@@ -113,7 +113,7 @@ def test_running_out_of_memory_is_reported_before_anything_waits_for_the_result(
         def __array__(self):
             pytest.fail("this is where JAX would hang")
 
-    monkeypatch.setattr(batches, "_play_until", lambda *_: (None, Failed()))
+    monkeypatch.setattr(play, "_play_until", lambda *_: (None, Failed()))
     assert command(f"evaluate {TINY} --episodes 2")[::2] == (
         2,
         "jaxstaghunt: out of memory; lower --num-envs, or the size of the grid, the roster or the networks\n",
@@ -187,7 +187,7 @@ def test_a_table_is_printed_in_any_encoding(monkeypatch, encoding, sign):
     ],
 )
 def test_what_would_mislead_is_refused_before_any_play(command, monkeypatch, line, message):
-    monkeypatch.setattr(batches, "numbered", None)
+    monkeypatch.setattr(play, "numbered_batches", None)
     status, _, err = command(line)
     assert (status, message in err, os.listdir()) == (2, True, [])
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import pytest
 
 from jaxstaghunt import iqn
-from jaxstaghunt.iqn import inputs, networks
+from jaxstaghunt.iqn import networks
 from tests.puzzles import (
     Clock,
     answers,
@@ -26,8 +26,8 @@ OPTIONS |= {"net_hidden_sizes": (16,), "discount": 0.5, "final_epsilon": 0.0, "e
 def at_first(env, policy):
     """The config, the network and the inputs of agent 0, as an episode starts."""
     config, state = policy.config, env.reset(KEY)[0]
-    frame, memory = inputs.frame_of(env, config, state), inputs.blank_memory(env, config)
-    seen = inputs.network_inputs(env, config, inputs.with_frames(frame, state.turn, memory)[0])
+    frame, memory = networks.frame_of(env, config, state), networks.blank_memory(env, config)
+    seen = networks.network_inputs(env, config, networks.with_frames(frame, state.turn, memory)[0])
     return config, pick(policy.weights.actor, 0), pick(seen, None)
 
 

@@ -5,11 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxstaghunt.iqn import losses, networks, update
+from jaxstaghunt.iqn import learner, losses, networks
 from jaxstaghunt.iqn.config import Config
-from jaxstaghunt.iqn.inputs import Observation, frame_of
+from jaxstaghunt.iqn.networks import Observation, frame_of
 from jaxstaghunt.iqn.replay import Transition
-from jaxstaghunt.iqn.rollout import epsilon_at
 from tests.scenes import FREEZING, Scene
 
 
@@ -52,7 +51,7 @@ def test_exploration_keeps_to_the_allowed_actions_and_so_does_the_greedy_choice(
 
 def test_epsilon_falls_linearly_and_then_stays():
     config = Config(initial_epsilon=0.9, final_epsilon=0.1, exploration_fraction=0.5)
-    assert epsilon_at(config, jnp.array([0, 0.25, 0.5, 0.9])).tolist() == pytest.approx([0.9, 0.5, 0.1, 0.1])
+    assert config.epsilon_at(jnp.array([0, 0.25, 0.5, 0.9])).tolist() == pytest.approx([0.9, 0.5, 0.1, 0.1])
 
 
 @pytest.mark.parametrize(("double_q", "expected"), [(True, [2.5, 5.5]), (False, [3.5, 7.5])])
@@ -61,12 +60,12 @@ def test_the_target_values_the_best_allowed_action_of_one_network_or_the_other(
 ):
     # Each network is a table of two quantiles by three actions. Both like the forbidden action best.
     online, target = jnp.array([[[5, 1, 99], [5, 1, 99]], [[3, 5, 99], [9, 13, 99]]], float)[:, None, None]
-    monkeypatch.setattr(update, "_inputs", lambda *_: None)
-    monkeypatch.setattr(update, "quantiles", lambda config, table, *_: table)
-    monkeypatch.setattr(update, "q_values", lambda config, table, _: table.mean(axis=2))
+    monkeypatch.setattr(learner, "_inputs", lambda *_: None)
+    monkeypatch.setattr(learner, "quantiles", lambda config, table, *_: table)
+    monkeypatch.setattr(learner, "q_values", lambda config, table, _: table.mean(axis=2))
     after = Observation(None, None, jnp.array([[[True, True, False]]]), None)
     batch = Transition(None, None, jnp.array([1.0]), jnp.array([0.5]), after, None)
-    found = update.targets(None, Config(double_q=double_q), online, target, batch, jnp.zeros((1, 2)))
+    found = learner.targets(None, Config(double_q=double_q), online, target, batch, jnp.zeros((1, 2)))
     assert found.tolist() == [expected]
 
 

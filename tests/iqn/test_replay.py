@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 
 from jaxstaghunt.iqn import replay
 from jaxstaghunt.iqn.config import Config
-from jaxstaghunt.iqn.inputs import Frame
+from jaxstaghunt.iqn.networks import Frame
 from jaxstaghunt.iqn.replay import Row
 from tests.scenes import KEY, pick
 

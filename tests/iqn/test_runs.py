@@ -16,14 +16,14 @@ from jaxstaghunt import analysis, iqn
 from jaxstaghunt._core.options import is_swept, options_of
 from jaxstaghunt.analysis.conditions import members
 from jaxstaghunt.cli import main
-from jaxstaghunt.iqn import inputs
+from jaxstaghunt.iqn import networks
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.policies import player
 from jaxstaghunt.runs import checkpoints, formats
 from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.networks import SET_PLANES
 from jaxstaghunt.training.updates import advance, begin, weight_shapes
-from jaxstaghunt.training.views import SET_PLANES
 from tests.manual import ROOT
 from tests.scenes import KEY
 from tests.toys import FULL_GAME, FULL_IQN, learning
@@ -140,10 +140,10 @@ def test_frames_from_before_the_episode_are_blank_and_the_lookups_agree_with_the
     @jax.jit
     def shown(turns):
         def look(memory, turn):
-            observation, memory = inputs.with_frames(inputs.frame_of(ENV, config, state), turn, memory)
-            return memory, inputs.network_inputs(ENV, config, observation)
+            observation, memory = networks.with_frames(networks.frame_of(ENV, config, state), turn, memory)
+            return memory, networks.network_inputs(ENV, config, observation)
 
-        return jax.lax.scan(look, inputs.blank_memory(ENV, config), turns)[1]
+        return jax.lax.scan(look, networks.blank_memory(ENV, config), turns)[1]
 
     seen = jax.device_get(shown(jnp.array([7, 8, 9, 10, 0])))
     planes = seen["planes"].reshape(5, 3, -1, 3 * 9)

@@ -11,15 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
-from jaxstaghunt.mappo.batches import batch_of
+from jaxstaghunt.mappo.learner import actor_loss, batch_of, critic_loss, mean_gradients
 from jaxstaghunt.mappo.minibatches import lay_out, seated_blocks
-from jaxstaghunt.mappo.rollout import collect, start
-from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradients
 from jaxstaghunt.observations.onehot import set_planes
-from jaxstaghunt.training import lookups
-from jaxstaghunt.training.groups import Seating
+from jaxstaghunt.training import networks
+from jaxstaghunt.training.groups import Blocks
 from tests.scenes import KEY, Scene, random_play
-from tests.toys import FULL_GAME, SEED, seeds, untrained
+from tests.toys import FULL_GAME, fresh_rollout, untrained, with_advantages
 
 
 @pytest.mark.parametrize(
@@ -32,12 +30,12 @@ from tests.toys import FULL_GAME, SEED, seeds, untrained
     ],
 )
 def test_those_who_spawned_get_the_seats(ids, spawned, capacity, groups, agents):
-    seating = Seating(np.array(ids), capacity)
-    assert (seating.groups.tolist(), seating.agents(jnp.array(spawned, bool)).tolist()) == (groups, agents)
+    blocks = Blocks(np.array(ids), capacity)
+    assert (blocks.groups.tolist(), blocks.agents(jnp.array(spawned, bool)).tolist()) == (groups, agents)
 
 
 ROSTERS = {"AAB": [0, 0, 1], "no sharing": [0, 1, 2, 3, 4], "mixed": [2, 0, 1, 2, 0, 2]}
-LAY_OUT = {name: jax.jit(partial(lay_out, Seating(np.array(ids), 2))) for name, ids in ROSTERS.items()}
+LAY_OUT = {name: jax.jit(partial(lay_out, Blocks(np.array(ids), 2))) for name, ids in ROSTERS.items()}
 
 
 @pytest.mark.parametrize("roster", ROSTERS)
@@ -67,14 +65,13 @@ def test_leaving_out_those_who_did_not_spawn_changes_no_gradient(kinds, architec
 
     @jax.jit
     def both():
-        first = jax.vmap(partial(start, learner.experiment, SEED, 0.0))(jnp.arange(128))
-        rollout = collect(*learner, seeds(4), 0.0, first)[1]
-        batch = batch_of(first, rollout, jax.random.normal(KEY, rollout.reward.shape))
+        batch = batch_of(config, fresh_rollout(learner, 4))
+        batch = with_advantages(batch, jax.random.normal(KEY, batch.samples.value.shape))
         steps = jnp.arange(512).reshape(config.sequence_length(4), -1).T
-        spawned = batch.choices.spawned.reshape(512, -1)[steps]
+        spawned = batch.samples.spawned.reshape(512, -1)[steps]
         lean, everyone = (
-            lay_out(Seating(ids, 2), batch.choices.spawned, steps),
-            seated_blocks(Seating(ids, len(ids)), spawned, steps),
+            lay_out(Blocks(ids, 2), batch.samples.spawned, steps),
+            seated_blocks(Blocks(ids, len(ids)), spawned, steps),
         )
         assert lean.agents.shape == shape
         return [
@@ -114,7 +111,7 @@ def test_looking_up_rows_gives_the_matrix_product_and_its_gradient(use_wounded_s
     planes = jax.lax.collapse(planes, 2)
     kernel, product = (
         jax.random.normal(KEY, (planes.shape[-1], 3)),
-        partial(lookups.product, set_planes(env.encoder, percepts)),
+        partial(networks.one_hot_product, set_planes(env.encoder, percepts)),
     )
     ours, plain = (
         jax.value_and_grad(lambda kernel, times=times: jnp.sin(times(planes, kernel)).mean())(kernel)

@@ -6,9 +6,9 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt.acting.play import play_episodes
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.policies import player
-from jaxstaghunt.policies.rollouts import play_episodes
 from jaxstaghunt.training.learner import make_experiment
 from tests.puzzles import (
     answers,

@@ -3,11 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxstaghunt.mappo import losses, normaliser
-from jaxstaghunt.mappo.batches import generalised_advantages
+from jaxstaghunt.mappo import losses, networks
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.learner import as_scheduled
-from jaxstaghunt.training.tallies import standardised, tally
+from jaxstaghunt.mappo.learner import standardised
+from jaxstaghunt.mappo.losses import generalised_advantages
+from jaxstaghunt.training.metrics import sum_count
 
 REWARDS, VALUES, NEXT_VALUES = jnp.array([[1.0, 0, 2], [2, 4, 1], [4, 6, 8]])  # Surprises of 1, -1 and 5.
 
@@ -44,9 +44,9 @@ def test_the_other_terms():
 
 def test_samples_that_do_not_count_have_no_effect():
     samples, counts = jnp.array([1, jnp.nan, 5]), jnp.array([True, False, True])
-    assert tally(samples, counts).mean == 3
+    assert sum_count(samples, counts).mean == 3
     assert standardised(np.zeros(3, int), samples[None, None], counts[None, None]).tolist() == [[[-1, 0, 1]]]
-    assert tally(samples, counts & False).mean == 0
+    assert sum_count(samples, counts & False).mean == 0
 
 
 def test_each_group_is_standardised_on_its_own():
@@ -78,15 +78,15 @@ def test_the_huber_loss_is_linear_beyond_its_threshold_and_is_clipped_as_the_squ
 def test_schedules(schedule, shares):
     config = Config(learning_rate=1.0, final_learning_rate=0.2, learning_rate_schedule=schedule)
     config = config.replace(entropy_weight=0.0, final_entropy_weight=2.0, entropy_weight_schedule=schedule)
-    now = as_scheduled(config, jnp.array([0, 1 / 3, 1]))
+    now = config.at(jnp.array([0, 1 / 3, 1]))
     assert now.learning_rate.tolist() == pytest.approx([1 - 0.8 * share for share in shares])
     assert now.entropy_weight.tolist() == pytest.approx([2 * share for share in shares])
 
 
 def test_the_normaliser_pools_batches_and_leaves_the_values_as_they_were(monkeypatch):
-    monkeypatch.setattr(normaliser, "DECAY", 1)
-    old = normaliser.with_batch(normaliser.new_normaliser(), 2, 1)  # The moments of 1 and 3.
-    new = normaliser.with_batch(old, 6, 1)  # And of 5 and 7.
+    monkeypatch.setattr(networks, "DECAY", 1)
+    old = networks.with_batch(networks.new_normaliser(), 2, 1)  # The moments of 1 and 3.
+    new = networks.with_batch(old, 6, 1)  # And of 5 and 7.
     assert (old[:2], new[:2]) == ((2, 1), (4, 5))
-    layer = normaliser.in_new_units({"output": {"kernel": 3.0, "bias": 1.0}}, old, new)["output"]
+    layer = networks.in_new_units({"output": {"kernel": 3.0, "bias": 1.0}}, old, new)["output"]
     assert new.to_value(10 * layer["kernel"] + layer["bias"]) == pytest.approx(33)

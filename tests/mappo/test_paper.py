@@ -7,10 +7,10 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt.mappo import networks
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.inputs import critic_inputs, look
 from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.mappo.networks import critic_inputs, look
 from jaxstaghunt.training.learner import make_experiment
-from jaxstaghunt.training.views import SET_PLANES
+from jaxstaghunt.training.networks import SET_PLANES
 from tests.scenes import KEY, Scene
 
 PAPER = {"net_hidden_sizes": (12, 12), "net_orthogonal": True, "net_layer_norm": True}
@@ -19,7 +19,7 @@ INPUTS = {"features": np.random.default_rng(0).normal(3, 5, (1, 2, 20))}
 START = np.zeros((2, 12), np.float32), np.ones(1, bool)
 
 
-@pytest.mark.parametrize(("network", "gain"), [(networks.actor, 0.01), (networks.critic, 1)])
+@pytest.mark.parametrize(("network", "gain"), [(networks.actor_network, 0.01), (networks.critic_network, 1)])
 def test_the_network_is_theirs_layer_for_layer_and_starts_orthogonal(network, gain):
     def normalised(values):
         return (values - values.mean(-1, keepdims=True)) / np.sqrt(values.var(-1, keepdims=True) + 1e-5)

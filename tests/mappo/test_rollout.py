@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt.mappo.batches import advantages_of
-from jaxstaghunt.mappo.rollout import collect
+from jaxstaghunt.mappo.learner import batch_of
 from jaxstaghunt.training.rewards import Turn, learning_reward
+from jaxstaghunt.training.updates import unroll
 from tests import toys
 from tests.manual import ROOT, execute, python_blocks
 from tests.scenes import ATTACK, KEY, TURN_LEFT, Scene, freezing, pick
@@ -35,12 +35,12 @@ def still_scene(**params):
 def test_truncation_bootstraps_from_the_episodes_true_last_state():
     scene = still_scene(max_turns=2)
     learner = untrained(scene.env, discount=0.5)
-    _, rollout = rollout_of(scene, learner)
-    last_value, values = values_in(scene.wait(2), learner), rollout.choices.value
-    assert rollout.standing.ended[:, 0].tolist() == [False, True, False, True]
-    np.testing.assert_allclose(rollout.value_after[1, 0], last_value, atol=1e-6)
+    rollout = rollout_of(scene, learner)
+    last_value, values = values_in(scene.wait(2), learner), rollout.steps.seen.value
+    assert rollout.steps.stats.ended[:, 0].tolist() == [False, True, False, True]
+    np.testing.assert_allclose(rollout.steps.seen_last[1, 0], last_value, atol=1e-6)
     assert not np.allclose(values[2, 0], last_value, atol=1e-4)
-    targets = advantages_of(learner.config, rollout) + values
+    targets = batch_of(learner.config, rollout).samples.target
     np.testing.assert_allclose(targets[1, 0], 0.5 * last_value, atol=1e-6)
 
 
@@ -48,16 +48,16 @@ def test_truncation_bootstraps_from_the_episodes_true_last_state():
 def test_the_end_of_a_rollout_is_never_the_end_of_the_game(bootstrap):
     scene = still_scene()
     learner = untrained(scene.env, discount=0.5, bootstrap_truncation=bootstrap)
-    _, rollout = rollout_of(scene, learner)
-    targets = advantages_of(learner.config, rollout) + rollout.choices.value
+    rollout = rollout_of(scene, learner)
+    targets = batch_of(learner.config, rollout).samples.target
     np.testing.assert_allclose(targets[3, 0], 0.5 * values_in(scene.wait(4), learner), atol=1e-6)
 
 
 def test_without_bootstrapping_the_end_is_final():
     scene = still_scene(max_turns=2)
     learner = untrained(scene.env, bootstrap_truncation=False, gae_lambda=1)
-    _, rollout = rollout_of(scene, learner)
-    targets = advantages_of(learner.config, rollout) + rollout.choices.value
+    rollout = rollout_of(scene, learner)
+    targets = batch_of(learner.config, rollout).samples.target
     np.testing.assert_allclose(targets[:, 0], [[0, 0.5, 0], *[[0, 0, 0]] * 3], atol=1e-6)
 
 
@@ -72,30 +72,32 @@ def test_the_critic_gets_the_turn_where_the_end_is_final(encoder, bootstraps):
 
 def test_a_removed_agent_is_valued_but_not_credited_and_the_outcome_counts_only_the_spawned():
     scene = still_scene(max_turns=2)
-    _, rollout = rollout_of(scene, untrained(scene.env))
-    assert rollout.choices.active[0, 0].tolist() == [True, False, False]
-    assert rollout.choices.spawned[0, 0].tolist() == [True, True, False]
-    assert rollout.standing.outcome.mean_return[[1, 3], 0].tolist() == [25, 0]
+    rollout = rollout_of(scene, untrained(scene.env))
+    assert rollout.steps.active[0, 0].tolist() == [True, False, False]
+    assert rollout.steps.spawned[0, 0].tolist() == [True, True, False]
+    assert rollout.steps.stats.outcome.mean_return[[1, 3], 0].tolist() == [25, 0]
 
 
 @pytest.mark.filterwarnings("ignore:.* has no effect")
 def test_a_frozen_agent_is_valued_by_the_time_left_but_credited_only_from_the_turn_that_it_thaws():
     scene = freezing("^.^", agents=[{}, {"frozen": 3}], disabled_actions=[*MOVES, "ATTACK", "PUNISH"])
-    _, rollout = rollout_of(scene, untrained(scene.env, critic="local"))
-    assert rollout.choices.active[:, 0, 1].tolist() == [False, False, True, True]
-    assert rollout.choices.spawned[:, 0, 1].all()
-    assert len(set(rollout.choices.value[:3, 0, 1].tolist())) == 3  # It sees the same in all three.
+    rollout = rollout_of(scene, untrained(scene.env, critic="local"))
+    assert rollout.steps.active[:, 0, 1].tolist() == [False, False, True, True]
+    assert rollout.steps.spawned[:, 0, 1].all()
+    assert len(set(rollout.steps.seen.value[:3, 0, 1].tolist())) == 3  # It sees the same in all three.
 
 
 def test_rewards_after_a_removal_reach_the_action_before_it():
     scene = still_scene()
     learner = untrained(scene.env, discount=0.5, gae_lambda=1)
-    _, rollout = rollout_of(scene, learner)
-    zeros = jnp.zeros_like(rollout.reward)
-    rollout = rollout._replace(reward=zeros.at[3, 0, 1].set(8), choices=rollout.choices._replace(value=zeros))
-    rollout = rollout._replace(value_after=zeros)
+    rollout = rollout_of(scene, learner)
+    zeros, seen = jnp.zeros_like(rollout.steps.reward), rollout.steps.seen
+    steps = rollout.steps._replace(
+        reward=zeros.at[3, 0, 1].set(8), seen=seen._replace(value=zeros), seen_last=zeros
+    )
+    rollout = rollout._replace(steps=steps)
     expected = zeros.at[:, 0, 1].set(jnp.array([1, 2, 4, 8]))
-    np.testing.assert_array_equal(advantages_of(learner.config, rollout), expected)
+    np.testing.assert_array_equal(batch_of(learner.config, rollout).samples.advantage, expected)
 
 
 @pytest.mark.parametrize("critic", ["central", "local"])
@@ -144,9 +146,13 @@ def test_a_mean_reward_counts_the_removed_but_not_the_unspawned(reward, expected
 
 def test_agents_learn_from_the_users_reward_but_reports_give_the_games():
     scene = still_scene(max_turns=2)
-    _, rollout = rollout_of(scene, untrained(scene.env, reward=lambda turn: 100 + turn.returns))
-    assert rollout.reward[:3, 0].tolist() == [[1, 1.5, 0], [1, 1.5, 0], [1, 1, 1]]  # In units of a stag.
-    assert rollout.standing.outcome.mean_return[1, 0] == 25
+    rollout = rollout_of(scene, untrained(scene.env, reward=lambda turn: 100 + turn.returns))
+    assert rollout.steps.reward[:3, 0].tolist() == [
+        [1, 1.5, 0],
+        [1, 1.5, 0],
+        [1, 1, 1],
+    ]  # In units of a stag.
+    assert rollout.steps.stats.outcome.mean_return[1, 0] == 25
     with pytest.raises(ValueError, match="reward must return a number for each agent"):
         rollout_of(scene, untrained(scene.env, reward=lambda turn: turn.reward.sum()))
 
@@ -173,11 +179,9 @@ class EveryOtherTurn:
 
 def test_a_partner_holds_its_seat_with_its_own_memory_and_teaches_nobody():
     scene = Scene("^^^", max_turns=3)
-    _, rollout = rollout_of(scene, untrained(scene.env, partners={1: EveryOtherTurn()}))
-    assert rollout.choices.action[:, 0, 1].tolist() == [TURN_LEFT, 0, TURN_LEFT, TURN_LEFT]
-    assert (
-        rollout.choices.active[0, 0].tolist() == rollout.choices.spawned[0, 0].tolist() == [True, False, True]
-    )
+    rollout = rollout_of(scene, untrained(scene.env, partners={1: EveryOtherTurn()}))
+    assert rollout.steps.action[:, 0, 1].tolist() == [TURN_LEFT, 0, TURN_LEFT, TURN_LEFT]
+    assert rollout.steps.active[0, 0].tolist() == rollout.steps.spawned[0, 0].tolist() == [True, False, True]
 
 
 def test_memory_is_wiped_at_an_episodes_first_observation_and_no_later():
@@ -199,13 +203,15 @@ def test_a_share_of_the_last_turn_counts_once(bootstrap):
     scene = Scene("2. ^^", max_turns=1, hare_reward=100, attack_cooldown=0)
     learner = untrained(scene.env, partners={0: first_attacks}, bootstrap_truncation=bootstrap)
     learner.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(0, 9)
-    _, rollout = rollout_of(scene, learner)
-    assert rollout.standing.returns[0, 0].tolist() == [50, 50, 0]
-    assert rollout.reward[0, 0].tolist() == [0.5, 0 if bootstrap else 0.5, 0]
+    rollout = rollout_of(scene, learner)
+    assert rollout.steps.stats.returns[0, 0].tolist() == [50, 50, 0]
+    assert rollout.steps.reward[0, 0].tolist() == [0.5, 0 if bootstrap else 0.5, 0]
     if bootstrap:  # From the state that a longer episode would have reached, with the share pending.
         going_on = scene.env.step(KEY, scene.state.replace(length=jnp.int32(9)), jnp.array([ATTACK, 0, 0]))[0]
         assert going_on.pending_reward.tolist() == [0, 50, 0]
-        np.testing.assert_allclose(rollout.value_after[0, 0], toys.values_in(*learner, going_on), atol=1e-6)
+        np.testing.assert_allclose(
+            rollout.steps.seen_last[0, 0], toys.values_in(*learner, going_on), atol=1e-6
+        )
 
 
 def test_returns_in_training_do_not_drift():
@@ -214,5 +220,5 @@ def test_returns_in_training_do_not_drift():
     episodes = toys.episodes_at(learner.experiment, scene.state)
     episodes = episodes._replace(returns=episodes.returns - 2**22)  # Here float32 has steps of 0.5.
     for _ in range(5):
-        episodes, _ = jax.jit(collect)(*learner, toys.seeds(4), 0.0, episodes)
+        episodes, _ = jax.jit(unroll)(*learner, toys.seeds(4), 0.0, episodes)
     assert episodes.returns[0, 0] == -(2**22) - 2

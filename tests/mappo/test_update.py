@@ -10,14 +10,13 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt.mappo.batches import batch_of
+from jaxstaghunt._core.indexing import chosen
 from jaxstaghunt.mappo.config import Config
+from jaxstaghunt.mappo.learner import MAPPO, actor_loss, batch_of, critic_loss, gradient_steps, scaled
 from jaxstaghunt.mappo.minibatches import block_of, deal_sequences
-from jaxstaghunt.mappo.rollout import collect, start
-from jaxstaghunt.mappo.update import actor_loss, critic_loss, new_learner, scaled, update
-from jaxstaghunt.training.indexing import chosen
+from jaxstaghunt.training.updates import start_episode, unroll
 from tests.scenes import KEY, PUNISH, Scene, pick
-from tests.toys import FULL_GAME, SEED, episodes_at, rollout_of, seeds, untrained
+from tests.toys import FULL_GAME, SEED, rollout_of, seeds, untrained, with_advantages
 
 
 @functools.cache
@@ -25,15 +24,19 @@ def setting(**hyperparameters):
     """Agent 0 is active, agent 1 removed, and agent 2 did not spawn."""
     scene = Scene("^2. .1^", agents=[{}, {"row": None, "col": None}])
     learner = untrained(scene.env, normalise_values=True, **hyperparameters)
-    first, (_, rollout) = episodes_at(learner.experiment, scene.state), rollout_of(scene, learner)
-    return learner, batch_of(first, rollout, jax.random.normal(KEY, (4, 2, 3)))
+    batch = jax.jit(batch_of)(learner.config, rollout_of(scene, learner))
+    return learner, with_advantages(batch, jax.random.normal(KEY, (4, 2, 3)))
+
+
+def changed(batch, **samples):
+    return batch._replace(samples=batch.samples._replace(**samples))
 
 
 @jax.jit
 def updated(learner, batch):
-    learners = jax.tree.map(jnp.ones_like, jax.vmap(new_learner)(learner.weights))  # With momentum.
+    learners = jax.tree.map(jnp.ones_like, jax.vmap(MAPPO.initial_state)(learner.weights))  # With momentum.
     sequences = deal_sequences(learner.config, SEED, 4, 2)
-    return update(learner.experiment, learners._replace(weights=learner.weights), batch, sequences)
+    return gradient_steps(learner.experiment, learners._replace(weights=learner.weights), batch, sequences)
 
 
 def punisher(key, env, state):
@@ -64,41 +67,45 @@ def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
     @jax.jit
     def second_rollout(learner):
         def one(episodes, seeds):
-            ended, rollout = collect(*learner, seeds, 0.0, episodes)
-            return ended, batch_of(episodes, rollout, jnp.zeros_like(rollout.reward))
+            ended, rollout = unroll(*learner, seeds, 0.0, episodes)
+            return ended, with_advantages(
+                batch_of(learner.config, rollout), jnp.zeros_like(rollout.steps.reward)
+            )
 
-        episodes = jax.vmap(functools.partial(start, learner.experiment, SEED, 0.0))(jnp.arange(16))
+        episodes = jax.vmap(functools.partial(start_episode, learner.experiment, SEED, 0.0))(jnp.arange(16))
         batch = pick(jax.lax.scan(one, episodes, seeds(2, 4))[1], 1)
         batch = scaled(learner.experiment.groups, learner.weights, batch)
         steps = jax.lax.collapse(deal_sequences(learner.config.replace(epochs=1), SEED, 4, 16), 0, 2)
         block, weights = block_of(batch, steps, jnp.arange(3), jnp.zeros(1, bool)), pick(learner.weights, 0)
-        return batch.choices, (
+        return batch.samples, (
             actor_loss(env, learner.config, weights.actor, block)[1]
             | critic_loss(env, learner.config, weights.critic, block)[1]
         )
 
-    choices, tallies = second_rollout(learner)
-    assert 0 < choices.active.sum() == tallies["approximate_kl"].size < tallies["critic_loss"].size
-    assert tallies["entropy"].mean < 1.5
-    assert tallies["approximate_kl"].mean < 1e-10
-    assert tallies["critic_loss"].mean < 1e-10  # With no advantage, the targets are the values as collected.
-    assert chosen(choices.view.action_mask, choices.action)[choices.active].all()
+    samples, sums = second_rollout(learner)
+    assert 0 < samples.active.sum() == sums["approximate_kl"].size < sums["critic_loss"].size
+    assert sums["entropy"].mean < 1.5
+    assert sums["approximate_kl"].mean < 1e-10
+    assert sums["critic_loss"].mean < 1e-10  # With no advantage, the targets are the values as collected.
+    assert chosen(samples.view.action_mask, samples.action)[samples.active].all()
 
 
 def test_absent_agents_move_no_weight_and_no_statistic():
     learner, batch = setting()
-    changed = batch._replace(
-        choices=batch.choices._replace(log_probability=batch.choices.log_probability.at[..., 1:].set(-3)),
-        advantage=batch.advantage.at[..., 1:].mul(99),
-        target=batch.target.at[..., 2].mul(99),
+    samples = batch.samples
+    other = changed(
+        batch,
+        log_probability=samples.log_probability.at[..., 1:].set(-3),
+        advantage=samples.advantage.at[..., 1:].mul(99),
+        target=samples.target.at[..., 2].mul(99),
     )
-    chex.assert_trees_all_equal(*(updated(learner, each) for each in (batch, changed)))
+    chex.assert_trees_all_equal(updated(learner, batch), updated(learner, other))
 
 
 def test_a_removed_agent_teaches_only_the_critic():
     learner, batch = setting()
-    changed = batch._replace(target=batch.target.at[..., 1].mul(-1))
-    one, other = (updated(learner, each)[0].weights for each in (batch, changed))
+    flipped = changed(batch, target=batch.samples.target.at[..., 1].mul(-1))
+    one, other = (updated(learner, each).learners.weights for each in (batch, flipped))
     chex.assert_trees_all_equal(one.actor, other.actor)
     assert differ(one.critic, other.critic)
 
@@ -106,15 +113,15 @@ def test_a_removed_agent_teaches_only_the_critic():
 @pytest.mark.parametrize("architecture", ["feedforward", "gru"])
 def test_with_no_sharing_an_agents_data_moves_only_its_own_weights(architecture):
     learner, batch = setting(parameter_sharing="none", net_architecture=architecture)
-    everyone = jnp.ones_like(batch.choices.active)
-    batch = batch._replace(choices=batch.choices._replace(active=everyone, spawned=everyone))
-    of_turns = jax.tree.map(lambda leaf: leaf.at[:, :, 0].set(jnp.roll(leaf[:, :, 1], 1, axis=0)), batch[:3])
-    memories = jax.tree.map(lambda leaf: leaf.at[:, 0].add(1), batch[4:])
-    changed = type(batch)(*of_turns, batch.shared, *memories)
-    changed = changed._replace(
-        advantage=changed.advantage.at[..., 0].mul(99), target=changed.target.at[..., 0].mul(99)
+    everyone = jnp.ones_like(batch.samples.active)
+    batch = changed(batch, active=everyone, spawned=everyone)
+    samples = jax.tree.map(
+        lambda leaf: leaf.at[:, :, 0].set(jnp.roll(leaf[:, :, 1], 1, axis=0)), batch.samples
     )
-    one, other = (updated(learner, each)[0] for each in (batch, changed))
+    memories = jax.tree.map(lambda leaf: leaf.at[:, 0].add(1), batch[2:])
+    larger = {name: getattr(samples, name).at[..., 0].mul(99) for name in ("advantage", "target")}
+    mixed = type(batch)(samples._replace(**larger), batch.shared, *memories)
+    one, other = (updated(learner, each).learners for each in (batch, mixed))
     assert [differ(pick(one, agent), pick(other, agent)) for agent in range(3)] == [True, False, False]
 
 

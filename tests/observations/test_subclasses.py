@@ -11,15 +11,15 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.custom.adapter import CUSTOM
+from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.env import with_encoder
 from jaxstaghunt.iqn.learner import IQN
-from jaxstaghunt.mappo.inputs import critic_inputs, look
 from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.mappo.networks import critic_inputs, look
 from jaxstaghunt.observations import ENCODERS, Individual, OneHot, Team
 from jaxstaghunt.training.learner import make_experiment
+from jaxstaghunt.training.networks import actor_inputs, view_of
 from jaxstaghunt.training.updates import weight_shapes
-from jaxstaghunt.training.views import actor_inputs, view_of
 from tests.runs.test_inheritance import Linear
 from tests.scenes import KEY, Scene
 from tests.toys import BRIEF, SMALL, brief_run

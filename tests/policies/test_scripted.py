@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt.acting import routes
 from jaxstaghunt.game import beams
-from jaxstaghunt.policies import player, rollout, routes, seated
+from jaxstaghunt.policies import player, rollout, seated
 from tests.scenes import ATTACK, KEY, NOOP, PUNISH, Scene, freezing, pick, random_play
 
 

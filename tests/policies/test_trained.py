@@ -7,8 +7,8 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo, policies
+from jaxstaghunt.acting.turns import Guest
 from jaxstaghunt.analysis.players import policies_of, policy_of
-from jaxstaghunt.policies.guests import Guest
 from tests.bandit import GAME
 from tests.scenes import ATTACK, KEY, NOOP, PUNISH, TURN_LEFT
 from tests.toys import untrained
@@ -37,7 +37,7 @@ def test_a_run_played_whole_keeps_its_partner_and_given_seats_it_plays_them_with
     run = run_on(ENV, TURN_LEFT, PUNISH, parameter_sharing="none", partners={1: "hare_hunter"})
     assert actions(policy_of(ENV, run)) == chances(run.policy).argmax(axis=1).tolist() == [TURN_LEFT, ATTACK]
     assert actions(policies.seated(["still", run.policy])) == [NOOP, TURN_LEFT]
-    assert actions(Guest.seated(ENV, run.policy, 0).partners) == [TURN_LEFT, TURN_LEFT]
+    assert actions(Guest.seated(ENV, run.policy, 0).lineup)[1] == TURN_LEFT
     (row,) = analysis.crossplay(ENV, {"run": run}, episodes=8)
     assert row["mean_return"] == row["partner_return"] == 0
 

@@ -11,8 +11,8 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
+from jaxstaghunt.acting.turns import Guest
 from jaxstaghunt.adapters import pettingzoo
-from jaxstaghunt.policies.guests import Guest
 from jaxstaghunt.rules import Commons
 from tests.rules.examples import Tax, Wage
 from tests.scenes import ATTACK, KEY, Scene, random_play

@@ -13,33 +13,31 @@ from jax.sharding import PartitionSpec
 
 import jaxstaghunt as jsh
 from jaxstaghunt import iqn, mappo
-from jaxstaghunt.custom.adapter import CUSTOM
+from jaxstaghunt._core.indexing import bytes_of
+from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
-from jaxstaghunt.mappo.batches import batch_of
-from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.mappo.learner import MAPPO, actor_loss, batch_of, critic_loss, mean_gradients, scaled
 from jaxstaghunt.mappo.minibatches import block_of, seated_blocks
-from jaxstaghunt.mappo.update import actor_loss, critic_loss, mean_gradients, scaled
 from jaxstaghunt.runs import footprint
 from jaxstaghunt.runs.programs import begin_once
 from jaxstaghunt.training import sharding
-from jaxstaghunt.training.groups import Seating
-from jaxstaghunt.training.indexing import bytes_of
+from jaxstaghunt.training.groups import Blocks
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.sharding import AXIS, REPLICATED
 from jaxstaghunt.training.updates import advance, begin
 from tests.runs.test_inheritance import Linear
 from tests.scenes import KEY, Scene, pick
-from tests.toys import FULL, FULL_GAME, FULL_IQN, episodes_at, rollout_of, untrained
+from tests.toys import FULL, FULL_GAME, FULL_IQN, rollout_of, untrained, with_advantages
 
 
 def gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents():
     scene = Scene("^2^ .1^")
     env, learner = scene.env, untrained(scene.env, num_envs=8, num_devices=1)
-    first, (_, rollout) = episodes_at(learner.experiment, scene.state), rollout_of(scene, learner)
+    batch = batch_of(learner.config, rollout_of(scene, learner))
     advantages = jax.random.normal(KEY, (4, 8, 3)) + jnp.arange(8)[:, None]  # Their mean differs by device.
-    batch, weights, ids = batch_of(first, rollout, advantages), learner.weights, np.zeros(3, int)
+    batch, weights, ids = with_advantages(batch, advantages), learner.weights, np.zeros(3, int)
     counts = (jnp.arange(24) < jnp.array([0, 1, 7, 24])[:, None]).reshape(8, 4, 3).swapaxes(0, 1)
-    batch = batch._replace(choices=batch.choices._replace(active=counts, spawned=counts[:, ::-1]))
+    batch = batch._replace(samples=batch.samples._replace(active=counts, spawned=counts[:, ::-1]))
 
     def gradients(num_devices):
         config = learner.config
@@ -48,7 +46,7 @@ def gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents():
             steps = jnp.arange(32 // num_devices)[:, None]
             everything = (
                 scaled(ids, weights, batch),
-                seated_blocks(Seating(ids, 3), batch.choices.spawned.reshape(-1, 1, 3), steps),
+                seated_blocks(Blocks(ids, 3), batch.samples.spawned.reshape(-1, 1, 3), steps),
             )
             return [
                 mean_gradients(env, config, loss, params, *everything)[0][0]

@@ -12,7 +12,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import custom
 from jaxstaghunt._core.trees import named
-from jaxstaghunt.custom.adapter import CUSTOM
+from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot

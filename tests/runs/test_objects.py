@@ -15,8 +15,8 @@ from rich.style import Style
 import jaxstaghunt as jsh
 from jaxstaghunt import policies
 from jaxstaghunt._core.jaxprs import short_digest
+from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.policies import from_observations
-from jaxstaghunt.policies.interface import as_policy
 from jaxstaghunt.runs import descriptions, objects
 from jaxstaghunt.runs.descriptions import Match, brief, match
 from jaxstaghunt.runs.objects import describe

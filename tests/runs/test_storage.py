@@ -23,7 +23,8 @@ from jaxstaghunt.cli import main, training
 from jaxstaghunt.runs import checkpoints, orbax_files, partner_runs, weights
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.trainer import Trainer
-from tests.bandit import BANDIT, BRIEF, GAME, Bandit, Learners, Weights, bandit
+from jaxstaghunt.training.learner import Actors
+from tests.bandit import BANDIT, BRIEF, GAME, Bandit, bandit
 
 ENV = jsh.make(**GAME)
 
@@ -48,12 +49,12 @@ class Hoarder(Bandit):
         odds |= {"key": key, "other key": jax.random.key(7, impl="rbg"), "empty": jnp.zeros((3, 0))}
         return Hoard(super().initial_weights(experiment, key).actor, odds)
 
-    def advance(self, experiment, dice, progress, learners, episodes):
+    def update(self, experiment, seed, progress, learners, experience):
         odds = learners.weights.odds
         key = jax.vmap(jax.random.fold_in, (0, None))(odds["key"], 1)
         odds = odds | {"key": key, "bfloat16": odds["bfloat16"] + odds["bfloat16"]}
-        learners, *rest = super().advance(experiment, dice, progress, learners, episodes)
-        return Learners(Hoard(learners.weights.actor, odds)), *rest
+        update = super().update(experiment, seed, progress, learners, experience)
+        return update._replace(learners=learners._replace(weights=Hoard(update.learners.weights.actor, odds)))
 
 
 def assert_same(one, other):
@@ -84,7 +85,7 @@ def test_keys_narrow_types_and_empty_arrays_come_back_from_every_file():
 
 def test_bfloat16_as_numpy_saves_it_is_read():
     np.savez("old.npz", actor=np.array([1.5, -3], jnp.bfloat16))
-    like = Weights(jax.ShapeDtypeStruct((2,), jnp.bfloat16))
+    like = Actors(jax.ShapeDtypeStruct((2,), jnp.bfloat16))
     actor = weights.filled(like, weights.read(Path("old.npz")), "old").actor
     assert (actor.tolist(), actor.dtype) == ([1.5, -3], jnp.bfloat16)
 

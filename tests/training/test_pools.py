@@ -3,7 +3,6 @@
 import itertools
 import json
 import shutil
-from functools import partial
 from pathlib import Path
 
 import chex
@@ -16,14 +15,13 @@ from scipy.stats import chisquare
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
+from jaxstaghunt.acting.lineup import Pool
 from jaxstaghunt.analysis.conditions import members
 from jaxstaghunt.cli import main
-from jaxstaghunt.mappo.rollout import collect, start
-from jaxstaghunt.policies.pools import Pool
 from jaxstaghunt.runs import weights
-from jaxstaghunt.training.partners import read_partners
+from jaxstaghunt.training.setup import read_partners
 from tests.scenes import ATTACK, KEY, NOOP, PUNISH, TURN_LEFT, TURN_RIGHT
-from tests.toys import BRIEF, SEED, SMALL, learning, seeds, untrained
+from tests.toys import BRIEF, SMALL, fresh_rollout, learning, untrained
 
 ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
 STATE = ENV.reset(KEY)[0]
@@ -43,22 +41,16 @@ def test_each_episode_draws_one_member_and_the_learner_learns_only_where_it_is_d
     # The two functions are alike, and so run under one `vmap`, though others are listed between them.
     pool = [Partial(always, TURN_RIGHT), "self", "still", Partial(always, ATTACK), "self"]
     learner = turning_left(num_envs=200, partners={1: pool})
-
-    @jax.jit
-    def played(learner):
-        episodes = jax.vmap(partial(start, learner.experiment, SEED, 0.0))(jnp.arange(200))
-        return collect(*learner, seeds(10), 0.0, episodes)[1].choices
-
-    choices = jax.device_get(played(learner))
-    actions = choices.action[..., 1].reshape(2, 5, 200)
+    steps = jax.device_get(fresh_rollout(learner, 10).steps)
+    actions = steps.action[..., 1].reshape(2, 5, 200)
     assert (actions == actions[:, :1]).all()
     drawn, times = np.unique(actions[:, 0], return_counts=True)
     assert drawn.tolist() == [NOOP, TURN_LEFT, TURN_RIGHT, ATTACK]
     assert chisquare(times, [80, 160, 80, 80]).pvalue > 0.001
     assert (actions[0, 0] != actions[1, 0]).mean() == pytest.approx(0.72, abs=0.1)
-    assert choices.active[..., 0].all()
-    for counts in (choices.active, choices.spawned):
-        assert np.array_equal(counts[..., 1], choices.action[..., 1] == TURN_LEFT)
+    assert steps.active[..., 0].all()
+    for counts in (steps.active, steps.spawned):
+        assert np.array_equal(counts[..., 1], steps.action[..., 1] == TURN_LEFT)
 
 
 def test_probabilities_are_those_of_the_mixture_and_then_of_the_drawn_member():

@@ -14,14 +14,13 @@ from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.mappo.inputs import critic_inputs, look
 from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.mappo.networks import critic_inputs, look
 from jaxstaghunt.runs import loop
 from jaxstaghunt.training import rewards
-from jaxstaghunt.training.episodes import play_turn, start_episode
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.setup import make_setup
-from jaxstaghunt.training.updates import weight_shapes
+from jaxstaghunt.training.updates import play_turn, start_episode, weight_shapes
 from tests.bandit import BANDIT, BRIEF, GAME, bandit
 from tests.scenes import ATTACK, NOOP
 from tests.toys import SEED
@@ -147,13 +146,11 @@ def test_in_training_it_starts_from_nothing_is_in_units_of_the_prize_and_leaves_
     experiment = make_experiment(BANDIT, PAIR, {"reward": "inequity", "envy": 2, "guilt": 0.5})
     episode = start_episode(experiment, SEED, 0.0, jnp.int32(0))
     log_policy = 1e9 * (jax.nn.one_hot(jnp.array([ATTACK, NOOP]), 9) - 1)
-    played, _, reward = jax.jit(
-        lambda: play_turn(experiment, SEED, jnp.int32(0), episode, log_policy, bootstraps=False)
-    )()
+    played, step = jax.jit(play_turn)(experiment, SEED, jnp.int32(0), episode, log_policy)
     gain = 3 - PAIR.params["attack_cost"]
     assert episode.reward_memory.tolist() == [0, 0]
     assert played.reward_memory.tolist() == played.returns.tolist() == pytest.approx([gain, 0])
-    assert reward.tolist() == pytest.approx([0.5 * gain / 3, -2 * gain / 3])
+    assert step.reward.tolist() == pytest.approx([0.5 * gain / 3, -2 * gain / 3])
 
 
 def test_a_sweep_over_a_weight_compiles_once_and_each_member_has_its_own(tmp_path, brief_results):

@@ -12,12 +12,11 @@ from jaxstaghunt._core.dice import dice_of
 from jaxstaghunt.cli import train
 from jaxstaghunt.cli.settings import settled
 from jaxstaghunt.mappo.learner import MAPPO
-from jaxstaghunt.mappo.rollout import collect, start
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.tasks import draw_task, largest_prize, plain_tasks, read_tasks, task_features
 from tests.manual import ROOT
 from tests.scenes import KEY, assert_uniform
-from tests.toys import BRIEF, SEED, seeds, untrained
+from tests.toys import BRIEF, fresh_rollout, untrained
 
 ENV = jsh.make("StagHunt-Pair-v0")
 ROSTERS = [[{}, {}], [{"can_hunt": False}, {"stag_reward": 300}]]
@@ -71,11 +70,10 @@ def test_a_task_lasts_for_its_episode_and_rules_both_its_reset_and_its_turns():
     tasks = {"stag_probability": {"per_env": [0, 1]}, "hare_reward": {"uniform": [1, 100]}}
     learner = untrained(env, tasks=tasks, rollout_length=6)
     learner.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(jsh.Action.ATTACK, 9)
-    episodes = jax.vmap(lambda number: start(learner.experiment, SEED, 0.0, number))(jnp.arange(2))
-    _, rollout = jax.jit(collect)(*learner, seeds(6), 0.0, episodes)
-    worth = rollout.shared.task["hare_reward"][:, 0].tolist()
+    steps = fresh_rollout(learner, 6).steps
+    worth = steps.seen.shared.task["hare_reward"][:, 0].tolist()
     assert worth == [worth[0]] * 3 + [worth[3]] * 3 != [worth[0]] * 6
-    assert rollout.standing.outcome.mean_return[2::3].tolist() == [
+    assert steps.stats.outcome.mean_return[2::3].tolist() == [
         [worth[0], 0],
         [worth[3], 0],
     ]  # A lone hunter takes no stag.

@@ -8,6 +8,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt._core.modes import jit
+from jaxstaghunt.acting import play
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.lineup import Lineup
+from jaxstaghunt.acting.play import Episodes, Numbers, Scorer
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.probes.casting import Cast, Casting, draw_roles
 from jaxstaghunt.analysis.probes.measures import MEASURES, Moment
@@ -16,9 +20,7 @@ from jaxstaghunt.analysis.probes.staging import NUM_ORIENTATIONS
 from jaxstaghunt.analysis.statistics import Row, columns, wilson_interval
 from jaxstaghunt.env import Env, Transition
 from jaxstaghunt.game.state import State, with_agents_as
-from jaxstaghunt.policies import batches
-from jaxstaghunt.policies.batches import Numbers, Play, Scorer
-from jaxstaghunt.policies.interface import Policy, player
+from jaxstaghunt.policies import player
 
 
 class Trial(NamedTuple):
@@ -35,15 +37,15 @@ def outcomes(env: Env, subject: Policy, trial: Trial, seed: int, episodes: int) 
     sides, holders = [subject, *map(player, names[1:])], np.array(list(map(names.index, plays)), np.int32)
     measure, is_ingroup = list(MEASURES).index(script.measure), np.equal(kinds, cast.kinds[0])
 
-    def play(numbers: Numbers) -> tuple[Int[Array, "E"], Int[Array, "E"]]:
+    def outcomes_of(numbers: Numbers) -> tuple[Int[Array, "E"], Int[Array, "E"]]:
         roles = draw_roles(kinds, cast, generator, len(numbers))
         states, race = _set_up(scenes, numbers, roles, is_ingroup, measure, script.turns)
-        start = Play(batches.episode_keys(seed, numbers), states, race)
-        ended = batches.play_seated(env, sides, holders[roles], start, _RACE)
+        start = Episodes(play.episode_keys(seed, numbers), states, race)
+        ended = play.play(env, Lineup.of(sides, holders[roles]), start, _RACE)
         return ended.notes.outcome, ended.state.turn
 
     counts, turns = np.zeros(4, int), Moments()
-    for outcome, turn in batches.in_batches(env, episodes, play):
+    for outcome, turn in play.in_batches(env, episodes, outcomes_of):
         counts += np.bincount(outcome, minlength=4)
         has_turn = (outcome[:, None] == np.arange(4)) & (outcome[:, None] > 0)
         turns.add({"turn": np.where(has_turn, turn[:, None], np.nan)})

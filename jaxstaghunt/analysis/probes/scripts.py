@@ -10,7 +10,7 @@ from jaxstaghunt._core.options import Boolean, Choice, Integer, checked, complai
 from jaxstaghunt.analysis.probes.measures import MEASURES, NEAR
 from jaxstaghunt.game.constants import FACINGS, MAX_SIDE
 from jaxstaghunt.game.maps import beside, read_map
-from jaxstaghunt.policies.interface import NAMES
+from jaxstaghunt.policies import NAMES
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
 COORDINATE = Integer(0, MAX_SIDE - 1)

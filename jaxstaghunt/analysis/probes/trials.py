@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import SEED, Boolean
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.analysis.intergroup import Groups, labels_of
 from jaxstaghunt.analysis.players import Player, as_it_sees
 from jaxstaghunt.analysis.probes import staging
@@ -15,9 +16,8 @@ from jaxstaghunt.analysis.probes.races import Trial, outcomes
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN, Script, read_script
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, as_it_is_now
-from jaxstaghunt.policies.batches import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.runs.loading import Run
-from jaxstaghunt.training.populations import in_any_seat
+from jaxstaghunt.training.policy import in_any_seat
 from jaxstaghunt.training.setup import STEPS
 
 Probes = Sequence[str | os.PathLike] | str | os.PathLike | None

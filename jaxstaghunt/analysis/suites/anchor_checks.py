@@ -10,10 +10,11 @@ from jaxstaghunt._core import progress
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import complaint
 from jaxstaghunt._core.trees import named
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.scripted import TACTICS, Plain, Scripted
 from jaxstaghunt.analysis.provenance import game_of
 from jaxstaghunt.analysis.suites.scenarios import Scenario, scored
-from jaxstaghunt.policies.interface import Policy, player
-from jaxstaghunt.policies.scripted import TACTICS, Plain, Scripted
+from jaxstaghunt.policies import player
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs import weights
 from jaxstaghunt.runs.stored_rules import SHIPPED

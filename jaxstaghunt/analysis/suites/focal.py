@@ -7,14 +7,14 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.analysis.matches import Team
 from jaxstaghunt.analysis.players import with_own_encoder
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import State, with_agents_as
-from jaxstaghunt.policies.interface import Policy
 from jaxstaghunt.training.groups import group_ids
-from jaxstaghunt.training.partners import seats_without_learner
 from jaxstaghunt.training.policy import TrainedPolicy
+from jaxstaghunt.training.setup import seats_without_learner
 
 
 class Swapped(struct.PyTreeNode):

@@ -9,20 +9,19 @@ from typing import Any, NamedTuple
 
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.trees import named
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.lineup import Pool
+from jaxstaghunt.acting.scripted import Plain, Scripted
 from jaxstaghunt.analysis.settings import copy_of
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.policies import pretrained
-from jaxstaghunt.policies.interface import NAMES, Policy, player
-from jaxstaghunt.policies.pools import Pool
-from jaxstaghunt.policies.scripted import Plain, Scripted
+from jaxstaghunt.policies import NAMES, player, pretrained
 from jaxstaghunt.runs import formats, objects, weights
 from jaxstaghunt.runs.descriptions import is_own, is_run, short_name
 from jaxstaghunt.runs.formats import Record
 from jaxstaghunt.runs.inheritance import origin_of
 from jaxstaghunt.runs.loading import Run
-from jaxstaghunt.training.partners import as_list, is_self
-from jaxstaghunt.training.policy import TrainedPolicy
-from jaxstaghunt.training.populations import Population
+from jaxstaghunt.training.policy import Population, TrainedPolicy
+from jaxstaghunt.training.setup import as_list, is_self
 
 
 class Company(NamedTuple):

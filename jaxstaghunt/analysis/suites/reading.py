@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.documents import Section, read_mapping
 from jaxstaghunt._core.options import Integer, Real, complaint, mapping, refuse_unknown, take, text
+from jaxstaghunt.acting.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.analysis.players import WHO, Player, blamed, by_name, with_own_encoder
 from jaxstaghunt.analysis.suites.anchor_checks import read_origin, refuse_stale
 from jaxstaghunt.analysis.suites.scenarios import Scenario
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.maps import beside
 from jaxstaghunt.policies import sight
-from jaxstaghunt.policies.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.registry import make
 from jaxstaghunt.runs.partner_runs import policy_in
 from jaxstaghunt.runs.plugins import Plugins
-from jaxstaghunt.training.partners import as_list
+from jaxstaghunt.training.setup import as_list
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
 DEFAULT_SUITE = "dilemma-v0"

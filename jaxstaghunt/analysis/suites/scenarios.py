@@ -5,13 +5,14 @@ import dataclasses
 import numpy as np
 
 from jaxstaghunt._core import progress
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.play import Numbers, in_batches
+from jaxstaghunt.acting.scripted import TACTICS
 from jaxstaghunt.analysis.matches import Team, play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.statistics import Row, columns
 from jaxstaghunt.env import Env
-from jaxstaghunt.policies.batches import Numbers, in_batches
-from jaxstaghunt.policies.interface import Policy, player
-from jaxstaghunt.policies.scripted import TACTICS
+from jaxstaghunt.policies import player
 
 ANCHOR_EPISODES = 2048
 

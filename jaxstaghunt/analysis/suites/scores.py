@@ -10,6 +10,8 @@ import jax
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import SEED, complaint, take
+from jaxstaghunt.acting.interface import Policy, UsersPolicy, as_policy, traced_for
+from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.comparisons import difference_between
 from jaxstaghunt.analysis.conditions import Member
@@ -39,13 +41,10 @@ from jaxstaghunt.analysis.suites.scenarios import (
 )
 from jaxstaghunt.env import Env
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.policies.batches import EPISODES
-from jaxstaghunt.policies.interface import Policy, UsersPolicy, as_policy
-from jaxstaghunt.policies.traced import traced_for
 from jaxstaghunt.runs.formats import is_sweep
 from jaxstaghunt.runs.loading import Run, load
 from jaxstaghunt.runs.plugins import Plugins, Source
-from jaxstaghunt.training.partners import as_list
+from jaxstaghunt.training.setup import as_list
 
 SCORE_EPISODES = 512
 MET = "partners_met"

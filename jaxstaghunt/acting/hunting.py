@@ -6,16 +6,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
+from jaxstaghunt.acting.interface import Actions
+from jaxstaghunt.acting.routes import NO_WAY, TURN, Poses, Ways, first_step, prey_in_the_way
 from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.game.terrain import Terrain
-from jaxstaghunt.policies.routes import NO_WAY, TURN, Poses, Ways, first_step, prey_in_the_way
 
 # Turns that it takes to step round a partner. Hunters who changed stags for less would go to and fro.
 DETOUR = 2
 
-Actions = Int[Array, "N"]
 Flags = Bool[Array, "N"]
 Cells = Bool[Array, "#N cells"]
 
@@ -47,14 +47,14 @@ class Survey(NamedTuple):
 
     @property
     def party_size(self) -> Int[Array, ""]:
-        """How many must strike a stag at once: one, if a wound outlasts the wait for the next attack."""
+        """Count who must strike a stag at once. One can, if a wound outlasts the wait for the next attack."""
         game = self.game
         wounds_last = (game.health_regeneration_rate == 0) | (game.heal_delay > game.attack_cooldown + 1)
         return jnp.where(wounds_last, 1, game.stag_health)
 
     @property
     def cornered_stags(self) -> Bool[Array, "cells"]:
-        """Those at which enough hunters are ready to strike."""
+        """Mark the stags at which enough hunters are ready to strike."""
         strikers = jnp.sum((self.aims == 0) & self.ready_hunters[:, None], axis=0)
         return self.holds(STAG) & (strikers >= self.party_size)
 

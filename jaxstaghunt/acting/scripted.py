@@ -1,4 +1,4 @@
-"""The scripted players: a tactic, and a memory of who hunts hares."""
+"""The scripted players. Each has a tactic, which picks its action, and remembers who hunts hares."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,31 +6,93 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt._core.modes import jit, with_usual_promotion
+from jaxstaghunt.acting.hunting import Flags, Hunts, Survey, plan_hunts
+from jaxstaghunt.acting.interface import FORBIDDEN, Actions, LogPolicy
+from jaxstaghunt.acting.routes import NO_WAY, first_step, least, ways_to_aim, ways_to_stand
 from jaxstaghunt.env import Env
-from jaxstaghunt.game import beams
+from jaxstaghunt.game import beams, geometry
 from jaxstaghunt.game.actions import action_mask, allowed_or_noop
 from jaxstaghunt.game.constants import HARE, STAG, Action
+from jaxstaghunt.game.punishment import shielded
 from jaxstaghunt.game.state import State
-from jaxstaghunt.policies import tactics
-from jaxstaghunt.policies.hunting import Flags, Hunts, Survey, plan_hunts
-from jaxstaghunt.policies.routes import ways_to_aim, ways_to_stand
 
-FORBIDDEN = -1e9  # A logit whose probability is exactly 0, yet whose entropy term is not NaN.
 
-TACTICS: dict[str, Callable[[Survey, Hunts], Int[Array, "N"]]] = {
-    "stag_hunter": tactics.hunt_stags,
-    "hare_hunter": tactics.hunt_hares,
-    "reciprocator": tactics.reciprocate,
-    "free_rider": tactics.ride_free,
-    "punisher": tactics.punish_hare_hunters,
-    "grim": partial(tactics.grim_trigger, hares=1),
-    "grim_after_two": partial(tactics.grim_trigger, hares=2),
-    "late_defector": tactics.defect_halfway,
-    "noisy_stag_hunter": tactics.hunt_stags,
+def hunt_stags(survey: Survey, hunts: Hunts) -> Actions:
+    return hunts.stags
+
+
+def hunt_hares(survey: Survey, hunts: Hunts) -> Actions:
+    return hunts.hares
+
+
+def reciprocate(survey: Survey, hunts: Hunts) -> Actions:
+    """Hunt stags while there is a partner that does not hunt hares."""
+    is_partner = survey.hunters & ~survey.hunts_hares & _others(survey)
+    return jnp.where(is_partner.any(axis=1) & survey.hunters, hunts.stags, hunts.hares)
+
+
+def grim_trigger(survey: Survey, hunts: Hunts, hares: int) -> Actions:
+    """Hunt stags until another hunter has taken so many hares, and then hares for good."""
+    has_defected = survey.game.agent_config.can_hunt & (survey.hares_hunted >= hares)
+    return jnp.where(jnp.any(has_defected & _others(survey), axis=1), hunts.hares, hunts.stags)
+
+
+def defect_halfway(survey: Survey, hunts: Hunts) -> Actions:
+    return jnp.where(survey.state.turn < survey.state.length // 2, hunts.stags, hunts.hares)
+
+
+def ride_free(survey: Survey, hunts: Hunts) -> Actions:
+    """Never attack, but wait for a share by the prey that another agent will reach first, out of its way."""
+    game, state, cells = survey.game, survey.state, jnp.arange(survey.game.outside)
+    stags, hares = (jnp.where(survey.holds(species), survey.aims, NO_WAY) for species in (STAG, HARE))
+    wants_stag = survey.hunters & ~survey.hunts_hares & (stags.min(axis=1) < NO_WAY)
+    ways = jnp.where(wants_stag[:, None], stags, hares)
+    is_paid = geometry.distance(game, ways.argmin(axis=1)[:, None], cells) <= game.reward_sharing_radius
+    is_close = geometry.distance(game, state.cell[:, None], cells) <= 1
+    others = _others(survey) & state.can_act
+    is_goal = _any_of(others & (ways.min(axis=1) < NO_WAY), is_paid) & ~_any_of(others, is_close)
+    return first_step(least(survey.poses), is_goal)
+
+
+def punish_hare_hunters(survey: Survey, hunts: Hunts) -> Actions:
+    """Chase and punish whoever hunts hares. While nobody in reach does, hunt stags.
+
+    It leaves the frozen alone, and holds its fire while someone else would take the hit.
+    """
+    game, state = survey.game, survey.state
+    is_here = state.cell[:, None] == np.arange(game.outside)
+    aims = ways_to_aim(game, state, survey.poses, beams.punish_shape(game))
+    culprits = _others(survey) & survey.hunts_hares & state.can_act
+    if game.punish_victims == "first":
+        culprits &= ~shielded(game, state)
+    is_culprit = _any_of(culprits, is_here) & (aims < NO_WAY)
+    chase = jnp.where(jnp.any(is_culprit & (aims == 0), 1), Action.PUNISH.value, first_step(aims, is_culprit))
+    return jnp.where(is_culprit.any(axis=1), chase, hunts.stags)
+
+
+def _others(survey: Survey) -> np.ndarray:
+    return ~np.eye(survey.game.num_agents, dtype=bool)
+
+
+def _any_of(agents: Bool[Array, "N N"], marks: Bool[Array, "N cells"]) -> Bool[Array, "N cells"]:
+    return jnp.any(agents[:, :, None] & marks, axis=1)
+
+
+TACTICS: dict[str, Callable[[Survey, Hunts], Actions]] = {
+    "stag_hunter": hunt_stags,
+    "hare_hunter": hunt_hares,
+    "reciprocator": reciprocate,
+    "free_rider": ride_free,
+    "punisher": punish_hare_hunters,
+    "grim": partial(grim_trigger, hares=1),
+    "grim_after_two": partial(grim_trigger, hares=2),
+    "late_defector": defect_halfway,
+    "noisy_stag_hunter": hunt_stags,
 }
 ERROR_RATES = {"noisy_stag_hunter": 0.15}  # The chance of a random action in each turn.
 
@@ -49,7 +111,7 @@ class Notes(NamedTuple):
 
 @with_usual_promotion
 class Scripted(struct.PyTreeNode):
-    """The tactic's number is a leaf, so all scripted players share one compilation."""
+    """A player that follows a tactic. The tactic's number is a leaf, so all share one compilation."""
 
     tactic: int
     error_rate: float
@@ -63,12 +125,12 @@ class Scripted(struct.PyTreeNode):
         return Notes(flags, flags, flags, counts, counts, counts - 1, jnp.stack([counts - 1] * 2))
 
     @jit
-    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Notes) -> tuple[Int[Array, "N"], Notes]:
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Notes) -> tuple[Actions, Notes]:
         log_policy, memory = self.log_probabilities(env, state, memory)
         return jax.random.categorical(key, log_policy).astype(jnp.int32), memory
 
     @jit
-    def log_probabilities(self, env: Env, state: State, memory: Notes) -> tuple[Float[Array, "N 9"], Notes]:
+    def log_probabilities(self, env: Env, state: State, memory: Notes) -> tuple[LogPolicy, Notes]:
         game, poses = env.game, ways_to_stand(env.game, state)
         aims = ways_to_aim(game, state, poses, beams.attack_shape(game))
         hunted = memory.hares_hunted + memory.attack_is_for_hare * (state.hares - memory.hares)
@@ -86,14 +148,14 @@ def _giving_way(state: State, trail: Int[Array, "2 N"], meant: Int[Array, "N"]) 
     return jnp.where(waits, Action.NOOP.value, meant)
 
 
-def _with_errors(meant: Int[Array, "N"], allowed: Bool[Array, "N 9"], rate: float) -> Float[Array, "N 9"]:
+def _with_errors(meant: Int[Array, "N"], allowed: Bool[Array, "N 9"], rate: float) -> LogPolicy:
     is_meant = meant[:, None] == jnp.arange(len(Action))
     chances = jnp.float32((1 - rate) * is_meant + rate * allowed / allowed.sum(axis=1, keepdims=True))
     return jnp.where(chances > 0, jnp.log(chances + (chances == 0)), FORBIDDEN)
 
 
 def _hunts_hares(state: State, memory: Notes) -> Flags:
-    """An attack on a hare earns the name. Striking at a stag, or waiting ready by one, clears it."""
+    """An attack on a hare marks a hare hunter. Striking at a stag, or waiting ready by one, clears that."""
     attacked, waited = state.last_action == Action.ATTACK, state.last_action == Action.NOOP
     is_cleared = memory.could_strike_stag & (attacked | waited)
     return (attacked & memory.attack_is_for_hare) | (memory.hunts_hares & ~is_cleared)
@@ -134,10 +196,10 @@ class Plain(struct.PyTreeNode):
     def initial_memory(self, env: Env) -> None:
         return None
 
-    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: None) -> tuple[Int[Array, "N"], None]:
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: None) -> tuple[Actions, None]:
         return random_policy(key, env, state) if self.name == "random" else jnp.zeros_like(state.facing), None
 
-    def log_probabilities(self, env: Env, state: State, memory: None) -> tuple[Float[Array, "N 9"], None]:
+    def log_probabilities(self, env: Env, state: State, memory: None) -> tuple[LogPolicy, None]:
         is_chosen = (self.name == "random") | (jnp.arange(len(Action)) == Action.NOOP)
         logits = jnp.where(action_mask(env.game, state) & is_chosen, jnp.float32(0), FORBIDDEN)
         return jax.nn.log_softmax(logits), None

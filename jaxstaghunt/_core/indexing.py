@@ -1,26 +1,27 @@
 """Rows of arrays. Indices that NumPy holds are known when tracing, so the work can often be left out."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, Num
+from jaxtyping import Array, Int, Num, PyTree
+
+Rows = Int[Array | np.ndarray, "*rows"] | int
 
 
-def merged(tree: Any, axes: int) -> Any:
-    """With so many leading axes as one."""
+def merged(tree: PyTree, axes: int) -> PyTree:
+    """Flatten the first `axes` dimensions of each leaf."""
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, axes), tree)
 
 
-def with_axis(tree: Any) -> Any:
-    """As a batch of one."""
+def with_axis(tree: PyTree) -> PyTree:
+    """Give each leaf a leading axis of length 1."""
     return jax.tree.map(lambda leaf: leaf[None], tree)
 
 
-def take(tree: Any, rows: Any) -> Any:
-    """`leaf[rows]` for each leaf. The rows must exist."""
+def take(tree: PyTree, rows: Rows) -> PyTree:
+    """Return `leaf[rows]` for each leaf. The rows must exist."""
 
     def of_leaf(leaf: Array) -> Array:
         shape = (*np.shape(rows), *leaf.shape[1:])
@@ -33,19 +34,19 @@ def take(tree: Any, rows: Any) -> Any:
 
 
 def chosen(values: Num[Array, "*batch A"], action: Int[Array, "*batch"]) -> Num[Array, "*batch"]:
-    """The value of the action taken. Unlike a gather, it has a gradient that is fast."""
+    """Pick the value of the action taken. Unlike a gather, this has a gradient that is fast."""
     return jnp.sum(values, axis=-1, where=action[..., None] == jnp.arange(values.shape[-1]))
 
 
-def put(old: Num[Array, "R ..."], rows: Int[Any, "r"], new: Num[Array, "r ..."]) -> Num[Array, "R ..."]:
-    """`old` with some distinct rows replaced."""
+def put(old: Num[Array, "R ..."], rows: Rows, new: Num[Array, "r ..."]) -> Num[Array, "R ..."]:
+    """Replace some distinct rows of `old`."""
     if isinstance(rows, np.ndarray) and len(rows) == len(old):
         return take(new, np.argsort(rows))
     return old.at[rows].set(new, unique_indices=True)
 
 
-def segment_sum(ids: Int[Any, "R"], count: int, values: Num[Array, "R ..."]) -> Num[Array, "count ..."]:
-    """As a matrix product, which is faster than a scatter and gives the same bits each time."""
+def segment_sum(ids: Rows, count: int, values: Num[Array, "R ..."]) -> Num[Array, "count ..."]:
+    """Sum the rows of each id by a matrix product, which beats a scatter and always gives the same bits."""
     if _are_all_in_order(ids, count):
         return values
     return jnp.tensordot(
@@ -53,9 +54,9 @@ def segment_sum(ids: Int[Any, "R"], count: int, values: Num[Array, "R ..."]) -> 
     )
 
 
-def bytes_of(tree: Any) -> int:
+def bytes_of(tree: PyTree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _are_all_in_order(rows: Any, count: int) -> bool:
+def _are_all_in_order(rows: Rows, count: int) -> bool:
     return isinstance(rows, np.ndarray) and np.array_equal(rows.ravel(), np.arange(count))

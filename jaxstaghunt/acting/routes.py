@@ -80,7 +80,7 @@ def prey_in_the_way(
 
 
 def first_step(ways: Ways, is_goal: Bool[Array, "#N cells"]) -> Int[Array, "N"]:
-    """Towards the nearest goal. An agent that is there, or cannot get there, waits."""
+    """Step towards the nearest goal. An agent that is there, or cannot get there, waits."""
     return jnp.min(ways, axis=1, where=is_goal, initial=NO_WAY) % TURN
 
 
@@ -89,7 +89,7 @@ def least(ways: list[Ways]) -> Ways:
 
 
 def _settled(widened: Callable[[list], list], start: list[Ways], is_needed: Array) -> list[Ways]:
-    """`widened` again and again, until that changes nothing."""
+    """Apply `widened` until that changes nothing."""
 
     def widen(search: tuple[list[Ways], Array]) -> tuple[list[Ways], Array]:
         wider = widened(search[0])
@@ -115,7 +115,7 @@ def _after_a_move(game: Game, is_free: Array, poses: Poses, cost: Callable[[int]
 
 
 def _carried(game: Game, ways: Ways, heading: int, may_enter: Bool[Array, "cells"]) -> Ways:
-    """Each cell's way, moved on to its neighbour."""
+    """Move each cell's way on to its neighbour in the direction of `heading`."""
     row, col = np.divmod(np.arange(game.outside), game.width)
     is_far_edge = (row == game.height - 1, col == 0, row == 0, col == game.width - 1)[heading]
     offset = (-game.width, 1, game.width, -1)[heading]
@@ -126,5 +126,5 @@ def _carried(game: Game, ways: Ways, heading: int, may_enter: Bool[Array, "cells
 
 
 def _no_way(dtype: DTypeLike) -> int:
-    """`NO_WAY`, or as much of it as leaves room to add a turn."""
+    """Return `NO_WAY`, or as much of it as leaves room in this dtype to add a turn."""
     return min(NO_WAY, 2 ** (jnp.iinfo(dtype).bits - 2))

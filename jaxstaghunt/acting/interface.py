@@ -1,0 +1,227 @@
+"""The policy interface, and how a user's function or object becomes a policy that `jit` can take."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeAlias, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+
+from jaxstaghunt._core import tracing
+from jaxstaghunt._core.dice import Seed, as_key, dice_of
+from jaxstaghunt._core.modes import Version
+from jaxstaghunt._core.options import complaint
+from jaxstaghunt._core.trees import classes_in
+from jaxstaghunt.env import Env, as_integers, blank_state, check_state
+from jaxstaghunt.game.state import State
+from jaxstaghunt.observations.encoder import Encoder
+
+FORBIDDEN = -1e9  # A logit whose probability is exactly 0, yet whose entropy term is not NaN.
+
+Actions = Int[Array, "N"]
+LogPolicy = Float[Array, "*batch N A"]  # The log-probability of each agent's actions.
+Memory: TypeAlias = PyTree
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """A policy chooses every agent's action in one state. Both methods are jittable."""
+
+    def initial_memory(self, env: Env) -> Memory:
+        """Return what the policy knows as an episode starts: any pytree of numeric arrays."""
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
+        """Return the actions, and the memory for the next turn."""
+
+
+PolicyLike = Policy | Callable[[PRNGKeyArray, Env, State], Actions] | str
+"""A policy that needs no memory can be a plain function, and a player can be its name."""
+
+
+class Adapted(struct.PyTreeNode):
+    """A function, or an object that is no pytree, wrapped so that it can be an argument of `jit`."""
+
+    start: Callable[[Env], Memory] | None
+    choose: Callable
+
+    def initial_memory(self, env: Env) -> Memory:
+        return None if self.start is None else self.start(env)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
+        if self.start is None:
+            return self.choose(key, env, state), None
+        return self.choose(key, env, state, memory)
+
+
+class FromObservations(struct.PyTreeNode):
+    """A policy that acts on the agents' observations alone."""
+
+    choose: Callable
+    start: Memory | Callable[[Env], Memory]
+    encoder: Encoder | None = struct.field(pytree_node=False)
+
+    def initial_memory(self, env: Env) -> Memory:
+        return jax.tree.map(jnp.asarray, self.start(env) if callable(self.start) else self.start)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
+        observation = (self.encoder or env.encoder).observe(env.game, check_state(env.game, state))
+        result = self.choose(key, observation, env.action_mask(state), memory)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise TypeError("act must return (actions, memory), even if the memory is None")
+        return result
+
+
+class UsersPolicy(struct.PyTreeNode):
+    """A user's policy, with the classes of its nodes as part of the tree's structure.
+
+    JAX 0.10 ignores a dataclass's class as it compares structures. Without these, `jit` would now and
+    again run the program of another player with fields like this one's.
+    """
+
+    policy: Policy
+    classes: tuple[type, ...] = struct.field(pytree_node=False)
+    version: Version | None = None  # A partner in training has one.
+
+    def initial_memory(self, env: Env) -> Memory:
+        return self.policy.initial_memory(env)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
+        if self.version is None:
+            return self.policy.act(key, env, state, memory)
+        return tracing.with_nan_marked(self.policy.act, key, env, state, memory)
+
+    def log_probabilities(self, env: Env, state: State, memory: Memory) -> tuple[LogPolicy, Memory]:
+        return log_probabilities_of(self.policy, env, state, memory)
+
+
+def from_observations(
+    act: Callable, initial_memory: Memory = None, *, encoder: Encoder | None = None
+) -> Policy:
+    """Make a policy of the function `act(key, observation, action_mask, memory) -> (actions, memory)`.
+
+    Its arrays have a leading axis of agents. `initial_memory` is a pytree, or a function of the `Env`.
+    It sees through `encoder`, or else through the game's.
+    """
+    if not callable(act):
+        raise TypeError(complaint("act", "a function of key, observation, action_mask and memory", act))
+    if not isinstance(encoder, Encoder | None):
+        raise TypeError(complaint("encoder", "an Encoder, such as env.encoder", encoder))
+    return FromObservations(_as_pytree(act), _as_pytree(initial_memory), encoder)
+
+
+def as_policy(policy: PolicyLike) -> Policy:
+    """Return a `Policy` that is a pytree, so that new weights need no new compilation."""
+    if isinstance(policy, str):  # SHIM: names are to be looked up above this layer.
+        return __import__("jaxstaghunt.policies", fromlist=["player"]).player(policy)
+    adapted = _adapted(policy)
+    is_ours = type(adapted).__module__.startswith("jaxstaghunt.")
+    if is_ours and not isinstance(adapted, Adapted | FromObservations):
+        return adapted
+    return UsersPolicy(adapted, classes_in(jax.tree.structure(adapted)))
+
+
+def without_partners(policy: Policy) -> Policy:
+    """Let a trained policy play every seat itself. Any other policy has no partners to leave behind."""
+    return policy.without_partners() if hasattr(policy, "without_partners") else policy
+
+
+def log_probabilities_of(policy: Policy, env: Env, state: State, memory: Memory) -> tuple[LogPolicy, Memory]:
+    if not hasattr(policy, "log_probabilities"):
+        raise TypeError("a policy that holds a seat has no method log_probabilities: it only acts")
+    return policy.log_probabilities(env, state, memory)
+
+
+def as_actions(env: Env, chosen: Array) -> Actions:
+    """Refuse a policy's result unless it is one integer for each agent."""
+    return as_integers("a policy's actions", chosen, (env.num_agents,))
+
+
+def _adapted(policy: object) -> Policy:
+    if isinstance(policy, Policy):
+        is_pytree = not jax.tree_util.all_leaves([policy])
+        return policy if is_pytree else Adapted(Partial(policy.initial_memory), Partial(policy.act))
+    if not callable(policy):
+        allowed = "a player's name, a function, or an object with initial_memory and act"
+        raise TypeError(complaint("a policy", allowed, policy))
+    return Adapted(None, _as_pytree(policy))
+
+
+def _as_pytree(value: PyTree) -> PyTree:
+    return Partial(value) if callable(value) and jax.tree_util.all_leaves([value]) else value
+
+
+# `jit` knows a function by its identity, and would miss a change in what it reads. So a user's policy is
+# traced at each public call. Play runs that trace, and training notes its version. See `_core/tracing.py`.
+
+
+class _TracedPolicy(struct.PyTreeNode):
+    """A user's policy as it was traced for one game. Nothing static is left of it but what it computes."""
+
+    leaves: list[Array]
+    start: tracing.Traced
+    choose: tracing.Traced
+
+    def initial_memory(self, env: Env) -> Memory:
+        # A loop needs the dtypes that `act` leaves: a sum may start as 0 and go on as a float.
+        memory, kept = self.start(self.leaves, env), self.choose.results[1]
+        return jax.tree.map(lambda leaf, like: jax.lax.convert_element_type(leaf, like.dtype), memory, kept)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
+        return self.choose(self.leaves, dice_of(key).seed, env, state, memory)
+
+
+def traced_for(policy: Policy, env: Env, example: State | None = None) -> Policy:
+    """Replace each user's policy in `policy` by its trace, for this game and for states like `example`."""
+
+    def traced(own: UsersPolicy) -> _TracedPolicy:
+        state = tracing.shapes_of(blank_state, env) if example is None else example
+        start = tracing.traced(_first_memory, own.policy, env)
+        choose = tracing.traced(_choice, own.policy, tracing.SEED, env, state, start.results)
+        before, after = _memory_layout(start.results), _memory_layout(choose.results[1])
+        if before != after:
+            raise TypeError(f"act must keep its memory as initial_memory made it, {before}, not {after}")
+        if jax.tree.map(jnp.result_type, start.results) != jax.tree.map(jnp.result_type, choose.results[1]):
+            choose = tracing.traced(_choice, own.policy, tracing.SEED, env, state, choose.results[1])
+        return _TracedPolicy(jax.tree.leaves(own.policy), start, choose)
+
+    return _map_users(traced, policy)
+
+
+def with_versions(name: str, policy: Policy, env: Env) -> Policy:
+    """Give each user's policy in `policy` the version of what it now computes in this game."""
+
+    def versioned(own: UsersPolicy) -> UsersPolicy:
+        state = tracing.shapes_of(blank_state, env)
+        memory = tracing.shapes_of(_first_memory, own.policy, env)
+        examples = own.policy, tracing.SEED, env, state, memory
+        return own.replace(version=tracing.version(name, _first_memory_and_choice, *examples))
+
+    return _map_users(versioned, policy)
+
+
+def _map_users(function: Callable[[UsersPolicy], Policy], policy: Policy) -> Policy:
+    def is_users(node: object) -> bool:
+        return isinstance(node, UsersPolicy)
+
+    if not any(map(is_users, jax.tree.leaves(policy, is_leaf=is_users))):
+        return policy
+    return jax.tree.map(lambda node: function(node) if is_users(node) else node, policy, is_leaf=is_users)
+
+
+def _first_memory(policy: Policy, env: Env) -> Memory:
+    return policy.initial_memory(env)
+
+
+def _choice(policy: Policy, seed: Seed, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
+    actions, memory = policy.act(as_key(seed), env, state, memory)
+    return as_actions(env, actions), memory
+
+
+def _first_memory_and_choice(policy: Policy, seed: Seed, env: Env, state: State, memory: Memory) -> tuple:
+    return _first_memory(policy, env), _choice(policy, seed, env, state, memory)
+
+
+def _memory_layout(memory: Memory) -> PyTree[str]:
+    return jax.tree.map(lambda leaf: f"an array {list(leaf.shape)}", memory)
