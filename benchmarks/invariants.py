@@ -6,8 +6,7 @@ from jaxtyping import Array, Bool
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.game.state import Events, State, Terrain
 
 
 def invariants(game: Game, before: State, after: State, events: Events) -> dict[str, Bool[Array, ""]]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks import machine, trials
 from benchmarks.timing import Trial, compare
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 
 RULES = partial(trials.game, observes=False)
 INDIVIDUAL = partial(trials.game, 256, observation="individual")
@@ -46,7 +46,7 @@ def main() -> None:
     print(machine.describe(), end="\n\n")
     print("| change | steps a second, before | after | time for a step, ratio | memory, ratio |")
     print("|---|--:|--:|--:|--:|")
-    for change, pair in take(PAIRS, [name for name in PAIRS if arguments.only in name]).items():
+    for change, pair in subset(PAIRS, [name for name in PAIRS if arguments.only in name]).items():
         before, after = compare(dict(zip(("before", "after"), pair, strict=True)), arguments.repeats).values()
         speeds = f"{before.steps_per_second:,.0f} | {after.steps_per_second:,.0f}"
         time, memory = (

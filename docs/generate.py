@@ -14,7 +14,7 @@ from docs.surface import surface
 from jaxstaghunt._core import options
 from jaxstaghunt.game.maps import read_map
 from jaxstaghunt.game.parameters import Game, read_point
-from jaxstaghunt.game.roster import Member, read_roster
+from jaxstaghunt.game.roster import RosterEntry, read_roster
 from jaxstaghunt.iqn import config as of_iqn
 from jaxstaghunt.mappo.config import PRESETS, Config
 from jaxstaghunt.runs.formats import Saving
@@ -135,7 +135,7 @@ def parameters_page() -> str:
         "`make` also takes `rules`, a list of [added rules](extending.md#a-rule).",
         "## Roster keys",
         "These are the keys of each dict in `agent_config`. All are optional.",
-        options_table(Member, stag_reward="the game's", hare_reward="the game's"),
+        options_table(RosterEntry, stag_reward="the game's", hare_reward="the game's"),
         "## Encoder options",
         "The keyword `observation` chooses the [encoder](observations.md). `make` takes its options too.",
         *encoder_tables(),

@@ -13,7 +13,7 @@ from jaxstaghunt._core.options import options_of
 from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import POSITIONAL, spelled
 from jaxstaghunt.cli.training import SETTINGS
-from jaxstaghunt.game.roster import Member
+from jaxstaghunt.game.roster import RosterEntry
 from jaxstaghunt.policies import NAMES
 
 MODULES = (
@@ -61,7 +61,7 @@ def surface() -> dict[str, list[str]]:
     return names | {
         "GAME": list(flags.ENVIRONMENT),
         "TRAINING": list(SETTINGS),
-        "roster keys": list(options_of(Member)),
+        "roster keys": list(options_of(RosterEntry)),
         "ids": [id for id in jsh.registered_ids() if id.startswith("StagHunt-")],
         "players": list(NAMES),
     }

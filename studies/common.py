@@ -10,7 +10,7 @@ import yaml
 
 from benchmarks import machine
 from jaxstaghunt import analysis, mappo
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis.conditions import own_seed
 from jaxstaghunt.analysis.statistics import columns, difference_with_interval
 from jaxstaghunt.runs.weights import kept_steps
@@ -36,7 +36,7 @@ def trained(name: str, description: str | None) -> tuple[Path, list[Row]]:
     print(machine.describe(), flush=True)
     results = mappo.sweep(**config | changes, out=out)
     return out, [
-        take(row, ("run", *config["vary"], "seed")) | episodes_of(out / row["run"]) for row in results
+        subset(row, ("run", *config["vary"], "seed")) | episodes_of(out / row["run"]) for row in results
     ]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis import plots
 from studies.common import (
     Row,
@@ -36,7 +36,7 @@ def measured(out: Path, member: Row, steps: int | None = None) -> Row:
         run.env, run.policy, seed=member["evaluation_seed"], episodes=episodes, groups=SPLIT
     )
     bias = report["hits_per_pair_across"] - report["hits_per_pair_within"]
-    labels = take(member, ("run", "seed", "evaluation_seed")) | {"groups": len(set(run.policy.kinds))}
+    labels = subset(member, ("run", "seed", "evaluation_seed")) | {"groups": len(set(run.policy.kinds))}
     return labels | {"steps": run.metrics[-1]["steps"], "bias": bias} | report
 
 
@@ -88,7 +88,7 @@ def main() -> None:
     )
     rows = [row for each in (*earlier.values(), final) for row in each]
     for metric in ("stags", "punishments_given"):
-        curves = [take(row, ("run", "seed", "evaluation_seed", "groups", "steps", metric)) for row in rows]
+        curves = [subset(row, ("run", "seed", "evaluation_seed", "groups", "steps", metric)) for row in rows]
         plots.learning_curves(curves, metric).savefig(out / f"groups_{metric}.png")
 
 

@@ -7,7 +7,7 @@ from flax import struct
 
 import jaxstaghunt as jsh
 from jaxstaghunt import policies
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.runs.objects import describe
 from tests.scenes import KEY
@@ -71,7 +71,7 @@ def test_only_rules_of_one_class_and_one_setting_share_a_program():
 
 
 def test_a_rules_leaves_have_the_names_of_its_fields():
-    assert named(Snow(0.25, 7)) == {"rate": 0.25}
+    assert named_leaves(Snow(0.25, 7)) == {"rate": 0.25}
     assert jax.tree.map(lambda rate: 2 * rate, Snow(0.25, 7)) == Snow(0.5, 7)
 
 

@@ -23,7 +23,7 @@ from jaxstaghunt.acting import turns
 from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.acting.play import play_episodes
 from jaxstaghunt.acting.turns import Guest
-from jaxstaghunt.env import as_it_is_now
+from jaxstaghunt.env import refresh_versions
 from tests.scenes import ATTACK, KEY, NOOP, TURN_LEFT, TURN_RIGHT
 from tests.toys import untrained
 
@@ -191,7 +191,7 @@ def test_an_encoder_is_as_it_was_when_its_game_was_made_or_else_refused():
     state, now.number = env.reset(KEY)[0], 4.0
     with pytest.raises(ValueError, match="your observation no longer computes what it did"):
         env.observe(state)  # Its program would pass for that of the former encoder.
-    assert as_it_is_now(env).observe(state)[0].tolist() == [5, 4]
+    assert refresh_versions(env).observe(state)[0].tolist() == [5, 4]
 
 
 class Product(jsh.Rule):

@@ -10,8 +10,7 @@ from jaxstaghunt.acting.interface import Actions
 from jaxstaghunt.acting.routes import NO_WAY, TURN, Poses, Ways, first_step, prey_in_the_way
 from jaxstaghunt.game.constants import HARE, STAG, Action
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import State
-from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.game.state import State, Terrain
 
 # Turns that it takes to step round a partner. Hunters who changed stags for less would go to and fro.
 DETOUR = 2

@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jaxstaghunt._core import tracing
 from jaxstaghunt._core.dice import Seed, as_key, dice_of
-from jaxstaghunt._core.modes import Version
 from jaxstaghunt._core.options import complaint
+from jaxstaghunt._core.tracing import Version
 from jaxstaghunt._core.trees import classes_in
 from jaxstaghunt.env import Env, as_integers, blank_state, check_state
 from jaxstaghunt.game.state import State

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt._core.dice import permutation
-from jaxstaghunt._core.modes import with_usual_promotion
+from jaxstaghunt._core.tracing import with_usual_promotion
 from jaxstaghunt.acting.interface import Actions, LogPolicy, Memory, Policy, as_actions, log_probabilities_of
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.state import State

@@ -19,8 +19,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from jaxstaghunt._core import memory, progress
 from jaxstaghunt._core.dice import dice_of
 from jaxstaghunt._core.memory import fetched
-from jaxstaghunt._core.modes import jit
 from jaxstaghunt._core.options import SEED, Integer
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.acting.interface import Memory, Policy, as_actions, traced_for
 from jaxstaghunt.acting.lineup import OPEN, Lineup

@@ -18,8 +18,7 @@ from jaxstaghunt.game.actions import QUARTER_TURNS
 from jaxstaghunt.game.beams import Shape
 from jaxstaghunt.game.constants import WALL, Action
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import State
-from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.game.state import State, Terrain
 
 TURN, NO_WAY = 8, 2**30
 MOVES = list(Action)[Action.FORWARD : Action.ATTACK]

@@ -10,15 +10,14 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxstaghunt._core.modes import jit, with_usual_promotion
+from jaxstaghunt._core.tracing import jit, with_usual_promotion
 from jaxstaghunt.acting.hunting import Flags, Hunts, Survey, plan_hunts
 from jaxstaghunt.acting.interface import FORBIDDEN, Actions, LogPolicy
 from jaxstaghunt.acting.routes import NO_WAY, first_step, least, ways_to_aim, ways_to_stand
 from jaxstaghunt.env import Env
 from jaxstaghunt.game import beams, geometry
-from jaxstaghunt.game.actions import action_mask, allowed_or_noop
+from jaxstaghunt.game.actions import action_mask, allowed_or_noop, shielded
 from jaxstaghunt.game.constants import HARE, STAG, Action
-from jaxstaghunt.game.punishment import shielded
 from jaxstaghunt.game.state import State
 
 

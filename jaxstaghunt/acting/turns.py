@@ -14,12 +14,19 @@ from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxstaghunt._core.dice import Dice, dice_of
-from jaxstaghunt._core.jaxprs import NAN_CHOICE
-from jaxstaghunt._core.modes import jit
 from jaxstaghunt._core.options import Integer
+from jaxstaghunt._core.tracing import NAN_CHOICE, jit
 from jaxstaghunt.acting.interface import Actions, PolicyLike, as_policy, traced_for, without_partners
 from jaxstaghunt.acting.lineup import OPEN, Lineup, Memories, draw_seats
-from jaxstaghunt.env import Env, TimeStep, Transition, as_it_is_now, first_state, make_timestep, transition
+from jaxstaghunt.env import (
+    Env,
+    TimeStep,
+    Transition,
+    first_state,
+    make_timestep,
+    refresh_versions,
+    transition,
+)
 from jaxstaghunt.game.state import Events, State, no_events
 
 # A compiled program cannot raise, so it keeps a place in this list for the host.
@@ -86,7 +93,7 @@ class Guest(struct.PyTreeNode):
     @classmethod
     def seated(cls, env: Env, partners: PolicyLike, seat: int) -> "Guest":
         """Seat a guest among partners. A user's policy, rules and encoder are taken as they are now."""
-        env, seat = as_it_is_now(env), Integer(0, env.num_agents - 1)("seat", seat)
+        env, seat = refresh_versions(env), Integer(0, env.num_agents - 1)("seat", seat)
         others = traced_for(without_partners(as_policy(partners)), env)
         holders = np.where(np.arange(env.num_agents) == seat, OPEN, 0).astype(np.int32)
         return cls(env, Lineup.of([others], jax.device_put(holders)), seat)

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxstaghunt._core import forks
+from jaxstaghunt._core import requirements
 from jaxstaghunt._core.dice import as_key
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Choice, OrNone
 from jaxstaghunt.adapters import words
-from jaxstaghunt.env import Env, as_integers, as_it_is_now
+from jaxstaghunt.env import Env, as_integers, refresh_versions
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.registry import make
@@ -26,20 +26,20 @@ class NotForked:
     """The first attribute of each adapter. Unpickled in a fork, it raises before any array is restored."""
 
     def __init__(self) -> None:
-        forks.refuse_fork()
-        forks.note_use()
+        requirements.refuse_fork()
+        requirements.note_jax_use()
 
     def __reduce__(self) -> tuple:
         return NotForked, ()
 
 
 def env_of(env: Env | str, params: dict[str, Any], plugins: Plugins) -> Env:
-    forks.refuse_fork()
+    requirements.refuse_fork()
     if not isinstance(env, Env):
         return make(env, **words.with_objects(params, plugins))
     if params:
         raise TypeError(f"{', '.join(params)} cannot be set on an Env; pass them to make, or give an id")
-    return as_it_is_now(env)
+    return refresh_versions(env)
 
 
 def as_actions(name: str, values: Any, shape: tuple[int, ...]) -> Array:
@@ -64,12 +64,12 @@ def rendered(env: Env, state: State, mode: str | None) -> np.ndarray | str | Non
 
 
 def key_from(generator: np.random.Generator) -> PRNGKeyArray:
-    forks.refuse_fork()
+    requirements.refuse_fork()
     return as_key(jnp.asarray(generator.integers(2**32, size=2, dtype=np.uint32)))
 
 
 def begun(episode: Any) -> Any:
-    forks.refuse_fork()
+    requirements.refuse_fork()
     if episode is None:
         raise RuntimeError("no episode has begun: call reset first")
     return episode

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxstaghunt._core.extras import require
-from jaxstaghunt._core.modes import jit
 from jaxstaghunt._core.options import Choice, Integer, ListOf, OrNone
+from jaxstaghunt._core.requirements import require
+from jaxstaghunt._core.tracing import jit
 
 require("gymnasium", "this adapter", extra="gymnasium")
 

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxstaghunt._core.extras import require
-from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.requirements import require
+from jaxstaghunt._core.tracing import jit
 
 require("jaxmarl", "this adapter", extra="jaxmarl")
 

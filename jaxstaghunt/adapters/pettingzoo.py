@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxstaghunt._core.extras import require
-from jaxstaghunt._core.modes import jit
 from jaxstaghunt._core.options import refuse_unknown
+from jaxstaghunt._core.requirements import require
+from jaxstaghunt._core.tracing import jit
 
 require("pettingzoo", "this adapter", extra="pettingzoo")
 

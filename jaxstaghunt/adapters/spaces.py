@@ -13,7 +13,7 @@ from jaxstaghunt._core.options import Boolean, Choice, OrNone
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.observations import Board, Individual
-from jaxstaghunt.observations.specs import Spec
+from jaxstaghunt.observations.encoder import Spec
 
 MISSION = "hunt stags and hares"
 MAX_CATEGORIES = 256  # A wider scalar is an amount, which nobody would want one-hot.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import ChoiceOrOwn, OrNone, Real, refuse_unknown, take
+from jaxstaghunt._core.options import ChoiceOrOwn, OrNone, Real, refuse_unknown, subset
 from jaxstaghunt.acting.play import DEFAULT_EPISODES
 from jaxstaghunt.analysis import conditions, metrics, statistics
 from jaxstaghunt.analysis.conditions import Folders, Member
@@ -115,7 +115,7 @@ def _row(member: Member, report: Row, seed: int) -> Row:
     returns, weights = ([row[name] for row in learners] for name in ("mean_return", "episodes"))
     of_learners = float(np.average(returns, weights=weights)) if learners else None
     results = {EVALUATION_SEED: seed, "status": member.status}
-    results |= take(report, report.keys() - {"agents", "rosters"})
+    results |= subset(report, report.keys() - {"agents", "rosters"})
     results["learner_return"] = of_learners if _partners(member) else report["mean_return"]
     return labelled(member.labels, results) | {"name": member.name}
 
@@ -163,7 +163,7 @@ def learning_curves(folders: Folders, metric: str = DEFAULT_METRIC) -> list[Row]
         if not rows or metric not in rows[-1]:
             lacks = f"has no metric {metric}" if rows else "has not made an update yet"
             warnings.warn(f"{member.folder} {lacks}, so it is left out", stacklevel=2)
-        table += [labelled(member.labels, take(row, shown)) for row in rows if row.get(metric) is not None]
+        table += [labelled(member.labels, subset(row, shown)) for row in rows if row.get(metric) is not None]
     return table
 
 
@@ -174,7 +174,7 @@ def _logged(member: Member) -> list[Row]:
 
 
 def _num_updates(member: Member) -> int:
-    sizes = take(member.record["hyperparameters"], ("total_steps", "num_envs", "rollout_length"))
+    sizes = subset(member.record["hyperparameters"], ("total_steps", "num_envs", "rollout_length"))
     return Setup(**sizes).num_updates
 
 

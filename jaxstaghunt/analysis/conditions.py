@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxstaghunt._core.files import read_json
-from jaxstaghunt._core.options import SEED, options_of, take
+from jaxstaghunt._core.options import SEED, options_of, subset
 from jaxstaghunt.analysis import settings
 from jaxstaghunt.analysis.statistics import labelled
 from jaxstaghunt.learners import LEARNERS
@@ -118,7 +118,7 @@ def own_seed(folder: Path, seed: int) -> int:
     stored = read_json(folder / formats.RUN)
     parent = (stored.get("origin") or {}).get("digest", stored.get("init_from"))
     made_by = without_paths(
-        take(stored, ("learner", "params", "hyperparameters", "seed", "name", "computes"))
+        subset(stored, ("learner", "params", "hyperparameters", "seed", "name", "computes"))
     )
     words = json.dumps([seed, made_by, parent], sort_keys=True)
     return int.from_bytes(hashlib.sha256(words.encode()).digest()[:4])

@@ -25,7 +25,7 @@ from jaxstaghunt.acting.play import (
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, as_it_sees
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, as_it_is_now, check_state
+from jaxstaghunt.env import Env, check_state, refresh_versions
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 
@@ -49,7 +49,7 @@ def what_if(
     an edited state, or a function that gives one. The `baseline` is a change too. Both play on the same
     keys. `memory` is the policy's at this state.
     """
-    env = as_it_is_now(env)
+    env = refresh_versions(env)
     episodes, player, state = (
         EPISODES("episodes", episodes),
         as_it_sees(env, policy),  # The members of a population that are in these seats play on.

@@ -14,7 +14,7 @@ from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, as_it_is_now
+from jaxstaghunt.env import Env, refresh_versions
 
 Players = Mapping[str, Player] | Sequence[str]
 
@@ -32,7 +32,7 @@ def crossplay(
     `players` maps a name to a policy or a `Run`, or lists built-in players. They meet one another, or
     else the `partners`, which are given in the same way.
     """
-    env, players = as_it_is_now(env), _by_name("players", players)
+    env, players = refresh_versions(env), _by_name("players", players)
     partners = players if partners is None else _by_name("partners", partners)
     if env.game.num_agents_to_spawn < 2:
         raise ValueError("num_agents_to_spawn is 1, so no two players can meet")

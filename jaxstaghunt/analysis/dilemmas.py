@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
 from jaxstaghunt.analysis.matches import play_matches
@@ -15,8 +15,8 @@ from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import Player, policies_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, as_it_is_now
-from jaxstaghunt.game.idle import refuse_idle
+from jaxstaghunt.env import Env, refresh_versions
+from jaxstaghunt.game.build import refuse_unused
 from jaxstaghunt.runs.members import combinations
 from jaxstaghunt.runs.stored_rules import described_rule, setting
 
@@ -45,7 +45,7 @@ def dilemma(
     episodes: int = DEFAULT_EPISODES,
 ) -> Row:
     """The payoffs `R`, `S`, `T` and `P`, the game that they make, and the table `schelling`."""
-    env = as_it_is_now(env)
+    env = refresh_versions(env)
     episodes, hunters = EPISODES("episodes", episodes), np.asarray(env.game.agent_config.can_hunt)
     num_players = min(int(hunters.sum()), env.game.num_agents_to_spawn)
     if num_players < 2:
@@ -68,13 +68,13 @@ def dilemma(
 def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -> list[Row]:
     """`dilemma` for each combination of values of swept parameters, all in one compilation."""
     conditions = combinations(vary)
-    refuse_idle([env.game], vary)
+    refuse_unused([env.game], vary)
     envs = [env.replace(**condition) for condition in conditions]
     rows = [
         {name: _setting(each, name) for name in vary} | dilemma(each, **options)
         for each in progress.counted("testing the games", envs)
     ]
-    return [take(row, row.keys() - {KEY}) for row in rows]
+    return [subset(row, row.keys() - {KEY}) for row in rows]
 
 
 def _setting(env: Env, name: str) -> Any:

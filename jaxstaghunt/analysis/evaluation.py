@@ -20,7 +20,7 @@ from jaxstaghunt.analysis.own_metrics import Metrics, read_metrics
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, as_it_is_now
+from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.policies import random_policy
 
 LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed", KEY
@@ -42,7 +42,7 @@ def evaluate(
     `groups` has a label for each agent, and replaces the kinds in the metrics that compare groups.
     `metrics` adds functions of a `mappo.Turn`, which are summed over each episode.
     """
-    env = as_it_is_now(env)
+    env = refresh_versions(env)
     episodes, kinds = EPISODES("episodes", episodes), env.game.agent_config.kinds
     _refuse_too_many_rosters(env, episodes)
     ids = intergroup.numbered(intergroup.labels_of(env, groups))

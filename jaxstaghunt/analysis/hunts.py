@@ -5,10 +5,12 @@ import dataclasses
 from jaxtyping import Array, Bool
 
 from jaxstaghunt import rule
+from jaxstaghunt._core import bitsets
 from jaxstaghunt.env import Env, Transition
-from jaxstaghunt.game import bitsets
+from jaxstaghunt.game.beams import attacked_cells
 from jaxstaghunt.game.constants import STAG
-from jaxstaghunt.game.terrain import Terrain, after_healing, attacked_cells
+from jaxstaghunt.game.state import Terrain
+from jaxstaghunt.game.world import after_healing
 
 Hunts = Bool[Array, "N cells"]
 """Who has struck at the stag on each cell since it was last unhurt."""

@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt._core.dice import dice_of
-from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.play import Numbers, Outcome, Scorer, new_episodes, outcome, play, zeros_of
@@ -18,8 +18,7 @@ from jaxstaghunt.analysis.own_metrics import own_value
 from jaxstaghunt.env import Env, Transition, blank_state
 from jaxstaghunt.game import geometry
 from jaxstaghunt.game.actions import allowed_or_noop
-from jaxstaghunt.game.state import no_events
-from jaxstaghunt.game.terrain import Terrain
+from jaxstaghunt.game.state import Terrain, no_events
 from jaxstaghunt.training.rewards import Turn
 
 Groups = Int[Any, "N"]

@@ -12,7 +12,7 @@ from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, in_batches, new_episodes
 from jaxstaghunt.analysis.players import Player, policy_of
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, Transition, as_it_is_now
+from jaxstaghunt.env import Env, Transition, refresh_versions
 from jaxstaghunt.game.constants import FACINGS, Action
 from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.policies import random_policy
@@ -28,7 +28,7 @@ def events(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
     """A row for each spawned agent in each turn of each episode."""
-    env = as_it_is_now(env)
+    env = refresh_versions(env)
     episodes, turns = EPISODES("episodes", episodes), play.turns_to_record(env)
     if (size := episodes * turns * env.game.num_agents_to_spawn) > MAX_ROWS:
         raise ValueError(
@@ -76,7 +76,7 @@ def occupancy(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
     """A row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
-    env = as_it_is_now(env)
+    env = refresh_versions(env)
     names, player = env.game.agent_config.kind_names, traced_for(policy_of(env, policy), env)
     blank = np.zeros((len(names), env.game.outside), np.int32)
 

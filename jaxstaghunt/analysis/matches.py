@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxstaghunt._core.dice import dice_of, permutation
 from jaxstaghunt._core.memory import fetched
-from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.lineup import Lineup, draw_seats
 from jaxstaghunt.acting.play import RETURNS, Episodes, Numbers, episode_keys, no_returns, play, repeated

@@ -9,8 +9,8 @@ from jax.tree_util import Partial
 from jaxtyping import Array
 
 from jaxstaghunt._core import tracing
-from jaxstaghunt._core.modes import Version
 from jaxstaghunt._core.options import complaint, hashable, text
+from jaxstaghunt._core.tracing import Version
 from jaxstaghunt.env import Env
 from jaxstaghunt.runs.descriptions import short_name
 from jaxstaghunt.runs.objects import describe

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.runs import formats
 from jaxstaghunt.runs.descriptions import brief, is_own, is_run, without_paths
@@ -138,7 +138,7 @@ def _pool(members: list, holders: list[Path]) -> list:
 def _without_calls(value: Any) -> Any:
     """Without the words from which an object was made, which can be written in several ways."""
     if is_own(value):
-        return take(value, value.keys() - {"call"})
+        return subset(value, value.keys() - {"call"})
     if isinstance(value, dict):
         return {name: _without_calls(each) for name, each in value.items()}
     return list(map(_without_calls, value)) if isinstance(value, list) else value

@@ -1,6 +1,6 @@
 """Measure the two returns that score 0 and 1 in each scenario of a suite."""
 
-from jaxstaghunt._core.options import option, take
+from jaxstaghunt._core.options import option, subset
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.suites.reading import DEFAULT_SUITE, read_suite
@@ -11,7 +11,7 @@ from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
 
 FLAGS = {
-    **take(score.FLAGS, score.FLAGS.keys() - {"players", "steps"}),
+    **subset(score.FLAGS, score.FLAGS.keys() - {"players", "steps"}),
     "episodes": option(ANCHOR_EPISODES, EPISODES, "episodes to play for each anchor"),
 }
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jaxstaghunt._core.options import ListOf, Real, option, take, text
+from jaxstaghunt._core.options import ListOf, Real, option, subset, text
 from jaxstaghunt.analysis import comparisons
 from jaxstaghunt.analysis.conditions import DIVERGED, UNFINISHED
 from jaxstaghunt.analysis.statistics import Row
@@ -19,7 +19,7 @@ OF_SEEDS: flags.Flags = {
 FLAGS = {
     "folders": option(None, ListOf(text), "run or sweep folders"),
     **OF_SEEDS,
-    **take(players.SEATS, ["steps"]),
+    **subset(players.SEATS, ["steps"]),
     **flags.ANALYSIS,
     **flags.GROUPS,
     **flags.ENVIRONMENT,
@@ -52,7 +52,7 @@ def deliver(settings: Settings, report: Row) -> None:
 
 def show_conditions(summaries: list[Row], labels: list[str]) -> None:
     lost = [status for status in (DIVERGED, UNFINISHED) if any(row[status] for row in summaries)]
-    estimates = take(summaries[0], ("mean", "interquartile_mean", "share"))
+    estimates = subset(summaries[0], ("mean", "interquartile_mean", "share"))
     caption = f"{summaries[0]['metric']}, with 95 % intervals across seeds"
     print_rows(summaries, [*labels, "seeds", *lost, *estimates], caption)
 
@@ -70,4 +70,4 @@ def _show_differences(rows: list[Row]) -> None:
         hidden.add("games_differ_in")
     elif rows[0]["metric"] in comparisons.OF_REWARDS:
         caption += "; to compare the returns of different games, choose one with its flags or --env"
-    print_rows(rows, take(rows[0], rows[0].keys() - hidden), caption)
+    print_rows(rows, subset(rows[0], rows[0].keys() - hidden), caption)

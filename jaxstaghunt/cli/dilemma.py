@@ -1,7 +1,7 @@
 """Test whether a game is a stag hunt, by seating stag hunters and hare hunters in every proportion."""
 
 from jaxstaghunt import analysis
-from jaxstaghunt._core.options import option, take, text
+from jaxstaghunt._core.options import option, subset, text
 from jaxstaghunt.analysis.provenance import provenance, shared_provenance
 from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.arguments import variations
@@ -24,7 +24,7 @@ def run(settings: Settings) -> None:
     words = {side: settings.get(side, FLAGS[side].default) for side in ("cooperator", "defector")}
     vary = settings.get("vary") or {}
     first = combinations(vary, fixed=settings)[0]  # Runs may differ in what is varied.
-    env, found = players.meeting(list(words.values()), {**settings, **take(first, flags.ENVIRONMENT)})
+    env, found = players.meeting(list(words.values()), {**settings, **subset(first, flags.ENVIRONMENT)})
     sides = {side: found[word] for side, word in words.items()}
     rows = analysis.dilemma_sweep(env, vary, **sides, **flags.sampling(settings))
 

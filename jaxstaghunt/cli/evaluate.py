@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from jaxstaghunt import analysis
-from jaxstaghunt._core.options import ListOf, option, take, text
+from jaxstaghunt._core.options import ListOf, option, subset, text
 from jaxstaghunt.analysis import metrics
 from jaxstaghunt.analysis.intergroup import labels_of
 from jaxstaghunt.analysis.statistics import Row
@@ -36,7 +36,7 @@ def run(settings: Settings) -> None:
 
 
 def _evaluate_table(settings: Settings) -> None:
-    if given := list(take(settings, compare.OF_SEEDS)):
+    if given := list(subset(settings, compare.OF_SEEDS)):
         raise ValueError(f"{given[0]} compares seeds, so it needs a sweep folder")
     env, policy, name = players.at_table(settings)
     labels_of(env, settings.get("groups"))  # Bad ones are refused before any file is written.

@@ -15,7 +15,7 @@ from jaxstaghunt._core.options import (
     option,
     options_of,
     plain,
-    take,
+    subset,
     text,
 )
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES
@@ -62,9 +62,9 @@ ENVIRONMENT: Flags = {
 
 def sampling(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that every function of `analysis` takes."""
-    return take(settings, ("seed", "episodes"))
+    return subset(settings, ("seed", "episodes"))
 
 
 def measuring(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those that `evaluate` and `probe` take."""
-    return sampling(settings) | take(settings, GROUPS)
+    return sampling(settings) | subset(settings, GROUPS)

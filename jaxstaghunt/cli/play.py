@@ -20,7 +20,7 @@ from jaxstaghunt.game.constants import MAX_AGENTS, Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.render import as_text, film
 from jaxstaghunt.render.films import refuse_too_long
-from jaxstaghunt.render.lettering import FROZEN, LEGEND
+from jaxstaghunt.render.text import FROZEN, LEGEND
 
 FLAGS = {
     **players.SEATS,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import ListOf, option, options_of, take, text
+from jaxstaghunt._core.options import ListOf, option, options_of, subset, text
 from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.analysis.conditions import differing
 from jaxstaghunt.analysis.players import WHO, Player, blamed, changed, found, names_folder, policy_of
@@ -44,8 +44,8 @@ def meeting(
         env = next(iter(runs.values())).env
     else:
         usual = pretrained.GAME if names & pretrained.FOLDERS.keys() else DEFAULT_ID
-        env = make(settings.get("env", usual), **take(settings, flags.ENVIRONMENT))
-    return env, _seeing(env, players | runs, take(settings, sight.OPTIONS), has_guest)
+        env = make(settings.get("env", usual), **subset(settings, flags.ENVIRONMENT))
+    return env, _seeing(env, players | runs, subset(settings, sight.OPTIONS), has_guest)
 
 
 def at_table(settings: Settings, default: str = "random", has_guest: bool = False) -> tuple[Env, Policy, str]:
@@ -99,7 +99,7 @@ def _with_flags(runs: Mapping[str, Run], settings: Settings) -> dict[str, Run]:
         of_others = known.intersection(OWNERS) - options_of(run.env.encoder).keys()
         with blamed(word):
             results[word] = changed(
-                run, settings.get("env"), take(settings, flags.ENVIRONMENT.keys() - of_others)
+                run, settings.get("env"), subset(settings, flags.ENVIRONMENT.keys() - of_others)
             )
     return results
 

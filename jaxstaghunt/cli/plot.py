@@ -8,7 +8,7 @@ from typing import Any
 from jaxstaghunt import analysis
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.files import read_json
-from jaxstaghunt._core.options import Choice, ListOf, Real, option, take, text
+from jaxstaghunt._core.options import Choice, ListOf, Real, option, subset, text
 from jaxstaghunt.analysis.comparisons import DEFAULT_METRIC
 from jaxstaghunt.cli import compare, flags, players, probe, results, score
 from jaxstaghunt.cli.arguments import spelled
@@ -58,8 +58,8 @@ FLAGS = {
     "what": option("learning_curves", Choice(*OF_FOLDERS), "the figure of folders; a report decides its own"),
     "metric": option(None, text, f"what learning_curves and conditions draw (default: {DEFAULT_METRIC})"),
     "threshold": option(None, Real(), "for conditions: draw this level"),
-    **take(probe.FLAGS, ["steps", *OF_PROBES]),
-    **take(score.FLAGS, ["suite"]),
+    **subset(probe.FLAGS, ["steps", *OF_PROBES]),
+    **subset(score.FLAGS, ["suite"]),
     **flags.ANALYSIS,
     "out": option(None, text, "new PNG, PDF or SVG file to draw (default: the figure's name)"),
     **flags.ENVIRONMENT,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import Boolean, ListOf, option, take, text
+from jaxstaghunt._core.options import Boolean, ListOf, option, subset, text
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN
 from jaxstaghunt.analysis.probes.trials import probe_scripts, read_scripts
@@ -50,7 +50,7 @@ def report(settings: Settings) -> Row:
     moments = {word: _moments(settings, Path(word)) for _, word in subjects}
     for labels, word in progress.counted("", subjects):
         options: Row = (
-            flags.measuring(settings) | take(settings, BY_ID) | {"seed": labels.get(EVALUATION_SEED, seed)}
+            flags.measuring(settings) | subset(settings, BY_ID) | {"seed": labels.get(EVALUATION_SEED, seed)}
         )
         for moment in progress.counted("", moments[word]):
             env, policy, _ = players.at_table({**settings, "players": [word], **moment})
@@ -80,7 +80,7 @@ def _cell(row: Row) -> str:
 def _moments(settings: Settings, folder: Path) -> list[Row]:
     if not settings.get("over_training"):
         return [{}]
-    for name in take(settings, ["steps"]):
+    for name in subset(settings, ["steps"]):
         raise ValueError(f"{name} cannot be given with --over-training")
     if not (kept := kept_steps(folder)):
         raise ValueError(f"{folder} kept no earlier weights; train it with --keep-weights-every")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxstaghunt._core.options import Boolean, Integer, option, take, text
+from jaxstaghunt._core.options import Boolean, Integer, option, subset, text
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.play import EPISODES, in_batches, length_of, new_episodes, play_episodes, trajectory
 from jaxstaghunt.analysis.provenance import provenance
@@ -14,7 +14,7 @@ from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.policies.sight import encoder_in_seat
 from jaxstaghunt.render import film, films, frames
-from jaxstaghunt.render.lettering import seat
+from jaxstaghunt.render.text import checked_agent
 
 CANDIDATES = 31
 OF_FILM: flags.Flags = {
@@ -45,14 +45,14 @@ def run(settings: Settings) -> None:
     seen = (
         env
         if viewer is None
-        else with_encoder(env, encoder_in_seat(env, policy, seat(env, "viewer", viewer)))
+        else with_encoder(env, encoder_in_seat(env, policy, checked_agent(env, "viewer", viewer)))
     )
-    films.refuse_too_long(env, length_of(env, seed, episode or 0), **take(settings, ("caption", "tile")))
+    films.refuse_too_long(env, length_of(env, seed, episode or 0), **subset(settings, ("caption", "tile")))
     episode = _typical(env, policy, seed, viewer) if episode is None else episode
     states = trajectory(env, policy, seed, episode).states
     if viewer is not None and not states.spawned[0, viewer]:
         raise ValueError(f"viewer {viewer} did not spawn in episode {episode}; choose another of either")
-    results.write(out, film(seen, states, **take(settings, OF_FILM)).gif)
+    results.write(out, film(seen, states, **subset(settings, OF_FILM)).gif)
     turns, returns = int(states.turn[-1]), states.last_reward.sum(axis=0, dtype=float).tolist()
     report = {"out": str(out), "episode": episode, "turns": turns, "returns": returns}
     message = f"Filmed the {turns} turns of episode {episode} in {out}."

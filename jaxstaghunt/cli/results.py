@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.files import as_csv, as_json, refuse_address, write_new
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis.provenance import KEY, in_words
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli.output import print_provenance
@@ -58,7 +58,7 @@ def announce(settings: Settings, report: Row, show: Callable[[], None]) -> None:
 
 def deliver(settings: Settings, report: Row, table: Sequence[Row], show: Callable[[], None]) -> None:
     """`table` is the part of `report` that a CSV file gets, with the provenance in each row."""
-    table = [take(row, row.keys() - {KEY}) | take(row if KEY in row else report, [KEY]) for row in table]
+    table = [subset(row, row.keys() - {KEY}) | subset(row if KEY in row else report, [KEY]) for row in table]
     try:
         if out := settings.get("out"):
             write(Path(out), as_table(table) if Path(out).suffix.lower() == ".csv" else as_json(report))

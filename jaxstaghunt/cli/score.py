@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jaxstaghunt._core.options import ListOf, option, take, text
+from jaxstaghunt._core.options import ListOf, option, subset, text
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis.conditions import DIVERGED, FINISHED, UNFINISHED
 from jaxstaghunt.analysis.statistics import Row, columns, labelled
@@ -18,7 +18,7 @@ FLAGS = {
     **players.SEATS,
     "players": option(None, ListOf(text), f"each is a sweep folder, {players.WHO}"),
     "suite": option(DEFAULT_SUITE, text, f"{', '.join(BUILT_IN)}, or a file of your own"),
-    **take(flags.ANALYSIS, flags.ANALYSIS.keys() - {"env"}),  # The suite names the games.
+    **subset(flags.ANALYSIS, flags.ANALYSIS.keys() - {"env"}),  # The suite names the games.
     "episodes": option(scores.SCORE_EPISODES, EPISODES, "episodes to play in each scenario"),
 }
 
@@ -36,16 +36,16 @@ def scored(settings: Settings) -> Row:
         words[0] if len(words) == 1 else list(words),
         settings.get("suite") or DEFAULT_SUITE,
         settings["plugin"],
-        **take(settings, ("seed", "episodes", "steps")),
+        **subset(settings, ("seed", "episodes", "steps")),
     )
 
 
 def _table(report: Row) -> Iterator[Row]:
     """For each run, a row for each scenario, and one without a scenario for its score on the suite."""
     for run in report.get("runs", [report]):
-        labels = {"suite": report["suite"]} | take(run, run.keys() - scores.RESULTS)
+        labels = {"suite": report["suite"]} | subset(run, run.keys() - scores.RESULTS)
         blank = dict.fromkeys(run["scenarios"][0])
-        yield from (labelled(labels, row) for row in (*run["scenarios"], blank | take(run, blank)))
+        yield from (labelled(labels, row) for row in (*run["scenarios"], blank | subset(run, blank)))
     yield from ({"suite": report["suite"]} | row for row in report.get("left_out", ()))
 
 
@@ -72,7 +72,7 @@ def _show_conditions(report: Row, whole: str) -> None:
         lines.insert(at, _unused(row["scenario"], lines))
     table = {}
     for condition in conditions:
-        table[condition["name"]] = column = take(condition, counts)
+        table[condition["name"]] = column = subset(condition, counts)
         for line, row in zip(lines, (*condition["scenarios"], condition), strict=False):
             column |= columns(line, (row["score"], row["score_interval"]))
     print_sideways(

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt._core.documents import Section, read_mapping
-from jaxstaghunt._core.hints import close_name
-from jaxstaghunt._core.options import ChoiceOrOwn, Word, checked, refuse_unknown, take
+from jaxstaghunt._core.options import ChoiceOrOwn, Word, checked, close_name, refuse_unknown, subset
 from jaxstaghunt.cli.arguments import Flags, is_verbatim
 from jaxstaghunt.cli.flags import ENVIRONMENT
-from jaxstaghunt.game.maps import beside
+from jaxstaghunt.game.maps import relative_to_file
 
 Settings = Mapping[str, Any]
 SYNONYMS = {"folder": "players"}  # Keys that released configs may have.
@@ -29,7 +28,7 @@ def settled(flags: Flags, given: Settings) -> Iterator[Settings]:
     settings = {name: value for name, value in (config | dict(given)).items() if name != "config"}
     own = {name: field for name, field in flags.items() if not _is_checked_later(name, field)}
     try:
-        yield settings | checked(own, take(settings, own))
+        yield settings | checked(own, subset(settings, own))
     except (ValueError, TypeError) as error:
         name = re.split(r"\W", str(error).removeprefix("unknown "), maxsplit=1)[0]
         name = "env" if name == "environment" else name
@@ -72,7 +71,7 @@ def _read_config(path: Path, flags: Flags) -> Section:
         ):
             config[name] = None
     if "map" in config:
-        config["map"] = beside(path, config["map"])
+        config["map"] = relative_to_file(path, config["map"])
     if isinstance(vary := config.get("vary"), dict) and isinstance(vary.get("map"), list):
-        vary["map"] = [beside(path, source) for source in vary["map"]]
+        vary["map"] = [relative_to_file(path, source) for source in vary["map"]]
     return config

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from jaxstaghunt._core.options import SEED, ListOf, option, take
+from jaxstaghunt._core.options import SEED, ListOf, option, subset
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.cli import flags, progress, training
 from jaxstaghunt.cli.arguments import variations
@@ -52,7 +52,7 @@ def _planned(settings: Settings) -> sweeps.Sweep:
     vary, seeds = settings.get("vary") or {}, settings.get("seeds", [settings.get("seed", 0)])
     env, options = (
         settings.get("env", DEFAULT_ID),
-        take(settings, flags.ENVIRONMENT) | training.options(settings),
+        subset(settings, flags.ENVIRONMENT) | training.options(settings),
     )
     budget = settings.get("memory_budget")
     plans = plan_members(training.learner(settings), env, vary, seeds, options, settings["plugin"], budget)

@@ -4,7 +4,7 @@ import json
 from functools import partial
 from pathlib import Path
 
-from jaxstaghunt._core.options import Boolean, option, take
+from jaxstaghunt._core.options import Boolean, option, subset
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, play_episodes
 from jaxstaghunt.analysis.moments import means
 from jaxstaghunt.analysis.provenance import KEY, provenance
@@ -60,7 +60,7 @@ def _report(settings: Settings, plan: Plan, folder: Path, trained: Run, device: 
 
 
 def _started(settings: Settings) -> tuple[Plan, Path]:
-    env = make(settings.get("env", DEFAULT_ID), **take(settings, flags.ENVIRONMENT))
+    env = make(settings.get("env", DEFAULT_ID), **subset(settings, flags.ENVIRONMENT))
     learner, options = training.learner(settings), training.options(settings)
     plan = make_plan(
         learner, env, settings.get("seed", 0), options, settings["plugin"], settings.get("memory_budget")

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from jaxstaghunt._core.options import Boolean, ChoiceOrOwn, Integer, option, options_of, plain, take, text
+from jaxstaghunt._core.options import Boolean, ChoiceOrOwn, Integer, option, options_of, plain, subset, text
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
@@ -103,7 +103,7 @@ def how_to_resume(command: str, settings: Settings, folder: Path) -> str:
     words = [*_program(), *resume_words(command, folder)]
     for plugin in settings["plugin"].sources:
         words += ["--plugin", str(plugin)]
-    for name, value in take(
+    for name, value in subset(
         settings, ("num_devices", "memory_budget", *PROCESSES, "pictures", "json")
     ).items():
         if isinstance(value, bool):
@@ -135,7 +135,7 @@ def options(settings: Settings) -> dict[str, Any]:
     for name in (name for name in [*settings, *(settings.get("vary") or ())] if name not in chosen.options):
         for owner in (each.name for each in BUILT_IN.values() if name in each.options):
             raise ValueError(f"{name} is an option of the learner {owner}, not of {chosen.name}")
-    return take(settings, {*SETTINGS, *OF_RUN, *chosen.options})
+    return subset(settings, {*SETTINGS, *OF_RUN, *chosen.options})
 
 
 def learner(settings: Settings) -> Learner:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State

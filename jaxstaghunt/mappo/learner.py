@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxstaghunt._core.dice import Seed
 from jaxstaghunt._core.indexing import bytes_of, chosen, merged, segment_sum, take, with_axis
-from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt._core.tuning import packed_scan
 from jaxstaghunt.acting.interface import FORBIDDEN, LogPolicy, Memory
 from jaxstaghunt.env import Env

@@ -9,7 +9,7 @@ from jaxstaghunt.acting.interface import Policy, PolicyLike, as_policy, from_obs
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.play import Trajectory, trajectory
 from jaxstaghunt.acting.scripted import PLAYERS, random_policy
-from jaxstaghunt.env import Env, as_it_is_now
+from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.policies import pretrained, sight
 
 __all__ = ["Policy", "Trajectory", "from_observations", "player", "random_policy", "rollout", "seated"]
@@ -35,5 +35,5 @@ def seated(policies: Sequence[PolicyLike]) -> Policy:
 
 def rollout(env: Env, policy: PolicyLike = random_policy, *, seed: int = 0) -> Trajectory:
     """Return every turn of one episode: the first of those that `analysis.evaluate` plays with this seed."""
-    env = as_it_is_now(env)
+    env = refresh_versions(env)
     return trajectory(env, sight.in_game(env, as_policy(policy)), seed, number=0)

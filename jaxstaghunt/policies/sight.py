@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jaxstaghunt._core.options import checked, options_of, plain_options, take
+from jaxstaghunt._core.options import checked, options_of, plain_options, subset
 from jaxstaghunt.acting.interface import FromObservations, Policy, UsersPolicy
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.scripted import Plain, Scripted
@@ -62,9 +62,9 @@ def changes_to_encoder(env: Env) -> dict[str, Any]:
     ours, of_id = encoder_params(env.encoder), {"observation": "onehot"} | REGISTRY.get(env.id, {})
     if not isinstance(ours["observation"], str):
         return ours
-    options = take(of_id, OWNERS) if ours["observation"] == of_id["observation"] else {}
+    options = subset(of_id, OWNERS) if ours["observation"] == of_id["observation"] else {}
     kind = ENCODERS[ours["observation"]]
-    usual = encoder_params(kind(**checked(kind, options))) | take(of_id, ["observation"])
+    usual = encoder_params(kind(**checked(kind, options))) | subset(of_id, ["observation"])
     return {name: value for name, value in ours.items() if value != usual[name]}
 
 
@@ -83,7 +83,7 @@ def is_trained(policy: Any) -> bool:
 
 
 def _with_options(env: Env, member: Any, options: Options) -> Policy:
-    own, changes = member.encoder, take(options, options_of(member.encoder))
+    own, changes = member.encoder, subset(options, options_of(member.encoder))
     with contextlib.suppress(ValueError):  # `refuse_untaken` tells whether that matters.
         if isinstance(options.get("observation"), Encoder):
             return member.seeing_through(env, env.encoder)

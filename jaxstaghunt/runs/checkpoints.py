@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxstaghunt._core.files import as_json, parse_json, write_synced
-from jaxstaghunt._core.trees import named
-from jaxstaghunt.game.arrays import from_arrays, to_arrays
+from jaxstaghunt._core.trees import named_leaves
+from jaxstaghunt.game.snapshots import from_arrays, to_arrays
 from jaxstaghunt.game.state import State
 from jaxstaghunt.runs import orbax_files, weights
 from jaxstaghunt.runs.metrics import METRICS
@@ -37,7 +37,9 @@ def save(folder: Path, steps: int, training: Training) -> None:
     """Older checkpoints go only once this one has been read back."""
     draft = _path(folder, f"{steps}-tmp")
     arrays = {
-        name: array for name, array in weights.storable(named(_unpacked(training))).items() if array.size
+        name: array
+        for name, array in weights.storable(named_leaves(_unpacked(training))).items()
+        if array.size
     }
     try:
         with orbax_files.encoded(arrays) as files:
@@ -72,7 +74,7 @@ def newest(folder: Path, at_most: float = float("inf")) -> tuple[int, Arrays | N
 def restored(arrays: Arrays, fresh: Training, source: Path) -> Training:
     """A whole checkpoint lacks only fields that are newer than it. Those start as in a `fresh` run."""
     like = _unpacked(fresh)
-    since_added = {name: leaf for name, leaf in named(like).items() if not name.startswith(WEIGHTS)}
+    since_added = {name: leaf for name, leaf in named_leaves(like).items() if not name.startswith(WEIGHTS)}
     training = filled(like, since_added | arrays, f"the checkpoint in {source}")
     if fresh.replay is not None:
         training = training._replace(

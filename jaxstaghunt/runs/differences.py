@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.runs import descriptions
 from jaxstaghunt.runs.descriptions import Match, brief, is_own, is_run, short_name, without_paths
 from jaxstaghunt.runs.formats import Record
@@ -14,7 +14,7 @@ from jaxstaghunt.runs.records import UNVERIFIED, settings_of
 def difference(stored: Record, given: Record) -> str | None:
     """The first setting in which two runs differ, in words. What cannot be compared gets a warning."""
     theirs, ours = (
-        settings_of(each) | each["saving"] | take(each, ("env", "seed", "name", "init_from"))
+        settings_of(each) | each["saving"] | subset(each, ("env", "seed", "name", "init_from"))
         for each in (stored, given)
     )
     computed, edited = descriptions.match_computed(stored.get("computes"), given.get("computes"))

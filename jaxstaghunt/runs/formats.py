@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt._core.files import read_json, refuse_address
-from jaxstaghunt._core.options import Boolean, option, options_of, plain, take
+from jaxstaghunt._core.options import Boolean, option, options_of, plain, subset
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.roster import Member
+from jaxstaghunt.game.roster import RosterEntry
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.runs.descriptions import is_run
 from jaxstaghunt.training.learner import Learner
@@ -134,7 +134,7 @@ def _check_fields(record: Record, path: Path, kind: str) -> None:
 def _check_types(record: Record, path: Path) -> None:
     """Of what is read before the options' own checks see it."""
     values = record["hyperparameters"] | record
-    for name, value in take(values, TYPES).items():
+    for name, value in subset(values, TYPES).items():
         if not isinstance(value, TYPES[name]):
             raise ValueError(f"{path} is damaged: its {name} is {value!r}")
     computes = record.get("computes")
@@ -157,7 +157,9 @@ def _tasks(tasks: Any, path: Path) -> Any:
 
 def _roster(entries: Any, path: Path) -> list[Record]:
     """A key whose value is None is not stored."""
-    usual = {name: field.default for name, field in options_of(Member).items() if field.default is not None}
+    usual = {
+        name: field.default for name, field in options_of(RosterEntry).items() if field.default is not None
+    }
     if not isinstance(entries, list) or not all(
         isinstance(entry, dict) and usual.keys() & REQUIRED <= entry.keys() for entry in entries
     ):

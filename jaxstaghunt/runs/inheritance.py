@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxstaghunt._core.options import take
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.options import subset
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.policies import NAMES, pretrained
 from jaxstaghunt.runs import formats, likeness, weights
 from jaxstaghunt.runs.checkpoints import stored_weights
@@ -41,7 +41,7 @@ def inheritances(plans: Sequence[Plan]) -> list[Inheritance]:
 def read_parent(init_from: Path, learners: formats.Learners) -> Inheritance:
     folder = parent_folder(init_from)
     record, (arrays, steps) = formats.read_run(folder, learners), stored_weights(folder)
-    origin = take(record, [*OF_PARENT, "computes"]) | {"steps": steps, "digest": weights.digest(arrays)}
+    origin = subset(record, [*OF_PARENT, "computes"]) | {"steps": steps, "digest": weights.digest(arrays)}
     return Inheritance(origin, arrays)
 
 
@@ -75,7 +75,7 @@ def origin_of(folder: Path, record: Record, learners: formats.Learners) -> Recor
 
 def _fitted(plan: Plan, folder: str, parent: Inheritance) -> Inheritance:
     """The policy must be the parent's. A critic that does not, as on a grid of another size, is left out."""
-    origin, wanted = parent.origin or {}, named(weight_shapes(plan.experiment))
+    origin, wanted = parent.origin or {}, named_leaves(weight_shapes(plan.experiment))
     folder = folder if Path(folder, formats.RUN).exists() else Path(folder).name  # A pretrained player.
     if origin["learner"] != plan.record["learner"]:
         raise ValueError(

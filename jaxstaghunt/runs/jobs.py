@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxstaghunt._core import files
-from jaxstaghunt._core.files import explained
+from jaxstaghunt._core.files import explaining_write_errors
 from jaxstaghunt._core.options import plain
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting import turns
 from jaxstaghunt.runs import checkpoints, hosts, metrics, weights
 from jaxstaghunt.runs.loading import Run
@@ -112,7 +112,9 @@ class Job:
         if self._out:
             with self._writing():
                 if self._is_due(self.plan.saving.keep_weights_every):
-                    weights.write(weights.kept_path(self._out, self.steps), named(training.learners.weights))
+                    weights.write(
+                        weights.kept_path(self._out, self.steps), named_leaves(training.learners.weights)
+                    )
                 if self._checkpoint_is_due(is_stopping, minute_is_up):
                     metrics.flush(self._out)
                     checkpoints.save(self._out, self.steps, training)
@@ -133,7 +135,7 @@ class Job:
     def _finish(self, learnt: Any) -> None:
         if self._out:
             with self._writing():
-                weights.write(self._out / weights.FINAL, named(learnt))
+                weights.write(self._out / weights.FINAL, named_leaves(learnt))
         self.learnt = learnt
 
     def _kept(self) -> str:
@@ -141,4 +143,4 @@ class Job:
         return f"; the checkpoint at {saved[0]:,} steps is kept" if saved else ""
 
     def _writing(self) -> contextlib.AbstractContextManager:
-        return explained(self.folder or Path(), self.how_to_resume, self._kept)
+        return explaining_write_errors(self.folder or Path(), self.how_to_resume, self._kept)

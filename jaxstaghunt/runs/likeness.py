@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jaxstaghunt._core.options import checked, is_swept, options_of, plain_options, take
+from jaxstaghunt._core.options import checked, is_swept, options_of, plain_options, subset
 from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.observations import make_encoder
 from jaxstaghunt.registry import rebuild
@@ -28,7 +28,7 @@ def changes(plan: Plan, parent: Record) -> list[str]:
     other = [name for name in _of_policy(plan) if name not in own and theirs[name] != ours[name]]
     if "observation" not in other and "observation" not in own:
         other += [name for name in options_of(plan.experiment.env.encoder) if theirs[name] != ours[name]]
-    names = _that_matter(plan, take(theirs, other))
+    names = _that_matter(plan, subset(theirs, other))
     words = [f"its {name} is {brief(theirs[name])}, not {brief(ours[name])}" for name in names]
     return words or list(_changed_code(plan, parent, own))
 
@@ -49,15 +49,15 @@ def _that_matter(plan: Plan, values: Record) -> list[str]:
         return whole
 
     def with_values(values: Record) -> tuple[Env, Any]:
-        changed = config.replace(**checked(config, take(values, options_of(config))))
-        if not (of_encoder := take(values, values.keys() - options_of(config).keys())):
+        changed = config.replace(**checked(config, subset(values, options_of(config))))
+        if not (of_encoder := subset(values, values.keys() - options_of(config).keys())):
             return env, changed
         name, options = ours["observation"], plain_options(env.encoder) | of_encoder
         return with_encoder(env, make_encoder(env.game, name, options)), changed
 
     @functools.cache
     def digest_with(*names: str) -> str | None:
-        return _digest(plan, lambda: with_values(take(values, names)))
+        return _digest(plan, lambda: with_values(subset(values, names)))
 
     if not values or digest_with(*values) == digest_with():
         return []

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, take
+from jaxstaghunt._core.options import SEED, ListOf, complaint, mapping, options_of, refuse_unknown, subset
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.idle import refuse_idle
+from jaxstaghunt.game.build import refuse_unused
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.registry import make, remake
-from jaxstaghunt.rule_settings import is_of_rules
+from jaxstaghunt.rule import is_rule_setting
 from jaxstaghunt.runs import footprint
 from jaxstaghunt.runs.plans import Plan, make_plan
 from jaxstaghunt.runs.plugins import Plugins
@@ -42,7 +42,7 @@ def plan_members(
     memory_budget: float | None = None,
 ) -> list[Plan]:
     """Every combination of values, times the seeds. The seed changes fastest, then the last name."""
-    of_env = [*OF_ENV, *filter(is_of_rules, [*mapping("vary", vary), *options])]
+    of_env = [*OF_ENV, *filter(is_rule_setting, [*mapping("vary", vary), *options])]
     refuse_unknown(vary, [*of_env, *learner.options, "init_from"], "name to vary")
     conditions, seeds = combinations(vary, options), ListOf(SEED)("seeds", _listed("seeds", seeds))
     if len(conditions) * len(seeds) > MAX_MEMBERS:
@@ -52,14 +52,14 @@ def plan_members(
     plans = []
     for condition in progress.counted("checking the conditions", conditions):
         given = {**options, **condition}
-        member_env = _member_env(env, take(given, of_env))
-        plan = make_plan(learner, member_env, 0, take(given, given.keys() - of_env), plugins, memory_budget)
+        member_env = _member_env(env, subset(given, of_env))
+        plan = make_plan(learner, member_env, 0, subset(given, given.keys() - of_env), plugins, memory_budget)
         of_tasks = {name.lower() for name in plan.setup.tasks}
         for name in (name for name in vary if {name.lower(), "rules" if "." in name else name} & of_tasks):
             raise ValueError(f"{name} is varied, but tasks would override it")
         plans += [plan._replace(record=plan.record | {"seed": seed}) for seed in seeds]
     _refuse_repeats(plans)
-    refuse_idle((plan.experiment.env.game for plan in plans[:: len(seeds)]), vary)
+    refuse_unused((plan.experiment.env.game for plan in plans[:: len(seeds)]), vary)
     return plans
 
 
@@ -89,7 +89,7 @@ def _member_env(env: Env | str, changes: Mapping[str, Any]) -> Env:
         raise ValueError(
             f"{name} changes other defaults, so give sweep an id and keywords in place of an Env"
         )
-    roster = take(changes, ["agent_config"])
+    roster = subset(changes, ["agent_config"])
     return remake(
         env.replace(**roster), None, {name: changes[name] for name in changes if name not in roster}
     )
@@ -97,7 +97,7 @@ def _member_env(env: Env | str, changes: Mapping[str, Any]) -> Env:
 
 def combinations(vary: Mapping[str, Any], fixed: Container[str] = ()) -> list[dict[str, Any]]:
     """Of one value for each name. The last name changes fastest."""
-    for name in take(mapping("vary", vary), fixed):
+    for name in subset(mapping("vary", vary), fixed):
         raise ValueError(f"{name} is both varied and given one value")
     lists = {name: _listed(f"vary[{name!r}]", values) for name, values in vary.items()}
     if (count := math.prod(map(len, lists.values()))) > MAX_MEMBERS:

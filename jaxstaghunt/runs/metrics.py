@@ -6,8 +6,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from jaxstaghunt._core.extras import require
 from jaxstaghunt._core.files import parse_json, write_atomically
+from jaxstaghunt._core.requirements import require
 
 METRICS = "metrics.jsonl"
 CLOCKS = {"update", "steps", "seconds", "timestamp"}

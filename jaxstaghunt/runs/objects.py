@@ -23,7 +23,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxstaghunt._core.options import plain, take
+from jaxstaghunt._core.options import plain, subset
 from jaxstaghunt.acting.interface import Adapted, UsersPolicy
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.rule import Rule
@@ -156,7 +156,7 @@ class _Reader:
                     not is_generated or name in ("__call__", "__post_init__")
                 ):
                     parts |= self._parts(method) if self._is_users(method := unwrapped(member)) else {}
-        return take(parts, parts.keys() - {"bounds"}) if issubclass(kind, Rule) else parts
+        return subset(parts, parts.keys() - {"bounds"}) if issubclass(kind, Rule) else parts
 
 
 def _attributes(own: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxstaghunt._core.files import as_json, read_json, write_atomically
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import mapping, refuse_unknown
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.policies import NAMES
 from jaxstaghunt.runs import checkpoints, formats, records, weights
@@ -159,7 +159,7 @@ def _partner(
 
 
 def _actors_of(policy: TrainedPolicy) -> weights.Arrays:
-    return weights.of_part("actor", named(fetched(policy.weights)))
+    return weights.of_part("actor", named_leaves(fetched(policy.weights)))
 
 
 def _for_play(record: Record) -> Record:

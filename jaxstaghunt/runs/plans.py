@@ -18,7 +18,7 @@ from jaxstaghunt._core.options import (
     options_of,
     plain_options,
     refuse_unknown,
-    take,
+    subset,
     text,
 )
 from jaxstaghunt.env import Env, blank_state
@@ -64,9 +64,9 @@ def make_plan(
 ) -> Plan:
     of_learner = [*learner.options, "preset"]
     refuse_unknown(settings, [*of_learner, *options_of(Saving), *OF_RUN], "option")
-    saving = Saving(**checked(Saving, take(settings, options_of(Saving))))
+    saving = Saving(**checked(Saving, subset(settings, options_of(Saving))))
     partners, runs = partner_runs.found(env, settings.get("partners"), plugins)
-    options = take(settings, of_learner) | {"partners": partners}
+    options = subset(settings, of_learner) | {"partners": partners}
     described = records.described(learner, options, plugins)  # Tracing may change what an object holds.
     experiment = make_experiment(learner, env, options)
     labels = {"name": OrNone(text)("name", settings.get("name")), "init_from": _parent(settings)}

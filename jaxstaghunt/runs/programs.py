@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.metrics import Metrics
 from jaxstaghunt.training.updates import Training, advance, begin

@@ -12,14 +12,12 @@ from typing import Any
 import jax
 
 from jaxstaghunt._core import tracing
-from jaxstaghunt._core.jaxprs import short_digest
-from jaxstaghunt._core.modes import versions_in
-from jaxstaghunt._core.options import ChoiceOrOwn, mapping, plain_options, take
+from jaxstaghunt._core.options import ChoiceOrOwn, mapping, plain_options, subset
+from jaxstaghunt._core.tracing import short_digest, versions_in
 from jaxstaghunt.acting.interface import UsersPolicy
 from jaxstaghunt.acting.scripted import Plain, Scripted
 from jaxstaghunt.registry import rebuild
-from jaxstaghunt.rule import Rule
-from jaxstaghunt.rule_settings import read_rules
+from jaxstaghunt.rule import Rule, read_rules
 from jaxstaghunt.runs import descriptions, objects
 from jaxstaghunt.runs.descriptions import Match, brief, is_own
 from jaxstaghunt.runs.formats import FORMAT_VERSION, Learners, Record
@@ -51,7 +49,7 @@ def described(learner: Learner, settings: Mapping[str, Any], plugins: Plugins) -
     """The partners and the user's objects among the settings. `partners` lists each seat's members."""
     own = {
         name: _recorded(value, plugins)
-        for name, value in take(settings, learner.options).items()
+        for name, value in subset(settings, learner.options).items()
         if isinstance(check := learner.options[name].metadata["check"], ChoiceOrOwn) and check.is_own(value)
     }
     seats = {str(seat): _recorded_seat(members, plugins) for seat, members in settings["partners"].items()}

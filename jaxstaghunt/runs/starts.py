@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from jaxstaghunt._core import files
-from jaxstaghunt._core.files import explained
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.files import explaining_write_errors
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.runs import checkpoints, formats, hosts, metrics, partner_runs, records, weights
 from jaxstaghunt.runs.inheritance import Inheritance, inheritances
 from jaxstaghunt.runs.metrics import Row
@@ -30,9 +30,9 @@ def create_folder(
     folder: Path, plan: Plan, inherited: Inheritance, how_to_resume: str, in_sweep: bool = False
 ) -> None:
     record = plan.record | {"origin": inherited.origin} | records.provenance()
-    with explained(folder, how_to_resume if in_sweep else "start again"):
+    with explaining_write_errors(folder, how_to_resume if in_sweep else "start again"):
         files.create(folder, formats.RUN, record)
-    with explained(folder, how_to_resume):
+    with explaining_write_errors(folder, how_to_resume):
         keep_copies(folder, plan, inherited.arrays)
 
 
@@ -76,12 +76,19 @@ def _read_start(plan: Plan, folder: Path | None) -> tuple[Start, weights.Arrays 
 
 
 def _first_weights(plan: Plan, fresh: Any, inherited: weights.Arrays) -> Any:
-    own, source, groups = weights.storable(named(fresh)), plan.record["init_from"], plan.experiment.groups
+    own, source, groups = (
+        weights.storable(named_leaves(fresh)),
+        plan.record["init_from"],
+        plan.experiment.groups,
+    )
     first = weights.filled(fresh, own | inherited, source)
     if plan.setup.init_agents is None:
         return first
     inherits = np.isin(np.unique(groups), groups[list(plan.setup.init_agents)])
-    mixed = {at: np.where(inherits, old.T, own[at].T).T for at, old in weights.storable(named(first)).items()}
+    mixed = {
+        at: np.where(inherits, old.T, own[at].T).T
+        for at, old in weights.storable(named_leaves(first)).items()
+    }
     return weights.filled(fresh, mixed, source)
 
 

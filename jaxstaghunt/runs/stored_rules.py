@@ -6,8 +6,7 @@ from typing import Any
 
 from jaxstaghunt import rules
 from jaxstaghunt._core.options import plain, refuse_unknown
-from jaxstaghunt.rule import Rule, name_of
-from jaxstaghunt.rule_settings import locate, read_rules
+from jaxstaghunt.rule import Rule, locate_field, name_of, read_rules
 from jaxstaghunt.runs import objects
 from jaxstaghunt.runs.descriptions import Description, is_own, short_name
 
@@ -37,5 +36,5 @@ def setting(settings: Mapping[str, Any], name: str) -> Any:
     """One of a record's flat settings, or a number of one of its rules, such as `Commons.rate`."""
     if "." not in name:
         return settings.get(name)
-    place, field = locate(name, [(short_name(each), each["settings"]) for each in settings["rules"]])
+    place, field = locate_field(name, [(short_name(each), each["settings"]) for each in settings["rules"]])
     return settings["rules"][place]["settings"][field]

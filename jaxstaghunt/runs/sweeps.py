@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxstaghunt._core import files, memory, progress
-from jaxstaghunt._core.files import as_csv, explained, write_atomically, write_new
+from jaxstaghunt._core.files import as_csv, explaining_write_errors, write_atomically, write_new
 from jaxstaghunt._core.options import plain
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, Outcome, play_episodes
 from jaxstaghunt.runs import (
@@ -82,7 +82,7 @@ def start(sweep: Sweep, on_update: OnUpdate, how_to_resume: str = "") -> list[Ro
                     results[member] = _result(sweep, member, job)
         rows = [results[member] for member in sorted(results)]
         if hosts.is_writer():
-            with explained(sweep.folder, how_to_resume):
+            with explaining_write_errors(sweep.folder, how_to_resume):
                 _write_results(sweep.folder / RESULTS, as_csv(rows))
     return rows
 
@@ -120,9 +120,9 @@ def _open(sweep: Sweep, stack: contextlib.ExitStack, how_to_resume: str) -> None
     if is_new:
         members = [record | {"origin": inherited[at].origin} for at, record in enumerate(listed)]
         record = {"format_version": formats.FORMAT_VERSION, "vary": sweep.varied, "members": members}
-        with explained(sweep.folder, "start again"):
+        with explaining_write_errors(sweep.folder, "start again"):
             files.create(sweep.folder, formats.SWEEP, record | {"memory_budget": plain(sweep.memory_budget)})
-    with explained(sweep.folder, how_to_resume):
+    with explaining_write_errors(sweep.folder, how_to_resume):
         stack.enter_context(files.locked(sweep.folder))
         partner_runs.keep(sweep.folder, (run for plan in sweep.plans for run in plan.partner_runs))
     for member in progress.counted("making folders", lacking):

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxstaghunt._core.files import write_atomically
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 
 FINAL, INITIAL, KEPT = "weights.npz", "initial_weights.npz", "earlier_weights"
 
@@ -71,19 +71,19 @@ def first_misfit(arrays: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | 
 
 def filled(like: Any, arrays: Mapping[str, np.ndarray], source: Any) -> Any:
     """A tree like `like`, with `arrays` as its leaves."""
-    if name := first_misfit(arrays, named(like)):
+    if name := first_misfit(arrays, named_leaves(like)):
         raise ValueError(f"{source} does not fit the run's configuration, at {name}")
     stored = storable(arrays)
     leaves = [
         _as_type(stored[name] if leaf.size else np.zeros(*_stored_form(leaf)), leaf.dtype)
-        for name, leaf in named(like).items()
+        for name, leaf in named_leaves(like).items()
     ]
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
 def for_play(like: Any, arrays: Mapping[str, np.ndarray], source: Any) -> Any:
     """The actor must fit. Any other part that is absent or does not fit is None."""
-    wanted = named(like)
+    wanted = named_leaves(like)
     parts = [
         at
         for at in like._fields

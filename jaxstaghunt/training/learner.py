@@ -14,7 +14,6 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from jaxstaghunt._core import tracing
 from jaxstaghunt._core.dice import Seed, as_key
 from jaxstaghunt._core.indexing import with_axis
-from jaxstaghunt._core.modes import Version
 from jaxstaghunt._core.options import (
     Choice,
     ChoiceOrOwn,
@@ -22,13 +21,14 @@ from jaxstaghunt._core.options import (
     is_traced,
     option,
     options_of,
-    take,
+    subset,
     with_leaves,
 )
+from jaxstaghunt._core.tracing import Version
 from jaxstaghunt.acting.interface import LogPolicy, Memory
 from jaxstaghunt.acting.lineup import Memories
-from jaxstaghunt.env import Env, as_it_is_now, blank_state
-from jaxstaghunt.game.idle import refuse_idle
+from jaxstaghunt.env import Env, blank_state, refresh_versions
+from jaxstaghunt.game.build import refuse_unused
 from jaxstaghunt.game.state import State
 from jaxstaghunt.training.groups import Blocks, group_ids
 from jaxstaghunt.training.metrics import EpisodeStats, Metrics
@@ -248,9 +248,11 @@ class Learner(abc.ABC):
 
 def experiment_of(learner: Learner, env: Env, values: Mapping[str, object]) -> Experiment:
     """Build an experiment from checked values. An option that is not among them takes its default."""
-    env, values = as_it_is_now(env), checked(learner.options, values)
-    config = learner.with_defaults(env, learner.config_type(**take(values, options_of(learner.config_type))))
-    setup = make_setup(env, take(values, options_of(Setup)))
+    env, values = refresh_versions(env), checked(learner.options, values)
+    config = learner.with_defaults(
+        env, learner.config_type(**subset(values, options_of(learner.config_type)))
+    )
+    setup = make_setup(env, subset(values, options_of(Setup)))
     experiment = Experiment(learner, env, setup, with_leaves(config), 1 / np.float32(setup.num_updates))
     return experiment.replace(versions=version_of_reward(setup.reward, env) | _versions_of_config(experiment))
 
@@ -261,14 +263,14 @@ def make_experiment(learner: Learner, env: Env, options: Mapping[str, object]) -
     if (name := given.pop("preset", None)) and name not in learner.presets:
         raise ValueError(f"preset is {name}, which the learner {learner.name} does not have")
     preset, fields = learner.presets.get(name, {}), options_of(learner.config_type)
-    unused = learner.unused_options(learner.config_type(**take({**preset, **given}, fields)))
-    for name in take(unused, given):
+    unused = learner.unused_options(learner.config_type(**subset({**preset, **given}, fields)))
+    for name in subset(unused, given):
         if not is_traced(given[name]) and given[name] != fields[name].default:
             raise ValueError(f"{name} has no effect with {unused[name]}")
     if not learner.can_shard and jax.device_count() > 1 and given.get("num_devices") is None:
         given["num_devices"] = 1
-    refuse_idle([env.game], given.get("tasks") or ())
-    experiment = experiment_of(learner, env, take(preset, preset.keys() - unused.keys()) | given)
+    refuse_unused([env.game], given.get("tasks") or ())
+    experiment = experiment_of(learner, env, subset(preset, preset.keys() - unused.keys()) | given)
     learner.check(experiment)
     return experiment
 

@@ -16,9 +16,9 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.game.state import State
-from jaxstaghunt.observations import neighbours
+from jaxstaghunt.observations import shortcuts
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.observations.onehot import set_planes
+from jaxstaghunt.observations.onehot import plane_indices
 from jaxstaghunt.observations.shortcuts import takes_shortcuts, with_shortcuts
 
 SIZES = ListOf(Integer(1, 16_384))
@@ -118,11 +118,11 @@ def actor_inputs(env: Env, config: NetworkOptions, view: View) -> Inputs:
 
 def seen(env: Env, config: NetworkOptions, percept: PyTree) -> Inputs:
     encoder = encoder_of(env, config)
-    features = neighbours.features(encoder, env.game, percept, config.net_neighbours)
+    features = shortcuts.features(encoder, env.game, percept, config.net_neighbours)
     planes = encoder.planes(env.game, percept)
     if planes is None and takes_planes(config.net_architecture):
         raise ValueError(f"a convolutional net_architecture needs {type(encoder).__name__} to define planes")
-    inputs = {"features": features, "planes": planes, SET_PLANES: set_planes(encoder, percept)}
+    inputs = {"features": features, "planes": planes, SET_PLANES: plane_indices(encoder, percept)}
     return {name: part for name, part in inputs.items() if part is not None}
 
 

@@ -11,16 +11,15 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from jaxstaghunt._core.dice import Dice, as_key, dice_of, uniform
 from jaxstaghunt._core.indexing import take
-from jaxstaghunt._core.jaxprs import marking_nan
-from jaxstaghunt._core.modes import Version, jit
+from jaxstaghunt._core.tracing import Version, jit, marking_nan
 from jaxstaghunt._core.tuning import materialised
 from jaxstaghunt.acting.interface import Actions, LogPolicy, Memory, Policy, without_partners
 from jaxstaghunt.acting.lineup import UNDRAWN, Lineup
 from jaxstaghunt.env import Env, blank_state, with_encoder
 from jaxstaghunt.game.state import State
-from jaxstaghunt.observations import neighbours
+from jaxstaghunt.observations import shortcuts
 from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.observations.shortcuts import skipped
+from jaxstaghunt.observations.shortcuts import bypassed_method
 from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
 from jaxstaghunt.training.learner import IN_TRAINING, Config, Experiment, Learner, PolicyMemory
 from jaxstaghunt.training.networks import encoder_of
@@ -172,7 +171,7 @@ def input_shapes(env: Env, config: Config) -> tuple:
 
 def _changes_view(encoder: Encoder, trained_with: Encoder) -> bool:
     """Tell whether the encoder is a subclass whose change a network that takes shortcuts would miss."""
-    return type(encoder) is not type(trained_with) and skipped(encoder) is not None
+    return type(encoder) is not type(trained_with) and bypassed_method(encoder) is not None
 
 
 def _neighbours(config: Config) -> int | None:
@@ -182,7 +181,7 @@ def _neighbours(config: Config) -> int | None:
 @partial(jit, static_argnames="count")
 def _inputs(env: Env, count: int | None) -> tuple:
     percept = env.encoder.perceive(env.game, blank_state(env), False)
-    return neighbours.features(env.encoder, env.game, percept, count), env.encoder.planes(env.game, percept)
+    return shortcuts.features(env.encoder, env.game, percept, count), env.encoder.planes(env.game, percept)
 
 
 class Population(struct.PyTreeNode):

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PyTree
 
 from jaxstaghunt._core import tracing
-from jaxstaghunt._core.modes import Version
+from jaxstaghunt._core.tracing import Version
 from jaxstaghunt.env import Env, placeholders
 from jaxstaghunt.game.state import Events, State
 

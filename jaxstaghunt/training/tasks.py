@@ -11,10 +11,10 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jaxstaghunt._core.dice import Dice, as_key
-from jaxstaghunt._core.options import Choice, complaint, is_traced, mapping, plain, take
+from jaxstaghunt._core.options import Choice, complaint, is_traced, mapping, plain, subset
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.roster import Roster
-from jaxstaghunt.rule_settings import changed_rules, is_of_rules, numbers_of, value_in
+from jaxstaghunt.rule import changed_rules, is_rule_setting, rule_setting, swept_values
 
 HOW = Choice("per_env", "choice", "uniform", "schedule")
 
@@ -53,7 +53,7 @@ def plain_tasks(tasks: Tasks) -> dict[str, dict[str, list]]:
 
 def _plain(value: PyTree) -> object:
     if isinstance(value, tuple):
-        return numbers_of(value)
+        return swept_values(value)
     return value.to_list() if isinstance(value, Roster) else plain(value)
 
 
@@ -65,8 +65,8 @@ def draw_task(tasks: Tasks, dice: Dice, index: Int[Array, ""], progress: Float[A
 
 def with_task(env: Env, task: Task) -> Env:
     """Apply a task like `env.replace`, but without the checks, which `read_tasks` has made."""
-    of_rules = take(task, set(filter(is_of_rules, task)))
-    game = env.game.replace(**take(task, task.keys() - of_rules))
+    of_rules = subset(task, set(filter(is_rule_setting, task)))
+    game = env.game.replace(**subset(task, task.keys() - of_rules))
     return dataclasses.replace(
         env, game=game, rules=changed_rules(env.rules, of_rules) if of_rules else env.rules
     )
@@ -112,7 +112,9 @@ def _read_variation(env: Env, name: str, entry: Mapping, num_envs: int) -> Varia
     if not isinstance(values, list | tuple) or not values:
         raise TypeError(complaint(f"{where}[{how!r}]", "a list of values", values))
     envs = [env.replace(**{name: value}) for value in values]
-    values = [value_in(each.rules, name) if is_of_rules(name) else getattr(each.game, name) for each in envs]
+    values = [
+        rule_setting(each.rules, name) if is_rule_setting(name) else getattr(each.game, name) for each in envs
+    ]
     if not jax.tree.leaves(values):
         raise ValueError(f"{where} has nothing to vary, since no rule has a float field")
     if how in ("uniform", "schedule") and isinstance(values[0], Roster | tuple):

@@ -9,7 +9,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree, UInt32
 
 from jaxstaghunt._core.dice import Dice, Seed, as_key, dice_of
 from jaxstaghunt._core.indexing import chosen
-from jaxstaghunt._core.modes import jit, versions_in
+from jaxstaghunt._core.tracing import jit, versions_in
 from jaxstaghunt._core.trees import Sum
 from jaxstaghunt._core.tuning import cond_any, packed_scan
 from jaxstaghunt.acting.interface import LogPolicy
@@ -17,7 +17,7 @@ from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.play import outcome
 from jaxstaghunt.acting.turns import fault_in, take_turn
 from jaxstaghunt.env import first_state
-from jaxstaghunt.game.rewards import as_if_play_went_on
+from jaxstaghunt.game.rewards import undo_settle
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.learner import Episode, Experiment, PolicyMemory, Progress, Rollout, Step
 from jaxstaghunt.training.metrics import EpisodeStats, Metrics, metrics_of
@@ -162,7 +162,7 @@ def play_turn(
     # The last turn pays its shares early. A learner that bootstraps past it would count them again in the
     # value of what follows, so for it they stay pending.
     if experiment.learner.bootstraps(experiment.config):
-        state = as_if_play_went_on(state, turn.events)
+        state = undo_settle(state, turn.events)
     paid = returns.total - jnp.where(state.is_over, state.pending_reward, 0)
     told = Turn(env, state, turn.events, state.last_reward, paid)
     reward, reward_memory = learning_reward(setup.reward, setup.reward_weights, told, episode.reward_memory)

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.acting.play import play_episodes
@@ -28,7 +28,7 @@ def test_the_return_is_averaged_over_spawned_agents_and_the_catch_is_summed():
         "hares": 2,
         "hares_interval": [2, 2],
     }
-    assert take(evaluate(env, always_attack, episodes=1030), expected) == expected
+    assert subset(evaluate(env, always_attack, episodes=1030), expected) == expected
 
 
 def test_masked_actions_are_counted_for_those_who_could_act():

@@ -15,7 +15,7 @@ from PIL import Image
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
-from jaxstaghunt._core.options import take
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.runs import weights
@@ -38,7 +38,7 @@ def trained(tmp_path_factory):
 def ask(command, trained):
     shutil.copytree(trained, "s")
     scenario = {"name": "alone", "partners": ["still"], "random_return": 0, "best_return": 10}
-    params = take(ENV.params, ("height", "width", "vision_radius", "max_turns", "resource_density"))
+    params = subset(ENV.params, ("height", "width", "vision_radius", "max_turns", "resource_density"))
     for name, best in {"suite": 10, "other": 20}.items():
         suite = {"env": ENV.id, "params": params, "scenarios": [scenario | {"best_return": best}]}
         Path(f"{name}.json").write_text(json.dumps(suite))

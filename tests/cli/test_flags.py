@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from jaxstaghunt._core.options import Choice, plain, take
+from jaxstaghunt._core.options import Choice, plain, subset
 from jaxstaghunt.cli import arguments, evaluate, flags, sweep, train, training
 from jaxstaghunt.cli.settings import settled
 from jaxstaghunt.cli.training import SETTINGS
@@ -81,7 +81,7 @@ def test_a_flag_beats_the_file_and_a_map_is_relative_to_it(tmp_path):
     config = tmp_path / "study.yaml"
     config.write_text("map: arena.txt\nstag-reward: 1e1\nhare_reward: 2\nresource_respawn: off\nseed: 4\n")
     settings = parse(f"--config {config} --hare-reward 3")
-    params = make(**take(settings, flags.ENVIRONMENT)).params
+    params = make(**subset(settings, flags.ENVIRONMENT)).params
     assert (params["map"], params["stag_reward"], params["hare_reward"]) == (["P1P"], 10, 3)
     assert (params["resource_respawn"], settings["seed"]) == ("off", 4)
 

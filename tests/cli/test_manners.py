@@ -15,7 +15,7 @@ import jax
 import pytest
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.hints import close_name
+from jaxstaghunt._core.options import close_name
 from jaxstaghunt.acting import play
 from jaxstaghunt.cli import cache, evaluate, output, render, results, sweep
 from jaxstaghunt.cli import progress as shown

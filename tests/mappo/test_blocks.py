@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import jaxstaghunt as jsh
 from jaxstaghunt.mappo.learner import actor_loss, batch_of, critic_loss, mean_gradients
 from jaxstaghunt.mappo.minibatches import lay_out, seated_blocks
-from jaxstaghunt.observations.onehot import set_planes
+from jaxstaghunt.observations.onehot import plane_indices
 from jaxstaghunt.training import networks
 from jaxstaghunt.training.groups import Blocks
 from tests.scenes import KEY, Scene, random_play
@@ -111,7 +111,7 @@ def test_looking_up_rows_gives_the_matrix_product_and_its_gradient(use_wounded_s
     planes = jax.lax.collapse(planes, 2)
     kernel, product = (
         jax.random.normal(KEY, (planes.shape[-1], 3)),
-        partial(networks.one_hot_product, set_planes(env.encoder, percepts)),
+        partial(networks.one_hot_product, plane_indices(env.encoder, percepts)),
     )
     ours, plain = (
         jax.value_and_grad(lambda kernel, times=times: jnp.sin(times(planes, kernel)).mean())(kernel)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.runs.differences import difference
 from jaxstaghunt.runs.plans import make_plan, stored_plan
@@ -155,7 +155,7 @@ def stored(folder, plan):
     Path(folder, "run.json").write_text(json.dumps(plan.record))
     rows = ({"update": at, "steps": 32 * at, "seconds": 0, "timestamp": 0} for at in (1, 2, 3))
     Path(folder, "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    write(Path(folder, FINAL), named(initial_weights(plan.experiment, KEY)))
+    write(Path(folder, FINAL), named_leaves(initial_weights(plan.experiment, KEY)))
     return json.loads(Path(folder, "run.json").read_text())
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import custom
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
@@ -41,7 +41,7 @@ def make_parent(folder, kind=MAPPO, game=(), **options):
     """Every weight of a group is that group's number."""
     plan = planned(kind, dict(game), options)
     trainer.claim(folder, plan, "")
-    shapes = named(weight_shapes(plan.experiment))
+    shapes = named_leaves(weight_shapes(plan.experiment))
     arrays = {name: np.indices(leaf.shape, leaf.dtype)[0] for name, leaf in shapes.items()}
     weights.write(folder / weights.FINAL, arrays)
     return folder

@@ -14,7 +14,7 @@ from rich.style import Style
 
 import jaxstaghunt as jsh
 from jaxstaghunt import policies
-from jaxstaghunt._core.jaxprs import short_digest
+from jaxstaghunt._core.tracing import short_digest
 from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.policies import from_observations
 from jaxstaghunt.runs import descriptions, objects

@@ -18,7 +18,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt._core import files
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.cli import main, training
 from jaxstaghunt.runs import checkpoints, orbax_files, partner_runs, weights
 from jaxstaghunt.runs.plugins import Plugins
@@ -59,7 +59,7 @@ class Hoarder(Bandit):
 
 def assert_same(one, other):
     assert jax.tree.map(jax.typeof, one) == jax.tree.map(jax.typeof, other)
-    chex.assert_trees_all_equal(weights.storable(named(one)), weights.storable(named(other)))
+    chex.assert_trees_all_equal(weights.storable(named_leaves(one)), weights.storable(named_leaves(other)))
 
 
 def test_keys_narrow_types_and_empty_arrays_come_back_from_every_file():

@@ -9,7 +9,7 @@ import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.analysis.players import changed
 from jaxstaghunt.mappo.learner import MAPPO
-from jaxstaghunt.observations import neighbours
+from jaxstaghunt.observations import shortcuts
 from jaxstaghunt.runs.plans import make_plan
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.runs.starts import find_start
@@ -41,7 +41,7 @@ def test_the_input_depends_on_the_nearest_agents_and_not_on_the_roster_or_on_ids
 
     @jax.jit
     def of_all(env, state):
-        return neighbours.features(env.encoder, env.game, env.encoder.perceive(env.game, state, True), 1)
+        return shortcuts.features(env.encoder, env.game, env.encoder.perceive(env.game, state, True), 1)
 
     pair, group = game("AA", observation), game("BABBA", observation)
     beside_teammate = features(pair, 0, at_1=NEAR)

@@ -1,6 +1,6 @@
 """Figures from the tables of `analysis`. Each function returns a matplotlib `Figure`."""
 
-from jaxstaghunt._core.extras import require
+from jaxstaghunt._core.requirements import require
 
 require("matplotlib", "plotting", extra="plot")
 

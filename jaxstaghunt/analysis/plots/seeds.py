@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from jaxstaghunt._core.options import refuse_unknown, take
+from jaxstaghunt._core.options import refuse_unknown, subset
 from jaxstaghunt.analysis.plots import style
 from jaxstaghunt.analysis.plots.marks import OF_RUN, draw_curves, draw_dots
 from jaxstaghunt.analysis.plots.style import Table
@@ -51,7 +51,7 @@ def conditions(summaries: Table) -> Figure:
     known = "metric", "seeds", "mean", "interquartile_mean", "threshold", "share", "values"
     by = style.other_columns(summaries, *known, *style.LOSSES)
     figure, (axes,) = style.panels(size=(max(5.6, 1.7 * len(summaries)), 3.8))
-    labels = zip(style.labels([take(row, by) for row in summaries], "\n"), summaries, strict=True)
+    labels = zip(style.labels([subset(row, by) for row in summaries], "\n"), summaries, strict=True)
     draw_dots(axes, summaries, [label + style.losses(row) for label, row in labels])
     if "threshold" in summaries[0]:
         axes.axhline(summaries[0]["threshold"], color="grey", linestyle=":", label="threshold")
@@ -70,7 +70,7 @@ def probes(rows: Table) -> Figure:
     figure, grid = style.panels(len(groups), num_probes if num_probes > 1 else 3, size=(min(width, 60), 3.6))
     entries: dict[str, Any] = {}
     for axes, (condition, members) in zip(grid, groups, strict=True):
-        casts = {_cast(cast): own for cast, own in grouped(members, list(take(rows[0], OF_CAST)))}
+        casts = {_cast(cast): own for cast, own in grouped(members, list(subset(rows[0], OF_CAST)))}
         if "steps" in rows[0]:
             for label, own in casts.items():
                 draw_curves(axes, own, "probability", labels.index(label), label)

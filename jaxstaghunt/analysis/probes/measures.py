@@ -8,9 +8,9 @@ from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt.env import Transition
 from jaxstaghunt.game import geometry
+from jaxstaghunt.game.beams import attacked_cells
 from jaxstaghunt.game.constants import HARE, STAG
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.terrain import attacked_cells
 
 NEAR = 2  # The reach of the default attack, and of shares.
 

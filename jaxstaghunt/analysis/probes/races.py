@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxstaghunt._core.modes import jit
+from jaxstaghunt._core.tracing import jit
 from jaxstaghunt.acting import play
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.lineup import Lineup
@@ -19,7 +19,7 @@ from jaxstaghunt.analysis.probes.scripts import Script
 from jaxstaghunt.analysis.probes.staging import NUM_ORIENTATIONS
 from jaxstaghunt.analysis.statistics import Row, columns, wilson_interval
 from jaxstaghunt.env import Env, Transition
-from jaxstaghunt.game.state import State, with_agents_as
+from jaxstaghunt.game.state import State, permute_agents
 from jaxstaghunt.policies import player
 
 
@@ -78,7 +78,7 @@ def _set_up(
     def episode(number: Array, roles: Array) -> tuple[State, _Race]:
         scene = jax.tree.map(lambda leaf: leaf[number % NUM_ORIENTATIONS], scenes)
         race = _Race(scene.grid, roles.argmin(), is_ingroup, *jnp.int32([measure, turns, 0]))
-        return with_agents_as(scene, roles), race
+        return permute_agents(scene, roles), race
 
     return jax.vmap(episode)(numbers, roles)
 

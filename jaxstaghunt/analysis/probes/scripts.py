@@ -9,7 +9,7 @@ from jaxstaghunt._core.documents import Section, read_mapping
 from jaxstaghunt._core.options import Boolean, Choice, Integer, checked, complaint, option, options_of, text
 from jaxstaghunt.analysis.probes.measures import MEASURES, NEAR
 from jaxstaghunt.game.constants import FACINGS, MAX_SIDE
-from jaxstaghunt.game.maps import beside, read_map
+from jaxstaghunt.game.maps import read_map, relative_to_file
 from jaxstaghunt.policies import NAMES
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
@@ -60,7 +60,10 @@ def read_script(source: str | os.PathLike) -> Script:
     if not path.exists():
         raise ValueError(f"there is no probe {source}; give a file, or one of {', '.join(BUILT_IN)}")
     entries = read_mapping(path)
-    entries["name"], entries["map"] = entries.get("name") or path.stem, beside(path, entries.get("map"))
+    entries["name"], entries["map"] = (
+        entries.get("name") or path.stem,
+        relative_to_file(path, entries.get("map")),
+    )
     script = _read(Script, "a probe", entries, required=("measure", "map", "subject"))
     script = dataclasses.replace(
         script, map=tuple(row.translate(SPAWN_POINTS_AS_FLOOR) for row in script.map)

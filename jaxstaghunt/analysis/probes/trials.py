@@ -15,7 +15,7 @@ from jaxstaghunt.analysis.probes.casting import Casting, troupes
 from jaxstaghunt.analysis.probes.races import Trial, outcomes
 from jaxstaghunt.analysis.probes.scripts import BUILT_IN, Script, read_script
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.env import Env, as_it_is_now
+from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.training.policy import in_any_seat
 from jaxstaghunt.training.setup import STEPS
@@ -91,7 +91,7 @@ def probe_scripts(
     by_subject: bool = False,
     by_partner: bool = False,
 ) -> list[Row]:
-    env = as_it_is_now(env)
+    env = refresh_versions(env)
     episodes = -(-EPISODES("episodes", episodes) // staging.NUM_ORIENTATIONS) * staging.NUM_ORIENTATIONS
     casting = Casting(labels_of(env, groups), *_read_splits(by_subject, by_partner))
     subject, seed, env = in_any_seat(env, as_it_sees(env, policy)), SEED("seed", seed), staging.bare(env)

@@ -9,7 +9,7 @@ from typing import Any
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import complaint
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.scripted import TACTICS, Plain, Scripted
 from jaxstaghunt.analysis.provenance import game_of
@@ -65,7 +65,7 @@ def _identity(partner: Policy) -> str | None:
         return partner.__name__
     if not isinstance(partner, TrainedPolicy):
         return None
-    return weights.digest(fetched(named(partner.weights.actor)))
+    return weights.digest(fetched(named_leaves(partner.weights.actor)))
 
 
 def _refuse_mismeasured(scenario: Scenario) -> None:

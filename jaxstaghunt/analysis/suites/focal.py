@@ -11,7 +11,7 @@ from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.analysis.matches import Team
 from jaxstaghunt.analysis.players import with_own_encoder
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.state import State, with_agents_as
+from jaxstaghunt.game.state import State, permute_agents
 from jaxstaghunt.training.groups import group_ids
 from jaxstaghunt.training.policy import TrainedPolicy
 from jaxstaghunt.training.setup import seats_without_learner
@@ -27,7 +27,7 @@ class Swapped(struct.PyTreeNode):
         return self.policy.initial_memory(env)
 
     def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Any) -> tuple[Int[Array, "N"], Any]:
-        actions, memory = self.policy.act(key, env, with_agents_as(state, self.order), memory)
+        actions, memory = self.policy.act(key, env, permute_agents(state, self.order), memory)
         return actions[self.order], memory
 
 

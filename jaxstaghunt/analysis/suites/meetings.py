@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxstaghunt._core.memory import fetched
-from jaxstaghunt._core.trees import named
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.lineup import Pool
 from jaxstaghunt.acting.scripted import Plain, Scripted
@@ -95,9 +95,9 @@ def _recorded(record: Record, holders: list[Path]) -> Iterator[tuple[str, set]]:
 
 def _marks(policy: Any) -> set:
     if isinstance(policy, Population):
-        return _of_actors({name: leaf[:, 0] for name, leaf in named(policy.members.weights).items()})
+        return _of_actors({name: leaf[:, 0] for name, leaf in named_leaves(policy.members.weights).items()})
     if isinstance(policy, TrainedPolicy):
-        return _of_actors(named(policy.weights))
+        return _of_actors(named_leaves(policy.weights))
     return {("built in" if isinstance(policy, Scripted | Plain) else "own", _name(policy))}
 
 

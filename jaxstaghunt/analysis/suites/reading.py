@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.documents import Section, read_mapping
-from jaxstaghunt._core.options import Integer, Real, complaint, mapping, refuse_unknown, take, text
+from jaxstaghunt._core.options import Integer, Real, complaint, mapping, refuse_unknown, subset, text
 from jaxstaghunt.acting.interface import Policy, PolicyLike, as_policy
 from jaxstaghunt.analysis.players import WHO, Player, blamed, by_name, with_own_encoder
 from jaxstaghunt.analysis.suites.anchor_checks import read_origin, refuse_stale
 from jaxstaghunt.analysis.suites.scenarios import Scenario
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.maps import beside
+from jaxstaghunt.game.maps import relative_to_file
 from jaxstaghunt.policies import sight
 from jaxstaghunt.registry import make
 from jaxstaghunt.runs.partner_runs import policy_in
@@ -83,7 +83,7 @@ def _suite(entries: Section, path: Path, plugins: Plugins) -> Suite:
             raise TypeError(complaint("scenarios", "a list of at least one", listed))
         sections = [_section(f"scenario {number + 1}", each) for number, each in enumerate(listed)]
     for number, own in enumerate(sections):
-        own.update(take(entries, SHARED) | own)
+        own.update(subset(entries, SHARED) | own)
         own.places = entries.places | own.places
         scenarios.append(_scenario(own, number, path, plugins))
         with own.at("name"):
@@ -128,13 +128,13 @@ def _name(value: Any) -> str:
 
 
 def _encoder_options(entries: Section) -> sight.Options:
-    return take(entries.get("params", {}), sight.OPTIONS)
+    return subset(entries.get("params", {}), sight.OPTIONS)
 
 
 def _game(id: str, params: Mapping[str, Any], path: Path, plugins: Plugins) -> Env:
     params = dict(params)
     if "map" in params:
-        params["map"] = beside(path, params["map"])
+        params["map"] = relative_to_file(path, params["map"])
     if params.get("rules"):
         params["rules"] = [
             plugins.rule(each) if isinstance(each, str) else each for each in as_list(params["rules"])

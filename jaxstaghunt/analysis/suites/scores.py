@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import SEED, complaint, take
+from jaxstaghunt._core.options import SEED, complaint, subset
 from jaxstaghunt.acting.interface import Policy, UsersPolicy, as_policy, traced_for
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis import conditions
@@ -163,7 +163,7 @@ def _entrant(labels: Row, player: Player, seed: int) -> _Entrant:
     if not isinstance(player, Run):
         return _Entrant(labels, policy := as_policy(player), meetings.of_policy(policy), seed)
     facts = {"status": conditions.status_of(player.folder)} if player.folder else {}
-    facts |= take(player.record or {}, ["steps"])
+    facts |= subset(player.record or {}, ["steps"])
     return _Entrant(labelled(labels, facts), player.policy, meetings.of_run(player), seed)
 
 
@@ -208,7 +208,7 @@ def across_seeds(runs: list[Row], listed: Sequence[Member] = ()) -> Row:
         for label, own in grouped(runs, ["name"])
     ]
     differences = [difference_between(later, earlier) for earlier, later in itertools.combinations(rows, 2)]
-    alone = take(rows[0], ("name", "seeds", *RESULTS)) if len(rows) == 1 else {}
+    alone = subset(rows[0], ("name", "seeds", *RESULTS)) if len(rows) == 1 else {}
     tables = {"conditions": rows, "differences": differences, "runs": runs}
     return alone | tables | {"left_out": conditions.left_out(listed)}
 
@@ -217,12 +217,12 @@ def _of_seeds(runs: list[Row]) -> Row:
     """One run has no spread of seeds, so it keeps the intervals of its episodes."""
 
     def means(rows: Sequence[Row], *names: str) -> Row:
-        rows = [take(run, [EVALUATION_SEED]) | row for run, row in zip(runs, rows, strict=True)]
+        rows = [subset(run, [EVALUATION_SEED]) | row for run, row in zip(runs, rows, strict=True)]
         estimates = (columns(name, mean_across_runs(rows, name)) for name in names)
         return {key: value for each in estimates for key, value in each.items()} | _met(rows)
 
     if len(runs) == 1:
-        return take(runs[0], RESULTS)
+        return subset(runs[0], RESULTS)
     scenarios = [
         {"scenario": rows[0]["scenario"]} | means(rows, "mean_return", "partner_return", "score")
         for rows in zip(*(run["scenarios"] for run in runs), strict=True)
