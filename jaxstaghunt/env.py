@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxstaghunt import rule
 from jaxstaghunt._core import tracing
@@ -32,7 +32,7 @@ from jaxstaghunt.rule import changed_rules, is_rule_setting
 class TimeStep(struct.PyTreeNode):
     """What the agents get from a turn."""
 
-    observation: Any
+    observation: PyTree
     reward: Float[Array, "N"]
     terminated: Bool[Array, ""]  # Never set: nothing but time ends an episode.
     truncated: Bool[Array, ""]
@@ -48,7 +48,7 @@ class Env(struct.PyTreeNode):
     encoder: Encoder = struct.field(pytree_node=False)
     game: Game
     rules: rule.Rules = ()
-    # Of a user's rules and encoder.
+    # What a user's rules and encoder computed when they were last traced.
     versions: dict[str, Version] = struct.field(default_factory=dict, compare=False)
 
     @property
@@ -62,12 +62,12 @@ class Env(struct.PyTreeNode):
         return game_params(self.game) | encoder_params(self.encoder) | rules
 
     @property
-    def observation_spec(self) -> Any:
+    def observation_spec(self) -> PyTree:
         """The shapes, dtypes and bounds of one agent's observation."""
         return self.encoder.spec(self.game)
 
     @property
-    def global_state_spec(self) -> Any:
+    def global_state_spec(self) -> PyTree:
         return self.encoder.global_spec(self.game)
 
     @jit
@@ -84,12 +84,12 @@ class Env(struct.PyTreeNode):
         return _step(self, key, state, actions, None if order is None else _as_order(order, self.num_agents))
 
     @jit
-    def observe(self, state: State) -> Any:
+    def observe(self, state: State) -> PyTree:
         """What each agent sees of a state."""
         return self.encoder.observe(self.game, check_state(self.game, state))
 
     @jit
-    def global_state(self, state: State) -> Any:
+    def global_state(self, state: State) -> PyTree:
         """What a central critic sees of a state."""
         return self.encoder.global_state(self.game, check_state(self.game, state))
 
@@ -111,7 +111,7 @@ class Env(struct.PyTreeNode):
         """Where prey may appear: floor with no agent that is neither sand nor a declared spawn point."""
         return world.free_cells(self.game, check_state(self.game, state))
 
-    def flatten(self, observation: Any) -> Float[Array, "*batch D"]:
+    def flatten(self, observation: PyTree) -> Float[Array, "*batch D"]:
         """Observations as float32 vectors, under any leading axes."""
         return self.encoder.flatten(self.game, observation)
 
@@ -131,11 +131,11 @@ class Env(struct.PyTreeNode):
 
 def _replace(env: Env, **changes: Any) -> Env:
     """The same environment with other values of swept parameters. They may be traced."""
-    for name in changes.keys() & {"observation", *options_of(env.encoder)}:
+    if name := min(changes.keys() & {"observation", *options_of(env.encoder)}, default=None):
         raise ValueError(f"{name} is not a swept parameter, so replace cannot change it; pass it to make")
-    of_rules = subset(changes, set(filter(is_rule_setting, changes)))
-    game = change_game(env.game, subset(changes, changes.keys() - of_rules))
-    rules = changed_rules(env.rules, of_rules) if of_rules else env.rules
+    rule_settings = {name: value for name, value in changes.items() if is_rule_setting(name)}
+    game = change_game(env.game, subset(changes, changes.keys() - rule_settings))
+    rules = changed_rules(env.rules, rule_settings) if rule_settings else env.rules
     return dataclasses.replace(env, game=game, rules=rules)
 
 
@@ -143,52 +143,8 @@ def _replace(env: Env, **changes: Any) -> Env:
 Env.replace = _replace  # type: ignore[method-assign, assignment]
 
 
-def with_encoder(env: Env, encoder: Encoder) -> Env:
-    return dataclasses.replace(env, encoder=encoder)
-
-
-def refresh_versions(env: Env) -> Env:
-    """With a user's rules and encoder read again, so that no program of their earlier behaviour is reused."""
-    readings: dict[str, Callable] = (
-        {"observation": _results_of_encoder} if tracing.is_users(env.encoder) else {}
-    )
-    for place, each in enumerate(env.rules):
-        readings |= {f"rules[{place}]": partial(_results_of_rule, place)} if tracing.is_users(each) else {}
-    env = dataclasses.replace(env, versions={})
-    for name, read in readings.items():  # The encoder comes first, since a rule may call `env.observe`.
-        version = tracing.version(name, read, env, tracing.SEED, *placeholders(env))
-        env = dataclasses.replace(env, versions=env.versions | {name: version})
-    return env
-
-
-def placeholders(env: Env) -> tuple[State, Events]:
-    """The shapes of a state and of a turn's events, on which to trace a user's function."""
-    return tracing.shapes_of(lambda env: (blank_state(env), no_events(env.game)), env)
-
-
-def _results_of_rule(place: int, env: Env, seed: Seed, state: State, events: Events) -> Any:
-    own, key = env.rules[place], as_key(seed)
-    return (
-        own.initial_memory(env, state),
-        own.after_reset(key, env, state),
-        own.after_turn(key, env, state, events),
-    )
-
-
-def _results_of_encoder(env: Env, seed: Seed, state: State, events: Events) -> Any:
-    encoder, game = env.encoder, env.game
-    seen, overall = encoder.observe(game, state), encoder.global_state(game, state)
-    percepts = [encoder.perceive(game, state, turn_view) for turn_view in (False, True)]
-    has_view = type(encoder).field_of_view is not Encoder.field_of_view
-    return (
-        (seen, encoder.flatten(game, seen), overall, encoder.global_features(game, overall)),
-        [(encoder.features(game, each), encoder.planes(game, each)) for each in percepts],
-        (encoder.shows_turn, encoder.field_of_view(game, state) if has_view else None),
-    )
-
-
 class Transition(NamedTuple):
-    """One turn."""
+    """The record of one turn: its states, its events and its randomness."""
 
     before: State
     played: State  # As the agents left it, before the user's rules.
@@ -199,21 +155,19 @@ class Transition(NamedTuple):
 
 
 def transition(env: Env, dice: Dice, state: State, actions: Array, order: Array | None = None) -> Transition:
+    """Play one turn, let any added rules act, and settle the last turn's rewards. Nothing is checked."""
     played, events = play_turn(env.game, dice, varying_like(state, dice.seed[0]), actions, order)
     after = _after_turn(env, dice, played, events) if env.rules else played
     return Transition(state, played, settle(after), events, dice, actions)
 
 
 def first_state(env: Env, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:
+    """Start an episode, and let any added rules act. `spawned` replaces the draw of who takes part."""
     state = varying_like(new_episode(env.game, dice, spawned), dice.seed[0])
     return _after_reset(env, dice, state) if env.rules else state
 
 
-def blank_state(env: Env) -> State:
-    """For its shapes."""
-    return _with_first_memories(env, empty_state(env.game, fixed_terrain(env.game)))
-
-
+# The programs that play a game share one trace of its rules.
 _after_turn, _after_reset = jit(rule.after_turn), jit(rule.after_reset)
 _with_first_memories = usual_promotion()(rule.with_first_memories)
 
@@ -239,6 +193,55 @@ def make_timestep(env: Env, played: State, shown: State, events: Events) -> Time
     )
 
 
+def with_encoder(env: Env, encoder: Encoder) -> Env:
+    return dataclasses.replace(env, encoder=encoder)
+
+
+def refresh_versions(env: Env) -> Env:
+    """Trace a user's encoder and rules again, so that no program of their earlier behaviour is reused."""
+    parts: dict[str, tuple[object, Callable]] = {"observation": (env.encoder, _encoder_outputs)}
+    parts |= {f"rules[{at}]": (each, partial(_rule_outputs, at)) for at, each in enumerate(env.rules)}
+    env = dataclasses.replace(env, versions={})
+    for name, (part, outputs) in parts.items():  # The encoder is first, since a rule may call `env.observe`.
+        if tracing.is_users(part):
+            version = tracing.version(name, outputs, env, tracing.SEED, *placeholders(env))
+            env = dataclasses.replace(env, versions=env.versions | {name: version})
+    return env
+
+
+def placeholders(env: Env) -> tuple[State, Events]:
+    """The shapes of a state and of a turn's events, on which to trace a user's function."""
+    return tracing.shapes_of(lambda env: (blank_state(env), no_events(env.game)), env)
+
+
+def blank_state(env: Env) -> State:
+    """A placeholder state for shape inference."""
+    return _with_first_memories(env, empty_state(env.game, fixed_terrain(env.game)))
+
+
+def _rule_outputs(place: int, env: Env, seed: Seed, state: State, events: Events) -> PyTree:
+    """Call every method of one rule, so that one trace shows all that it computes."""
+    own, key = env.rules[place], as_key(seed)
+    return (
+        own.initial_memory(env, state),
+        own.after_reset(key, env, state),
+        own.after_turn(key, env, state, events),
+    )
+
+
+def _encoder_outputs(env: Env, seed: Seed, state: State, events: Events) -> PyTree:
+    """Call every method of the encoder, so that one trace shows all that it computes."""
+    encoder, game = env.encoder, env.game
+    seen, whole = encoder.observe(game, state), encoder.global_state(game, state)
+    percepts = [encoder.perceive(game, state, turn_view) for turn_view in (False, True)]
+    has_view = type(encoder).field_of_view is not Encoder.field_of_view
+    return (
+        (seen, encoder.flatten(game, seen), whole, encoder.global_features(game, whole)),
+        [(encoder.features(game, each), encoder.planes(game, each)) for each in percepts],
+        (encoder.shows_turn, encoder.field_of_view(game, state) if has_view else None),
+    )
+
+
 def check_state(game: Game, state: State, batch: tuple[int, ...] = ()) -> State:
     """Refuse a state of another game or batch size, which JAX would index in silence."""
     if state.turn.shape != batch:
@@ -252,7 +255,7 @@ def check_state(game: Game, state: State, batch: tuple[int, ...] = ()) -> State:
         "accurate_reward_allocation": (state.attackers is not None) != game.accurate_reward_allocation,
         "punishment": (state.frozen_for is not None) != game.freezes,
     }
-    for name in filter(differs.get, differs):
+    if name := next(filter(differs.get, differs), None):
         raise ValueError(f"the state is of a game with another {name}; convert it with to_dict")
     return state
 
@@ -260,9 +263,8 @@ def check_state(game: Game, state: State, batch: tuple[int, ...] = ()) -> State:
 def as_integers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
     """Refuse an array of the wrong shape or dtype, which JAX would broadcast or truncate in silence."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.itemsize > 4:
-        values = (
-            values.clip(None, 2**31 - 1).astype(np.int64).clip(-1)
-        )  # Cut to 32 bits, it might become an action.
+        # Cut to 32 bits, a huge number might become a valid action.
+        values = values.clip(None, 2**31 - 1).astype(np.int64).clip(-1)
     values = jnp.asarray(values)
     if not jnp.issubdtype(values.dtype, jnp.integer):
         raise TypeError(f"{name} must be integers, not {values.dtype}")
@@ -273,10 +275,8 @@ def as_integers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
 
 def _as_order(order: Any, num_agents: int) -> Array:
     checked = as_integers("order", order, (num_agents,))
-    if (
-        not any(map(is_traced, jax.tree.leaves(order)))
-        and len(np.intersect1d(order, range(num_agents))) < num_agents
-    ):
+    is_known = not any(map(is_traced, jax.tree.leaves(order)))
+    if is_known and len(np.intersect1d(order, range(num_agents))) < num_agents:
         raise ValueError(f"order must list each agent from 0 to {num_agents - 1} once, not {order}")
     return checked
 

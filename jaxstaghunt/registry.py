@@ -69,7 +69,7 @@ def register(id: str, **params: Any) -> None:
     A notebook's cell can be run again: objects with the same names and settings take the place of the old.
     """
     settled = subset(make(DEFAULT_ID, **params).params, [*params, *ROSTER_PARAMS])
-    if _in_words(REGISTRY.get(text("id", id), settled)) != _in_words(settled):
+    if _described(REGISTRY.get(text("id", id), settled)) != _described(settled):
         raise ValueError(f"the id {id!r} is taken, and its rules never change; use another version number")
     REGISTRY[id] = settled
     for listener in LISTENERS:
@@ -82,17 +82,19 @@ def rebuild(id: str, params: Mapping[str, Any]) -> Env:
 
 
 def remake(env: Env, id: str | None, params: Mapping[str, Any]) -> Env:
-    """`env` with any keywords changed. An `id` brings its own rules, but the encoder stays."""
+    """Make `env` again with any keywords changed. An `id` brings its own game, but the encoder stays."""
     if id is None:
-        of_id = REGISTRY.get(env.id, {})
-        return _build(env.id, subset(of_id, ("height", "width")) | chosen_params(env.params, of_id), params)
+        registered = REGISTRY.get(env.id, {})
+        return _build(
+            env.id, subset(registered, ("height", "width")) | chosen_params(env.params, registered), params
+        )
     return _build(
         id, subset(_registered(id), [*options_of(Game), "rules"]) | encoder_params(env.encoder), params
     )
 
 
-def _in_words(params: Mapping[str, Any]) -> str:
-    """A class that is defined again is another class, but it reads the same."""
+def _described(params: Mapping[str, Any]) -> str:
+    """Parameters as text, in which a class that was defined again reads the same."""
     return without_addresses(repr(sorted(params.items())))
 
 
@@ -102,14 +104,16 @@ def _registered(id: str) -> dict[str, Any]:
 
 
 def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any], warns: bool = True) -> Env:
+    """Make the environment of `base`, which holds an id's parameters, with `changes`."""
     requirements.note_jax_use()
-    of_game, numbers = options_of(Game), subset(changes, set(filter(is_rule_setting, changes)) - {"rules"})
-    refuse_unknown(changes, [*of_game, "observation", *OWNERS, "rules", *numbers], "parameter")
+    game_options = options_of(Game)
+    numbers = {name: value for name, value in changes.items() if is_rule_setting(name) and name != "rules"}
+    refuse_unknown(changes, [*game_options, "observation", *OWNERS, "rules", *numbers], "parameter")
     rules = changed_rules(read_rules(changes.get("rules", base.get("rules"))), numbers)
-    usual = base.get("observation", "onehot")
-    observation = changes.get("observation", usual)
-    options = subset({**base, **changes} if observation == usual else changes, OWNERS)
-    game = make_game(subset(base, of_game), subset(changes, of_game))
+    default_observation = base.get("observation", "onehot")
+    observation = changes.get("observation", default_observation)
+    options = subset({**base, **changes} if observation == default_observation else changes, OWNERS)
+    game = make_game(subset(base, game_options), subset(changes, game_options))
     if warns:
         warn_of_unused(game, changes, base)
     env = Env(id, make_encoder(game, observation, options), game, rules)

@@ -11,13 +11,15 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
 from jaxstaghunt._core.dice import Dice
 from jaxstaghunt._core.options import Real, complaint, hashable, plain, refuse_unknown
 from jaxstaghunt._core.tuning import varying_like
 from jaxstaghunt.game.edits import with_memory
 from jaxstaghunt.game.state import Events, State, as_memory
+
+Env = Any  # `jaxstaghunt.Env`, whose module imports this one.
 
 
 @typing.dataclass_transform(frozen_default=True)
@@ -31,26 +33,26 @@ class Rule:
     """The least and the greatest value of any of its `float` fields."""
 
     def __init_subclass__(cls) -> None:
-        _register(dataclasses.dataclass(frozen=True)(cls))
+        _register_pytree(dataclasses.dataclass(frozen=True)(cls))
 
-    def after_reset(self, key: PRNGKeyArray, env: Any, state: State) -> State:
+    def after_reset(self, key: PRNGKeyArray, env: Env, state: State) -> State:
         """The first state of an episode, before anyone observes it."""
         return state
 
-    def after_turn(self, key: PRNGKeyArray, env: Any, state: State, events: Events) -> State:
+    def after_turn(self, key: PRNGKeyArray, env: Env, state: State, events: Events) -> State:
         """The state after the agents and any earlier rules have acted, before anyone observes it."""
         return state
 
-    def initial_memory(self, env: Any, state: State) -> Any:
-        """What it knows as an episode starts: any pytree of numeric arrays."""
+    def initial_memory(self, env: Env, state: State) -> PyTree:
+        """What the rule knows as an episode starts: any pytree of numeric arrays."""
         return None
 
-    def recall(self, state: State) -> Any:
-        """Its memory."""
+    def recall(self, state: State) -> PyTree:
+        """The rule's memory in this state."""
         return state.memory[name_of(self)]
 
-    def remember(self, state: State, memory: Any) -> State:
-        """The state with another memory of the same shapes."""
+    def remember(self, state: State, memory: PyTree) -> State:
+        """The state with another memory for this rule, of the same shapes."""
         return with_memory(state, {name_of(self): memory})
 
 
@@ -62,13 +64,14 @@ def name_of(rule: Rule) -> str:
 
 
 def swept_fields(rule: Any) -> list[str]:
+    """The names of a rule's `float` fields, which are its leaves."""
     return [field.name for field in dataclasses.fields(rule) if field.type in (float, "float")]
 
 
-def _register(kind: Any) -> None:
-    """Not with `register_dataclass`: JAX 0.10 ignores the class as it compares those trees' structures.
+def _register_pytree(kind: Any) -> None:
+    """Register a rule's class by hand, since JAX 0.10 ignores the class as it compares dataclass trees.
 
-    `jit` would then, now and again, run the program of another rule with fields like this one's.
+    With `register_dataclass`, `jit` would now and again run the program of another rule with like fields.
     """
     swept = swept_fields(kind)
     static = [field.name for field in dataclasses.fields(kind) if field.name not in swept]
@@ -87,35 +90,37 @@ def has_memory(rule: Rule) -> bool:
     return type(rule).initial_memory is not Rule.initial_memory
 
 
-def with_first_memories(env: Any, state: State) -> State:
+def with_first_memories(env: Env, state: State) -> State:
     memories = {name_of(rule): rule.initial_memory(env, state) for rule in env.rules if has_memory(rule)}
     return state.replace(memory={name: as_memory(name, memory) for name, memory in memories.items()})
 
 
-def after_reset(env: Any, dice: Dice, state: State) -> State:
+def after_reset(env: Env, dice: Dice, state: State) -> State:
+    """Give the rules their first memories, and let each change the first state in turn."""
     state = varying_like(with_first_memories(env, state), state.turn)
     for rule, key in _with_keys(env.rules, dice, "after_reset"):
-        state = _checked(rule, "after_reset", state, rule.after_reset(key, env, state))
+        state = _checked_result(rule, "after_reset", state, rule.after_reset(key, env, state))
     return state
 
 
-def after_turn(env: Any, dice: Dice, state: State, events: Events) -> State:
+def after_turn(env: Env, dice: Dice, state: State, events: Events) -> State:
+    """Let each rule change the state in turn."""
     if state.memory.keys() != {name_of(rule) for rule in env.rules if has_memory(rule)}:
         raise ValueError("the state is of a game with other rules; convert it with to_dict")
     for rule, key in _with_keys(env.rules, dice, "after_turn"):
-        state = _checked(rule, "after_turn", state, rule.after_turn(key, env, state, events))
+        state = _checked_result(rule, "after_turn", state, rule.after_turn(key, env, state, events))
     return state
 
 
 def _with_keys(rules: Rules, dice: Dice, method: str) -> Iterator[tuple[Rule, PRNGKeyArray]]:
-    """A key follows the rule's name and not its place, so that another rule does not change it."""
+    """Pair each rule with a key that follows its name and not its place, so other rules do not change it."""
     names = list(map(name_of, rules))
     for place, (rule, name) in enumerate(zip(rules, names, strict=True)):
         yield rule, dice.key(zlib.crc32(f"{name} {names[:place].count(name)} {method}".encode()))
 
 
-def _checked(rule: Rule, method: str, before: State, after: Any) -> State:
-    def layout(state: Any) -> Any:
+def _checked_result(rule: Rule, method: str, before: State, after: object) -> State:
+    def layout(state: State) -> tuple:
         return jax.tree.structure(state), [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(state)]
 
     if not isinstance(after, State):
@@ -125,28 +130,29 @@ def _checked(rule: Rule, method: str, before: State, after: Any) -> State:
     return varying_like(after, before.turn)
 
 
-def is_rule_setting(name: Any) -> bool:
+def is_rule_setting(name: object) -> bool:
+    """Whether a keyword is `rules`, or names a rule's field as `Commons.rate` does."""
     return name == "rules" or "." in str(name)
 
 
-def read_rules(rules: Any) -> Rules:
-    """Checked, and with their numbers as arrays, so that `1` and `1.0` share one trace."""
+def read_rules(rules: object) -> Rules:
+    """Check the keyword `rules`. Its numbers become arrays, so that `1` and `1.0` share one trace."""
     if not isinstance(rules, list | tuple | None):
         raise TypeError(complaint("rules", "a list of jsh.Rule objects", rules))
     checked = tuple(_read_rule(f"rules[{place}]", rule) for place, rule in enumerate(rules or ()))
     remembering = [name_of(rule) for rule in checked if has_memory(rule)]
-    for name in (name for name in remembering if remembering.count(name) > 1):
+    if name := next((name for name in remembering if remembering.count(name) > 1), None):
         raise ValueError(f"rules has {name} twice, and both would have one memory; make one a subclass")
     return checked
 
 
 def changed_rules(rules: Rules, changes: Mapping[str, Any]) -> Rules:
-    """With other numbers. In place of a rule, the list `rules` may hold a dict of its numbers."""
+    """Apply rule settings. In place of a rule, the list `rules` may hold a dict of its numbers."""
     if "rules" in changes:
         given = changes["rules"]
         if isinstance(given, list | tuple) and len(given) == len(rules):
             given = [
-                _with(old, new) if isinstance(new, Mapping) else new
+                _with_numbers(old, new) if isinstance(new, Mapping) else new
                 for old, new in zip(rules, given, strict=True)
             ]
         given = read_rules(given)
@@ -155,11 +161,12 @@ def changed_rules(rules: Rules, changes: Mapping[str, Any]) -> Rules:
         rules = given
     for name in sorted(changes.keys() - {"rules"}):
         place, field = locate_field(name, _fields_by_name(rules))
-        rules = (*rules[:place], _with(rules[place], {field: changes[name]}), *rules[place + 1 :])
+        rules = (*rules[:place], _with_numbers(rules[place], {field: changes[name]}), *rules[place + 1 :])
     return read_rules(rules)
 
 
 def rule_setting(rules: Rules, name: str) -> Any:
+    """The present value of the setting `name`."""
     if name == "rules":
         return rules
     place, field = locate_field(name, _fields_by_name(rules))
@@ -167,11 +174,12 @@ def rule_setting(rules: Rules, name: str) -> Any:
 
 
 def swept_values(rules: Rules) -> list[dict[str, float]]:
+    """Each rule's `float` fields as plain values."""
     return [{name: plain(getattr(rule, name)) for name in swept_fields(rule)} for rule in rules]
 
 
 def locate_field(name: str, rules: Sequence[tuple[str, Iterable[str]]]) -> tuple[int, str]:
-    """The place of the rule and the field that a name stands for, in any letter case."""
+    """Find the rule's index and the field that a name such as `Commons.rate` means, in any letter case."""
     known = [
         (f"{rule}.{field}", place, field) for place, (rule, fields) in enumerate(rules) for field in fields
     ]
@@ -189,12 +197,12 @@ def _fields_by_name(rules: Rules) -> list[tuple[str, list[str]]]:
     return [(name_of(rule), swept_fields(rule)) for rule in rules]
 
 
-def _with(rule: Any, numbers: Mapping[str, Any]) -> Rule:
+def _with_numbers(rule: Any, numbers: Mapping[str, Any]) -> Rule:
     refuse_unknown(numbers, swept_fields(rule), f"float field of {name_of(rule)}")
     return dataclasses.replace(rule, **numbers)
 
 
-def _read_rule(where: str, rule: Any) -> Rule:
+def _read_rule(where: str, rule: object) -> Rule:
     if not isinstance(rule, Rule) or type(rule) is Rule:
         raise TypeError(
             complaint(where, "an object of a subclass of jsh.Rule, such as jsh.rules.Commons()", rule)
@@ -204,4 +212,4 @@ def _read_rule(where: str, rule: Any) -> Rule:
     for field in vars(rule).keys() - swept:
         hashable(f"{name}.{field}", getattr(rule, field))
     numbers = {at: Real(*rule.bounds.get(at, ()))(f"{name}.{at}", getattr(rule, at)) for at in swept}
-    return _with(rule, {at: jnp.asarray(number, jnp.float32) for at, number in numbers.items()})
+    return _with_numbers(rule, {at: jnp.asarray(number, jnp.float32) for at, number in numbers.items()})

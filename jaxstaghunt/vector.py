@@ -18,11 +18,11 @@ from jaxstaghunt.game.state import State
 NUM_ENVS = Integer(1, 2**24)
 RESET_GROUPS = 16
 
-Batch = TypeVar("Batch")
+Episodes = TypeVar("Episodes")
 
 
 class VectorTimeStep(TimeStep):
-    """Where an episode has ended, the observation and masks are the next one's, and the rest its own."""
+    """A batch of timesteps. Where an episode ended, the observation and masks are the next episode's."""
 
     last_state: State  # As the turn left it, before any reset: bootstrap from this.
 
@@ -60,7 +60,9 @@ class VectorEnv(struct.PyTreeNode):
         return states, VectorTimeStep(**vars(timesteps), last_state=played)
 
 
-def restart_ended(start: Callable[[Int[Array, ""]], Batch], batch: Batch, ended: Bool[Array, "E"]) -> Batch:
+def restart_ended(
+    start: Callable[[Int[Array, ""]], Episodes], episodes: Episodes, ended: Bool[Array, "E"]
+) -> Episodes:
     """Put `start(index)` in place of each ended episode.
 
     A CPU starts them a group at a time, so that the cost follows their number. An accelerator would wait
@@ -68,17 +70,16 @@ def restart_ended(start: Callable[[Int[Array, ""]], Batch], batch: Batch, ended:
     """
     num_envs, numbers, start = len(ended), jnp.arange(len(ended), dtype=jnp.int32), jax.jit(start)
 
-    def restart(next_group: Callable[[Array], Array]) -> Batch:
-        def restart_group(carry: tuple[Batch, Array]) -> tuple[Batch, Array]:
-            batch, waiting = carry
+    def restart(next_group: Callable[[Array], Array]) -> Episodes:
+        def restart_group(carry: tuple[Episodes, Array]) -> tuple[Episodes, Array]:
+            episodes, waiting = carry
             group = next_group(waiting)
-            batch = jax.tree.map(
-                lambda old, new: old.at[group].set(new, mode="drop"), batch, jax.vmap(start)(group)
-            )
-            return batch, waiting & (numbers > group[-1])
+            started = jax.vmap(start)(group)
+            episodes = jax.tree.map(lambda old, new: old.at[group].set(new, mode="drop"), episodes, started)
+            return episodes, waiting & (numbers > group[-1])
 
         # A `cond` under an outer `vmap` would pay for a reset in every step.
-        return jax.lax.while_loop(lambda carry: carry[1].any(), restart_group, (batch, ended))[0]
+        return jax.lax.while_loop(lambda carry: carry[1].any(), restart_group, (episodes, ended))[0]
 
     size = -(-num_envs // RESET_GROUPS)
     return by_platform(

@@ -3,8 +3,6 @@
 A uniform draw from a set of cells then costs a few population counts, with no sort and no rejection.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +21,7 @@ def num_words(size: int) -> int:
     return -(-size // WORD)
 
 
-def pack(members: Bool[Any, "*batch size"]) -> Bitset:
+def pack(members: Bool[Array | np.ndarray, "*batch size"]) -> Bitset:
     """The set of the indices at which `members` is true."""
     *batch, size = members.shape
     width = min(size, WORD)
@@ -34,16 +32,18 @@ def pack(members: Bool[Any, "*batch size"]) -> Bitset:
 
 
 def overlaps(one: Bitset, other: Bitset) -> Bool[Array, "*batch"]:
+    """Whether two sets have a member in common."""
     return jnp.any(one & other != 0, axis=-1)
 
 
 def unpack(bitset: Bitset, size: int) -> Bool[Array, "*batch size"]:
+    """A mask of `size` booleans that is true at the members."""
     members = bitset[..., None] & _BITS != 0
     return members.reshape(*bitset.shape[:-1], -1)[..., :size]
 
 
 def only(member: Int[Array, ""], like: Bitset) -> Bitset:
-    """The set that holds `member` alone."""
+    """The set that holds `member` alone, in as many words as `like`."""
     word, bit = member >> 5, (member & 31).astype(jnp.uint32)  # `divmod` would also handle signs, at a cost.
     return jnp.where(jnp.arange(like.shape[-1]) == word, jnp.uint32(1) << bit, 0)
 
@@ -71,8 +71,8 @@ def _size(bitset: Bitset) -> UInt32[Array, ""]:
 
 
 def _nth(bitset: Bitset, rank: UInt32[Array, ""]) -> Int[Array, ""]:
-    """The member that has `rank` smaller ones."""
-    index, word, rank = _word_with(bitset, rank)
+    """The member that has `rank` smaller members."""
+    index, word, rank = _word_holding(bitset, rank)
     member = index * WORD
     for width in (16, 8, 4, 2, 1):  # A binary search in that word.
         below = lax.population_count(word & (1 << width) - 1)
@@ -81,8 +81,8 @@ def _nth(bitset: Bitset, rank: UInt32[Array, ""]) -> Int[Array, ""]:
     return member.astype(jnp.int32)
 
 
-def _word_with(bitset: Bitset, rank: Array) -> tuple[Array, Array, Array]:
-    """The index of the word that holds that member, the word, and the member's rank in it."""
+def _word_holding(bitset: Bitset, rank: Array) -> tuple[Array, Array, Array]:
+    """Find the member of that rank: the index of its word, the word, and its rank within the word."""
     if len(bitset) > SHORT:
         counts = lax.population_count(bitset)
         totals = _running_totals(counts)
@@ -97,7 +97,7 @@ def _word_with(bitset: Bitset, rank: Array) -> tuple[Array, Array, Array]:
 
 
 def _running_totals(counts: Array) -> Array:
-    """`cumsum` by doubling. On a CPU, XLA's own costs the square of the length."""
+    """Compute `cumsum` by doubling. On a CPU, XLA's own costs the square of the length."""
     shift = 1
     while shift < len(counts):
         counts, shift = counts + jnp.pad(counts[:-shift], (shift, 0)), 2 * shift

@@ -1,10 +1,11 @@
 """Randomness as raw bits. On a CPU each call of `jax.random` is slow, so a turn rolls its dice at once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxstaghunt._core.tuning import materialised
@@ -26,7 +27,7 @@ class Dice(NamedTuple):
     stream: UInt32[Array, ""]
 
     def roll(self, *counts: int) -> list[Rolls]:
-        """An array of random words for each count. Roll once: a second call would give the same words."""
+        """Draw an array of random words for each count. Roll once: a second call gives the same words."""
         size = -(-sum(counts) // LANES) * LANES
         words = materialised(
             _threefry(self.seed, self.stream, jnp.arange(size, dtype=jnp.uint32)), self.seed[0]
@@ -34,12 +35,13 @@ class Dice(NamedTuple):
         return jnp.split(words, np.cumsum(counts))[:-1]
 
     def key(self, number: int) -> PRNGKeyArray:
-        """One of 2**30 keys, from words that no roll reaches."""
+        """Derive one of 2**30 JAX keys, from words that no roll reaches."""
         counters = np.uint32(2**31 + 2 * (number % 2**30)) + jnp.arange(2, dtype=jnp.uint32)
         return as_key(_threefry(self.seed, self.stream, counters))
 
 
-def dice_of(key: PRNGKeyArray, stream: Any = 0) -> Dice:
+def dice_of(key: PRNGKeyArray, stream: ArrayLike = 0) -> Dice:
+    """The dice of one stream of a key."""
     seed = jax.random.key_data(key)
     if seed.shape != (2,):  # A key of another generator than JAX's default, or a batch, which this refuses.
         seed = jax.random.bits(key, (2,), jnp.uint32)
@@ -51,12 +53,12 @@ def as_key(seed: Seed) -> PRNGKeyArray:
 
 
 def uniform(rolls: Rolls) -> Float[Array, "count"]:
-    """From 0 up to, but never, 1."""
+    """Turn rolls into floats from 0 up to, but never, 1."""
     return (rolls >> 8).astype(jnp.float32) / 2**24
 
 
-def permutation(rolls: Rolls, first: Any = True) -> Int[Array, "count"]:
-    """Uniformly random places, the lowest for those marked `first`. Counting ranks beats sorting."""
+def permutation(rolls: Rolls, first: ArrayLike = True) -> Int[Array, "count"]:
+    """Rank the items at random, with those marked `first` before the rest. Counting beats sorting."""
     distinct = rolls >> 1 & ~np.uint32(MAX_PERMUTED - 1) | jnp.arange(len(rolls), dtype=jnp.uint32)
     distinct = jnp.where(first, distinct, distinct | np.uint32(2**31))
     return jnp.sum(distinct < distinct[:, None], axis=1, dtype=jnp.int32)

@@ -27,7 +27,7 @@ ODD_BLANKS = re.compile(
 
 
 class Section(dict):
-    """A mapping that knows where it stands in its file."""
+    """A mapping that knows the file and line of itself and of each key."""
 
     def __init__(self, place: str = "") -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class Section(dict):
 
     @contextlib.contextmanager
     def at(self, key: str | None = None) -> Iterator[None]:
-        """Start any complaint with the place of a key, or else of the section."""
+        """Start any error from this block with the file and line of a key, or else of the section."""
         try:
             yield
         except (ValueError, TypeError) as error:
@@ -55,7 +55,7 @@ def read_mapping(path: Path) -> Section:
 
 
 def parse_data(text: str, source: str, *, has_lines: bool = True) -> Any:
-    """`source` says where the text came from."""
+    """Parse YAML or JSON into plain values. Errors name `source`, and the line if it `has_lines`."""
     if text.lstrip().startswith(("{", "[")):  # JSON may be indented with tabs, and YAML may not.
         text = text.replace("\t", " ")
     text = ODD_BLANKS.sub(lambda blanks: " " * len(blanks[0]), text)
@@ -80,7 +80,7 @@ def as_name(key: str) -> str:
 
 
 def _has_commas_in_numbers(items: list[yaml.Node]) -> bool:
-    """As in `[1,000]` or `[0,5, 0,7]`. A plain `[0,5]` is two numbers."""
+    """Whether a list looks like `[1,000]` or `[0,5, 0,7]`. A plain `[0,5]` is two numbers."""
     if not all(isinstance(item, yaml.ScalarNode) and item.value.lstrip("-").isdecimal() for item in items):
         return False
     is_tight = [
@@ -93,7 +93,7 @@ def _has_commas_in_numbers(items: list[yaml.Node]) -> bool:
 
 
 class _Composer(yaml.SafeLoader):
-    """It only builds the tree of nodes, and stops before that gets too deep for Python's stack."""
+    """A loader that only builds the tree of nodes, and stops before it is too deep for Python's stack."""
 
     depth = 0
 
@@ -108,10 +108,12 @@ class _Composer(yaml.SafeLoader):
 
 
 class _Reader:
+    """A walk that turns YAML nodes into plain values, and limits their number and depth."""
+
     def __init__(self, source: str, has_lines: bool) -> None:
         self.source, self.has_lines, self.count = source, has_lines, 0
 
-    def place(self, mark: Any) -> str:
+    def place(self, mark: yaml.Mark | None) -> str:
         return f"{self.source}, line {mark.line + 1}" if mark and self.has_lines else self.source
 
     def refusal(self, node: yaml.Node, problem: str) -> ValueError:
@@ -145,10 +147,8 @@ class _Reader:
                 raise self.refusal(key, f"{name!r} is given twice")
             if name.isdecimal() and value.tag == f"{TAG}null" and node.flow_style and not value.value:
                 raise self.refusal(key, f"{name} stands alone; if it follows a decimal comma, write a point")
-            section[Word(name)], section.places[name] = (
-                self.value(value, depth + 1),
-                self.place(key.start_mark),
-            )
+            section[Word(name)] = self.value(value, depth + 1)
+            section.places[name] = self.place(key.start_mark)
         for other in merged:
             self._merge(section, other, depth)
         return section
@@ -160,9 +160,8 @@ class _Reader:
         section.places = other.places | section.places
 
     def _scalar(self, node: Any) -> Any:
-        word = Word(
-            node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        )  # Pairs, in JSON.
+        # JSON writes some characters as pairs of surrogates, which this joins.
+        word = Word(node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
         if node.style:
             return word
         if COMMA_IN_NUMBER.fullmatch(word):

@@ -20,6 +20,11 @@ import filelock
 
 MAX_BYTES = 4_000_000
 NO_BREAK_SPACES = "\u00a0\u2007\u202f"
+DRAFT = ".draft"
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+LOCK = ".lock"
+LEFT_BY_SYSTEMS = "Thumbs.db", "desktop.ini", "lost+found"
+NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP
 
 
 def read_text(path: Path, max_bytes: int | None = MAX_BYTES) -> str:
@@ -39,7 +44,7 @@ def read_text(path: Path, max_bytes: int | None = MAX_BYTES) -> str:
 
 
 def with_newlines(text: str) -> str:
-    """A Windows file that went through a second conversion ends its lines in CR CR LF."""
+    """End every line in LF. A Windows file that was converted twice ends its lines in CR CR LF."""
     return re.sub(r"\r{1,2}\n|\r", "\n", text)
 
 
@@ -48,19 +53,15 @@ def read_json(path: Path) -> Any:
 
 
 def parse_json(text: str | bytes, source: str) -> Any:
-    """For files that we wrote, where anything but strict JSON is damage."""
+    """Parse a file that we wrote, in which anything but strict JSON is damage."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{source} is damaged: {error}") from None
 
 
-DRAFT = ".draft"
-NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-
-
 def refuse_address(path: Path) -> None:
-    """`Path` would take `gs://bucket` for a folder named `gs:`, and `~/runs` for one named `~`."""
+    """Refuse `gs://bucket` and `~/runs`, which `Path` would take for folders named `gs:` and `~`."""
     first = "".join(path.parts[:1])
     if re.fullmatch(r"[\w+]{2,}:", first) and len(path.parts) > 1:
         raise ValueError(
@@ -75,7 +76,7 @@ def refuse_address(path: Path) -> None:
 def explaining_write_errors(
     folder: Path, way_on: str, what_is_kept: Callable[[], str] = str
 ) -> Iterator[None]:
-    """An error in writing says what went wrong, and how to go on."""
+    """Reword an OSError from this block to say what went wrong, what is kept, and how to go on."""
     try:
         yield
     except (FileExistsError, BlockingIOError):  # These are refusals of our own.
@@ -88,13 +89,13 @@ def explaining_write_errors(
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """For a file of our own, which it replaces."""
+    """Create or replace a file, so that a reader finds all of the old data or all of the new."""
     with _draft(path, data) as draft:
         draft.replace(path)
 
 
 def write_new(path: Path, data: bytes) -> Path:
-    """It replaces nothing. If the name is taken, it adds a number, and returns the path that it used."""
+    """Create a file atomically, adding a number to a name that is taken. Return the path used."""
     with _draft(path, data) as draft:
         for name in itertools.chain([path], _numbered(path)):
             with contextlib.suppress(FileExistsError):
@@ -104,27 +105,28 @@ def write_new(path: Path, data: bytes) -> Path:
 
 
 def write_synced(path: Path, data: bytes | Path) -> None:
-    """From a file, it copies a part at a time."""
+    """Create a file and flush it to the disk. A `Path` as `data` is copied a part at a time."""
     with path.open("xb") as file, data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as source:
         shutil.copyfileobj(source, file)
         file.flush()
         os.fsync(file.fileno())
 
 
-def as_json(values: Any) -> bytes:
+def as_json(values: object) -> bytes:
     return (json.dumps(values, indent=2) + "\n").encode()
 
 
 def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
-    """A column for each key. Lists and dicts are written as JSON, and None as an empty cell."""
+    """Encode rows with a column for each key. Lists and dicts become JSON, and None an empty cell."""
     text, names = io.StringIO(), list(dict.fromkeys(name for row in rows for name in row))
     lines = itertools.chain([names], (map(row.get, names) for row in rows))
-    csv.writer(text).writerows(map(_cell, line) for line in lines)
+    csv.writer(text).writerows(map(_csv_cell, line) for line in lines)
     return text.getvalue().encode(errors="surrogateescape")  # A path need not be UTF-8.
 
 
 @contextlib.contextmanager
 def _draft(path: Path, data: bytes) -> Iterator[Path]:
+    """Write `data` to a hidden file beside `path`, which is removed unless the block renames it."""
     draft = path.with_name(f".{secrets.token_hex(8)}{DRAFT}")
     try:
         write_synced(draft, data)
@@ -141,20 +143,15 @@ def _numbered(path: Path) -> Iterator[Path]:
     return (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
 
 
-def _cell(value: Any) -> Any:
+def _csv_cell(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"  # A spreadsheet would run it as a formula.
     return json.dumps(value) if isinstance(value, list | dict | bool) else value
 
 
-LOCK = ".lock"
-LEFT_BY_SYSTEMS = "Thumbs.db", "desktop.ini", "lost+found"
-NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP
-
-
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process dies, so a kill leaves nothing to clear up."""
+    """Hold a folder's lock. The system frees it when its process dies, so a kill leaves nothing behind."""
     if not _has_locks(folder):
         warnings.warn(
             "this file system has no locks, so take care that only one process writes a run", stacklevel=1
@@ -172,7 +169,7 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def create(folder: Path, name: str, record: Any) -> None:
+def create(folder: Path, name: str, record: object) -> None:
     """Claim a new or empty folder, by writing in it the JSON file that says what it is."""
     refuse_address(folder)
     refuse_used(folder, name)
@@ -183,7 +180,7 @@ def create(folder: Path, name: str, record: Any) -> None:
 
 
 def _has_locks(folder: Path) -> bool:
-    """Without them, filelock would mark the folder with a file, which outlives a job that is killed."""
+    """Whether the file system has locks. If not, filelock's marker file would outlive a killed job."""
     if os.name != "posix":
         return True
     import fcntl
@@ -197,7 +194,10 @@ def _has_locks(folder: Path) -> bool:
 
 
 def refuse_used(folder: Path, name: str = "") -> None:
-    """Hidden entries, and those that systems leave, do not count. `name` is the file of work to resume."""
+    """Raise unless a folder is new or empty, apart from hidden entries and those that systems leave.
+
+    If it holds the file `name`, the message suggests resuming.
+    """
     if folder.exists() and not folder.is_dir():
         raise FileExistsError(f"{folder} is a file, and is never overwritten; choose another name")
     entries = sorted(path.name for path in folder.iterdir()) if folder.exists() else []

@@ -9,7 +9,7 @@ import numbers
 import re
 import reprlib
 from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,21 @@ from flax import struct
 
 Check = Callable[[str, Any], Any]
 """Takes an option's name and value. Returns the value in its one canonical form, or raises."""
+
+Value = TypeVar("Value")
+
+# What other programs call our options.
+OTHER_NAMES = {
+    "punish_cooldown": "beam_cooldown", "num_seeds": "seeds", "max_steps": "max_turns",
+    "max_cycles": "max_turns", "episode_length": "max_turns", "total_timesteps": "total_steps",
+    "num_steps": "rollout_length", "n_steps": "rollout_length", "update_epochs": "epochs",
+    "num_minibatches": "minibatches", "lr": "learning_rate", "gamma": "discount",
+    "ent_coef": "entropy_weight", "clip_eps": "clip_range", "env_name": "env",
+}  # fmt: skip
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
+_BRIEF.maxlevel = 2
 
 
 class Word(str):
@@ -34,9 +49,8 @@ class Word(str):
 
     @property
     def truth(self) -> bool | None:
-        return {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}.get(
-            self.lower()
-        )
+        truths = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+        return truths.get(self.lower())
 
 
 def option(default: Any, check: Check, help: str) -> Any:
@@ -49,7 +63,7 @@ def swept(default: Any, check: Check, help: str) -> Any:
     return struct.field(default=default, metadata={"check": check, "help": help})
 
 
-def options_of(owner: Any) -> dict[str, dataclasses.Field]:
+def options_of(owner: object) -> dict[str, dataclasses.Field]:
     """The options that a class declares, by name."""
     fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
     return {field.name: field for field in fields if "check" in field.metadata}
@@ -60,7 +74,10 @@ def is_swept(field: dataclasses.Field) -> bool:
 
 
 def checked(owner: Any, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Check `values` against the options of a dataclass, or a dict of them. None passes as a default."""
+    """Check `values` against the options of a dataclass, or a dict of its fields.
+
+    None passes for an option whose default is None. `prefix` goes before the name in any error.
+    """
     fields = owner if isinstance(owner, Mapping) else options_of(owner)
     refuse_unknown(values, fields, f"{prefix}option")
     for name, value in values.items():
@@ -85,7 +102,7 @@ def with_leaves(owner: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON holds it. A float32 gets its shortest exact digits: 0.15, not 0.150000006."""
+    """Convert a value to what JSON holds. A float32 gets its shortest exact digits: 0.15, not 0.150000006."""
     if isinstance(value, jax.Array | np.ndarray):
         value = np.asarray(value)
         return [plain(item) for item in value] if value.ndim else plain(value[()])
@@ -100,34 +117,32 @@ def plain_options(owner: Any) -> dict[str, Any]:
     return {name: plain(getattr(owner, name)) for name in options_of(owner)}
 
 
-def refuse_unknown(names: Iterable[Any], known: Iterable[str], what: str) -> None:
+def refuse_unknown(names: Iterable[object], known: Iterable[str], what: str) -> None:
+    """Raise for the first name that is not known, with a hint at the one that was meant."""
     known = list(known)
     for name in names:
         if name not in known:
             close = close_name(str(name), known)
             hint = f"did you mean {close!r}?" if close else f"choose from {', '.join(known)}"
             hint = hint if close or len(known) < 20 else "the manual and --help list them"
-            raise ValueError(f"unknown {what} {_SHORT.repr(name)}; {hint}")
+            raise ValueError(f"unknown {what} {_BRIEF.repr(name)}; {hint}")
 
 
-def subset(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+def subset(values: Mapping[str, Value], names: Container[str]) -> dict[str, Value]:
+    """The entries of a dict whose keys are among `names`."""
     return {name: value for name, value in values.items() if name in names}
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
-_SHORT = reprlib.Repr()
-_SHORT.maxstring = _SHORT.maxother = 80
-_SHORT.maxlevel = 2
+def complaint(name: str, allowed: str, value: object) -> str:
+    """The message for a bad value. It starts with the option's name, by which a config's line is found."""
+    return f"{name} must be {allowed}, not {_BRIEF.repr(value)}"
 
 
-def complaint(name: str, allowed: str, value: Any) -> str:
-    return f"{name} must be {allowed}, not {_SHORT.repr(value)}"
-
-
-def _unwrapped(value: Any) -> Any:
+def _as_scalar(value: Any) -> Any:
     is_scalar_array = isinstance(value, jax.Array | np.ndarray | np.generic) and not np.ndim(value)
     return plain(value) if is_scalar_array else value
 
@@ -147,7 +162,7 @@ class Real:
             if value.shape or not np.can_cast(value.dtype, self.dtype, "same_kind"):
                 raise TypeError(f"{name} must be {allowed}, not a traced {value.dtype}{list(value.shape)}")
             return jnp.clip(value.astype(self.dtype), self.low, self.high)
-        value = _unwrapped(value)
+        value = _as_scalar(value)
         if isinstance(value, Word) and value.number is not None:
             value = value.number
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -175,6 +190,8 @@ FRACTION = Real(0, 1)
 
 
 class Boolean:
+    """True or false, which a file or a flag may also spell as yes, no, on or off."""
+
     dtype = np.dtype("bool")
 
     def __call__(self, name: str, value: Any) -> Any:
@@ -182,7 +199,7 @@ class Boolean:
             return value
         if isinstance(value, Word) and value.truth is not None:
             return value.truth
-        if is_traced(value) or not isinstance(_unwrapped(value), bool):
+        if is_traced(value) or not isinstance(_as_scalar(value), bool):
             raise TypeError(complaint(name, "true or false", value))
         return bool(value)
 
@@ -193,7 +210,7 @@ class Choice:
     def __init__(self, *words: str) -> None:
         self.choices = words
 
-    def __call__(self, name: str, value: Any) -> str:
+    def __call__(self, name: str, value: object) -> str:
         means_off = value is False or (isinstance(value, Word) and value.truth is False)
         text = "off" if means_off else value  # Most YAML readers take a bare `off` for false.
         for word in self.choices:
@@ -249,25 +266,27 @@ class OneOrEach:
 
 @dataclasses.dataclass(frozen=True)
 class OrNone:
+    """None, or a value that passes another check."""
+
     check: Check
 
     def __call__(self, name: str, value: Any) -> Any:
         return None if value is None else self.check(name, value)
 
 
-def text(name: str, value: Any) -> str:
+def text(name: str, value: object) -> str:
     if not isinstance(value, str) or not value:
         raise TypeError(complaint(name, "text", value))
     return str(value)
 
 
-def mapping(name: str, value: Any) -> Mapping:
+def mapping(name: str, value: object) -> Mapping:
     if not isinstance(value, Mapping):
         raise TypeError(complaint(name, "a dict", value))
     return value
 
 
-def hashable(name: str, value: Any) -> Any:
+def hashable(name: str, value: Value) -> Value:
     try:
         hash(value)
     except TypeError:
@@ -275,25 +294,18 @@ def hashable(name: str, value: Any) -> Any:
     return value
 
 
-# What other programs call our options.
-OTHER_NAMES = {
-    "punish_cooldown": "beam_cooldown", "num_seeds": "seeds", "max_steps": "max_turns",
-    "max_cycles": "max_turns", "episode_length": "max_turns", "total_timesteps": "total_steps",
-    "num_steps": "rollout_length", "n_steps": "rollout_length", "update_epochs": "epochs",
-    "num_minibatches": "minibatches", "lr": "learning_rate", "gamma": "discount",
-    "ent_coef": "entropy_weight", "clip_eps": "clip_range", "env_name": "env",
-}  # fmt: skip
-
-
 def close_name(name: str, known: Iterable[str]) -> str | None:
-    """Another program's word for one of the known names, a misspelling of one, or one with words left out."""
+    """The known name that a user probably meant, or None: a wrong hint would set another option.
+
+    `name` may be another program's word for it, a misspelling of it, or the name with words left out.
+    """
     words, by_words = _words(name[:100]), {_words(each): each for each in known}
     if other := OTHER_NAMES.get("_".join(words)):
         return by_words.get(_words(other))
     misspelt = [each for each in by_words if _is_misspelling(words, each)]
     longer = [each for each in by_words if len(words) > 1 and set(words) < set(each)]
     if misspelt:
-        return by_words[max(misspelt, key=lambda each: _likeness("".join(words), "".join(each)))]
+        return by_words[max(misspelt, key=lambda each: _similarity("".join(words), "".join(each)))]
     return by_words[longer[0]] if len(longer) == 1 else None
 
 
@@ -302,13 +314,13 @@ def _words(name: str) -> tuple[str, ...]:
 
 
 def _is_misspelling(words: tuple[str, ...], of: tuple[str, ...]) -> bool:
-    """Word by word, since `respawn_rate` looks much like `respawn_lag` as a whole."""
-    if sorted(words) == sorted(of) or _likeness("".join(words), "".join(of)) >= 0.9:
+    """Compare word by word, since `respawn_rate` looks much like `respawn_lag` as a whole."""
+    if sorted(words) == sorted(of) or _similarity("".join(words), "".join(of)) >= 0.9:
         return True
-    return len(words) == len(of) and min(map(_likeness, words, of), default=0) >= 0.65
+    return len(words) == len(of) and min(map(_similarity, words, of), default=0) >= 0.65
 
 
-def _likeness(one: str, other: str) -> float:
+def _similarity(one: str, other: str) -> float:
     return difflib.SequenceMatcher(None, one, other).ratio()
 
 

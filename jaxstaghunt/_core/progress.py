@@ -19,13 +19,14 @@ class Stage:
 
 
 Display = Callable[[list[Stage]], contextlib.AbstractContextManager]
-"""It is open while any stage is, and reads the list, outermost first, as that changes."""
+"""A display is open while any stage is, and reads the list, outermost first, as that changes."""
 
 _WATCHED: contextvars.ContextVar[tuple[Display, list[Stage]]] = contextvars.ContextVar("watched")
 
 
 @contextlib.contextmanager
 def watching(display: Display) -> Iterator[None]:
+    """Show the stages of any work in this block on `display`."""
     token = _WATCHED.set((display, []))
     try:
         yield
@@ -35,6 +36,7 @@ def watching(display: Display) -> Iterator[None]:
 
 @contextlib.contextmanager
 def stage(name: str, total: int = 1, done: int = 0) -> Iterator[Stage]:
+    """Open a stage for this block, which raises its `done` as it goes."""
     display, stages = _WATCHED.get((contextlib.nullcontext, []))
     stages.append(own := Stage(name, total, done))
     try:
@@ -45,6 +47,7 @@ def stage(name: str, total: int = 1, done: int = 0) -> Iterator[Stage]:
 
 
 def counted(name: str, items: Collection[Item]) -> Iterator[Item]:
+    """Iterate over `items` as a stage with a part for each."""
     with stage(name, len(items)) as own:
         for item in items:
             yield item
@@ -52,6 +55,7 @@ def counted(name: str, items: Collection[Item]) -> Iterator[Item]:
 
 
 def share_done(stages: list[Stage]) -> float:
+    """The finished fraction of the outermost stage, counting the progress of those within it."""
     share = 0.0
     for each in reversed(stages):
         share = min((each.done + share) / max(each.total, 1), 1)

@@ -4,16 +4,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import PyTree
 
 
-def named_leaves(tree: Any) -> dict[str, Any]:
-    """Under names such as `actor/output/kernel`."""
+def named_leaves(tree: PyTree) -> dict[str, Any]:
+    """A tree's leaves by their paths, such as `actor/output/kernel`."""
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
 def classes_in(structure: Any) -> tuple[type, ...]:
-    """Of a `PyTreeDef`, from the root down."""
+    """The classes of the nodes of a `PyTreeDef`, from the root down."""
     if (node := structure.node_data()) is None:
         return ()
     return node[0], *(each for child in structure.children() for each in classes_in(child))
@@ -25,15 +26,16 @@ class Sum(NamedTuple):
     It stays right over long episodes. In plain float32, a million costs of 0.1 add up to 100,958.
     """
 
-    total: Any
-    excess: Any  # What rounding has added to the total. It is taken off the next term.
+    total: PyTree
+    excess: PyTree  # What rounding has added to the total. It is taken off the next term.
 
     @classmethod
-    def of_nothing(cls, like: Any) -> "Sum":
+    def of_nothing(cls, like: PyTree) -> "Sum":
+        """The empty sum, for terms with the shapes of `like`."""
         zeros = jax.tree.map(jnp.zeros_like, like)
         return cls(zeros, zeros)
 
-    def plus(self, term: Any) -> "Sum":
+    def plus(self, term: PyTree) -> "Sum":
         term = jax.tree.map(jnp.subtract, term, self.excess)
         total = jax.tree.map(jnp.add, self.total, term)
         return Sum(total, jax.tree.map(lambda new, old, term: (new - old) - term, total, self.total, term))

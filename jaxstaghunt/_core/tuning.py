@@ -4,13 +4,13 @@ import functools
 import math
 from collections import ChainMap
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Int, PyTree
 
 Result = TypeVar("Result")
 
@@ -19,15 +19,15 @@ FEW_ROUNDS = 4  # An accelerator's loops of so few rounds are written out.
 
 
 def by_platform(cpu: Callable[[], Result], accelerator: Callable[[], Result]) -> Result:
-    """The one place where a CPU and an accelerator part. Both forms are traced, and one is compiled."""
+    """Run the form for this platform. Both are traced, and one is compiled. No other code asks which."""
     return lax.platform_dependent(cpu=cpu, default=accelerator)
 
 
 def materialised(array: Array, unknown: Array) -> Array:
-    """`array`, computed once and written to memory, where XLA would compute it anew for each reader.
+    """Make XLA compute `array` once and write it to memory, and not compute it anew for each reader.
 
-    On a CPU, XLA fuses through `optimization_barrier` before jax 0.12, but never through a scatter.
-    This one is always out of range, which the compiler cannot tell from the integer `unknown`.
+    On a CPU, XLA fuses through `optimization_barrier` before jax 0.12, but never through a scatter. This one
+    is always out of range, which the compiler cannot tell from the traced integer `unknown`.
     """
     nowhere = len(array) + (unknown & 1).astype(jnp.int32), *[0] * (array.ndim - 1)
     return by_platform(
@@ -36,7 +36,7 @@ def materialised(array: Array, unknown: Array) -> Array:
 
 
 def varying_like(tree: Result, number: Int[Array, ""]) -> Result:
-    """The same values. Under `shard_map` they vary over the axes that `number` does, as a loop's carry must.
+    """Mark a tree as varying over the `shard_map` axes that `number` does, as a loop's carry must.
 
     JAX's own cast for this has changed its name between versions. The compiler removes the select.
     """
@@ -46,10 +46,10 @@ def varying_like(tree: Result, number: Int[Array, ""]) -> Result:
 
 
 def cond_any(is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result) -> Result:
-    """`work()`, or `nothing` if no member of any enclosing `vmap` needs it.
+    """Return `work()`, or `nothing` if no member of any enclosing `vmap` needs it.
 
-    A plain `cond` under `vmap` always runs both branches. Members that do not need the work may get
-    either result, so it must give them `nothing` too, or something that they ignore.
+    A plain `cond` under `vmap` always runs both branches. Members that do not need the work may get either
+    result, so it must give them `nothing` too, or something that they ignore.
     """
     return lax.cond(_any_in_batch(is_needed), work, lambda: nothing)
 
@@ -57,7 +57,7 @@ def cond_any(is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Re
 def cond_any_on_cpu(
     is_needed: Bool[Array, ""], work: Callable[[], Result], nothing: Result, rounds: int
 ) -> Result:
-    """The same, but an accelerator does a few `rounds` of work anyway, sooner than wait for the host."""
+    """Act as `cond_any`, but let an accelerator do a few `rounds` of work sooner than wait for the host."""
     work = jax.jit(work)
     skipping = functools.partial(cond_any, is_needed, work, nothing)
     return by_platform(cpu=skipping, accelerator=work) if rounds <= FEW_ROUNDS else skipping()
@@ -65,21 +65,22 @@ def cond_any_on_cpu(
 
 @jax.custom_batching.custom_vmap
 def _any_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """Whether `flag` holds for any member of the enclosing `vmap`s. The result is not batched."""
     return flag
 
 
 @_any_in_batch.def_vmap
-def _over_one_axis(axis_size: int, is_batched: Any, flags: Bool[Array, "batch"]) -> tuple[Array, bool]:
+def _over_one_axis(axis_size: int, is_batched: list[bool], flags: Bool[Array, "batch"]) -> tuple[Array, bool]:
     return _any_in_batch(flags.any()), False
 
 
 def while_needed(
     is_needed: Callable[[Result], Array], step: Callable[[Array, Result], Result], start: Result, at_most: int
 ) -> Result:
-    """`fori_loop(0, at_most, step, start)`, for a `step` that changes nothing once it is not needed.
+    """Run `fori_loop(0, at_most, step, start)`, for a `step` that changes nothing once it is not needed.
 
-    A CPU stops when no member of any enclosing `vmap` needs more. A GPU would have to tell the host
-    after each round whether to go on, so it makes them all.
+    A CPU stops when no member of any enclosing `vmap` needs more. A GPU would have to tell the host after
+    each round whether to go on, so it makes them all.
     """
 
     def goes_on(carry: tuple[Array, Result]) -> Array:
@@ -94,8 +95,8 @@ def while_needed(
     )
 
 
-def short_scan(step: Callable, start: Any, inputs: Any) -> tuple[Any, Any]:
-    """`lax.scan`. Each round launches an accelerator's kernels again, and written out they fuse."""
+def short_scan(step: Callable, start: PyTree, inputs: PyTree) -> tuple[PyTree, PyTree]:
+    """Run `lax.scan`, with a few rounds unrolled on an accelerator so that their kernels fuse."""
     if len(jax.tree.leaves(inputs)[0]) > FEW_ROUNDS:
         return lax.scan(step, start, inputs)
     return by_platform(
@@ -105,7 +106,7 @@ def short_scan(step: Callable, start: Any, inputs: Any) -> tuple[Any, Any]:
 
 
 def short_sum(array: Array) -> Array:
-    """Over the first axis. If that is short, a CPU adds faster than it reduces."""
+    """Sum over the first axis. If that is short, a CPU adds faster than it reduces."""
     return _added(jnp.unstack(array)) if len(array) <= SHORT else array.sum(axis=0)
 
 
@@ -114,7 +115,7 @@ def _added(terms: Iterable[Array]) -> Array:
 
 
 def running_totals(counts: Int[Array, "rows n"]) -> Int[Array, "rows n"]:
-    """`cumsum` along short rows, as two sums of shifted copies. A CPU vectorises these, and not its own."""
+    """Compute `cumsum` along short rows as two sums of shifted copies, which a CPU vectorises."""
     size, unknown = counts.shape[1], counts[0, 0]
     side = math.isqrt(size - 1) + 1
     totals = jnp.pad(counts, ((0, 0), (side * side - 1, 0)))
@@ -124,28 +125,28 @@ def running_totals(counts: Int[Array, "rows n"]) -> Int[Array, "rows n"]:
     return materialised(totals, unknown)
 
 
-def packed_scan(step: Callable, start: Any, inputs: Any) -> tuple[Any, Any]:
-    """`lax.scan`, for a step with many small outputs.
+def packed_scan(step: Callable, start: PyTree, inputs: PyTree) -> tuple[PyTree, PyTree]:
+    """Run `lax.scan`, for a step with many small outputs.
 
     An accelerator launches a kernel to store each, so there those of one dtype are stored as one vector.
     """
     step, unpacks = jax.jit(step), []
 
-    def packing(carry: Any, moment: Any) -> tuple[Any, list[Array]]:
-        carry, outputs = step(carry, moment)
+    def packing(carry: PyTree, step_input: PyTree) -> tuple[PyTree, list[Array]]:
+        carry, outputs = step(carry, step_input)
         vectors, unpack = _packed(outputs)
         unpacks.append(unpack)
         return carry, vectors
 
-    def packed() -> tuple[Any, Any]:
+    def packed() -> tuple[PyTree, PyTree]:
         carry, vectors = lax.scan(packing, start, inputs)
         return carry, jax.vmap(unpacks[-1])(vectors)
 
     return by_platform(cpu=lambda: lax.scan(step, start, inputs), accelerator=packed)
 
 
-def _packed(tree: Any) -> tuple[list[Array], Callable[[list[Array]], Any]]:
-    """A vector for each dtype, and the way back."""
+def _packed(tree: PyTree) -> tuple[list[Array], Callable[[list[Array]], PyTree]]:
+    """Ravel a tree into a vector for each dtype. Also return the function that undoes it."""
     leaves, structure = jax.tree.flatten(tree)
     dtypes = dict.fromkeys(leaf.dtype for leaf in leaves)
     parts = [
@@ -153,7 +154,7 @@ def _packed(tree: Any) -> tuple[list[Array], Callable[[list[Array]], Any]]:
     ]
     unravels = [unravel for _, unravel in parts]  # `unpack` outlives the trace, so it may hold no tracer.
 
-    def unpack(vectors: list[Array]) -> Any:
+    def unpack(vectors: list[Array]) -> PyTree:
         found = ChainMap(*(unravel(vector) for unravel, vector in zip(unravels, vectors, strict=True)))
         return jax.tree.unflatten(structure, [found[at] for at in range(len(found))])
 

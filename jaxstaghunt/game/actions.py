@@ -37,7 +37,7 @@ class Strike(NamedTuple):
     is_stag: Bool[Array, "A"]
     hit: Bool[Array, "A"]
     defeated: Bool[Array, "A"]
-    attackers: bitsets.Bitset | None  # Of each of those cells.
+    attackers: bitsets.Bitset | None  # Who had wounded each of those cells.
     agent_cells: Int[Array, "N"]  # `game.outside` for those who cannot share: the absent and the frozen.
 
 
@@ -49,6 +49,7 @@ def action_mask(game: Game, state: State) -> Bool[Array, "N 9"]:
 
 
 def allowed_or_noop(game: Game, state: State, actions: Int[Array, "N"]) -> Int[Array, "N"]:
+    """Replace each action that the mask forbids, or that is unknown, by NOOP."""
     return jnp.where(_is_allowed(game, state, actions), actions, Action.NOOP.value)
 
 
@@ -66,7 +67,7 @@ def _is_allowed(game: Game, state: State, actions: Array) -> Array:
 
 
 def intents_of(game: Game, state: State, agents: Int[Array, "S"], actions: Int[Array, "S"]) -> Intent:
-    """Only walls stop a beam, and nobody moves another agent, so all is aimed before anyone acts."""
+    """Aim every action before anyone acts. Only walls stop a beam, and nobody moves another agent."""
     cell, facing = state.cell[agents], state.facing[agents]
     heading = (facing + jnp.asarray(QUARTER_TURNS)[actions]) % 4
     target = geometry.cell_from(game, cell, heading, ahead=1, right=0)
@@ -103,25 +104,27 @@ def fire(game: Game, state: State, intent: Intent, words: cells.Cells) -> tuple[
     present = jnp.where(state.frozen > 0, game.outside, state.cell) if game.freezes else state.cell
     strike = Strike(beam[:size], is_stag[:size], hit[:size], defeated[:size], attackers, present)
 
-    words = jnp.where(hit, _after_hit(game, words, defeated), words) | _light(game, action, beam)
+    words = jnp.where(hit, _after_hit(game, words, defeated), words) | _beam_bits(game, action, beam)
     state = state.replace(words=state.words.at[beam].set(words))
-    return _list_attacker(state, agent, beam, hit, defeated), strike
+    return _record_attacker(state, agent, beam, hit, defeated), strike
 
 
 def _after_hit(game: Game, words: cells.Cells, defeated: Bool[Array, "B"]) -> cells.Cells:
+    """The words of resources that have been hit: one more damage, or sand if they are defeated."""
     wounded = cells.pack(cells.content(words), cells.damage(words) + 1)
     sand = cells.SAND if game.resource_respawn == "off" else cells.SAND | cells.species(words)
     return jnp.where(defeated, sand, wounded) | words & cells.BEAMS
 
 
-def _light(game: Game, action: Scalar, beam: Int[Array, "B"]) -> cells.Cells:
+def _beam_bits(game: Game, action: Scalar, beam: Int[Array, "B"]) -> cells.Cells:
     bit = (action == Action.ATTACK) * cells.ATTACK_BEAM | (action == Action.PUNISH) * cells.PUNISH_BEAM
     return jnp.where(beam == game.outside, 0, bit)
 
 
-def _list_attacker(
+def _record_attacker(
     state: State, agent: Scalar, beam: Int[Array, "B"], hit: Bool[Array, "B"], defeated: Bool[Array, "B"]
 ) -> State:
+    """Add the agent to the attackers of each cell that it hit, and clear those of a defeat."""
     if state.attackers is None:
         return state
     lists = state.attackers[beam]
@@ -130,20 +133,13 @@ def _list_attacker(
 
 
 def _victims(game: Game, state: State, beam: Int[Array, "B"]) -> Bool[Array, "N"]:
+    """The agents that a PUNISH with this beam hits: all in it, or the nearest."""
     is_on = state.cell[:, None] == beam
     in_beam = state.active & is_on.any(axis=1)
     if game.punish_victims == "all":
         return in_beam
     ranks = jnp.where(is_on & in_beam[:, None], nearness(game), len(beam)).min(axis=1)
     return in_beam & (ranks == ranks.min())
-
-
-def shielded(game: Game, state: State) -> Bool[Array, "N N"]:
-    """`[i, j]`: agent j is in the beam that i would fire now, but behind its victim."""
-    punishing = jnp.full_like(state.facing, Action.PUNISH)
-    reach = trace_beams(game, state.words, state.cell, state.facing, punishing)
-    hit = jax.vmap(_victims, (None, None, 0))(game, state, reach)
-    return jnp.any(state.cell[:, None] == reach[:, None], axis=2) & ~hit
 
 
 def punish(game: Game, state: State, intent: Intent) -> tuple[State, Bool[Array, "N"]]:
@@ -156,7 +152,9 @@ def punish(game: Game, state: State, intent: Intent) -> tuple[State, Bool[Array,
     return state.replace(health=health, cell=jnp.where(health > 0, state.cell, game.outside)), punished
 
 
-def thaw(game: Game, state: State) -> State:
-    """Each timer drops by 1. At 0 the agent has full health again, where it stands."""
-    health = jnp.where(state.frozen == 1, game.agent_health, state.health)
-    return state.replace(health=health, frozen_for=jnp.maximum(state.frozen - 1, 0))
+def shielded(game: Game, state: State) -> Bool[Array, "N N"]:
+    """A matrix whose entry `[i, j]` says that j is in the beam that i would fire, but behind its victim."""
+    punishing = jnp.full_like(state.facing, Action.PUNISH)
+    reach = trace_beams(game, state.words, state.cell, state.facing, punishing)
+    hit = jax.vmap(_victims, (None, None, 0))(game, state, reach)
+    return jnp.any(state.cell[:, None] == reach[:, None], axis=2) & ~hit

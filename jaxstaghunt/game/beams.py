@@ -37,7 +37,7 @@ def _fan(game: Game) -> Shape:
 
 
 def _spots(game: Game) -> list[tuple[int, int]]:
-    """Both shapes share one list, with the attack's first."""
+    """List the cells of both shapes, with the attack's first. A beam has an entry for each."""
     attack = attack_shape(game)
     return sorted(attack) + sorted(punish_shape(game) - attack)
 
@@ -65,14 +65,14 @@ def trace_beams(
 
 
 def _shadows(lane: np.ndarray, distance: np.ndarray) -> np.ndarray:
-    """`[i, j]`: a wall on spot j keeps the beam from spot i."""
+    """A matrix whose entry `[i, j]` says whether a wall on spot j keeps the beam from spot i."""
     ends_lane = (lane == lane[:, None]) & (distance <= distance[:, None])
     further_out = (lane * lane[:, None] > 0) & (np.abs(lane) < np.abs(lane[:, None]))
     return ends_lane | ((distance == 0) & further_out)
 
 
 def attacked_cells(game: Game, before: State, after: State) -> Bool[Array, "N cells"]:
-    """What each agent's ATTACK covered in this turn. Nobody moves another, so it stood as before."""
+    """The cells that each agent's ATTACK covered in this turn, from where it stood `before`."""
     attacks = jnp.where(after.last_action == Action.ATTACK, after.last_action, Action.NOOP.value)
     beams = trace_beams(game, before.words, before.cell, before.facing, attacks)
     blank = jnp.zeros((game.num_agents, len(before.words)), bool)

@@ -1,8 +1,10 @@
 """From a user's parameters to a checked `Game` and back, and the parameters that a game leaves unused."""
 
 import warnings
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
+
+from jaxtyping import Array
 
 from jaxstaghunt._core.options import (
     checked,
@@ -19,6 +21,15 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.roster import read_roster
 
 ROSTER_PARAMS = ("num_agents", "num_agents_to_spawn", "agent_config")
+LINE_PARAMS = "attack_range", "attack_radius"
+ATTACK_PARAMS = "attack_cooldown", "attack_cost", "area_attack", "single_tile_attack", *LINE_PARAMS
+PUNISH_PARAMS = (
+    "beam_cooldown", "punish_cost", "punish_shape", "punish_victims", "punishment", "respawn_lag",
+    "freeze_duration",
+)  # fmt: skip
+PATCH_PARAMS = "patch_radius", "patch_distance"
+FAN_PARAMS = "beam_length", "beam_radius"
+REGROWTH_PARAMS = "stag_regeneration_cooldown", "hare_regeneration_cooldown"
 
 
 def make_game(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Game:
@@ -28,7 +39,7 @@ def make_game(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Game:
     if rows := params.get("map"):
         params |= _size_of_map(rows, given)
     if params.get("resource_respawn") is None:
-        params["resource_respawn"] = _usual_respawn(rows)
+        params["resource_respawn"] = _default_respawn(rows)
     game = Game(**params)
     _check_room(game, game.wall_density)
     return with_leaves(game)
@@ -55,19 +66,19 @@ def game_params(game: Game) -> dict[str, Any]:
 
 
 def chosen_params(params: Mapping[str, Any], of_id: Mapping[str, Any]) -> dict[str, Any]:
-    """`params` without the values that only followed from the map, so that they follow a new one."""
+    """Drop from `params` the values that only followed from the map, so that they can follow a new one."""
     derived = {"height", "width"} if params["map"] else set()
-    if params["resource_respawn"] == _usual_respawn(params["map"]) and "resource_respawn" not in of_id:
+    if params["resource_respawn"] == _default_respawn(params["map"]) and "resource_respawn" not in of_id:
         derived.add("resource_respawn")
     return {name: value for name, value in params.items() if name not in derived}
 
 
-def _usual_respawn(rows: Any) -> str:
+def _default_respawn(rows: Sequence[str] | None) -> str:
     return "in_place" if rows else "elsewhere"
 
 
 def _settle_roster(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A roster and its number of spawned agents belong together: a new roster spawns whole."""
+    """Decide the roster, its size and the number that spawn. By default a new roster spawns whole."""
     count, to_spawn, roster = (given.get(name) for name in ROSTER_PARAMS)
     if roster is None and count in (None, len(base["agent_config"].kinds)):
         roster, to_spawn = base["agent_config"], to_spawn or base.get("num_agents_to_spawn")
@@ -89,12 +100,13 @@ def _size_of_map(rows: tuple[str, ...], given: Mapping[str, Any]) -> dict[str, i
     return size
 
 
-def _check_room(game: Game, wall_density: Any) -> None:
+def _check_room(game: Game, wall_density: float | Array) -> None:
     """Refuse a game whose agents might find no cell."""
     if game.spawn_points is not None and set("".join(game.map or ())) & {"P", "A"}:
         raise ValueError("spawn_points cannot be given beside a map that marks its own")
     declared = "P" in geometry.plan(game) or game.spawn_points is not None
-    room, needed = 0 if game.spawn_points == () else len(geometry.spawn_cells(game)), game.num_agents_to_spawn
+    needed = game.num_agents_to_spawn
+    room = 0 if game.spawn_points == () else len(geometry.spawn_cells(game))
     what = "spawn_points" if declared else "free floor cells"
     if not declared and game.random_agent_spawning and not is_traced(wall_density) and wall_density > 0:
         room, what = room - len(geometry.pillars(game)), "floor cells that wall_density cannot fill"
@@ -104,50 +116,40 @@ def _check_room(game: Game, wall_density: Any) -> None:
         raise ValueError(f"num_agents_to_spawn is {needed}, but {where} has only {room} {what}")
 
 
-OF_LINE = "attack_range", "attack_radius"
-OF_ATTACK = "attack_cooldown", "attack_cost", "area_attack", "single_tile_attack", *OF_LINE
-OF_PUNISH = (
-    "beam_cooldown", "punish_cost", "punish_shape", "punish_victims", "punishment", "respawn_lag",
-    "freeze_duration",
-)  # fmt: skip
-OF_PATCHES = "patch_radius", "patch_distance"
-OF_FAN = "beam_length", "beam_radius"
-OF_REGROWTH = "stag_regeneration_cooldown", "hare_regeneration_cooldown"
-
-
 def warn_of_unused(game: Game, given: Container[str], before: Mapping[str, Any]) -> None:
-    """A value that only repeats the one `before`, or else the default, is no attempt to change anything."""
-    for name, reason in subset(_reasons(game), given).items():
+    """Warn of each given parameter without effect, unless it repeats its value `before` or its default."""
+    for name, reason in subset(_unused_reasons(game), given).items():
         values = getattr(game, name), before.get(name, options_of(Game)[name].default)
         if any(map(is_traced, values)) or plain(values[0]) != plain(values[1]):
             warnings.warn(f"{name} has no effect {reason}", stacklevel=4)
 
 
 def refuse_unused(games: Iterable[Game], varied: Container[str]) -> None:
-    """A study of a parameter that acts in none of its games would find that the parameter does not matter."""
-    first, *others = map(_reasons, games)
+    """Refuse to vary a parameter that acts in none of the games: the study would show a false null."""
+    first, *others = map(_unused_reasons, games)
     for name, reason in subset(first, varied).items():
         if all(name in each for each in others):
             raise ValueError(f"{name} has no effect {reason}, so it cannot be varied")
 
 
-def _reasons(game: Game) -> dict[str, str]:
-    """Only static parameters count as causes, since a swept one may yet be changed."""
+def _unused_reasons(game: Game) -> dict[str, str]:
+    """Say why each unused parameter has no effect. A swept one is never a cause, since it may change."""
     disabled = game.disabled_actions or ()
     attacks_with_fan = not (game.area_attack or game.single_tile_attack or "ATTACK" in disabled)
+    punish_params = PUNISH_PARAMS + (() if attacks_with_fan else FAN_PARAMS)
     causes = [
         (game.resource_patches, ("resource_density",), "with resource_patches"),
         (game.resource_patches == 1, ("patch_distance",), "with a single patch"),
-        (not game.resource_patches, OF_PATCHES, "without resource_patches"),
-        (game.map, ("resource_density", "wall_density", "resource_patches", *OF_PATCHES), "with a map"),
+        (not game.resource_patches, PATCH_PARAMS, "without resource_patches"),
+        (game.map, ("resource_density", "wall_density", "resource_patches", *PATCH_PARAMS), "with a map"),
         (game.map and "a" not in "".join(game.map), ("stag_probability",), "with a map that has no `a`"),
-        (not game.single_tile_attack, OF_LINE, "unless single_tile_attack is true"),
-        (game.area_attack, (*OF_LINE, "single_tile_attack"), "unless area_attack is false"),
-        (game.resource_respawn == "off", OF_REGROWTH, "while resource_respawn is off"),
+        (not game.single_tile_attack, LINE_PARAMS, "unless single_tile_attack is true"),
+        (game.area_attack, (*LINE_PARAMS, "single_tile_attack"), "unless area_attack is false"),
+        (game.resource_respawn == "off", REGROWTH_PARAMS, "while resource_respawn is off"),
         (game.accurate_reward_allocation, ("reward_sharing_radius",), "with accurate_reward_allocation"),
         (game.freezes, ("respawn_lag",), "while punishment is freeze"),
         (not game.freezes, ("freeze_duration",), "unless punishment is freeze"),
-        ("ATTACK" in disabled, OF_ATTACK, "while ATTACK is disabled"),
-        ("PUNISH" in disabled, OF_PUNISH + (() if attacks_with_fan else OF_FAN), "while PUNISH is disabled"),
+        ("ATTACK" in disabled, ATTACK_PARAMS, "while ATTACK is disabled"),
+        ("PUNISH" in disabled, punish_params, "while PUNISH is disabled"),
     ]
     return {name: reason for holds, names, reason in causes if holds for name in names}

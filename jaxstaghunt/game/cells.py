@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxstaghunt._core import bitsets
-from jaxstaghunt.game.constants import FLOOR, STAG
+from jaxstaghunt.game.constants import FLOOR, STAG, IntLike
 
 Cells = Int[Array, "*cells"]
 Words = TypeVar("Words", Array, np.ndarray)
@@ -25,11 +25,12 @@ SAND = 4
 
 ATTACK_BEAM, PUNISH_BEAM = 8, 16
 BEAMS = ATTACK_BEAM | PUNISH_BEAM
-BEAM_BITS = {"attack_beams": ATTACK_BEAM, "punish_beams": PUNISH_BEAM}  # By their accessors.
+BEAM_BITS = {"attack_beams": ATTACK_BEAM, "punish_beams": PUNISH_BEAM}  # By `State`'s accessors.
 MAX_AGE = 2**18 - 1
 
 
-def pack(content: Any, damage: Any = 0, age: Any = 0) -> Any:
+def pack(content: IntLike, damage: IntLike = 0, age: IntLike = 0) -> Any:
+    """Build the words of cells that have no beams."""
     return content | damage << 5 | age << 13
 
 
@@ -38,7 +39,7 @@ def content(cells: Words) -> Words:
 
 
 def species(cells: Words) -> Words:
-    """STAG or HARE, for a resource that stands here or waits to return."""
+    """`STAG` or `HARE`, for a resource that stands on the cell or waits to return."""
     return cells & 3
 
 
@@ -59,16 +60,16 @@ def is_sand(cells: Words) -> Words:
 
 
 def is_waiting(cells: Words) -> Words:
-    """Sand whose resource has yet to return."""
+    """Whether each cell is sand whose resource has yet to return."""
     return content(cells) > SAND
 
 
 def is_open(cells: Words) -> Words:
-    """Neither wall nor resource."""
+    """Whether each cell holds neither a wall nor a resource."""
     return (content(cells) == FLOOR) | is_sand(cells)
 
 
-def padded(grid: np.ndarray, fill: Any) -> np.ndarray:
-    """A flat array of the grid's cells, lengthened to match the words of a state."""
+def padded(grid: np.ndarray, fill: int | str) -> np.ndarray:
+    """Flatten a grid, and lengthen it with `fill` to match the words of a state."""
     size = bitsets.num_words(grid.size + 1) * bitsets.WORD
     return np.pad(grid.ravel(), (0, size - grid.size), constant_values=fill)

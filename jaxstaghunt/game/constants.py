@@ -2,6 +2,11 @@
 
 import enum
 
+import numpy as np
+from jaxtyping import Array
+
+IntLike = Array | np.ndarray | int
+
 MAX_SIDE = 512
 MAX_AGENTS = 256
 MAX_HEALTH = 255
@@ -11,8 +16,6 @@ MAX_BEAM = 32
 MAX_PATCHES = 1024
 
 FACINGS = ("north", "east", "south", "west")
-
-
 FLOOR, WALL, STAG, HARE = 0, 1, 2, 3  # The codes of `State.grid`.
 
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Int, PyTree
 
 from jaxstaghunt._core import bitsets
 from jaxstaghunt._core.options import is_traced, mapping, refuse_unknown, subset
@@ -23,15 +23,15 @@ from jaxstaghunt.game.state import State, as_memory
 
 PerAgent = Int[Array, "N"]
 
-HIGHEST = {
+UPPER_LIMITS = {
     **dict.fromkeys(("attack_cooldown", "beam_cooldown", "turns_away", "frozen"), MAX_TIMER),
     **dict.fromkeys(("stags", "hares"), 2**31 - 1),
     "health": MAX_HEALTH,
     "last_action": len(Action) - 1,
 }
-OF_PRESENCE = "position", "health", "frozen", "turns_away"
+PRESENCE_FIELDS = "position", "health", "frozen", "turns_away"
 AGENT_FIELDS = (
-    *dict.fromkeys([*OF_PRESENCE, *HIGHEST]),
+    *dict.fromkeys([*PRESENCE_FIELDS, *UPPER_LIMITS]),
     "facing",
     "pending_reward",
     "last_reward",
@@ -49,19 +49,20 @@ DERIVED = {
 
 
 def edit(game: Game, state: State, fields: Mapping[str, Any], strict: bool) -> State:
-    for name in subset(DERIVED, fields):
+    """Check the fields, and apply them. With `strict`, raise if the edit is impossible."""
+    if name := next((name for name in DERIVED if name in fields), None):
         raise ValueError(f"{name} cannot be edited: {DERIVED[name]}")
     refuse_unknown(fields, EDITABLE, "accessor to edit")
-    _refuse_lacking(game, fields)
+    _refuse_absent_fields(game, fields)
     given = {
         name: as_array_like(name, fields[name], getattr(state, name)) for name in fields if name != "memory"
     }
-    edited = _edited(game, with_memory(state, fields.get("memory", {})), given)
-    return _refusing_impossible(edited, given) if strict else edited
+    edited = _apply_edit(game, with_memory(state, fields.get("memory", {})), given)
+    return _refuse_impossible(edited, given) if strict else edited
 
 
-def _refuse_lacking(game: Game, fields: Mapping[str, Any]) -> None:
-    """An edit of what this game does not keep would do nothing. Prey that moves may take its list along."""
+def _refuse_absent_fields(game: Game, fields: Mapping[str, Any]) -> None:
+    """Refuse to edit what this game does not keep, since that would do nothing."""
     if "frozen" in fields and not game.freezes:
         raise ValueError(
             "frozen cannot be edited, since nobody freezes here; make the game with punishment='freeze'"
@@ -70,27 +71,24 @@ def _refuse_lacking(game: Game, fields: Mapping[str, Any]) -> None:
         raise ValueError(
             "turns_away cannot be edited, since punishment freezes and removes nobody; edit frozen"
         )
-    if (
-        "wounded_by" in fields
-        and not game.accurate_reward_allocation
-        and fields.keys().isdisjoint(["grid", "damage"])
-    ):
+    moves_prey = "grid" in fields or "damage" in fields  # A rule that does may carry the lists along.
+    if "wounded_by" in fields and not game.accurate_reward_allocation and not moves_prey:
         raise ValueError(
             "wounded_by cannot be edited alone: only a game with accurate_reward_allocation keeps it"
         )
 
 
 @jit
-def _edited(game: Game, state: State, given: dict[str, Array]) -> State:
-    of_cells = subset(given, CELL_FIELDS)
-    state = _edit_agents(game, state, given, _wanted_grid(state, of_cells))
-    return _with_clock(game, _edit_cells(game, state, of_cells) if of_cells else state, given)
+def _apply_edit(game: Game, state: State, given: dict[str, Array]) -> State:
+    cell_fields = subset(given, CELL_FIELDS)
+    state = _edit_agents(game, state, given, _wanted_grid(state, cell_fields))
+    return _edit_clock(game, _edit_cells(game, state, cell_fields) if cell_fields else state, given)
 
 
-def with_memory(state: State, memories: Mapping[str, Any]) -> State:
-    """Of the rules with these names."""
+def with_memory(state: State, memories: Mapping[str, PyTree]) -> State:
+    """Replace the memories of the rules with these names, keeping their shapes and dtypes."""
 
-    def read(name: str) -> Any:
+    def read(name: str) -> PyTree:
         if name not in state.memory:
             raise ValueError(f"no rule called {name} has a memory; it needs initial_memory")
         old, new = state.memory[name], as_memory(name, memories[name])
@@ -103,7 +101,7 @@ def with_memory(state: State, memories: Mapping[str, Any]) -> State:
 
 
 def as_array_like(name: str, values: Any, old: Array) -> Array:
-    """Refuse a shape or a dtype that JAX would broadcast or truncate in silence."""
+    """Convert to an array like `old`. Refuse what JAX would broadcast or truncate in silence."""
     try:
         values = jnp.asarray(values)
     except (TypeError, ValueError, OverflowError):
@@ -119,8 +117,8 @@ def as_array_like(name: str, values: Any, old: Array) -> Array:
     return values.astype(old.dtype)
 
 
-def _with_clock(game: Game, state: State, given: Mapping[str, Array]) -> State:
-    """Every episode must end, so time only runs forward, and one that has ended stays so."""
+def _edit_clock(game: Game, state: State, given: Mapping[str, Array]) -> State:
+    """Set the turn and the length. Every episode must end, so time only runs forward."""
     if "turn" in given:
         state = state.replace(turn=jnp.clip(given["turn"], state.turn, MAX_TURNS))
     if "length" in given:
@@ -129,39 +127,14 @@ def _with_clock(game: Game, state: State, given: Mapping[str, Array]) -> State:
     return state
 
 
-def _refusing_impossible(state: State, given: Mapping[str, Array]) -> State:
-    pairs = {name: (values, getattr(state, name)) for name, values in given.items()}
-    if not any(map(is_traced, jax.tree.leaves(pairs))):
-        _complain(pairs)
-        return state
-    # The turn passes through the callback, so that the compiler cannot leave it out.
-    turn = jax.pure_callback(
-        lambda pairs, turn: _complain(pairs) or turn,
-        state.turn,
-        pairs,
-        state.turn,
-        vmap_method="broadcast_all",
-    )
-    return state.replace(turn=turn)
-
-
-def _complain(pairs: Mapping[str, Any]) -> Any:
-    for name, (wanted, result) in jax.tree.map(np.asarray, pairs).items():
-        for index in map(tuple, np.argwhere(wanted != result).tolist()):
-            where = f"{name}{list(index) if index else ''}"
-            raise ValueError(
-                f"impossible edit: {where} cannot be {wanted[index]}, and would be {result[index]}"
-            )
-
-
 def _wanted_grid(state: State, given: Mapping[str, Array]) -> Int[Array, "H*W"]:
-    """Flat, and as if no agent stood in the way."""
+    """The flat grid that the edit asks for, as if no agent stood in the way."""
     grid = given.get("grid", state.grid).ravel()
     return jnp.where((grid >= FLOOR) & (grid <= HARE), grid, state.grid.ravel())
 
 
 def _edit_cells(game: Game, state: State, given: Mapping[str, Array]) -> State:
-    """What is new on a cell starts afresh, and a wound that deepens counts as a new hit."""
+    """Apply the cell fields. What is new on a cell starts afresh, and a deeper wound is a new hit."""
     words = state.words[: game.outside]
     planes = {
         name: materialised(lax.collapse(given[name], 0, 2), state.turn) for name in given if name != "grid"
@@ -191,26 +164,32 @@ def _edit_cells(game: Game, state: State, given: Mapping[str, Array]) -> State:
 
 
 def _edit_agents(game: Game, state: State, given: Mapping[str, Array], grid: Int[Array, "cells"]) -> State:
-    """`grid` is the one that the same edit asks for. Agents that did not spawn stay as they are."""
+    """Apply the agent fields, on the `grid` of the same edit. Agents that did not spawn stay as they are."""
 
     def wanted(name: str) -> Array:
         old = getattr(state, name)
         new = given.get(name, old)
-        new = jnp.clip(new, 0, HIGHEST[name]) if name in HIGHEST else new % 4 if name == "facing" else new
+        new = (
+            jnp.clip(new, 0, UPPER_LIMITS[name])
+            if name in UPPER_LIMITS
+            else new % 4
+            if name == "facing"
+            else new
+        )
         return jnp.where(state.spawned, new.T, old.T).T
 
     edited = state.replace(
-        **{name: wanted(name) for name in AGENT_FIELDS if name in given and name not in OF_PRESENCE}
+        **{name: wanted(name) for name in AGENT_FIELDS if name in given and name not in PRESENCE_FIELDS}
     )
-    if given.keys().isdisjoint(OF_PRESENCE):
+    if given.keys().isdisjoint(PRESENCE_FIELDS):
         return edited
-    position, health, frozen, turns_away = map(wanted, OF_PRESENCE)
+    position, health, frozen, turns_away = map(wanted, PRESENCE_FIELDS)
     leaves = state.active & ((health == 0) | jnp.all(position == -1, axis=1)) & (not game.freezes)
     cell = jnp.where(leaves, game.outside, state.cell)
     if "position" in given:
-        cell = _moved(game, cell, jnp.where(leaves[:, None], -1, position), grid)
+        cell = _move_agents(game, cell, jnp.where(leaves[:, None], -1, position), grid)
     if game.freezes:
-        return _with_freezing(game, edited.replace(cell=cell), health, frozen)
+        return _edit_freezing(game, edited.replace(cell=cell), health, frozen)
     is_on_grid = cell != game.outside
     return edited.replace(
         cell=cell,
@@ -219,8 +198,10 @@ def _edit_agents(game: Game, state: State, given: Mapping[str, Array], grid: Int
     )
 
 
-def _moved(game: Game, cell: PerAgent, position: Int[Array, "N 2"], grid: Int[Array, "cells"]) -> PerAgent:
-    """All move at once, so two can swap. Those who would share a cell stay, which may stop others."""
+def _move_agents(
+    game: Game, cell: PerAgent, position: Int[Array, "N 2"], grid: Int[Array, "cells"]
+) -> PerAgent:
+    """Move all agents at once, so that two can swap. Those who would collide stay, and may stop others."""
     row, col = position.T
     is_inside = (row >= 0) & (row < game.height) & (col >= 0) & (col < game.width)
     target = jnp.where(is_inside, row * game.width + col, game.outside)
@@ -235,10 +216,35 @@ def _moved(game: Game, cell: PerAgent, position: Int[Array, "N 2"], grid: Int[Ar
     )
 
 
-def _with_freezing(game: Game, state: State, health: PerAgent, frozen: PerAgent) -> State:
-    """An agent is frozen just when it has no health. A change of its timer decides, or else its health."""
+def _edit_freezing(game: Game, state: State, health: PerAgent, frozen: PerAgent) -> State:
+    """Keep an agent frozen just when it has no health. A changed timer decides, or else its health."""
     is_frozen = state.spawned & jnp.where(frozen != state.frozen, frozen > 0, health == 0)
     return state.replace(
         health=jnp.where(is_frozen | ~state.spawned, 0, jnp.where(health > 0, health, game.agent_health)),
         frozen_for=jnp.where(is_frozen, jnp.where(frozen > 0, frozen, game.freeze_duration), 0),
     )
+
+
+def _refuse_impossible(state: State, given: Mapping[str, Array]) -> State:
+    """Raise if an accessor does not read back: at once, or from a callback if the values are traced."""
+    pairs = {name: (values, getattr(state, name)) for name, values in given.items()}
+    if not any(map(is_traced, jax.tree.leaves(pairs))):
+        _raise_on_mismatch(pairs)
+        return state
+
+    def check(pairs: Mapping[str, tuple[Array, Array]], turn: Array) -> Array:
+        _raise_on_mismatch(pairs)
+        return turn  # It passes through the callback, so that the compiler cannot leave that out.
+
+    turn = jax.pure_callback(check, state.turn, pairs, state.turn, vmap_method="broadcast_all")
+    return state.replace(turn=turn)
+
+
+def _raise_on_mismatch(pairs: Mapping[str, tuple[Array, Array]]) -> None:
+    for name, (wanted, result) in jax.tree.map(np.asarray, pairs).items():
+        if np.any(wanted != result):
+            index = tuple(np.argwhere(wanted != result)[0].tolist())
+            where = f"{name}{list(index) if index else ''}"
+            raise ValueError(
+                f"impossible edit: {where} cannot be {wanted[index]}, and would be {result[index]}"
+            )

@@ -3,14 +3,13 @@
 Cells are numbered in reading order. What all episodes share is worked out in NumPy, at trace time.
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array
 
 from jaxstaghunt.game import cells, maps
+from jaxstaghunt.game.constants import IntLike
 from jaxstaghunt.game.parameters import Game
 
 
@@ -20,7 +19,7 @@ def row_col(cell: Array, width: int) -> tuple[Array, Array]:
     return row, cell - row * width
 
 
-def cell_from(game: Game, cell: Array, facing: Any, ahead: Any, right: Any) -> Array:
+def cell_from(game: Game, cell: Array, facing: IntLike, ahead: IntLike, right: IntLike) -> Array:
     """The cell that lies so far ahead and to the right of `cell`, or `game.outside`."""
     row, col = row_col(cell, game.width)
     south, east = (facing - 1) * (1 - facing % 2), (2 - facing) * (facing % 2)
@@ -30,7 +29,7 @@ def cell_from(game: Game, cell: Array, facing: Any, ahead: Any, right: Any) -> A
 
 
 def distance(game: Game, cell: Array, other: Array) -> Array:
-    """Chebyshev distance: a diagonal step counts as one."""
+    """The Chebyshev distance between cells, in which a diagonal step counts as one."""
     (row, col), (other_row, other_col) = row_col(cell, game.width), row_col(other, game.width)
     return jnp.maximum(jnp.abs(row - other_row), jnp.abs(col - other_col))
 
@@ -64,12 +63,12 @@ def spawn_cells(game: Game) -> np.ndarray:
 
 def fixed_cells(game: Game) -> np.ndarray:
     """The cell of the k-th spawned agent under fixed spawning."""
-    cells, count = spawn_cells(game), game.num_agents_to_spawn
-    return cells if "P" in plan(game) else _spread(game, cells, count)
+    allowed = spawn_cells(game)
+    return allowed if "P" in plan(game) else _spread(game, allowed, game.num_agents_to_spawn)
 
 
 def padded_plan(game: Game) -> np.ndarray:
-    """Flat, with an entry for each cell of a `Terrain`."""
+    """The plan, lengthened with wall to match the words of a state."""
     return cells.padded(plan(game), "W")
 
 
@@ -77,14 +76,14 @@ def pillars(game: Game) -> np.ndarray:
     """The cells that `wall_density` may fill. No two touch, so the floor stays connected."""
     if game.map:
         return np.zeros(0, int)
-    cells = np.flatnonzero(plan(game) == " ")
-    cells = cells[(cells // game.width % 2 == 0) & (cells % game.width % 2 == 0)]
-    return cells if game.random_agent_spawning else np.setdiff1d(cells, fixed_cells(game))
+    floor = np.flatnonzero(plan(game) == " ")
+    even = floor[(floor // game.width % 2 == 0) & (floor % game.width % 2 == 0)]
+    return even if game.random_agent_spawning else np.setdiff1d(even, fixed_cells(game))
 
 
-def _spread(game: Game, cells: np.ndarray, count: int) -> np.ndarray:
+def _spread(game: Game, floor: np.ndarray, count: int) -> np.ndarray:
     """Cut the floor into `count` blocks, in rows, and take the free cell nearest each centre."""
-    points = np.stack(np.divmod(cells, game.width), axis=1)
+    points = np.stack(np.divmod(floor, game.width), axis=1)
     corner, size = points.min(0) - 0.5, np.ptp(points, axis=0) + 1
     num_bands = int(np.clip(round(np.sqrt(count * size[0] / size[1])), 1, count))
     taken: list[int] = []
@@ -94,4 +93,4 @@ def _spread(game: Game, cells: np.ndarray, count: int) -> np.ndarray:
             distances = np.square(points - centre).sum(1)
             distances[taken] = np.inf
             taken.append(int(distances.argmin()))
-    return cells[taken]
+    return floor[taken]

@@ -16,7 +16,7 @@ AS_SPACES = str.maketrans(dict.fromkeys(NO_BREAK_SPACES, " "))
 
 
 class Rows(tuple[str, ...]):
-    """A map. It remembers where it was read, for the sake of later complaints."""
+    """A map's rows, which remember where they were read so that later errors can say."""
 
     place = "the map"
 
@@ -27,24 +27,24 @@ class Line(NamedTuple):
     text: str
 
 
-def read_map(name: str, source: Any) -> tuple[str, ...]:
+def read_map(name: str, source: object) -> tuple[str, ...]:
     """The rows of a map given as text, as a list of rows, or as a path."""
     if isinstance(source, os.PathLike) or (isinstance(source, str) and is_path(source)):
         try:
             text = read_text(Path(source))
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
-        return _rows_in(f"{name} {source}", text)
-    return _rows_in(name, source) if isinstance(source, str) else checked_rows(name, source, ALPHABET)
+        return _parse_map(f"{name} {source}", text)
+    return _parse_map(name, source) if isinstance(source, str) else checked_rows(name, source, ALPHABET)
 
 
-def checked_rows(name: str, rows: Any, alphabet: str) -> tuple[str, ...]:
+def checked_rows(name: str, rows: object, alphabet: str) -> tuple[str, ...]:
     """Refuse a list of rows that is not a rectangle of known characters."""
     if not isinstance(rows, list | tuple) or not all(isinstance(row, str) for row in rows):
         raise TypeError(complaint(name, "rows of text", rows))
     lines = [Line(number, 0, row.translate(AS_SPACES)) for number, row in enumerate(rows)]
-    if fault := _fault(name, lines, alphabet, "row"):
-        raise ValueError(fault)
+    if problem := _shape_error(name, lines, alphabet, "row"):
+        raise ValueError(problem)
     return tuple(line.text for line in lines)
 
 
@@ -53,52 +53,56 @@ def as_array(rows: tuple[str, ...]) -> np.ndarray:
 
 
 def is_path(source: str) -> bool:
-    """One line is a path, unless it reads as a map of one row."""
+    """Whether text is a path: one line that does not read as a map of one row."""
     return "\n" not in source and not set(source) <= set(ALPHABET)
 
 
 def relative_to_file(file: Path, source: Any) -> Any:
-    """A map as that file names it: a path is relative to the file."""
+    """Resolve a map's path against the file that names it. Text and rows stay as they are."""
     return file.parent / source if isinstance(source, str) and is_path(source) else source
 
 
-def _rows_in(name: str, text: str) -> Rows:
+def _parse_map(name: str, text: str) -> Rows:
     texts = with_newlines(text).translate(AS_SPACES).split("\n")
-    chosen = _map_among(name, [Line(number, 0, line) for number, line in enumerate(texts, 1)])
+    chosen = _find_map(name, [Line(number, 0, line) for number, line in enumerate(texts, 1)])
     rows = Rows(line.text for line in chosen)
     rows.place = f"the {name}, lines {chosen[0].number} to {chosen[-1].number},"
     return rows
 
 
-def _map_among(name: str, lines: list[Line]) -> list[Line]:
-    """A wall border marks a map off from what is round it. Without one, every space is floor."""
-    walled, literal = _between_margins(lines), _without_stray_blanks(lines)
+def _find_map(name: str, lines: list[Line]) -> list[Line]:
+    """Pick out the lines of the map.
+
+    A wall border marks it off from any title or legend round it. Without one, every space is floor.
+    """
+    walled, literal = _without_margins(lines), _without_stray_blanks(lines)
     if not _looks_walled(walled):
-        if fault := _fault(name, literal):
+        if problem := _shape_error(name, literal):
             rows = [line for line in literal if _is_mostly(line.text, ALPHABET)]
-            has_prose = not _fault(name, rows) and any(
+            if not _shape_error(name, rows) and any(
                 line.text.strip() for line in literal if line not in rows
-            )
-            raise ValueError(fault + "; only a map with a wall border may have a title or legend" * has_prose)
+            ):
+                problem += "; only a map with a wall border may have a title or legend"
+            raise ValueError(problem)
         return literal
-    fault = _fault(name, walled) or _border_fault(name, walled)
+    problem = _shape_error(name, walled) or _border_error(name, walled)
     skips_lines = walled[-1].number - walled[0].number >= len(walled)
-    if (fault or skips_lines) and not _fault(name, literal):
+    if (problem or skips_lines) and not _shape_error(name, literal):
         return literal
-    if fault:
-        raise ValueError(fault)
+    if problem:
+        raise ValueError(problem)
     return walled
 
 
-def _between_margins(lines: list[Line]) -> list[Line]:
-    """From the first line that is mostly map characters to the last, without blanks round or between."""
+def _without_margins(lines: list[Line]) -> list[Line]:
+    """Keep the lines from the first to the last that is mostly map characters, stripped of all blanks."""
     rows = [line.number for line in lines if _is_mostly(line.text, ALPHABET)]
     inside = lines[rows[0] - 1 : rows[-1]] if rows else []
     return [Line(n, len(text) - len(text.lstrip()), text.strip()) for n, _, text in inside if text.strip()]
 
 
 def _without_stray_blanks(lines: list[Line]) -> list[Line]:
-    """A blank line at either end is a row of floor only if it is as long as the rows."""
+    """Drop the blank lines at either end, but for those as long as the rows, which are floor."""
     width = statistics.mode([len(line.text) for line in lines if line.text.strip()] or [len(lines[0].text)])
     rows = [line.number for line in lines if line.text.strip() or 0 < len(line.text) == width]
     return lines[rows[0] - 1 : rows[-1]] if rows else []
@@ -110,12 +114,12 @@ def _is_mostly(text: str, characters: str) -> bool:
 
 
 def _looks_walled(lines: list[Line]) -> bool:
-    """Despite any typos: a row of wall, and a wall at both ends of most rows."""
+    """Whether there is a row of wall, and a wall at both ends of most rows. It forgives typos."""
     has_sides = sum(line.text[0] == line.text[-1] == "W" for line in lines) * 2 > len(lines)
     return len(lines) > 2 and has_sides and any(_is_mostly(line.text, "W") for line in lines)
 
 
-def _border_fault(name: str, lines: list[Line]) -> str | None:
+def _border_error(name: str, lines: list[Line]) -> str | None:
     for before, line in zip([lines[0], *lines], lines, strict=False):
         border = line.text if line in (lines[0], lines[-1]) else line.text[0] + line.text[-1]
         if set(border) != {"W"}:
@@ -125,8 +129,8 @@ def _border_fault(name: str, lines: list[Line]) -> str | None:
     return None
 
 
-def _fault(name: str, lines: list[Line], alphabet: str = ALPHABET, unit: str = "line") -> str | None:
-    """Why these are no rectangle of known characters. Lines and columns count from 1, and rows from 0."""
+def _shape_error(name: str, lines: list[Line], alphabet: str = ALPHABET, unit: str = "line") -> str | None:
+    """Say why the lines are no rectangle of known characters. Lines count from 1, and rows from 0."""
     width = statistics.mode([len(line.text) for line in lines] or [0])
     if not (0 < len(lines) <= MAX_SIDE and 0 < width <= MAX_SIDE):
         return f"{name} is {len(lines)} x {width}; each side must be from 1 to {MAX_SIDE}"

@@ -1,7 +1,5 @@
 """Every parameter of the game, with its default, its range and its meaning."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
@@ -25,7 +23,7 @@ HEALTH = Integer(1, MAX_HEALTH)
 TIMER = Integer(0, MAX_TIMER)
 
 
-def read_point(name: str, value: Any) -> tuple[int, int]:
+def read_point(name: str, value: object) -> tuple[int, int]:
     point = ListOf(Integer(0, MAX_SIDE - 1))(name, value)
     if len(point) != 2:
         raise ValueError(complaint(name, "[row, col]", value))
@@ -97,7 +95,7 @@ class Game(struct.PyTreeNode):
 
     @property
     def outside(self) -> int:
-        """Cells are numbered in reading order. This next number stands for everywhere off the grid."""
+        """The cell number that stands for everywhere off the grid: the one after the last."""
         return self.height * self.width
 
     @property

@@ -15,6 +15,8 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import CellMask, State, empty_state
 from jaxstaghunt.game.world import place_agents
 
+SLACK = 1e-6  # In float32, the square of sqrt(2) is a little under 2.
+
 
 @jit
 def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None) -> State:
@@ -26,14 +28,18 @@ def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None)
     resource_rolls, wall_rolls, roster_rolls, cell_rolls, length_rolls, patch_rolls = dice.roll(
         size, len(pillars), game.num_agents, game.num_agents, 2, game.resource_patches
     )
-    state = empty_state(game, _map_terrain(game, resource_rolls) if game.map else _walls(game, wall_rolls))
+    state = empty_state(
+        game, _map_terrain(game, resource_rolls) if game.map else _walled_terrain(game, wall_rolls)
+    )
     if spawned is None:
         spawned = permutation(roster_rolls) < game.num_agents_to_spawn
     state = state.replace(spawned=spawned)
     if game.map:
         state = place_agents(game, cell_rolls, state, spawned)
     elif game.resource_patches:
-        state = _place_round(game, cell_rolls, state, _patches(game, patch_rolls, resource_rolls, state))
+        state = _place_among_patches(
+            game, cell_rolls, state, _patch_terrain(game, patch_rolls, resource_rolls, state)
+        )
     else:
         state = _scatter_resources(game, resource_rolls, place_agents(game, cell_rolls, state, spawned))
     if game.random_max_turns:  # One roll modulo a limit near 2**30 would favour short episodes.
@@ -44,55 +50,53 @@ def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None)
 
 
 def fixed_terrain(game: Game) -> cells.Cells:
+    """The walls and resources that every episode of this game starts with."""
     plan = geometry.padded_plan(game)
     terrain = np.select([plan == "W", plan == "1", plan == "2"], [WALL, STAG, HARE])
     return jnp.asarray(terrain, jnp.int32)
 
 
-def _species(game: Game, rolls: Rolls) -> cells.Cells:
+def _random_species(game: Game, rolls: Rolls) -> cells.Cells:
     return jnp.where(uniform(rolls) < game.stag_probability, STAG, HARE)
 
 
 def _map_terrain(game: Game, rolls: Rolls) -> cells.Cells:
-    return jnp.where(geometry.padded_plan(game) == "a", _species(game, rolls), fixed_terrain(game))
+    return jnp.where(geometry.padded_plan(game) == "a", _random_species(game, rolls), fixed_terrain(game))
 
 
-def _walls(game: Game, rolls: Rolls) -> cells.Cells:
+def _walled_terrain(game: Game, rolls: Rolls) -> cells.Cells:
     is_wall = uniform(rolls) < game.wall_density
     return fixed_terrain(game).at[geometry.pillars(game)].set(jnp.where(is_wall, WALL, FLOOR))
 
 
 def _scatter_resources(game: Game, rolls: Rolls, state: State) -> State:
-    """One roll decides both whether a cell gets a resource, and which."""
+    """Put resources on the free floor. One roll decides both whether a cell gets one, and which."""
     chance, density = uniform(rolls), game.resource_density
     is_free = ((state.words == FLOOR) & (geometry.padded_plan(game) != "P")).at[state.cell].set(False)
     species = jnp.where(chance < density * game.stag_probability, STAG, HARE)
     return state.replace(words=jnp.where(is_free & (chance < density), species, state.words))
 
 
-def _patches(game: Game, centre_rolls: Rolls, species_rolls: Rolls, state: State) -> cells.Cells:
-    is_covered = draw_patches(game, centre_rolls, state.words == FLOOR) & (geometry.padded_plan(game) != "P")
-    return jnp.where(is_covered, _species(game, species_rolls), state.words)
+def _patch_terrain(game: Game, centre_rolls: Rolls, species_rolls: Rolls, state: State) -> cells.Cells:
+    is_covered = _draw_patches(game, centre_rolls, state.words == FLOOR) & (geometry.padded_plan(game) != "P")
+    return jnp.where(is_covered, _random_species(game, species_rolls), state.words)
 
 
-def _place_round(game: Game, rolls: Rolls, bare: State, with_patches: cells.Cells) -> State:
-    """An agent for which the patches leave no cell takes one of theirs, so that every agent starts."""
+def _place_among_patches(game: Game, rolls: Rolls, bare: State, with_patches: cells.Cells) -> State:
+    """Spawn agents outside the patches. One that finds no cell takes a patch's, so that all start."""
     state = place_agents(game, rolls, bare.replace(words=with_patches), bare.spawned)
     state = place_agents(game, rolls, state.replace(words=bare.words), state.spawned & ~state.active)
     return state.replace(words=with_patches.at[state.cell].set(bare.words[state.cell]))
 
 
-SLACK = 1e-6  # In float32, the square of sqrt(2) is a little under 2.
-
-
-def draw_patches(game: Game, rolls: Rolls, is_floor: CellMask) -> CellMask:
-    """The floor that they cover. A centre is uniform among the cells that fit, and left out if none does."""
+def _draw_patches(game: Game, rolls: Rolls, is_floor: CellMask) -> CellMask:
+    """Mark the floor that patches cover. A centre is uniform among the cells that fit, if any does."""
     rows, cols = geometry.row_col(jnp.arange(len(is_floor)), game.width)
 
     def add_patch(
-        so_far: tuple[CellMask, CellMask], roll: UInt32[Array, ""]
+        carry: tuple[CellMask, CellMask], roll: UInt32[Array, ""]
     ) -> tuple[tuple[CellMask, CellMask], None]:
-        fits, is_covered = so_far
+        fits, is_covered = carry
         centre, found = bitsets.draw(bitsets.pack(fits), roll)
         row, col = geometry.row_col(centre, game.width)
         squares = (rows - row) ** 2 + (cols - col) ** 2

@@ -24,26 +24,27 @@ class Hunt(NamedTuple):
 
 
 def hunts_of(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Hunt:
+    """Count each attack's hits and defeats, and share out its rewards."""
+
     def count(marked: Bool[Array, "S A"]) -> tuple[Array, Array]:
-        """Stags and hares, in the halves of one sum."""
+        """Count the marked stags and hares, in the two halves of one sum."""
         both = jnp.sum(jnp.where(strikes.is_stag, 2**16, 1), axis=1, where=marked, dtype=jnp.int32)
         return both >> 16, both & 0xFFFF
 
-    return Hunt(*count(strikes.hit), *count(strikes.defeated), share_out(game, attackers, strikes))
+    return Hunt(*count(strikes.hit), *count(strikes.defeated), _shares(game, attackers, strikes))
 
 
-def share_out(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Float[Array, "S N"]:
+def _shares(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Float[Array, "S N"]:
     """Each agent's share of the resources that each attack defeats."""
     is_stag, defeated = strikes.is_stag.T[..., None], strikes.defeated.T[..., None]
-    sharers, values = (
-        _sharers(game, attackers, strikes),
-        jnp.where(is_stag, game.values[:, 0], game.values[:, 1]),
-    )
+    sharers = _sharers(game, attackers, strikes)
+    values = jnp.where(is_stag, game.values[:, 0], game.values[:, 1])
     shares = jnp.where(sharers & defeated, values / sharers.sum(axis=2, keepdims=True), 0)
     return materialised(short_sum(shares), attackers[0])
 
 
 def _sharers(game: Game, attackers: Int[Array, "S"], strikes: Strike) -> Bool[Array, "A S N"]:
+    """Mark who would share in each cell of each attack: the attacker, and the near or the listed."""
     if strikes.attackers is None:
         distances = geometry.distance(game, strikes.cells.T[..., None], strikes.agent_cells)
         took_part = distances <= game.reward_sharing_radius
@@ -60,12 +61,12 @@ def pay(state: State, events: Events) -> State:
     return state.replace(
         interacted=state.pending_reward > 0,
         last_reward=state.pending_reward + jnp.diagonal(events.shares) - events.costs,
-        pending_reward=_owed(events),
+        pending_reward=_deferred_shares(events),
     )
 
 
 def settle(state: State) -> State:
-    """The last turn leaves nothing pending."""
+    """Pay what is pending if the episode is over, since no turn will follow."""
     return state.replace(
         last_reward=state.last_reward + jnp.where(state.is_over, state.pending_reward, 0),
         pending_reward=jnp.where(state.is_over, 0, state.pending_reward),
@@ -73,12 +74,13 @@ def settle(state: State) -> State:
 
 
 def undo_settle(state: State, events: Events) -> State:
-    """With the shares that the last turn paid early still pending, as after any other turn."""
-    early = jnp.where(state.is_over, _owed(events), 0)
+    """Make the shares that the last turn paid early pending again, as after any other turn."""
+    early = jnp.where(state.is_over, _deferred_shares(events), 0)
     return state.replace(last_reward=state.last_reward - early, pending_reward=state.pending_reward + early)
 
 
-def _owed(events: Events) -> Float[Array, "N"]:
+def _deferred_shares(events: Events) -> Float[Array, "N"]:
+    """What each agent is owed from the others' defeats. It is paid a turn later."""
     return jnp.where(jnp.eye(len(events.shares), dtype=bool), 0, events.shares).sum(axis=0)
 
 

@@ -29,7 +29,7 @@ class RosterEntry:
 
 
 class Roster(struct.PyTreeNode):
-    """`agent_config` as arrays. Everything but the kinds is swept."""
+    """The parameter `agent_config` as arrays. Everything but the kinds is swept."""
 
     kinds: tuple[str, ...] = struct.field(pytree_node=False)
     can_hunt: Bool[Array, "N"]
@@ -51,14 +51,15 @@ class Roster(struct.PyTreeNode):
     def teammates(self) -> np.ndarray:
         """A row for each agent: the others of its kind in id order, padded with -1 to the longest row."""
         is_mate = (self.kind_ids == self.kind_ids[:, None]) & ~np.eye(len(self.kinds), dtype=bool)
-        return _listed(is_mate, is_mate.sum(axis=1).max())
+        return _padded_ids(is_mate, is_mate.sum(axis=1).max())
 
     @property
     def enemies(self) -> np.ndarray:
         """A row for each agent: those of other kinds in id order, padded with -1 to one less than all."""
-        return _listed(self.kind_ids != self.kind_ids[:, None], len(self.kinds) - 1)
+        return _padded_ids(self.kind_ids != self.kind_ids[:, None], len(self.kinds) - 1)
 
     def to_list(self) -> list[dict[str, Any]]:
+        """The list of dicts from which `read_roster` gives this roster."""
         return [self._entry(agent) for agent in range(len(self.kinds))]
 
     def _entry(self, agent: int) -> dict[str, Any]:
@@ -67,7 +68,8 @@ class Roster(struct.PyTreeNode):
         return {"kind": self.kinds[agent], **traits, **{name: value for name, value, own in values if own}}
 
 
-def _listed(is_member: np.ndarray, slots: int) -> np.ndarray:
+def _padded_ids(is_member: np.ndarray, slots: int) -> np.ndarray:
+    """List the true columns of each row in `slots` places, padded with -1."""
     ids = np.argsort(~is_member, axis=1, kind="stable")[:, :slots]
     return np.where(np.take_along_axis(is_member, ids, axis=1), ids, -1).astype(np.int32)
 
@@ -81,7 +83,7 @@ def _in_id_order(name: str, entries: Mapping) -> list:
 
 
 def read_roster(name: str, entries: Any) -> Roster:
-    """From a list of dicts, or from a dict of them whose keys are the ids."""
+    """Check `agent_config`, which is a list of dicts or a dict of them whose keys are the ids."""
     if isinstance(entries, Mapping):
         entries = _in_id_order(name, entries)
     if not isinstance(entries, list | tuple) or not all(isinstance(entry, Mapping) for entry in entries):

@@ -60,11 +60,15 @@ AGENT_FIELDS: dict[str, Check] = {
 }
 """The keys of an agent that are fields of `State` under the same name."""
 
+PACKED = ("shape", "capacity", "words", "attackers", "cell", "frozen_for")
+UNPACKED = [field.name for field in dataclasses.fields(State) if field.name not in PACKED]
+
 
 def to_dict(state: State) -> dict[str, Any]:
+    """Describe one state as a snapshot."""
     batch_of_one = jax.tree.map(lambda leaf: np.asarray(leaf)[None], state)
     arrays = jax.tree.map(lambda leaf: leaf[0], to_arrays(batch_of_one))
-    return {
+    snapshot = {
         "turn": int(state.turn),
         "length": int(state.length),
         "grid": ["".join(row) for row in np.array(list(CHARACTERS))[arrays["grid"]]],
@@ -72,23 +76,10 @@ def to_dict(state: State) -> dict[str, Any]:
         "wounds": [_wound_entry(arrays, *point) for point in _points(arrays["damage"])],
         "sand": [_sand_entry(arrays, *point) for point in _points(arrays["sand"])],
         **{name: _points(arrays[name]) for name in cells.BEAM_BITS},
-        **(
-            {"memory": {name: plain(leaf) for name, leaf in named_leaves(arrays["memory"]).items()}}
-            if state.memory
-            else {}
-        ),
     }
-
-
-def with_stored_memory(state: State, snapshot: Mapping[str, Any]) -> State:
-    """What the snapshot does not hold stays as it is in `state`."""
-    stored, leaves = mapping("snapshot.memory", snapshot.get("memory", {})), named_leaves(state.memory)
-    for name in stored.keys() - leaves.keys():
-        raise ValueError(f"snapshot.memory has {name!r}, which no rule of this game keeps")
-    leaves |= {
-        name: as_array_like(f"snapshot.memory[{name!r}]", stored[name], leaves[name]) for name in stored
-    }
-    return state.replace(memory=jax.tree.unflatten(jax.tree.structure(state.memory), list(leaves.values())))
+    if state.memory:
+        snapshot["memory"] = {name: plain(leaf) for name, leaf in named_leaves(arrays["memory"]).items()}
+    return snapshot
 
 
 def _points(mask: np.ndarray) -> list[list[int]]:
@@ -139,6 +130,7 @@ class _Entry:
 
 
 def from_dict(game: Game, snapshot: Mapping[str, Any]) -> State:
+    """Check a snapshot, and build its state without the rules' memories."""
     top = _Entry("snapshot", snapshot).allow(
         "turn", "length", "grid", "agents", "wounds", "sand", "memory", *cells.BEAM_BITS
     )
@@ -158,6 +150,17 @@ def from_dict(game: Game, snapshot: Mapping[str, Any]) -> State:
     return jax.tree.map(
         jnp.asarray, draft.replace(turn=np.int32(turn), length=np.int32(length), capacity=capacity)
     )
+
+
+def with_stored_memory(state: State, snapshot: Mapping[str, Any]) -> State:
+    """Set the rules' memories that a snapshot holds. The rest stay as they are in `state`."""
+    stored, leaves = mapping("snapshot.memory", snapshot.get("memory", {})), named_leaves(state.memory)
+    if unknown := [name for name in stored if name not in leaves]:
+        raise ValueError(f"snapshot.memory has {unknown[0]!r}, which no rule of this game keeps")
+    leaves |= {
+        name: as_array_like(f"snapshot.memory[{name!r}]", stored[name], leaves[name]) for name in stored
+    }
+    return state.replace(memory=jax.tree.unflatten(jax.tree.structure(state.memory), list(leaves.values())))
 
 
 def _read_grid(game: Game, rows: tuple[str, ...]) -> np.ndarray:
@@ -225,17 +228,12 @@ def _read_agent(game: Game, draft: Any, agent: int, entry: _Entry) -> None:
     draft.cell[agent] = cell
 
 
-PACKED = ("shape", "capacity", "words", "attackers", "cell", "frozen_for")
-AS_THEY_ARE = [field.name for field in dataclasses.fields(State) if field.name not in PACKED]
-
-
 def to_arrays(states: State) -> dict[str, np.ndarray]:
-    """Maps are `[E, H, W]`, and an agent off the grid has the position -1."""
+    """Unpack a batch of states. Maps are `[E, H, W]`, and an agent off the grid has the position -1."""
     height, width = states.shape
     words = np.asarray(states.words)[:, : height * width].reshape(-1, height, width)
     arrays = {
-        name: getattr(states, name)
-        for name in (*AS_THEY_ARE, *cells.BEAM_BITS, "sand", "turns_ago", "position")
+        name: getattr(states, name) for name in (*UNPACKED, *cells.BEAM_BITS, "sand", "turns_ago", "position")
     }
     arrays = jax.tree.map(np.asarray, arrays)
     arrays |= {name: np.asarray(getattr(states, name), np.uint8) for name in ("grid", "damage")}
@@ -248,7 +246,7 @@ def to_arrays(states: State) -> dict[str, np.ndarray]:
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> State:
-    """The states that `to_arrays` was given, with NumPy leaves."""
+    """Rebuild the states that `to_arrays` was given, with NumPy leaves."""
     _, height, width = arrays["grid"].shape
     content = np.where(arrays["sand"], cells.SAND | arrays["waiting"], arrays["grid"]).astype(np.int32)
     words = cells.pack(content, arrays["damage"].astype(np.int32), arrays["turns_ago"])
@@ -257,14 +255,14 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> State:
     row, col = np.moveaxis(arrays["position"], -1, 0)
     fields: dict = {
         "words": words,
-        "attackers": _packed(arrays["attackers"], words.shape[1]) if "attackers" in arrays else None,
+        "attackers": _pack_attackers(arrays["attackers"], words.shape[1]) if "attackers" in arrays else None,
         "cell": np.where(row < 0, height * width, row * width + col),
         "frozen_for": arrays.get("frozen"),
-        **{name: arrays[name] for name in AS_THEY_ARE},
+        **{name: arrays[name] for name in UNPACKED},
     }
     return State((height, width), capacity=int(arrays["spawned"].sum(axis=1).max()), **fields)
 
 
-def _packed(attackers: np.ndarray, num_cells: int) -> np.ndarray:
+def _pack_attackers(attackers: np.ndarray, num_cells: int) -> np.ndarray:
     packed = np.asarray(bitsets.pack(attackers.reshape(len(attackers), -1, attackers.shape[-1])))
     return np.pad(packed, ((0, 0), (0, num_cells - packed.shape[1]), (0, 0)))

@@ -1,4 +1,4 @@
-"""The state of an episode, and what happened in a turn."""
+"""The state of an episode, its grid as flat masks, and the events of a turn."""
 
 from typing import Any
 
@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxstaghunt._core import bitsets
 from jaxstaghunt.game import cells, geometry
-from jaxstaghunt.game.constants import FLOOR
+from jaxstaghunt.game.constants import FLOOR, IntLike
 from jaxstaghunt.game.parameters import Game
+
+CellMask = Bool[Array, "cells"]
 
 
 class State(struct.PyTreeNode):
@@ -38,7 +40,7 @@ class State(struct.PyTreeNode):
     last_reward: Float[Array, "N"]
     last_action: Int[Array, "N"]
     interacted: Bool[Array, "N"]
-    memory: dict[str, Any]  # Of each rule that keeps one, by the name of its class.
+    memory: dict[str, PyTree]  # Of each rule that keeps one, by the name of its class.
 
     @property
     def is_over(self) -> Bool[Array, ""]:
@@ -46,32 +48,33 @@ class State(struct.PyTreeNode):
 
     @property
     def active(self) -> Bool[Array, "N"]:
-        """On the grid, though perhaps frozen."""
+        """Whether each agent is on the grid, though perhaps frozen."""
         return self.health > 0 if self.frozen_for is None else (self.health > 0) | (self.frozen_for > 0)
 
     @property
     def frozen(self) -> Int[Array, "N"]:
-        """Turns until it thaws, or 0."""
+        """The turns until each agent thaws, or 0."""
         return jnp.zeros_like(self.health) if self.frozen_for is None else self.frozen_for
 
     @property
     def can_act(self) -> Bool[Array, "N"]:
-        """Its next action counts. One that thaws acts in that same turn."""
+        """Whether each agent's next action counts. One that thaws acts in that same turn."""
         return self.active if self.frozen_for is None else self.active & (self.frozen_for <= 1)
 
     @property
     def ready(self) -> Bool[Array, "N"]:
+        """Whether each agent has defeated any prey."""
         return (self.stags > 0) | (self.hares > 0)
 
     @property
     def position(self) -> Int[Array, "N 2"]:
-        """Row and column, or -1 off the grid."""
+        """Each agent's row and column, or -1 off the grid."""
         position = jnp.stack(geometry.row_col(self.cell, self.shape[1]), axis=-1)
         return jnp.where(self.active[..., None], position, -1)
 
     @property
     def grid(self) -> Int[Array, "H W"]:
-        """0 floor, 1 wall, 2 stag, 3 hare."""
+        """What each cell holds: 0 floor, 1 wall, 2 stag, 3 hare."""
         return jnp.where(self.sand, FLOOR, cells.content(self._planes))
 
     @property
@@ -81,7 +84,7 @@ class State(struct.PyTreeNode):
 
     @property
     def turns_ago(self) -> Int[Array, "H W"]:
-        """Turns since the latest hit, for a wound, or since the defeat, for sand. Otherwise 0."""
+        """The turns since the latest hit, for a wound, or since the defeat, for sand. Otherwise 0."""
         return cells.age(self._planes)
 
     @property
@@ -111,11 +114,11 @@ class State(struct.PyTreeNode):
         return self.words[..., : height * width].reshape(*self.words.shape[:-1], height, width)
 
 
-CellMask = Bool[Array, "cells"]
-
-
 class Terrain:
-    """Flat arrays that `state.cell` indexes. From `game.outside` on they are padding, which is wall."""
+    """The grid as flat arrays, so that code outside the game need not know how a cell is packed.
+
+    `state.cell` indexes them. From `game.outside` on they are padding, which is wall.
+    """
 
     def __init__(self, state: State) -> None:
         self._words = state.words
@@ -123,12 +126,12 @@ class Terrain:
     def __len__(self) -> int:
         return len(self._words)
 
-    def holds(self, content: Any) -> CellMask:
-        """`WALL`, `STAG` or `HARE`."""
+    def holds(self, content: IntLike) -> CellMask:
+        """Whether each cell holds `content`, which is `WALL`, `STAG` or `HARE`."""
         return cells.content(self._words) == content
 
     def awaits(self, species: int) -> CellMask:
-        """Sand whose prey has yet to return."""
+        """Whether each cell is sand whose prey of this species has yet to return."""
         return self.holds(cells.SAND | species)
 
     @property
@@ -141,6 +144,7 @@ class Terrain:
 
     @property
     def has_just_fallen(self) -> CellMask:
+        """Whether each cell's prey was defeated in the turn just played."""
         return self.is_sand & (cells.age(self._words) == 0)
 
     @property
@@ -171,14 +175,14 @@ class Events(struct.PyTreeNode):
 
 
 def permute_agents(state: State, roles: Int[Array, "N"]) -> State:
-    """Agent `i` takes the place of agent `roles[i]`. Lists of attackers are not carried over."""
-    of_world = ("shape", "capacity", "turn", "length", "words", "attackers", "memory")
-    of_agents = {name: field for name, field in vars(state).items() if name not in of_world}
-    return state.replace(**jax.tree.map(lambda field: field[roles], of_agents))
+    """Put agent `i` in the place of agent `roles[i]`. The lists of attackers are not renumbered."""
+    shared = ("shape", "capacity", "turn", "length", "words", "attackers", "memory")
+    per_agent = {name: field for name, field in vars(state).items() if name not in shared}
+    return state.replace(**jax.tree.map(lambda field: field[roles], per_agent))
 
 
-def as_memory(name: str, memory: Any) -> Any:
-    """Strongly typed, so that a loop's carry keeps its type from the first turn on."""
+def as_memory(name: str, memory: PyTree) -> PyTree:
+    """Convert a rule's memory to strongly typed arrays, so that a loop's carry keeps its type."""
 
     def as_array(leaf: Any) -> Array:
         dtype = leaf.dtype if hasattr(leaf, "dtype") else np.dtype(type(leaf))
@@ -190,6 +194,7 @@ def as_memory(name: str, memory: Any) -> Any:
 
 
 def no_events(game: Game) -> Events:
+    """The events of a turn in which nothing happened."""
     size = game.num_agents
     counts, flags = jnp.zeros(size, jnp.int32), jnp.zeros(size, bool)
     return Events(
@@ -206,7 +211,7 @@ def no_events(game: Game) -> Events:
 
 
 def empty_state(game: Game, words: cells.Cells) -> State:
-    """Turn 0 on this grid, before any agent has spawned."""
+    """The state at turn 0 on this grid, before any agent has spawned."""
     size = game.num_agents
     counts, rewards, flags = (jnp.zeros(size, dtype) for dtype in (jnp.int32, jnp.float32, bool))
     attackers = jnp.zeros((len(words), bitsets.num_words(size)), jnp.uint32)

@@ -26,7 +26,7 @@ OWNERS = {
 """The encoders that take each option."""
 
 
-def make_encoder(game: Game, observation: Any, options: Mapping[str, Any]) -> Encoder:
+def make_encoder(game: Game, observation: object, options: Mapping[str, Any]) -> Encoder:
     """The encoder of that name with those options, or the user's own as it is."""
     if isinstance(observation, Encoder):
         if options:

@@ -1,11 +1,11 @@
 """The `board` encoder: the whole unrotated grid under fog, in the manner of Pommerman."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxstaghunt._core.options import Integer, OrNone, option
@@ -71,7 +71,7 @@ class Board(Encoder):
 
     @shortcut
     def perceive(self, game: Game, state: State, turn_view: bool) -> Sight:
-        """The part of the board that fog can leave, centred on the agent: what is near then looks alike."""
+        """Crop the board to what fog can leave, centred on the agent, so that what is near looks alike."""
         seen, up = self.observe(game, state), state.facing * turn_view
         widest = max(game.height, game.width) - 1
         radius = widest if self.vision_radius is None else min(self.vision_radius, widest)
@@ -100,7 +100,7 @@ class Board(Encoder):
         return sights.features(percept, agents)
 
     def _features_of_nearest(self, game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
-        """The status loses its lists of who is alive and who is a teammate."""
+        """Leave out of the status its lists of who is alive and who is a teammate, which fit one roster."""
         sight, lists_start = sights.nearest(percept, count), game.height + game.width + 4
         lists = np.arange(lists_start, lists_start + 2 * game.num_agents)
         kinds = jnp.asarray(game.agent_config.kind_ids)[sight.agents["id"]]
@@ -116,14 +116,14 @@ class Board(Encoder):
         return sights.planes(game, percept, (WALL, HARE, STAG, BEAM, FIRST_AGENT))
 
     def _maps(self, game: Game, state: State) -> dict[str, Array]:
-        looks = {"wall": WALL, "stag": STAG, "hare": HARE, "punish_beam": BEAM, "attack_beam": BEAM}
+        codes = {"wall": WALL, "stag": STAG, "hare": HARE, "punish_beam": BEAM, "attack_beam": BEAM}
         board = windows.with_agents(
-            state, windows.paint(state, looks, FLOOR), FIRST_AGENT + np.arange(game.num_agents)
+            state, windows.paint(state, codes, FLOOR), FIRST_AGENT + np.arange(game.num_agents)
         )
         terrain, (stag, hare) = Terrain(state), game.values.T[..., None]
         is_clear = self.field_of_view(game, state).reshape(game.num_agents, -1)
 
-        def fogged(scene: Array, dtype: Any, fog: int = 0) -> Array:
+        def fogged(scene: Array, dtype: DTypeLike, fog: int = 0) -> Array:
             scene = jnp.where(is_clear, scene[..., : game.outside], fog)
             return scene.astype(dtype).reshape(-1, game.height, game.width)
 
@@ -146,6 +146,7 @@ def _attack_range(game: Game) -> int:
 
 
 def _alive(state: State) -> Int[Array, "N"]:
+    """The board ids of the agents on the grid, padded with `NOBODY`."""
     (ids,) = jnp.nonzero(state.active, size=len(state.active), fill_value=NOBODY - FIRST_AGENT)
     return (FIRST_AGENT + ids).astype(jnp.int32)
 
@@ -155,7 +156,7 @@ def _teammate_slots(game: Game) -> int:
 
 
 def _roster_facts(game: Game) -> dict[str, Array]:
-    """An empty slot is -1 on the roster, which the shift to board ids turns into `NOBODY`."""
+    """The keys that never change. The shift to board ids turns the roster's padding of -1 into `NOBODY`."""
     roster, count = game.agent_config, game.num_agents
     is_free_for_all = len(roster.kind_names) == count
     facts = {
@@ -168,7 +169,7 @@ def _roster_facts(game: Game) -> dict[str, Array]:
 
 
 def _status(game: Game, seen: dict[str, Array]) -> Float[Array, "N status"]:
-    """What the cropped board leaves out. The game type and the range never vary, so they teach nothing."""
+    """The features that the cropped board leaves out, but for the game type and range, which never vary."""
     agents, row, col = np.arange(game.num_agents), *seen["position"].T
     values = [
         jnp.sum(seen["resource_value"], (1, 2), where=is_there)

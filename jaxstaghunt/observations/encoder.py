@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
 from jaxstaghunt._core.options import is_traced
 from jaxstaghunt._core.tracing import with_usual_promotion
@@ -20,35 +20,16 @@ from jaxstaghunt.game.state import State
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Spec:
-    """`low` and `high` are inclusive, and broadcast to `shape`."""
+    """The shape, dtype and bounds of an array. `low` and `high` are inclusive, and broadcast to `shape`."""
 
     shape: tuple[int, ...]
-    dtype: Any
+    dtype: Any  # A NumPy or JAX scalar type.
     low: float | np.ndarray
     high: float | np.ndarray
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
-
-
-def span(values: Any, widest: tuple[Any, Any]) -> tuple[Any, Any]:
-    """The least and the greatest of some swept parameters. While they are traced, any value may come."""
-    if any(map(is_traced, jax.tree.leaves(values))):
-        return widest
-    known = np.concatenate([np.ravel(each) for each in jax.tree.leaves(values)])
-    return known.min().item(), known.max().item()
-
-
-def most_health(game: Game) -> int:
-    """Of any resource."""
-    return span((game.stag_health, game.hare_health), (1, MAX_HEALTH))[1]
-
-
-def value_range(game: Game) -> tuple[float, float]:
-    """Of what a cell can be worth to any agent, an empty one included."""
-    least, greatest = span(game.values, (-np.inf, np.inf))
-    return min(least, 0), max(greatest, 0)
 
 
 @with_usual_promotion
@@ -63,48 +44,49 @@ class Encoder(abc.ABC):
     """Whether an agent can tell how near the end is. If so, trainers do not bootstrap past the end."""
 
     @abc.abstractmethod
-    def observe(self, game: Game, state: State) -> Any:
-        """An array, or a dict of arrays, with a leading agent axis."""
+    def observe(self, game: Game, state: State) -> PyTree:
+        """What each agent sees: an array, or a dict of arrays, with a leading agent axis."""
 
     @abc.abstractmethod
-    def spec(self, game: Game) -> Any:
+    def spec(self, game: Game) -> PyTree:
         """A `Spec` for each array of one agent's observation."""
 
-    def flatten(self, game: Game, observation: Any) -> Float[Array, "*batch D"]:
-        """Observations as float vectors, under any leading axes."""
+    def flatten(self, game: Game, observation: PyTree) -> Float[Array, "*batch D"]:
+        """Turn observations into float vectors, under any leading axes."""
         return flattened(self.spec(game), observation)
 
     def compact(self) -> "Encoder":
         """An encoder with smaller observations, whose `flatten` gives exactly what this one's does."""
         return self
 
-    def global_state(self, game: Game, state: State) -> Any:
-        """What a central critic sees."""
+    def global_state(self, game: Game, state: State) -> PyTree:
+        """What a central critic sees. By default it is the whole grid and every agent, but not the turn."""
         return _overview(game, state)
 
-    def global_spec(self, game: Game) -> Any:
+    def global_spec(self, game: Game) -> PyTree:
+        """A `Spec` for each array of the global state."""
         return _overview_spec(game)
 
     def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
         """The cells that each agent sees. Only pictures need this."""
         raise ValueError(f"viewer needs the encoder {type(self).__name__} to define field_of_view")
 
-    # The input stage of networks. A trainer stores the percept, and expands it only when needed.
+    # The input stage of networks. A trainer stores the small percept, and expands it only when needed.
 
-    def perceive(self, game: Game, state: State, turn_view: bool) -> Any:
+    def perceive(self, game: Game, state: State, turn_view: bool) -> PyTree:
         """Each agent's observation in its smallest form, turned to its facing if asked and able."""
         return self.observe(game, state)
 
-    def features(self, game: Game, percept: Any) -> Float[Array, "*batch F"]:
-        """Percepts as a network should take them, but for what is in `planes`."""
+    def features(self, game: Game, percept: PyTree) -> Float[Array, "*batch F"]:
+        """Expand percepts to a network's input vector, without what is in `planes`."""
         return self.flatten(game, percept)
 
-    def planes(self, game: Game, percept: Any) -> Float[Array, "*batch C H W"] | None:
+    def planes(self, game: Game, percept: PyTree) -> Float[Array, "*batch C H W"] | None:
         """The part of the percepts that is a picture, which a network can convolve."""
         return None
 
-    def global_features(self, game: Game, global_state: Any) -> Float[Array, "*batch G"]:
-        """Global states as a network should take them."""
+    def global_features(self, game: Game, global_state: PyTree) -> Float[Array, "*batch G"]:
+        """Expand global states to a critic's input vector."""
         if type(self).global_state is Encoder.global_state:
             return _overview_features(game, global_state)
         return flattened(self.global_spec(game), global_state)
@@ -113,14 +95,14 @@ class Encoder(abc.ABC):
 def check_own_encoder(game: Game, encoder: Encoder, state: State) -> None:
     """Refuse a user's encoder whose arrays are not those that it declares."""
     name = f"observation {type(encoder).__qualname__}"
-    seen, overall = jax.eval_shape(
+    seen, global_state = jax.eval_shape(
         lambda *both: (encoder.observe(*both), encoder.global_state(*both)), game, state
     )
     _check_declared(name, seen, "spec, with the agent axis,", encoder.spec(game), [game.num_agents])
-    _check_declared(f"the global_state of {name}", overall, "global_spec", encoder.global_spec(game), [])
+    _check_declared(f"the global_state of {name}", global_state, "global_spec", encoder.global_spec(game), [])
 
 
-def _check_declared(name: str, arrays: Any, source: str, specs: Any, leading_axes: list[int]) -> None:
+def _check_declared(name: str, arrays: PyTree, source: str, specs: PyTree, leading_axes: list[int]) -> None:
     if not all(isinstance(spec, Spec) for spec in jax.tree.leaves(specs)):
         raise TypeError(f"{name} must be declared by a Spec for each array, not by {specs}")
     actual = jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", arrays)
@@ -129,17 +111,38 @@ def _check_declared(name: str, arrays: Any, source: str, specs: Any, leading_axe
         raise ValueError(f"{name} gives {actual}, but its {source} says {declared}")
 
 
-def flattened(specs: Any, arrays: Any) -> Float[Array, "*batch D"]:
+def flattened(specs: PyTree, arrays: PyTree) -> Float[Array, "*batch D"]:
+    """Lay arrays end to end as float32 vectors. Their specs tell their own axes from the batch's."""
+
     def flat(spec: Spec, leaf: Array) -> Array:
         return leaf.reshape(*leaf.shape[: leaf.ndim - len(spec.shape)], spec.size).astype(jnp.float32)
 
     return jnp.concatenate(jax.tree.leaves(jax.tree.map(flat, specs, arrays)), axis=-1)
 
 
-def joined(batch: tuple[int, ...], parts: Iterable[Any]) -> Float[Array, "*batch F"]:
-    """Arrays with the leading axes `batch`, flattened and laid end to end."""
+def joined(batch: tuple[int, ...], parts: Iterable[Array]) -> Float[Array, "*batch F"]:
+    """Lay arrays with the leading axes `batch` end to end as float32 vectors."""
     flat = [part.reshape(*batch, math.prod(part.shape[len(batch) :])) for part in parts]
     return jnp.concatenate(flat, axis=-1, dtype=jnp.float32)
+
+
+def span(values: PyTree, widest: tuple[Any, Any]) -> tuple[Any, Any]:
+    """The least and the greatest of some swept parameters, or `widest` while they are traced."""
+    if any(map(is_traced, jax.tree.leaves(values))):
+        return widest
+    known = np.concatenate([np.ravel(each) for each in jax.tree.leaves(values)])
+    return known.min().item(), known.max().item()
+
+
+def most_health(game: Game) -> int:
+    """The greatest health of any resource."""
+    return span((game.stag_health, game.hare_health), (1, MAX_HEALTH))[1]
+
+
+def value_range(game: Game) -> tuple[float, float]:
+    """The least and the greatest that a cell can be worth to any agent, an empty cell included."""
+    least, greatest = span(game.values, (-np.inf, np.inf))
+    return min(least, 0), max(greatest, 0)
 
 
 def _timers(game: Game) -> list[str]:
@@ -147,6 +150,7 @@ def _timers(game: Game) -> list[str]:
 
 
 def _overview(game: Game, state: State) -> dict[str, Array]:
+    """The default global state."""
     per_agent = ("position", "facing", "health", *_timers(game), "pending_reward", "spawned")
     planes = {"grid": state.grid.astype(jnp.uint8), "damage": state.damage.astype(jnp.uint8)}
     return planes | {name: getattr(state, name) for name in per_agent}
@@ -167,7 +171,7 @@ def _overview_spec(game: Game) -> dict[str, Spec]:
 
 
 def _overview_features(game: Game, overview: dict[str, Array]) -> Float[Array, "*batch G"]:
-    """Categories one-hot, and amounts scaled to about 1."""
+    """Expand the default global state, with categories one-hot and amounts scaled to about 1."""
     batch = overview["grid"].shape[:-2]
     grid, damage = (overview[name].reshape(*batch, -1) for name in ("grid", "damage"))
     health = jnp.where(grid == STAG, game.stag_health, game.hare_health)

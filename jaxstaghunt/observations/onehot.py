@@ -1,23 +1,23 @@
 """The `onehot` encoder: a one-hot field round the agent, its inventory, and a position code."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxstaghunt._core.options import Boolean, Choice, Integer, ListOf, option
 from jaxstaghunt._core.tracing import with_usual_promotion
 from jaxstaghunt._core.tuning import materialised
 from jaxstaghunt.game import geometry
+from jaxstaghunt.game.constants import IntLike
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import sights, windows
 from jaxstaghunt.observations.encoder import Encoder, Spec
-from jaxstaghunt.observations.shortcuts import general_methods, shortcut
+from jaxstaghunt.observations.shortcuts import fallback_methods, shortcut
 from jaxstaghunt.observations.sights import Sight
 
 EMPTY, WALL, SPAWN, STAG, WOUNDED_STAG, HARE, SAND, ATTACK_BEAM, PUNISH_BEAM, AGENT = range(10)
@@ -47,12 +47,8 @@ class OneHot(Encoder):
         return _expand(game, self._field(game, state, self.rotate_view), self._status(game, state))
 
     def spec(self, game: Game) -> Spec:
-        sizes = [
-            sum(_group_sizes(game).values()) * (2 * self.vision_radius + 1) ** 2,
-            NUM_COUNTS,
-            NUM_FLAGS,
-            4 * self.embedding_size,
-        ]
+        field_size = sum(_group_sizes(game).values()) * (2 * self.vision_radius + 1) ** 2
+        sizes = [field_size, NUM_COUNTS, NUM_FLAGS, 4 * self.embedding_size]
         low, high = np.repeat(np.array([[0, 0, 0, -1], [1, np.inf, 1, 1]], np.float32), sizes, axis=1)
         return Spec((sum(sizes),), np.float32, low, high)
 
@@ -91,7 +87,7 @@ class OneHot(Encoder):
     def _field(self, game: Game, state: State, turned: bool) -> Int[Array, "N V*V"]:
         """The code of each cell in each agent's window."""
         up = state.facing if turned else jnp.zeros_like(state.facing)
-        identity: dict[str, Any] = {"id": np.arange(game.num_agents), "kind": game.agent_config.kind_ids}
+        identity: dict[str, IntLike] = {"id": np.arange(game.num_agents), "kind": game.agent_config.kind_ids}
         if game.freezes:
             identity["frozen"] = jnp.where(state.frozen > 0, 0, 1)
         shown = {**identity, "facing": state.facing}
@@ -101,7 +97,7 @@ class OneHot(Encoder):
         )
         field = windows.cut_out(game, state, scene, windows.centred(self.vision_radius), up)
         if turned:
-            field = _with_facings_from(field, up[:, None])
+            field = _relative_facings(field, up[:, None])
         own = _code(game, AGENT, **identity, facing=0 * up if self.rotate_view else state.facing)
         is_centre = np.arange(field.shape[-1]) == field.shape[-1] // 2
         return windows.blanked(state, jnp.where(is_centre, own[:, None], field), BLANK)
@@ -126,27 +122,26 @@ class OneHot(Encoder):
 class CompactOneHot(OneHot):
     """The field as one code for each cell, and the rest of the vector as it is."""
 
-    def observe(self, game: Game, state: State) -> Any:
+    def observe(self, game: Game, state: State) -> PyTree:
         return {"field": self._field(game, state, self.rotate_view), "status": self._status(game, state)}
 
-    def spec(self, game: Game) -> Any:
+    def spec(self, game: Game) -> PyTree:
         whole, size = super().spec(game), NUM_COUNTS + NUM_FLAGS + 4 * self.embedding_size
+        low, high = (np.asarray(bound)[-size:] for bound in (whole.low, whole.high))
         return {
             "field": Spec(((2 * self.vision_radius + 1) ** 2,), np.int32, BLANK, np.iinfo(np.int32).max),
-            "status": Spec(
-                (size,), np.float32, *(np.asarray(end)[-size:] for end in (whole.low, whole.high))
-            ),
+            "status": Spec((size,), np.float32, low, high),
         }
 
-    def flatten(self, game: Game, observation: Any) -> Float[Array, "*batch D"]:
+    def flatten(self, game: Game, observation: PyTree) -> Float[Array, "*batch D"]:
         field, status = observation["field"], observation["status"]
         vectors = _expand(game, field.reshape(-1, field.shape[-1]), status.reshape(-1, status.shape[-1]))
         return vectors.reshape(*field.shape[:-1], -1)
 
 
-def plane_indices(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | None:
-    """The plane that each cell sets, or -1. None unless the planes are those of `onehot`."""
-    is_usual = type(encoder).planes is OneHot.planes and "planes" not in general_methods(encoder)
+def plane_indices(encoder: Encoder, percept: PyTree) -> Int[Array, "*batch V*V"] | None:
+    """The plane that each cell sets, or -1. It is None unless the encoder's planes are those of `onehot`."""
+    is_usual = type(encoder).planes is OneHot.planes and "planes" not in fallback_methods(encoder)
     if not isinstance(encoder, OneHot) or not is_usual:
         return None
     entities = percept.things.astype(jnp.int32)
@@ -155,12 +150,12 @@ def plane_indices(encoder: Encoder, percept: Any) -> Int[Array, "*batch V*V"] | 
 
 
 def _group_sizes(game: Game) -> dict[str, int]:
-    """The channels of each part."""
+    """The number of channels of each part of a code."""
     return {"entity": AGENT + 1} | _agent_groups(game)
 
 
 def _agent_groups(game: Game) -> dict[str, int]:
-    """The parts that describe an agent. The last channel of each means "not applicable"."""
+    """The channels of the parts that describe an agent. The last of each means "not applicable"."""
     sizes = {
         "id": game.num_agents + 1,
         "kind": len(game.agent_config.kind_names) + 1,
@@ -169,7 +164,8 @@ def _agent_groups(game: Game) -> dict[str, int]:
     return sizes | {"frozen": 2} if game.freezes else sizes
 
 
-def _code(game: Game, entity: Any, **identity: Any) -> Array:
+def _code(game: Game, entity: IntLike, **identity: IntLike) -> Array:
+    """Pack the parts of a cell's code. One that is not given is "not applicable"."""
     parts = {name: size - 1 for name, size in _group_sizes(game).items()} | identity | {"entity": entity}
     return jnp.asarray(sum(part << PARTS[name][0] for name, part in parts.items()), jnp.int32)
 
@@ -179,7 +175,7 @@ def _part(codes: Array, name: str) -> Array:
     return codes >> shift & mask
 
 
-def _with_facings_from(codes: Array, up: Array) -> Array:
+def _relative_facings(codes: Array, up: Array) -> Array:
     facing = _part(codes, "facing")
     change = jnp.where(facing == NO_FACING, 0, ((facing - up) & 3) - facing)
     return codes + (change << PARTS["facing"][0])
@@ -191,10 +187,10 @@ def _position_codes(size: int, embedding_size: int) -> Float[Array, "size 2*E"]:
 
 
 def _expand(game: Game, field: Int[Array, "N V*V"], status: Float[Array, "N status"]) -> Float[Array, "N D"]:
-    """Codes to channels, which is most of the cost of a step.
+    """Expand codes to channels, which is most of the cost of a step.
 
-    XLA vectorises it in two plain passes: codes to planes of bytes, then bytes to floats. A
-    concatenation would spoil the second, so spare planes make room and the status overwrites them.
+    XLA vectorises it in two plain passes: codes to planes of bytes, then bytes to floats. A concatenation
+    would spoil the second, so spare planes make room and the status overwrites them.
     """
     channels = [
         (PARTS[name][1] << PARTS[name][0], value << PARTS[name][0])

@@ -1,6 +1,7 @@
-"""A built-in encoder's inputs for networks are shortcuts, which are right only for its own observation.
+"""What a built-in encoder gives to networks, and what it gives once a user has subclassed it.
 
-So they give way where a user's subclass overrides what they stand for.
+Its `perceive`, `features`, `planes` and `global_features` are shortcuts, which are right only for its own
+observation. Where a subclass overrides what they stand for, they fall back on the methods of `Encoder`.
 """
 
 import copy
@@ -17,11 +18,11 @@ Method = TypeVar("Method", bound=Callable)
 
 
 def shortcut(method: Method) -> Method:
-    """For a built-in `perceive`, `features`, `planes` or `global_features`."""
+    """Mark a built-in method as a shortcut, which gives way to its fallback if it has one."""
 
     @functools.wraps(method)
     def chosen(self: Encoder, *arguments: Any, **keywords: Any) -> Any:
-        return general_methods(self).get(method.__name__, method)(self, *arguments, **keywords)
+        return fallback_methods(self).get(method.__name__, method)(self, *arguments, **keywords)
 
     return cast(Method, chosen)
 
@@ -33,18 +34,23 @@ def features(encoder: Encoder, game: Game, percept: PyTree, count: int | None) -
     """
     if count is None:
         return encoder.features(game, percept)
-    owner = next(base for base in type(encoder).__mro__ if "features" in vars(base))
+    # The class that first defined its `features` decides, so a subclass is served unless it has its own.
+    kind = type(encoder)
+    owner = next(base for base in reversed(kind.__mro__) if vars(base).get("features") is kind.features)
     of_nearest = vars(owner).get("_features_of_nearest")
-    if of_nearest is None or "features" in general_methods(encoder):
+    if of_nearest is None or "features" in fallback_methods(encoder):
         raise ValueError(
-            f"net_neighbours needs a built-in encoder's features, and {type(encoder).__name__} has its own "
+            f"net_neighbours needs a built-in encoder's features, and {kind.__name__} has its own "
             "features or observation"
         )
     return of_nearest(encoder, game, percept, count)
 
 
-def general_methods(encoder: Encoder) -> dict[str, Callable]:
-    """Those that take the place of shortcuts. A user's `features` or `planes` need the percept as it is."""
+def fallback_methods(encoder: Encoder) -> dict[str, Callable]:
+    """The methods that take the place of this encoder's shortcuts, by name.
+
+    A user's `features` or `planes` need the built-in percept, so with those `perceive` has no fallback.
+    """
     own, methods = _overridden(encoder), dict[str, Callable]()
     if bypassed_method(encoder) and own.isdisjoint({"features", "planes"}):
         methods |= {"perceive": Encoder.perceive, "features": _all_features, "planes": Encoder.planes}
@@ -54,17 +60,17 @@ def general_methods(encoder: Encoder) -> dict[str, Callable]:
 
 
 def with_shortcuts(encoder: Encoder) -> Encoder:
-    """The encoder with the shortcuts of the built-in one that it extends, whatever it overrides."""
+    """A copy of an encoder that keeps the shortcuts of its built-in base, whatever it overrides."""
     if not is_extended(encoder):
         return encoder
     twin = copy.copy(encoder)
-    object.__setattr__(twin, "__class__", _adopted(type(encoder)))
+    object.__setattr__(twin, "__class__", _built_in_subclass(type(encoder)))
     return twin
 
 
 def takes_shortcuts(encoder: Encoder, wanted: bool | None) -> bool:
-    """The option `net_shortcuts`, settled. Unless it is asked for, they hide nothing from the networks."""
-    general = general_methods(encoder)
+    """Settle the option `net_shortcuts`. Unless it is asked for, shortcuts hide nothing from the networks."""
+    general = fallback_methods(encoder)
     if not wanted and (method := bypassed_method(encoder)) and "perceive" not in general:
         raise ValueError(
             f"observation {type(encoder).__qualname__} overrides {method}, which networks would never see: "
@@ -87,14 +93,14 @@ def _is_ours(owner: type) -> bool:
 
 
 def _overridden(encoder: Encoder) -> set[str]:
-    """What a user's classes define on top of a built-in encoder. It is empty for any other encoder."""
+    """The names that a user's classes define on top of a built-in encoder. Any other encoder has none."""
     bases = type(encoder).__mro__
     first = next(at for at, base in enumerate(bases) if _is_ours(base))
     return set() if bases[first] is Encoder else {name for base in bases[:first] for name in vars(base)}
 
 
 def bypassed_method(encoder: Encoder) -> str | None:
-    """The overridden method that shortcuts would keep from the networks. A user's `perceive` takes charge."""
+    """The overridden method that shortcuts would keep from the networks, unless the user has a `perceive`."""
     own = _overridden(encoder)
     if "perceive" in own:
         return None
@@ -103,16 +109,16 @@ def bypassed_method(encoder: Encoder) -> str | None:
     return "flatten" if "flatten" in own and "features" not in own else None
 
 
-def _all_features(encoder: Encoder, game: Game, observation: Any) -> Float[Array, "*batch F"]:
-    """A built-in `flatten` follows another program's format, which may leave an array out."""
+def _all_features(encoder: Encoder, game: Game, observation: PyTree) -> Float[Array, "*batch F"]:
+    """Flatten every array. A built-in `flatten` follows another program's format, which may leave one out."""
     if "flatten" in _overridden(encoder):
         return encoder.flatten(game, observation)
     return Encoder.flatten(encoder, game, observation)
 
 
 @functools.cache
-def _adopted(owner: type) -> type:
-    """A subclass that is ours, so that no class of the user's lies on top of it."""
+def _built_in_subclass(owner: type) -> type:
+    """A subclass that counts as ours, so that no class of the user's lies on top of it."""
     return type(owner.__name__, (owner,), {"__slots__": (), "__module__": __name__})
 
 

@@ -1,7 +1,7 @@
-"""The input stage that the centred windows share: planes for the things, and a short list for the agents.
+"""The percept that the encoders with centred windows share: planes for things, and a short list for agents.
 
-Agents are few, so listing them is far narrower than a plane for each id, kind and facing. The list
-runs from the centre outwards, which puts the viewer first and gives no hidden id away.
+Agents are few, so listing them is far narrower than a plane for each id, kind and facing. The list runs from
+the centre outwards, which puts the viewer first and gives no hidden id away.
 """
 
 import math
@@ -41,7 +41,7 @@ def find_agents(
 
 
 def planes(game: Game, sight: Sight, shown: Iterable[int]) -> Float[Array, "*batch C V V"]:
-    """A plane for each thing in `shown`, and one for the health of resources if that is seen."""
+    """Expand a sight to a plane for each thing in `shown`, and one for the health of resources if seen."""
     side = math.isqrt(sight.things.shape[-1])
     planes = [sight.things == thing for thing in shown]
     if sight.health is not None:
@@ -51,7 +51,7 @@ def planes(game: Game, sight: Sight, shown: Iterable[int]) -> Float[Array, "*bat
 
 
 def features(sight: Sight, agents: list[Array]) -> Float[Array, "*batch F"]:
-    """The spots of the agents in view, the features `agents`, and the status."""
+    """Join the one-hot rows and columns of the agents in view, their features `agents`, and the status."""
     side = math.isqrt(sight.things.shape[-1])
     row, col = jnp.divmod(sight.spots, side)
     spots = jax.nn.one_hot(row, side), jax.nn.one_hot(jnp.where(row < 0, -1, col), side)
@@ -59,26 +59,27 @@ def features(sight: Sight, agents: list[Array]) -> Float[Array, "*batch F"]:
 
 
 def nearest(sight: Sight, count: int) -> Sight:
-    """With places for the viewer and exactly `count` others."""
+    """Cut or pad the list of agents to the viewer and exactly `count` others."""
     spots, agents = jax.tree.map(lambda each: resized(each, count + 1, -1), (sight.spots, sight.agents))
     return sight._replace(spots=spots, agents=agents)
 
 
 def resized(values: Int[Array, "*batch S"], size: int, filler: int) -> Int[Array, "*batch size"]:
-    """Cut or padded along the last axis."""
+    """Cut or pad the last axis to `size`."""
     padding = jnp.full((*values.shape[:-1], size), filler, values.dtype)
     return jnp.concatenate([values, padding], axis=-1)[..., :size]
 
 
 def of_own_kind(sight: Sight, kinds: Int[Array, "*batch S"]) -> Bool[Array, "*batch S"]:
+    """Whether each agent in view is of the viewer's kind."""
     return (sight.spots >= 0) & (kinds == kinds[..., :1])
 
 
 def frozen(sight: Sight) -> list[Bool[Array, "*batch S"]]:
-    """A feature of the agents in view, in a game that freezes. In any other there is none."""
+    """Whether each agent in view is frozen, as a list of features that is empty if nobody can be."""
     return [sight.agents["frozen"] > 0] if "frozen" in sight.agents else []
 
 
 def toughest(game: Game) -> Int[Array, ""]:
-    """The unit in which networks are given the health of resources."""
+    """The greater health of the two species, which is the unit of health for networks."""
     return jnp.maximum(game.stag_health, game.hare_health)

@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 from jaxstaghunt._core.options import Boolean, Integer, ListOf, option, text
 from jaxstaghunt._core.tracing import with_usual_promotion
 from jaxstaghunt._core.tuning import materialised, running_totals
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.game.constants import Action, IntLike
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import sights, windows
@@ -26,11 +26,16 @@ from jaxstaghunt.observations.shortcuts import shortcut
 from jaxstaghunt.observations.sights import Sight
 
 PADDING = 255
+PADDING_WORD = PADDING * 0x010101
 THINGS = {"agent": 0, "wall": 1, "stag": 2, "hare": 3, "attack_beam": 4, "punish_beam": 5}
+SHOWN = "wall", "stag", "hare", "punish_beam", "attack_beam"  # A cell shows the first that applies.
 ORIENTATIONS = np.array([0, 3, 1, 2], np.int32)  # Of the facings north, east, south and west.
+FACINGS = np.argsort(ORIENTATIONS).astype(np.int32)
 
 
 class Feature:
+    """The second byte of a token, which says what its value means."""
+
     TYPE, KIND, HEALTH, FROZEN, ORIENTATION, COLOR = range(6)
     PROGRESS, LAST_ACTION, LAST_ARGUMENT, LAST_REWARD, REWARDS = 8, 9, 10, 11, 13
     STAGS, HARES = 15, 16
@@ -51,10 +56,18 @@ AGENT_FEATURES = (
     Feature.STAGS,
     Feature.HARES,
 )
+AFTER_AGENT_TYPE = (*AGENT_FEATURES, Feature.HEALTH)
+AGENT_ROWS = {
+    "kind": Feature.KIND,
+    "health": Feature.HEALTH,
+    "orientation": Feature.ORIENTATION,
+    "stags": Feature.STAGS,
+    "hares": Feature.HARES,
+}
 
 
 def pack_rewards(values: ArrayLike | list[float]) -> UInt8[Array, "*batch"]:
-    """One byte for up to 8 values on the last axis: bit `7 - i` is set if value `i` is above 0."""
+    """Pack up to 8 values on the last axis into a byte: bit `7 - i` is set if value `i` is above 0."""
     array = jnp.asarray(values)
     if not array.ndim or array.shape[-1] > 8:
         raise ValueError(f"values must have a last axis of at most 8, not the shape {array.shape}")
@@ -104,11 +117,12 @@ class Tokens(Encoder):
 
     @shortcut
     def features(self, game: Game, percept: Sight) -> Float[Array, "*batch F"]:
-        return _all_agent_features(game, percept)
+        kinds = jax.nn.one_hot(percept.agents["kind"], len(game.agent_config.kind_names))
+        return _sight_features(game, percept, kinds)
 
     def _features_of_nearest(self, game: Game, percept: Sight, count: int) -> Float[Array, "*batch F"]:
         sight = sights.nearest(percept, count)
-        return _features(game, sight, sights.of_own_kind(sight, sight.agents["kind"]))
+        return _sight_features(game, sight, sights.of_own_kind(sight, sight.agents["kind"]))
 
     @shortcut
     def planes(self, game: Game, percept: Sight) -> Float[Array, "*batch C V V"]:
@@ -123,30 +137,30 @@ class Tokens(Encoder):
 
 
 def _progress(turn: Int[Array, ""], max_turns: Int[Array, ""]) -> Int[Array, ""]:
-    """255 * turn / max_turns with halves rounded up: the count of halves passed, which cannot overflow."""
+    """Round 255 * turn / max_turns with halves up, by counting the halves passed, which cannot overflow."""
     halves, (whole, rest) = np.arange(1, 510, 2, dtype=np.int32), jnp.divmod(max_turns, 510)
     return jnp.sum(turn >= halves * whole + (halves * rest + 509) // 510)
 
 
 def _last_reward(game: Game, state: State) -> Int[Array, "N"]:
+    """Each agent's last reward as a byte, on which its own larger value is 255."""
     best = game.values.max(axis=1)
     # A share such as a sixth is a true half of 255 that float32 may miss by a hair.
     rounded = jnp.floor(255 * state.last_reward / best + 0.5001)
     return jnp.where(best > 0, jnp.clip(rounded, 0, 255), 0).astype(jnp.int32)
 
 
-PADDING_WORD = PADDING * 0x010101
-SHOWN = "wall", "stag", "hare", "punish_beam", "attack_beam"  # A cell shows the first that applies.
-AFTER_AN_AGENT = (*AGENT_FEATURES, Feature.HEALTH)
-
-
 def _token_lists(
     game: Game, state: State, opening: Int[Array, "N 5"], radius: int, size: int, show_health: bool
 ) -> UInt8[Array, "N size 3"]:
-    """Each agent's list. It starts with `opening`, the values of `GLOBAL_FEATURES`."""
+    """Build each agent's list. It starts with `opening`, the values of `GLOBAL_FEATURES`.
+
+    Until the end a token is one word with its three bytes. Scatters are most of the cost, so a resource's
+    health rides in the fourth byte of its type's word.
+    """
     ahead, right = _outwards(radius)
     locations = jnp.asarray((radius - ahead) << 4 | radius + right)
-    # A word before the list lets every token look back, and one after it takes what has no place.
+    # A word before the list lets every token look back, and one after it takes what does not fit.
     words = jnp.full((game.num_agents, 1 + max(size, len(GLOBAL_FEATURES)) + 1), PADDING_WORD, jnp.int32)
     opening = _word(locations[0], np.array(GLOBAL_FEATURES, np.int32), opening)
     words = lax.dynamic_update_slice(words, opening, (0, 1))
@@ -154,15 +168,16 @@ def _token_lists(
     cells = _cells_in_view(game, state, radius, show_health)
     counts = cells & 255
     places = 1 + len(GLOBAL_FEATURES) + running_totals(counts.astype(jnp.int16)) - counts
-    words = _written(words, cells & ~255 | locations, places, counts > 0)
+    words = _scatter_tokens(words, cells & ~255 | locations, places, counts > 0)
 
     spots, in_view = _spots_of_agents(state, radius)
-    values, has_token = _of_agents(game, state, show_health)
-    after_type = jnp.sum(has_token[:, None] & np.tri(len(AFTER_AN_AGENT), dtype=bool), axis=2)
+    values, has_token = _agent_tokens(game, state, show_health)
+    after_type = jnp.sum(has_token[:, None] & np.tri(len(AFTER_AGENT_TYPE), dtype=bool), axis=2)
     places = jnp.take_along_axis(places, spots, 1, mode="clip")[..., None] + after_type
-    tokens = _word(locations[spots][..., None], np.array(AFTER_AN_AGENT), values)
-    words = _written(words, tokens, places, in_view[..., None] & has_token)
+    tokens = _word(locations[spots][..., None], np.array(AFTER_AGENT_TYPE), values)
+    words = _scatter_tokens(words, tokens, places, in_view[..., None] & has_token)
 
+    # A resource's health now steps out of its type's word, into the place after it.
     location, health = words[:, :size] & 255, words[:, :size] >> 24 & 255
     words = jnp.where(health > 0, _word(location, Feature.HEALTH, health), words[:, 1 : 1 + size])
     words = materialised(windows.blanked(state, words, PADDING_WORD), state.turn)
@@ -174,7 +189,7 @@ def _num_tokens(game: Game, state: State, radius: int, show_health: bool) -> Int
     return len(GLOBAL_FEATURES) + jnp.sum(_cells_in_view(game, state, radius, show_health) & 255, axis=1)
 
 
-def _word(location: Any, feature: Any, value: Any) -> Any:
+def _word(location: IntLike, feature: IntLike, value: IntLike) -> Any:
     return location | feature << 8 | value << 16
 
 
@@ -184,25 +199,27 @@ def _outwards(radius: int) -> windows.Offsets:
 
 
 def _cells_in_view(game: Game, state: State, radius: int, show_health: bool) -> Int[Array, "N V*V"]:
-    """The type token of each, with the cell's number of tokens in place of the location."""
-    looks = {name: _word(1, Feature.TYPE, THINGS[name]) for name in SHOWN}
+    """The type token of each cell in view, with the cell's number of tokens in place of the location."""
+    codes = {name: _word(1, Feature.TYPE, THINGS[name]) for name in SHOWN}
     health = windows.resource_health(game, state) * show_health
-    scene = windows.paint(state, looks, 0) + (health > 0) + (health << 24)
+    scene = windows.paint(state, codes, 0) + (health > 0) + (health << 24)
     scene = jnp.where(np.arange(len(scene)) < game.outside, scene, 0)
-    counts = 1 + _of_agents(game, state, show_health)[1].sum(axis=1)
+    counts = 1 + _agent_tokens(game, state, show_health)[1].sum(axis=1)
     scene = windows.with_agents(state, scene, _word(counts, Feature.TYPE, THINGS["agent"]))
     return windows.cut_out(game, state, scene, _outwards(radius))
 
 
-def _of_agents(game: Game, state: State, show_health: bool) -> tuple[Int[Array, "N 7"], Bool[Array, "N 7"]]:
-    """Each agent's values of `AFTER_AN_AGENT`, and whether each gets a token."""
+def _agent_tokens(
+    game: Game, state: State, show_health: bool
+) -> tuple[Int[Array, "N 7"], Bool[Array, "N 7"]]:
+    """Each agent's values of `AFTER_AGENT_TYPE`, and whether each gets a token."""
     zero, orientation = jnp.zeros_like(state.facing), jnp.asarray(ORIENTATIONS)[state.facing]
     amounts = state.stags, state.hares, state.health * show_health
     frozen = jnp.minimum(state.frozen, 1) if game.freezes else zero
     values = jnp.stack([game.agent_config.kind_ids, frozen, orientation, zero, *amounts], axis=1)
     # Only a frozen agent is on the grid with 0 health, and that is shown.
     not_if_zero = [Feature.STAGS, Feature.HARES, *([] if game.freezes and show_health else [Feature.HEALTH])]
-    return jnp.minimum(values, 255), (values > 0) | ~np.isin(AFTER_AN_AGENT, not_if_zero)
+    return jnp.minimum(values, 255), (values > 0) | ~np.isin(AFTER_AGENT_TYPE, not_if_zero)
 
 
 def _spots_of_agents(state: State, radius: int) -> tuple[Int[Array, "N N"], Bool[Array, "N N"]]:
@@ -213,8 +230,13 @@ def _spots_of_agents(state: State, radius: int) -> tuple[Int[Array, "N N"], Bool
     return jnp.asarray(np.argsort(windows.outwards(radius)), jnp.int32)[row * side + col], in_view
 
 
-def _written(words: Int[Array, "N size"], tokens: Array, places: Array, exist: Array) -> Int[Array, "N size"]:
-    """What has no place goes in the last. To drop it, a CPU would take a branch that it cannot predict."""
+def _scatter_tokens(
+    words: Int[Array, "N size"], tokens: Array, places: Array, exist: Array
+) -> Int[Array, "N size"]:
+    """Write tokens at their places, and those that have none in the last.
+
+    To drop those instead, a CPU would take a branch that it cannot predict.
+    """
     count, size = words.shape
     places = jnp.where(exist, jnp.minimum(places, size - 1), size - 1).reshape(count, -1)
     places += size * np.arange(count)[:, None]
@@ -223,17 +245,8 @@ def _written(words: Int[Array, "N size"], tokens: Array, places: Array, exist: A
     return spots.set(tokens, mode="promise_in_bounds", wrap_negative_indices=False).reshape(count, size)
 
 
-FACINGS = np.argsort(ORIENTATIONS).astype(np.int32)
-OF_AGENTS = {
-    "kind": Feature.KIND,
-    "health": Feature.HEALTH,
-    "orientation": Feature.ORIENTATION,
-    "stags": Feature.STAGS,
-    "hares": Feature.HARES,
-}
-
-
 def _decode_tokens(game: Game, tokens: UInt8[Array, "N T 3"], radius: int, turn_view: bool) -> Sight:
+    """Scatter each agent's tokens back onto its window, turned to its facing if asked."""
     location, feature, value = jnp.unstack(tokens.astype(jnp.int32), axis=-1)
 
     def own(wanted: int) -> Int[Array, "N"]:
@@ -241,10 +254,12 @@ def _decode_tokens(game: Game, tokens: UInt8[Array, "N T 3"], radius: int, turn_
 
     facing = jnp.asarray(FACINGS)[own(Feature.ORIENTATION)]
     up = facing * turn_view
-    table = jax.vmap(_scattered, (0, 0, 0, None))(_spots(location, radius, up), feature, value, radius)
+    table = jax.vmap(_feature_planes, (0, 0, 0, None))(
+        _token_spots(location, radius, up), feature, value, radius
+    )
     things = table[:, Feature.TYPE]
     is_agent = things == THINGS["agent"]
-    rows = OF_AGENTS | ({"frozen": Feature.FROZEN} if game.freezes else {})
+    rows = AGENT_ROWS | ({"frozen": Feature.FROZEN} if game.freezes else {})
     spots, agents = sights.find_agents(game, is_agent, {name: table[:, row] for name, row in rows.items()})
     turned = (jnp.asarray(FACINGS)[agents.pop("orientation") & 3] - up[:, None]) % 4
     status = [
@@ -263,11 +278,7 @@ def _decode_tokens(game: Game, tokens: UInt8[Array, "N T 3"], radius: int, turn_
     )
 
 
-def _all_agent_features(game: Game, sight: Sight) -> Float[Array, "*batch F"]:
-    return _features(game, sight, jax.nn.one_hot(sight.agents["kind"], len(game.agent_config.kind_names)))
-
-
-def _features(game: Game, sight: Sight, kinds: Array) -> Float[Array, "*batch F"]:
+def _sight_features(game: Game, sight: Sight, kinds: Array) -> Float[Array, "*batch F"]:
     health, stags, hares = (jnp.maximum(sight.agents[name], 0) for name in ("health", "stags", "hares"))
     agents = [
         kinds,
@@ -280,7 +291,7 @@ def _features(game: Game, sight: Sight, kinds: Array) -> Float[Array, "*batch F"
     return sights.features(sight, agents)
 
 
-def _spots(location: Int[Array, "N T"], radius: int, up: Int[Array, "N"]) -> Int[Array, "N T"]:
+def _token_spots(location: Int[Array, "N T"], radius: int, up: Int[Array, "N"]) -> Int[Array, "N T"]:
     """Each token's spot in a window with the facing `up` at its top."""
     south, east = (location >> 4) - radius, (location & 15) - radius
     ahead, right = (
@@ -289,7 +300,7 @@ def _spots(location: Int[Array, "N T"], radius: int, up: Int[Array, "N"]) -> Int
     return (radius - ahead) * (2 * radius + 1) + radius + right
 
 
-def _scattered(spots: Array, feature: Array, value: Array, radius: int) -> UInt8[Array, "features V*V"]:
-    """A plane for each feature. The padding's feature has none, so it is dropped."""
+def _feature_planes(spots: Array, feature: Array, value: Array, radius: int) -> UInt8[Array, "features V*V"]:
+    """Scatter tokens onto a plane for each feature. The padding's feature has none, so it is dropped."""
     table = jnp.zeros((Feature.HARES + 1, (2 * radius + 1) ** 2), jnp.uint8).at[Feature.TYPE].set(PADDING)
     return table.at[feature, spots].set(value.astype(jnp.uint8), mode="drop")

@@ -54,7 +54,7 @@ def film(
     tile: int | None = None,
     fps: float = 6,
 ) -> Film:
-    """An episode's states, with a leading axis of turns. The scores add up their rewards."""
+    """Animate an episode's states, which have a leading axis of turns. The scores add up their rewards."""
     if states.turn.ndim != 1 or not len(states.turn):
         raise ValueError(
             f"film takes states with one leading axis of turns, not the batch shape {states.turn.shape}"
@@ -73,9 +73,9 @@ def film(
 
 
 def refuse_too_long(env: Env, turns: int, *, caption: bool = True, tile: int | None = None) -> None:
-    """From shapes alone, so that it can come before the episode is played."""
+    """Refuse a film that would not fit in memory. Only shapes count, so this can come before the play."""
 
-    def blank_frame() -> Any:
+    def blank_frame() -> jax.Array:
         state = blank_state(env)
         return frame(env, state, scores=state.last_reward if caption else None, tile=tile)
 
@@ -85,7 +85,7 @@ def refuse_too_long(env: Env, turns: int, *, caption: bool = True, tile: int | N
 
 
 def _gif(picture_of: Callable[[int], Image.Image], count: int, milliseconds: int) -> bytes:
-    """One palette serves the whole film, so that colours do not flicker."""
+    """Encode the frames with one palette for the whole film, so that colours do not flicker."""
     gif = io.BytesIO()
     with progress.stage("drawing the film"):
         samples = [np.asarray(picture_of(turn)) for turn in range(0, count, -(-count // PALETTE_FRAMES))]

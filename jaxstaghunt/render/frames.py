@@ -1,11 +1,12 @@
 """A state as an RGB array. Tiles and letters are gathered on the device, so a frame is jittable."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from jaxstaghunt._core.options import Boolean, Integer, OrNone
@@ -19,10 +20,12 @@ from jaxstaghunt.render.text import agent_labels, checked_agent, hidden_identity
 
 TILE = Integer(4, 128)
 MAX_SIDE = 8192  # In pixels.
-FIRST_AGENT = 5  # Among the figures.
+FIRST_AGENT = 5  # Its index in `sprites.figures`.
+ENTRY_WIDTH = 13  # Characters of a caption, for the turn or one agent.
 FULL, SPENT = np.array([[120, 255, 120], [29, 34, 40]], np.uint8)
 
 Tiles = UInt8[Array, "cells tile tile 3"]
+Codes = Int[Array, "characters"]
 
 
 def frame(
@@ -31,7 +34,7 @@ def frame(
     *,
     viewer: int | None = None,
     fog: bool = False,
-    scores: Any = None,
+    scores: ArrayLike | Sequence[float] | None = None,
     tile: int | None = None,
 ) -> UInt8[Array, "*batch rows cols 3"]:
     """A picture of a state, or of each in a batch. It works under `jit` and `vmap`.
@@ -44,7 +47,8 @@ def frame(
     tile = OrNone(TILE)("tile", tile) or int(np.clip(1024 // longest, TILE.low, 32))
     if tile * longest > MAX_SIDE:
         raise ValueError(f"tile must be at most {MAX_SIDE // longest} on this grid, not {tile}")
-    if scores is not None and (scores := jnp.asarray(scores, jnp.float32)).shape != state.health.shape:
+    scores = None if scores is None else jnp.asarray(scores, jnp.float32)
+    if scores is not None and scores.shape != state.health.shape:
         raise ValueError(f"scores must have shape {state.health.shape}, not {scores.shape}")
     viewer = None if viewer is None else checked_agent(env, "viewer", viewer)
     if (fog := Boolean()("fog", fog)) and viewer is None:
@@ -53,16 +57,18 @@ def frame(
 
 
 @partial(jit, static_argnames=("tile", "fog"))
-def _frames(env: Env, state: State, viewer: Any, scores: Any, tile: int, fog: bool) -> Array:
+def _frames(
+    env: Env, state: State, viewer: Array | None, scores: Array | None, tile: int, fog: bool
+) -> Array:
     if state.turn.ndim:
         return jax.vmap(lambda state, scores: _frames(env, state, viewer, scores, tile, fog))(state, scores)
     game = env.game
     is_known = jnp.arange(game.num_agents) == viewer if fog else np.ones(game.num_agents, bool)
-    tiles = _blended(game, state, tile)
+    tiles = _cell_tiles(game, state, tile)
     if fog and (hidden := hidden_identity(env)):
         is_viewer = (jnp.arange(game.outside) == state.cell[viewer]).reshape(-1, 1, 1, 1)
-        tiles = jnp.where(is_viewer, tiles, _blended(game, state, tile, hidden))
-    tiles = _with_health_bars(tiles, _health(game, state, is_known)[: game.outside])
+        tiles = jnp.where(is_viewer, tiles, _cell_tiles(game, state, tile, hidden))
+    tiles = _with_health_bars(tiles, _health_fractions(game, state, is_known)[: game.outside])
     if viewer is not None:
         is_seen = env.encoder.field_of_view(game, state)[viewer]
         tiles = jnp.where(is_seen.reshape(-1, 1, 1, 1), tiles, 0 if fog else tiles // 2)
@@ -74,7 +80,8 @@ def _frames(env: Env, state: State, viewer: Any, scores: Any, tile: int, fog: bo
     return _with_caption(game, listed, scores, image, max(5 * tile // 8, 12))
 
 
-def _blended(game: Game, state: State, tile: int, hidden: tuple[str, ...] = ()) -> Tiles:
+def _cell_tiles(game: Game, state: State, tile: int, hidden: tuple[str, ...] = ()) -> Tiles:
+    """Draw each cell: its ground, any figure on it, and the ice round a frozen agent."""
     kinds, terrain = tuple(game.agent_config.kind_ids.tolist()), Terrain(state)
     beams = terrain.in_attack_beam + 2 * terrain.in_punish_beam
     ground = jnp.where(beams > 0, 2 + beams, windows.paint(state, {"wall": 1, "sand": 2}, 0))
@@ -82,20 +89,20 @@ def _blended(game: Game, state: State, tile: int, hidden: tuple[str, ...] = ()) 
     figure = windows.with_agents(state, prey, FIRST_AGENT + 4 * np.arange(game.num_agents) + state.facing)
     below = jnp.asarray(sprites.grounds(tile))[ground[: game.outside], ..., :3]
     above = jnp.asarray(sprites.figures(tile, agent_labels(game), kinds, hidden))[figure[: game.outside]]
-    tiles = _over(above, below)
+    tiles = _alpha_blend(above, below)
     if not game.freezes:
         return tiles
     cover = windows.with_agents(state, jnp.zeros_like(prey), state.frozen > 0)
-    return _over(jnp.asarray(sprites.covers(tile))[cover[: game.outside]], tiles)
+    return _alpha_blend(jnp.asarray(sprites.covers(tile))[cover[: game.outside]], tiles)
 
 
-def _over(above: UInt8[Array, "cells tile tile 4"], below: Tiles) -> Tiles:
+def _alpha_blend(above: UInt8[Array, "cells tile tile 4"], below: Tiles) -> Tiles:
     opacity = above[..., 3:].astype(jnp.uint16)
     return ((above[..., :3] * opacity + below * (255 - opacity)) // 255).astype(jnp.uint8)
 
 
-def _health(game: Game, state: State, is_known: Bool[Any, "N"]) -> Float[Array, "cells"]:
-    """The share that is left, of those agents and of wounded resources. It is below 0 on other cells."""
+def _health_fractions(game: Game, state: State, is_known: Bool[ArrayLike, "N"]) -> Float[Array, "cells"]:
+    """The share of health that known agents and wounded resources have left. It is below 0 elsewhere."""
     left, lost = windows.resource_health(game, state), Terrain(state).damage
     of_prey = jnp.where(lost > 0, left / jnp.maximum(left + lost, 1), -1)
     return windows.with_agents(state, of_prey, jnp.where(is_known, state.health / game.agent_health, -1))
@@ -112,24 +119,19 @@ def _with_health_bars(tiles: Tiles, health: Float[Array, "cells"]) -> Tiles:
     return jnp.where(is_bar & (health >= 0), jnp.where(is_full, FULL, SPENT), tiles)
 
 
-ENTRY = 13  # Characters.
-Codes = Int[Array, "characters"]
-
-
 def _with_caption(
     game: Game, state: State, scores: Float[Array, "N"], image: UInt8[Array, "rows cols 3"], height: int
 ) -> UInt8[Array, "more_rows more_cols 3"]:
-    """An entry for the turn and one for each agent that spawned, in as many lines as they need."""
+    """Add a caption with the turn and each spawned agent's score, in as many lines as they need."""
     glyphs = sprites.glyphs(height)
     agents = jnp.stack(
         [_caption_entry(label, score) for label, score in zip(agent_labels(game), scores, strict=True)]
     )
-    agents = jnp.where(state.spawned[:, None], agents, ord(" "))[
-        jnp.argsort(~state.spawned)[: state.capacity]
-    ]
+    agents = jnp.where(state.spawned[:, None], agents, ord(" "))
+    agents = agents[jnp.argsort(~state.spawned)[: state.capacity]]
     entries = jnp.vstack([_caption_entry("turn", state.turn), agents])
-    per_line = max(image.shape[1] // (ENTRY * glyphs.shape[2]), 1)
-    lines = jnp.pad(entries, ((0, -len(entries) % per_line), (0, 0))).reshape(-1, per_line * ENTRY)
+    per_line = max(image.shape[1] // (ENTRY_WIDTH * glyphs.shape[2]), 1)
+    lines = jnp.pad(entries, ((0, -len(entries) % per_line), (0, 0))).reshape(-1, per_line * ENTRY_WIDTH)
     caption = jnp.asarray(glyphs)[lines].swapaxes(1, 2).reshape(len(lines) * height, -1, 3)
     canvas = (len(image) + len(caption), max(image.shape[1], caption.shape[1]), 3)
     whole = jnp.broadcast_to(glyphs[0, 0, 0], canvas).at[: len(image), : image.shape[1]].set(image)
@@ -137,14 +139,13 @@ def _with_caption(
 
 
 def _caption_entry(label: str, number: Array) -> Codes:
-    """The label, and the number rounded to a whole one. One that does not fit shows as hashes."""
-    start, width = [ord(character) for character in f" {label}: "], ENTRY - len(label) - 3
+    """Spell a label and a rounded number in ASCII codes. A number that does not fit shows as hashes."""
+    start, width = [ord(character) for character in f" {label}: "], ENTRY_WIDTH - len(label) - 3
     size = jnp.round(jnp.abs(number))
     powers = 10 ** np.arange(width)
     digits = 1 + jnp.sum(size >= powers[1:])
-    place = (
-        digits + (jnp.round(number) < 0) - 1 - np.arange(width)
-    )  # Of each character's digit, from the right.
+    # Each character shows the digit at this place, counted from the right.
+    place = digits + (jnp.round(number) < 0) - 1 - np.arange(width)
     codes = ord("0") + size.astype(jnp.int32) // jnp.asarray(powers)[place.clip(0, width - 1)] % 10
     codes = jnp.select([place < 0, place == digits], [ord(" "), ord("-")], codes)
     return jnp.concatenate([jnp.array(start), jnp.where(size < powers[-1], codes, ord("#"))])

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import UInt8
@@ -18,6 +17,8 @@ Tiles = UInt8[np.ndarray, "count tile tile 4"]
 
 
 class Canvas:
+    """A sprite that is being drawn, in coordinates from 0 to 1."""
+
     def __init__(self) -> None:
         self.image = Image.new("RGBA", (SIZE, SIZE))
         self._pen = ImageDraw.Draw(self.image)
@@ -42,7 +43,7 @@ class Canvas:
         font = ImageFont.load_default(height * SIZE)
         self._pen.text((x * SIZE, y * SIZE), words, colour, font, "mm", stroke_width=1, stroke_fill=colour)
 
-    def _scaled(self, points: Points) -> list[Any]:
+    def _scaled(self, points: Points) -> list[tuple[float, float]]:
         return [(x * SIZE, y * SIZE) for x, y in points]
 
 
@@ -111,7 +112,7 @@ def _wound(canvas: Canvas) -> None:
 
 
 def _ice(canvas: Canvas) -> None:
-    """A frame with frost at its corners, through which the agent shows."""
+    """Draw a frame with frost at its corners, through which the agent shows."""
     canvas.fill("#bfe9ff66")
     for x, y in ((0, 0), (0, 1), (1, 0), (1, 1)):
         canvas.polygon([(x, y), (abs(x - 0.34), y), (x, abs(y - 0.34))], PAPER, "#1b7fb8")
@@ -119,7 +120,7 @@ def _ice(canvas: Canvas) -> None:
 
 
 def _agent(canvas: Canvas, label: str, kind: int | None, facing: int | None) -> None:
-    """A drop that points the way it faces. It is grey if its kind is hidden, and round if its facing is."""
+    """Draw a drop that points along the facing. A hidden kind is grey, and a hidden facing round."""
     colour = "#6b7280" if kind is None else KIND_COLOURS[kind % len(KIND_COLOURS)]
     ink = INK if kind and kind % 2 else PAPER
     if facing is None:
@@ -137,7 +138,7 @@ def _agent(canvas: Canvas, label: str, kind: int | None, facing: int | None) -> 
 
 
 def _drawn(tile: int, sprites: Sequence[Sequence[Callable[[Canvas], None]]]) -> Tiles:
-    """Each sprite is a list of layers."""
+    """Draw each sprite's layers in order, and shrink it to a tile."""
     images = []
     for layers in sprites:
         canvas = Canvas()
@@ -149,7 +150,7 @@ def _drawn(tile: int, sprites: Sequence[Sequence[Callable[[Canvas], None]]]) -> 
 
 @functools.lru_cache(8)
 def grounds(tile: int) -> Tiles:
-    """Floor, wall, sand, and floor under an attack, under a punishment and under both."""
+    """The tiles of floor, wall, sand, and floor under an attack, under a punishment and under both."""
     beams = [_attack_beam], [_punish_beam], [_punish_beam, _attack_beam]
     return _drawn(tile, [[_floor], [_wall], [_sand], *([_floor, *beam] for beam in beams)])
 
@@ -158,7 +159,7 @@ def grounds(tile: int) -> Tiles:
 def figures(
     tile: int, labels: tuple[str, ...], kinds: tuple[int, ...], hidden: tuple[str, ...] = ()
 ) -> Tiles:
-    """Nothing, a stag, a hare, the two wounded, and then each agent in each facing, less what is `hidden`."""
+    """The tiles of nothing, a stag, a hare, the two wounded, and then each agent in each facing."""
 
     def agent(label: str, kind: int, facing: int) -> Callable[[Canvas], None]:
         label = ("?" if "kind" in hidden else label[0]) + ("" if "id" in hidden else label[1:])
@@ -175,7 +176,7 @@ def figures(
 
 @functools.lru_cache(8)
 def covers(tile: int) -> Tiles:
-    """Nothing, and the ice round a frozen agent."""
+    """The tiles of nothing, and of the ice round a frozen agent."""
     return _drawn(tile, [[], [_ice]])
 
 

@@ -16,12 +16,12 @@ LEGEND = "St stag  Ha hare  S! H! wounded  ** attack  xx punishment  :: sand  ##
 
 
 def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = True) -> str:
-    """The grid, then a line for each agent. A `viewer` is `@`, and `fog` hides what it cannot know."""
+    """Write the grid, then a line for each agent. A `viewer` is `@`, and `fog` hides what it cannot know."""
     viewer = None if viewer is None else checked_agent(env, "viewer", viewer)
     is_fogged = viewer is not None and fog
     state = jax.device_get(check_state(env.game, state))
     grid, is_wounded = np.asarray(state.grid), np.asarray(state.damage) > 0
-    looks = {
+    masks = {
         "##": grid == WALL,
         "S!": (grid == STAG) & is_wounded,
         "H!": (grid == HARE) & is_wounded,
@@ -31,10 +31,8 @@ def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = Tr
         "**": state.attack_beams,
         "::": state.sand,
     }
-    marks, labels = (
-        np.select(list(map(np.asarray, looks.values())), list(looks), ". "),
-        agent_labels(env.game),
-    )
+    marks = np.select(list(map(np.asarray, masks.values())), list(masks), ". ")
+    labels = agent_labels(env.game)
     for agent, (row, col) in enumerate(np.asarray(state.position)):
         if state.active[agent]:
             hidden = hidden_identity(env) if is_fogged and agent != viewer else ()
@@ -56,11 +54,12 @@ def hidden_identity(env: Env) -> tuple[str, ...]:
 
 
 def checked_agent(env: Env, name: str, agent: int) -> int:
+    """Check that the option `name` is an agent's id."""
     return Integer(0, env.num_agents - 1)(name, agent)
 
 
 def agent_labels(game: Game) -> tuple[str, ...]:
-    """The kind's initial and the id. If initials cannot tell kinds apart, they are A, B and so on."""
+    """Label each agent with its kind's initial and its id, or A, B and so on if initials are ambiguous."""
     roster = game.agent_config
     letters = [name[0].upper() for name in roster.kind_names]
     if len(set(letters) & set(string.ascii_uppercase)) < len(letters):

@@ -23,15 +23,17 @@ class Commons(jsh.Rule):
 
     def after_turn(self, key: PRNGKeyArray, env: jsh.Env, state: jsh.State, events: jsh.Events) -> jsh.State:
         grid = state.grid.ravel()  # A CPU is much faster on one long row than on many short ones.
-        stags, hares = (self.rate / 8 * _count_round(grid == each, env.game.width) for each in (STAG, HARE))
-        luck = jax.random.uniform(key, grid.shape)
-        is_born = env.free_cells(state).ravel() & (luck < stags + hares)
-        grid = jnp.where(is_born, jnp.where(luck < stags, STAG, HARE), grid)
+        stags, hares = (
+            self.rate / 8 * _count_neighbours(grid == each, env.game.width) for each in (STAG, HARE)
+        )
+        roll = jax.random.uniform(key, grid.shape)
+        is_born = env.free_cells(state).ravel() & (roll < stags + hares)
+        grid = jnp.where(is_born, jnp.where(roll < stags, STAG, HARE), grid)
         return env.edit(state, grid=grid.reshape(state.grid.shape))
 
 
-def _count_round(holds: Array, width: int) -> Int[Array, "cells"]:
-    """Over the 3 x 3 square, since a free cell holds nothing itself."""
-    col, tall = np.arange(len(holds)) % width, jnp.pad(holds.astype(jnp.int32), width + 1)
-    columns = tall[: -2 * width] + tall[width:-width] + tall[2 * width :]
+def _count_neighbours(holds: Array, width: int) -> Int[Array, "cells"]:
+    """Count over each cell's 3 x 3 square. Only free cells matter, and they add nothing themselves."""
+    col, padded = np.arange(len(holds)) % width, jnp.pad(holds.astype(jnp.int32), width + 1)
+    columns = padded[: -2 * width] + padded[width:-width] + padded[2 * width :]
     return columns[:-2] * (col > 0) + columns[1:-1] + columns[2:] * (col < width - 1)
