@@ -229,19 +229,19 @@ def _read_agent(game: Game, draft: Any, agent: int, entry: _Entry) -> None:
 
 
 def to_arrays(states: State) -> dict[str, np.ndarray]:
-    """Unpack a batch of states. Maps are `[E, H, W]`, and an agent off the grid has the position -1."""
-    height, width = states.shape
+    """Unpack a batch of states on the host. Maps are `[E, H, W]`, and off the grid the position is -1."""
+    states, (height, width) = jax.tree.map(np.asarray, states), states.shape
     words = np.asarray(states.words)[:, : height * width].reshape(-1, height, width)
-    arrays = {
-        name: getattr(states, name) for name in (*UNPACKED, *cells.BEAM_BITS, "sand", "turns_ago", "position")
-    }
-    arrays = jax.tree.map(np.asarray, arrays)
-    arrays |= {name: np.asarray(getattr(states, name), np.uint8) for name in ("grid", "damage")}
-    arrays["waiting"] = np.where(arrays["sand"], cells.species(words), FLOOR).astype(np.uint8)
+    arrays = {name: getattr(states, name) for name in (*UNPACKED, *cells.BEAM_BITS, "sand", "turns_ago")}
+    # The accessors `grid` and `position` would compile a few small programs for each new shape.
+    arrays["grid"] = np.where(states.sand, FLOOR, cells.content(words)).astype(np.uint8)
+    arrays["position"] = np.where(states.active[..., None], np.stack(np.divmod(states.cell, width), -1), -1)
+    arrays["damage"] = states.damage.astype(np.uint8)
+    arrays["waiting"] = np.where(states.sand, cells.species(words), FLOOR).astype(np.uint8)
     if states.frozen_for is not None:
-        arrays["frozen"] = np.asarray(states.frozen)
+        arrays["frozen"] = states.frozen
     if states.attackers is not None:
-        arrays["attackers"] = np.asarray(states.wounded_by)
+        arrays["attackers"] = states.wounded_by
     return arrays
 
 
