@@ -1,5 +1,6 @@
 """Hand-built scenes. All are padded with wall to one size, so that they share their compilations."""
 
+import dataclasses
 import functools
 
 import jax
@@ -8,15 +9,34 @@ import numpy as np
 from scipy.stats import chisquare
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.dice import as_key
+from jaxstaghunt._core.options import is_traced
+from jaxstaghunt.env import _step, with_encoder
 
 NOOP, FORWARD, BACKWARD, STEP_LEFT, STEP_RIGHT, TURN_LEFT, TURN_RIGHT, ATTACK, PUNISH = range(9)
 ARROWS = {"^": "north", ">": "east", "v": "south", "<": "west"}
 HEIGHT, WIDTH, NUM_AGENTS = 7, 9, 3
 KEY = jax.random.key(0)
+RAW_KEY = np.asarray(jax.random.key_data(KEY))  # Scenes use this kind, which NumPy can make.
+VIOLENT = np.array([1, 3, 1, 1, 1, 1, 1, 5, 4])  # The odds of each action in random play.
 FREEZING = {
     "punishment": "freeze", "freeze_duration": 3, "agent_health": 1, "punish_shape": "box",
     "punish_victims": "first", "beam_length": 3, "beam_radius": 2, "beam_cooldown": 0, "attack_cooldown": 0,
 }  # fmt: skip
+
+
+@dataclasses.dataclass(frozen=True)
+class _Blind(jsh.Encoder):
+    def observe(self, game, state):
+        return None
+
+    def spec(self, game):
+        return None
+
+
+def blind(env):
+    """The game without observations, which compiles sooner and is one program for every encoder."""
+    return with_encoder(env, _Blind())
 
 
 class Scene:
@@ -48,10 +68,10 @@ class Scene:
         )
 
     def play(self, *actions, order=(0, 1, 2)):
-        """One turn, in id order unless told otherwise. Agents without an action wait."""
+        """One turn, in id order unless told otherwise. Agents without an action wait, and none observes."""
         actions = [*actions, *[NOOP] * (NUM_AGENTS - len(actions))]
-        key = jax.random.fold_in(KEY, self.state.turn)
-        self.state, self.timestep = self.env.step(key, self.state, actions, order=order)
+        key = jax.random.fold_in(RAW_KEY, self.state.turn)
+        self.state, self.timestep = blind(self.env).step(key, self.state, actions, order=order)
         self.events = jax.tree.map(lambda leaf: leaf.tolist(), vars(self.timestep.events))
         self.reward = np.round(self.timestep.reward.tolist(), 4).tolist()
         return self
@@ -64,7 +84,8 @@ class Scene:
     def outcomes(self, *actions, count=4000):
         """The states and timesteps after one turn in random order, for many keys."""
         actions = jnp.array([*actions, *[NOOP] * (NUM_AGENTS - len(actions))])
-        return jax.vmap(self.env.step, (0, None, None))(jax.random.split(KEY, count), self.state, actions)
+        step = jax.vmap(blind(self.env).step, (0, None, None))
+        return jax.device_get(step(jax.random.split(KEY, count), self.state, actions))
 
     @property
     def snapshot(self):
@@ -86,13 +107,13 @@ class Scene:
 
 
 def resets(env, count=4000):
-    return jax.vmap(env.reset)(jax.random.split(KEY, count))
+    return jax.device_get(jax.vmap(blind(env).reset)(jax.random.split(KEY, count)))
 
 
 @functools.partial(jax.jit, static_argnames="turns")
 def random_play(env, key, turns):
-    """The states and timesteps of turns 1 to `turns` of a violent episode."""
-    logits = jnp.log(jnp.array([1, 3, 1, 1, 1, 1, 1, 5, 4]))
+    """The states and timesteps of turns 1 to `turns` of a violent episode, as one program."""
+    env, logits = blind(env), jnp.log(VIOLENT)
 
     def turn(state, keys):
         state, timestep = env.step(
@@ -104,6 +125,19 @@ def random_play(env, key, turns):
     return jax.lax.scan(turn, env.reset(reset_key)[0], jax.random.split(play_key, (turns, 2)))[1]
 
 
+def stepped_play(env, seed, turns, state=None):
+    """Like `random_play`, but a turn at a time with the program of `Scene.play`, and in NumPy arrays."""
+    env, rng, played = blind(env), np.random.default_rng(seed), []
+    reset_key, *keys = rng.integers(2**32, size=(1 + turns, 2), dtype=np.uint32)
+    actions = rng.choice(len(VIOLENT), (turns, env.num_agents), p=VIOLENT / VIOLENT.sum()).astype(np.int32)
+    orders = rng.random(actions.shape).argsort().astype(np.int32)
+    state = env.reset(as_key(reset_key))[0] if state is None else state
+    for key, chosen, order in zip(keys, actions, orders, strict=True):
+        state, timestep = _step(env, key, state, chosen, order)  # The checks of `env.step` would cost more.
+        played.append((state, timestep))
+    return jax.tree.map(lambda *leaves: np.array(leaves), *played)
+
+
 def network_inputs(env, state, turn_view=True):
     """All that a network is given of each agent's observation, as one vector."""
     percept = env.encoder.perceive(env.game, state, turn_view)
@@ -112,7 +146,15 @@ def network_inputs(env, state, turn_view=True):
 
 
 def pick(tree, index):
-    return jax.tree.map(lambda leaf: leaf[index], tree)
+    """Index every leaf. JAX would compile a program for each shape, so NumPy does it where it can."""
+
+    def of_leaf(leaf):
+        is_on_device = isinstance(leaf, jax.Array) and not is_traced(leaf) and not is_traced(index)
+        if is_on_device and not jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return jax.device_put(np.asarray(leaf)[index])
+        return leaf[index]
+
+    return jax.tree.map(of_leaf, tree)
 
 
 def assert_uniform(samples, expected_values):

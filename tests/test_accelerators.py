@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt import mappo
 from jaxstaghunt._core import tuning
+from jaxstaghunt.env import blank_state
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.runs import loop
@@ -18,9 +18,8 @@ from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.updates import begin
 from tests.manual import ROOT
 from tests.scenes import KEY
-from tests.toys import BRIEF, SMALL
 
-OF_THE_COMPILER = {"Sharding"}
+COMPILERS_OWN_CALLS = {"Sharding"}
 
 
 def exported(function, *arguments, platforms=("cuda", "tpu")):
@@ -30,14 +29,14 @@ def exported(function, *arguments, platforms=("cuda", "tpu")):
 
 def assert_stays_on_the_device_in_32_bits(program):
     assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv)", program)
-    assert set(re.findall(r"custom_call @([\w.]+)", program)) <= OF_THE_COMPILER
+    assert set(re.findall(r"custom_call @([\w.]+)", program)) <= COMPILERS_OWN_CALLS
     # Scalars are let off: jax 0.12 lowers its own loop counters to 64 bits.
     assert not re.search(r"(->|:) tensor<(\d+x)+(f64|ui64|i64)>\s*loc", program)
 
 
 def step_of(env, **options):
     batch = jsh.VectorEnv(env, 64)
-    states = jax.eval_shape(batch.reset, KEY)[0]
+    states = jax.eval_shape(jax.vmap(lambda _: blank_state(env)), jnp.arange(64))
     return exported(batch.step, KEY, states, jnp.zeros((64, env.num_agents), jnp.int32), **options)
 
 
@@ -70,11 +69,11 @@ def test_only_a_cpu_gets_the_scatter_that_stops_fusion():
     assert ("stablehlo.scatter" in cpu, "stablehlo.scatter" in gpu) == (True, False)
 
 
-def assert_both_forms_agree(monkeypatch, work, **tolerance):
+def assert_both_forms_agree(monkeypatch, work):
     usual, asked = work(), []
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: asked.append(1) or default())
     with jax.default_matmul_precision("highest"):  # A CPU has no other, but JAX then traces everything anew.
-        chex.assert_trees_all_close(work(), usual, **{"rtol": 0, "atol": 0} | tolerance)
+        chex.assert_trees_all_close(work(), usual, rtol=0, atol=0)
     assert asked
 
 
@@ -93,26 +92,35 @@ def test_the_form_for_accelerators_plays_the_same_game(monkeypatch, params):
         **params,
     )
     batch = jsh.VectorEnv(env, 20)
+    start, keys = batch.reset(KEY)[0], jax.random.split(KEY, 40)  # Later resets take both forms.
 
     def turn(states, key):
         return batch.step(key, states, jax.random.choice(key, jnp.array([1, 5, 7, 8]), (20, env.num_agents)))
 
     def play():
-        timesteps = jax.lax.scan(turn, batch.reset(KEY)[0], jax.random.split(KEY, 40))[1]
+        timesteps = jax.device_get(jax.lax.scan(turn, start, keys)[1])
         assert min(timesteps.events.removed.sum(), timesteps.events.hares.sum()) > 5
         return timesteps
 
     assert_both_forms_agree(monkeypatch, play)
 
 
-def test_the_form_for_accelerators_learns_the_same(monkeypatch):
-    env = jsh.make(**SMALL, use_wounded_stag=True, heal_delay=3)
+def test_the_form_for_accelerators_stores_the_same_outputs_of_a_scan(monkeypatch):
+    """Learners have one other such form, a matrix product, which `tests/mappo/test_blocks.py` checks."""
 
-    def learn():
-        policy, metrics = mappo.learn(env, KEY, **BRIEF | {"rollout_length": 6})
-        return policy.weights, metrics
+    def step(total, number):
+        block = number * jnp.arange(6).reshape(2, 3)
+        outputs = {"floats": (total / 3, block / 7), "whole": (block, 2**30 + number), "flags": block > 4}
+        return total + number, outputs | {"bytes": block.astype(jnp.uint8), "empty": block[:0], "none": None}
 
-    assert_both_forms_agree(monkeypatch, learn, atol=1e-5)
+    def scanned():
+        result = jax.jit(lambda numbers: tuning.packed_scan(step, 0, numbers))(jnp.arange(5))
+        chex.assert_trees_all_equal_shapes_and_dtypes(
+            result, jax.eval_shape(lambda: jax.lax.scan(step, 0, jnp.arange(5)))
+        )
+        return result
+
+    assert_both_forms_agree(monkeypatch, scanned)
 
 
 def test_one_module_asks_for_the_platform():
@@ -122,7 +130,7 @@ def test_one_module_asks_for_the_platform():
     assert asking == ["tuning.py"]
 
 
-def test_needless_work_is_skipped_under_nested_vmaps():
+def test_unneeded_work_is_skipped_under_nested_vmaps():
     def work(flag):
         return tuning.cond_any(flag, lambda: jnp.int32(1), jnp.int32(0))
 

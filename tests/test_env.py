@@ -9,10 +9,17 @@ from jaxstaghunt._core.options import is_swept, options_of
 from jaxstaghunt.env import make_timestep
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations.onehot import OneHot
-from tests.scenes import ATTACK, KEY, Scene, pick
+from tests.scenes import ATTACK, HEIGHT, KEY, WIDTH, Scene, blind, pick
 
 # Every size differs from every other, so that a swapped axis cannot pass.
-PARAMS = {"height": 6, "width": 8, "resource_density": 0.5, "agent_health": 1, "max_turns": 7}
+PARAMS = {
+    "height": HEIGHT,
+    "width": WIDTH,
+    "agent_config": [{}] * 3,
+    "resource_density": 0.5,
+    "agent_health": 1,
+    "max_turns": 8,
+}
 ENVS, TURNS, AGENTS = 5, 10, 3
 SWEPT = [name for name, field in options_of(Game).items() if is_swept(field) and name != "agent_config"]
 
@@ -33,7 +40,7 @@ def test_vmap_and_scan_agree_with_a_plain_loop():
             state, timestep = env.step(keys[index, 1 + turn], state, actions[index, turn])
             chex.assert_trees_all_equal(timestep, pick(timesteps, (index, turn)), strict=True)
         chex.assert_trees_all_equal(state, pick(states, index), strict=True)
-    assert timesteps.reward.any()
+    assert np.any(timesteps.reward)
 
 
 def test_the_end_is_a_truncation_and_step_never_resets():
@@ -44,8 +51,9 @@ def test_the_end_is_a_truncation_and_step_never_resets():
 
 
 def test_observe_gives_the_timesteps_observation():
-    scene = Scene(">12<").play(ATTACK)
-    np.testing.assert_array_equal(scene.env.observe(scene.state), scene.timestep.observation)
+    scene = Scene(">12<")
+    state, timestep = scene.env.step(KEY, scene.state, [ATTACK, 0, 0])
+    np.testing.assert_array_equal(scene.env.observe(state), timestep.observation)
 
 
 @pytest.mark.filterwarnings("ignore:.* has no effect")
@@ -73,7 +81,7 @@ def test_swept_parameters_never_recompile(monkeypatch):
     play(remade)
     play(env.replace(agent_config=[{"stag_reward": 4}, {"exclusive_reward": True}, {"kind": "B"}]))
     assert len(traces) == 2
-    play(wider)
+    jax.eval_shape(lambda: wider.step(KEY, wider.reset(KEY)[0], [0, 0, 0]))
     assert len(traces) == 4
 
 
@@ -91,7 +99,12 @@ def test_vmap_over_a_swept_value_reaches_only_agents_without_their_own():
     scene = Scene(">2^", traits=[{}, {"hare_reward": 10}])
 
     def shares(value):
-        return scene.env.replace(hare_reward=value).step(KEY, scene.state, [ATTACK, 0, 0])[1].events.shares[0]
+        return (
+            blind(scene.env)
+            .replace(hare_reward=value)
+            .step(KEY, scene.state, [ATTACK, 0, 0])[1]
+            .events.shares[0]
+        )
 
     assert jax.vmap(shares)(jnp.array([2, 4])).tolist() == [[1, 5, 0], [2, 5, 0]]
 
@@ -101,7 +114,7 @@ def test_vmap_over_a_trait():
 
     def reward(can_hunt):
         env = scene.env.replace(agent_config=[{"can_hunt": can_hunt, "stag_reward": 7.0 * can_hunt}, {}, {}])
-        return env.step(KEY, scene.state, [ATTACK, 0, 0])[1].reward[0]
+        return blind(env).step(KEY, scene.state, [ATTACK, 0, 0])[1].reward[0]
 
     assert jax.vmap(reward)(jnp.array([False, True])).tolist() == [0, 7]
 
@@ -150,7 +163,9 @@ def test_bad_actions_and_orders_are_named(actions, order, message):
 
 def test_order_may_be_traced():
     scene = Scene(">2<")
-    hares = jax.vmap(lambda order: scene.env.step(KEY, scene.state, [ATTACK] * 3, order)[1].events.hares)
+    hares = jax.vmap(
+        lambda order: blind(scene.env).step(KEY, scene.state, [ATTACK] * 3, order)[1].events.hares
+    )
     assert hares(jnp.array([[0, 1, 2], [2, 1, 0]])).tolist() == [[1, 0, 0], [0, 1, 0]]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from tests.scenes import ATTACK, HEIGHT, KEY, Scene, assert_uniform, pick
+from tests.scenes import ATTACK, HEIGHT, KEY, Scene, assert_uniform, blind, pick
 
 ENVS = 37  # More than one group of resets, and not a multiple of them.
 ATTACKS = jnp.full((ENVS, 3), ATTACK)
@@ -22,7 +22,11 @@ def ending():
     states = jax.tree.map(lambda leaf: jnp.stack([leaf] * ENVS), scene.state)
     ends = np.arange(ENVS) % 3 > 0
     batch = jsh.VectorEnv(scene.env, num_envs=ENVS)
-    return scene.env, ends, *batch.step(KEY, states.replace(turn=jnp.where(ends, 49, 10)), ATTACKS)
+    return (
+        scene.env,
+        ends,
+        *batch.step(KEY, states.replace(turn=jnp.asarray(np.where(ends, 49, 10), jnp.int32)), ATTACKS),
+    )
 
 
 def test_reward_flags_and_events_are_the_old_episodes(ending):
@@ -66,7 +70,7 @@ def test_each_environment_has_its_own_order_of_play():
 
 
 def episode_ends(env, turns):
-    batch = jsh.VectorEnv(env, ENVS)
+    batch = jsh.VectorEnv(blind(env), ENVS)
 
     def step(carry, key):
         carry = batch.step(key, carry[0], ATTACKS)  # The timesteps of reset and step share a structure.
@@ -102,14 +106,17 @@ env = jsh.make(height=5, width=6, max_turns=1, accurate_reward_allocation=True)
 
 def play(keys):
     batch = jsh.VectorEnv(env, 4)
-    state, _ = env.step(keys[0], env.reset(keys[0])[0], jnp.full(3, 7))
-    return state.words, batch.step(keys[0], batch.reset(keys[0])[0], jnp.full((4, 3), 7))
+    return batch.step(keys[0], batch.reset(keys[0])[0], jnp.full((4, 3), 7))
+
+def play_one(keys):
+    return env.step(keys[0], env.reset(keys[0])[0], jnp.full(3, 7))[0].words
 
 keys, mesh = jax.random.split(jax.random.key(0)), jax.make_mesh((2,), ("envs",), (AxisType.Auto,))
 spec = PartitionSpec("envs")
 sharded = jax.jit(jax.shard_map(play, mesh=mesh, in_specs=spec, out_specs=spec))
 alone = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *map(jax.jit(play), keys[:, None]))
 chex.assert_trees_all_equal(sharded(keys), alone)
+assert jax.eval_shape(jax.shard_map(play_one, mesh=mesh, in_specs=spec, out_specs=spec), keys).shape == (64,)
 
 # A loop's carry must vary alike throughout, though parts of a first state, or a rule's memory, are constants.
 class Forgetful(jsh.Rule):
@@ -140,5 +147,6 @@ for mesh, reset in [(mesh, jax.vmap(env.reset)), (usual, by_hand)]:
 
 def test_shard_map_agrees_with_one_device():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    environment["JAX_COMPILATION_CACHE_DIR"] = jax.config.jax_compilation_cache_dir
     result = subprocess.run([sys.executable, "-c", SHARDED], env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from jaxstaghunt._core import bitsets
 
+pack = jax.jit(bitsets.pack)
 draw_each = jax.jit(jax.vmap(bitsets.draw, (None, 0)))
 smallest = jax.jit(bitsets.smallest, static_argnums=1)
 
@@ -16,9 +17,9 @@ smallest = jax.jit(bitsets.smallest, static_argnums=1)
 def test_consecutive_rolls_draw_each_member_in_turn(size, data):
     members = data.draw(st.sets(st.integers(0, size - 1)))
     mask = np.isin(np.arange(size), list(members))
-    bitset = bitsets.pack(jnp.asarray(mask))
-    drawn, found = draw_each(bitset, jnp.arange(size, dtype=jnp.uint32))
-    assert bitsets.unpack(bitset, size).tolist() == mask.tolist()
+    bitset = pack(mask)
+    drawn, found = jax.device_get(draw_each(bitset, np.arange(size, dtype=np.uint32)))
+    assert bitsets.unpack(np.asarray(bitset), size).tolist() == mask.tolist()
     assert found.tolist() == [bool(members)] * size
     assert drawn[: len(members)].tolist() == sorted(members)
     assert smallest(bitset, 5).tolist() == [*sorted(members), *[-1] * 5][:5]

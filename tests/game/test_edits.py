@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.invariants import invariants
 from jaxstaghunt.game.edits import EDITABLE
-from tests.scenes import ATTACK, KEY, NOOP, Scene, freezing, pick, random_play
+from tests.scenes import ATTACK, NOOP, RAW_KEY, Scene, blind, freezing, pick, random_play
 
 FIELDS = [name for name in EDITABLE if name != "memory"]
 GAMES = [Scene(">", accurate_reward_allocation=True).env, freezing(">").env]
@@ -159,5 +159,7 @@ def test_any_edit_leaves_a_state_that_a_snapshot_takes_and_that_keeps_the_invari
     }
     before = edit(env, state, fields | {"length": state.length})
     chex.assert_trees_all_equal(env.from_dict(env.to_dict(before)), before, strict=True)
-    after, timestep = env.step(KEY, before, rng.choice([NOOP, 1, ATTACK, 8], 3))
+    after, timestep = blind(env).step(
+        RAW_KEY, before, rng.choice([NOOP, 1, ATTACK, 8], 3), rng.permutation(3)
+    )
     assert [name for name, each in holds(env.game, before, after, timestep.events).items() if not each] == []

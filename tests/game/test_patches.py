@@ -21,7 +21,7 @@ def test_centres_are_uniform_and_keep_their_distance():
     prey, states = started(patch_radius=0, patch_distance=3, stag_probability=0.25)
     assert set(prey.sum(axis=(1, 2))) == {2}
     assert min(pdist(np.argwhere(each))[0] for each in prey) == 3
-    assert np.mean(states.grid[prey] == 2) == pytest.approx(0.25, abs=0.03)
+    assert np.mean(np.asarray(states.grid)[prey] == 2) == pytest.approx(0.25, abs=0.03)
     alone, _ = started(patch_radius=0, patch_distance=99)  # There is no room for a second.
     assert_uniform(np.argwhere(alone)[:, 1:], FLOOR)
     assert len(np.argwhere(alone)) == 2000
@@ -35,7 +35,7 @@ def test_a_patch_is_the_floor_within_its_radius(radius, sizes):
 def test_patches_that_cover_everything_spare_walls_and_a_cell_for_each_agent():
     prey, states = started(patch_radius=99, wall_density=1)
     assert set(prey.sum(axis=(1, 2))) == {35 - 6 - 2}
-    assert len(np.unique(states.position[:, 0], axis=0)) == 35 - 6
+    assert len(np.unique(np.asarray(states.position)[:, 0], axis=0)) == 35 - 6
 
 
 def test_patches_spare_spawn_points():

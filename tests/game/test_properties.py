@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import jaxstaghunt as jsh
 from jaxstaghunt.game.snapshots import from_arrays, to_arrays
 from tests.game.plain_rules import PlainGame
-from tests.scenes import pick, random_play
+from tests.scenes import RAW_KEY, blind, pick, stepped_play
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* has no effect")
 
@@ -42,7 +42,14 @@ def random_structure(seed):
     }
 
 
-STRUCTURES = [random_structure(seed) for seed in range(6)]
+def without_chance(structure):
+    """The plain rules draw nothing, so their agents and resources return to their own cells."""
+    mode = "off" if structure.get("resource_respawn") == "off" else "in_place"
+    return structure | {"random_agent_spawning": False, "resource_respawn": mode}
+
+
+STRUCTURES = [without_chance(random_structure(seed)) for seed in range(6)]
+WITH_CHANCE = [random_structure(seed) | {"random_agent_spawning": True} for seed in (0, 3)]
 CORNERS = [
     {"height": 5, "width": 5, "num_agents": 1, "vision_radius": 6},
     {"map": ["P1a.W.", ".2PW.P", "aa..1P"], "num_agents": 4, "resource_respawn": "elsewhere"},
@@ -79,10 +86,10 @@ MEMBER = st.fixed_dictionaries(
 
 def play(structure, swept, seed):
     env = jsh.make(max_turns=TURNS, **structure, **swept)
-    return env, *jax.device_get(random_play(env, jax.random.key(seed), TURNS))
+    return env, *stepped_play(env, seed, TURNS)
 
 
-@pytest.mark.parametrize("structure", STRUCTURES + CORNERS)
+@pytest.mark.parametrize("structure", STRUCTURES + WITH_CHANCE + CORNERS)
 @settings(max_examples=12)
 @given(swept=SWEPT, seed=SEEDS)
 def test_nothing_overlaps_rewards_add_up_and_snapshots_lose_nothing(structure, swept, seed):
@@ -101,10 +108,10 @@ def test_nothing_overlaps_rewards_add_up_and_snapshots_lose_nothing(structure, s
     assert not timesteps.reward[~states.spawned].any()
 
     chex.assert_trees_all_equal(from_arrays(to_arrays(states)), states, strict=True)
-    totals = set()
+    totals, restored = set(), []
     for turn in range(0, TURNS, 4):
         snapshot = json.loads(json.dumps(env.to_dict(pick(states, turn))))
-        chex.assert_trees_all_equal(jax.device_get(env.from_dict(snapshot)), pick(states, turn), strict=True)
+        restored.append(env.from_dict(snapshot))
         gone = [sand["waiting"] for sand in snapshot["sand"]]
         if env.params["resource_respawn"] == "off":
             gone = ["stag"] * states.stags[turn].sum() + ["hare"] * states.hares[turn].sum()
@@ -112,6 +119,8 @@ def test_nothing_overlaps_rewards_add_up_and_snapshots_lose_nothing(structure, s
             ((grids[turn] == 2).sum() + gone.count("stag"), (grids[turn] == 3).sum() + gone.count("hare"))
         )
     assert len(totals) == 1
+    restored = jax.tree.map(lambda *leaves: np.array(leaves), *restored)
+    chex.assert_trees_all_equal(restored, pick(states, slice(0, TURNS, 4)), strict=True)
 
 
 @pytest.mark.parametrize("structure", [*STRUCTURES, {**CORNERS[2], "disabled_actions": ["BACKWARD"]}])
@@ -119,15 +128,13 @@ def test_nothing_overlaps_rewards_add_up_and_snapshots_lose_nothing(structure, s
 @given(swept=SWEPT, seed=SEEDS, data=st.data())
 def test_the_game_agrees_with_the_plain_rules(structure, swept, seed, data):
     count, rng = structure["num_agents"], np.random.default_rng(seed)
-    mode = "off" if structure.get("resource_respawn") == "off" else "in_place"
-    structure = structure | {"random_agent_spawning": False, "resource_respawn": mode}
     roster = data.draw(st.lists(MEMBER, min_size=count, max_size=count))
-    env = jsh.make(max_turns=TURNS - 2, agent_config=roster, **structure, **swept)
-    state, _ = env.reset(key := jax.random.key(seed))
+    env = jsh.make(max_turns=TURNS - 2, agent_config=roster, **without_chance(structure), **swept)
+    state, _ = blind(env).reset(jax.random.key(seed))
     plain = PlainGame(env.params, env.to_dict(state))
     for _ in range(TURNS):
         actions, order = rng.choice([*range(9), 1, 7, 7, 7, 8], count), rng.permutation(count)
-        state, timestep = env.step(key, state, actions, order=order)
+        state, timestep = blind(env).step(RAW_KEY, state, actions, order=order)
         assert timestep.reward.tolist() == pytest.approx(plain.play(actions, order), abs=1e-3)
         assert_same(env.to_dict(state), plain)
 

@@ -3,7 +3,7 @@ import copy
 import pytest
 
 import jaxstaghunt as jsh
-from tests.scenes import ATTACK, KEY, PUNISH, Scene, resets
+from tests.scenes import ATTACK, KEY, PUNISH, Scene, blind, resets
 
 MINIMAL = {
     "grid": ["WWWWW", "W 1 W", "W   W", "WWWWW"],
@@ -38,7 +38,7 @@ def test_a_removed_agent_counts_as_removed_in_this_turn():
     env = jsh.make(respawn_lag=2, **ENV)
     state, active = env.from_dict(MINIMAL | {"turn": 30}), []
     for _ in range(2):
-        state, timestep = env.step(KEY, state, [0, 0, 0])
+        state, timestep = blind(env).step(KEY, state, [0, 0, 0])
         active.append(bool(timestep.active[2]))
     assert active == [False, True]
 

@@ -65,6 +65,7 @@ def test_a_free_for_all():
     assert [view[key] for key in ("game_type", "teammate", "enemies", "can_hunt")] == [1, [9], [11, 12], 0]
 
 
+@pytest.mark.filterwarnings("ignore:.* has no effect")
 @pytest.mark.parametrize(("params", "reach"), [({"attack_range": 5}, 5), ({"single_tile_attack": False}, 3)])
 def test_attack_range_follows_the_shape_and_a_disabled_attack_has_no_ammo(params, reach):
     view = seen(Scene(PICTURE, observation="board", area_attack=False, disabled_actions=["ATTACK"], **params))

@@ -1,4 +1,6 @@
-"""What every encoder promises, checked on each geometry through crowded random play with punishment."""
+"""What every encoder promises, checked in crowded random play and on the geometry of every id."""
+
+import functools
 
 import chex
 import jax
@@ -7,9 +9,10 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt._core.options import subset
+from jaxstaghunt.game import cells
+from jaxstaghunt.game.constants import STAG, WALL
 from jaxstaghunt.observations import ENCODERS
-from tests.scenes import ATTACK, KEY, Scene, freezing, network_inputs, pick, random_play
+from tests.scenes import ATTACK, KEY, Scene, freezing, network_inputs, pick, resets, stepped_play
 
 CROWDED = {
     "height": 6,
@@ -51,16 +54,48 @@ def case_name(case):
     return "-".join([case[0], *(str(value) for key, value in case[1].items() if key not in CROWDED)])
 
 
+@functools.cache
+def crowded_states(punishment):
+    env = jsh.make(agent_health=1, punishment=punishment, **CROWDED)
+    episodes = [stepped_play(env, seed, 50)[0] for seed in range(20)]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *episodes)
+
+
+@functools.cache
+def scrambled_states(id):
+    """First states with beams, wounds, catches and absent or frozen agents, without compiling a turn."""
+    env, rng = jsh.make(id), np.random.default_rng(0)
+    states = resets(env, 1000)[0]
+    is_out = states.spawned & (rng.random(states.spawned.shape) < 0.2)
+    is_out[np.arange(1000), states.spawned.argmax(axis=1)] = False
+    beams = rng.choice([0, 0, cells.ATTACK_BEAM, cells.PUNISH_BEAM], states.words.shape)
+    damage = (states.words == STAG) * rng.integers(2, size=states.words.shape)
+    changes = {
+        "words": np.where(states.words == WALL, WALL, cells.pack(states.words, damage) | beams),
+        "health": np.where(is_out, 0, states.health),
+        "turn": rng.integers(env.params["max_turns"] + 1, size=1000),
+        **{name: rng.integers(3, size=is_out.shape) * states.spawned for name in ("stags", "hares")},
+    }
+    if env.game.freezes:
+        changes["frozen_for"] = 2 * is_out
+    else:
+        changes["cell"] = np.where(is_out, env.game.outside, states.cell)
+    return states.replace(**{name: values.astype(np.int32) for name, values in changes.items()})
+
+
 @pytest.fixture(scope="module", params=CASES, ids=case_name)
 def played(request):
-    """An environment, and 1,000 states with their observations. Encoders share the play's compilation."""
+    """An environment, and 1,000 states with their observations. Encoders share the states."""
     id, params = request.param
     env = jsh.make(id, agent_health=1, **params)
-    rules = jsh.make(id, agent_health=1, observation="individual", **subset(params, [*CROWDED, "punishment"]))
-    states, _ = jax.vmap(random_play, (None, 0, None))(rules, jax.random.split(KEY, 20), 50)
+    is_crowded = params.keys() >= CROWDED.keys()
+    states = crowded_states(env.game.punishment) if is_crowded else scrambled_states(id)
     assert (states.spawned & ~states.can_act).any()
-    states = jax.tree.map(lambda leaf: np.concatenate(np.asarray(leaf)), states)
-    return env, states, jax.device_get(jax.vmap(env.observe)(states))
+    return env, states, observe_each(env, states)
+
+
+def observe_each(env, states):
+    return jax.device_get(jax.vmap(env.observe)(states))
 
 
 def assert_within(batch, specs, arrays):
@@ -131,7 +166,7 @@ def test_nothing_out_of_view_leaks_in(played):
     )
     if env.game.freezes:
         changed = changed.replace(frozen_for=np.where(far & states.active, other.frozen, states.frozen))
-    after, index = jax.device_get(jax.vmap(env.observe)(changed)), (np.arange(1000), viewers)
+    after, index = observe_each(env, changed), (np.arange(1000), viewers)
     chex.assert_trees_all_equal(pick(after, index), pick(observations, index))
 
 
@@ -142,32 +177,39 @@ def classes(rows):
 
 
 @pytest.mark.parametrize("played", CASES[: len(OPTIONS)], ids=case_name, indirect=True)
-@pytest.mark.parametrize("turn_view", [False, True])
-def test_the_networks_input_tells_apart_just_what_the_observation_does(played, turn_view):
+def test_the_networks_input_tells_apart_just_what_the_observation_does(played):
     env, states, _ = played
     states = states.replace(turn=states.turn % 2)  # With fewer turns, more observations repeat.
-    states = jax.tree.map(lambda leaf: np.concatenate([leaf, leaf]), states)
-    states = states.replace(beam_cooldown=np.roll(states.beam_cooldown, 1), length=np.arange(2000))
+    twins = states.replace(beam_cooldown=np.roll(states.beam_cooldown, 1), length=states.length + 1)
 
-    @jax.jit
-    @jax.vmap
-    def both(state):
-        inputs = network_inputs(env, state, turn_view)
-        seen = [leaf.reshape(env.num_agents, -1) for leaf in jax.tree.leaves(env.observe(state))]
-        return inputs, jnp.concatenate(seen, axis=1, dtype=float)
+    def rows(function):
+        """A row for each agent on the grid, in the states and then in their twins."""
+        halves = [
+            [np.asarray(leaf)[states.active] for leaf in jax.tree.leaves(function(each))]
+            for each in (states, twins)
+        ]
+        return np.vstack([np.hstack([leaf.reshape(len(leaf), -1) for leaf in half]) for half in halves])
 
-    inputs, seen = (np.asarray(rows)[states.active] for rows in both(states))
-    assert classes(inputs) == classes(seen)
-    assert np.abs(inputs).max() < 3  # No category is fed as a magnitude.
+    seen = classes(rows(functools.partial(observe_each, env)))
+    both = jax.jit(
+        jax.vmap(lambda state: [network_inputs(env, state, turn_view) for turn_view in (False, True)])
+    )
+    for inputs in np.hsplit(rows(both), 2):
+        assert classes(inputs) == seen
+        assert np.abs(inputs).max() < 3  # No category is fed as a magnitude.
 
 
 @pytest.mark.parametrize("observation", ENCODERS)
 def test_turn_view_gives_the_network_one_input_for_a_turned_scene(observation):
+    env = jsh.make(map=["....."] * 5, num_agents=2, observation=observation)
+    both = jax.jit(
+        lambda state: {turn_view: network_inputs(env, state, turn_view) for turn_view in (False, True)}
+    )
+
     def inputs(picture, turn_view):
-        env = jsh.make(map=["....."] * 5, num_agents=2, observation=observation)
         scene = Scene(picture).snapshot
         state = env.from_dict({"grid": [row[:5] for row in scene["grid"][:5]], "agents": scene["agents"][:2]})
-        return np.asarray(jax.jit(network_inputs, static_argnums=2)(env, state, turn_view)[0])
+        return np.asarray(both(state)[turn_view])[0]
 
     north, east = "..... .12.. ..^.. .W.>. .....", "..... .W.1. ..>2. .v... ....."
     # Only the viewer's own compass facing tells them apart: one unit off, and another on.
@@ -239,7 +281,8 @@ def test_one_agent_on_a_grid_narrower_than_its_view_keeps_its_dtypes(observation
         start = jax.eval_shape(batch.reset, KEY)
         stepped = jax.eval_shape(batch.step, KEY, start[0], jnp.zeros((2, 1), int))
         chex.assert_trees_all_equal_shapes_and_dtypes(start, stepped)
-        assert_within((1,), env.observation_spec, jax.device_get(env.reset(KEY)[1].observation))
+        state = env.from_dict({"grid": ["..1.."] * 5, "agents": [{"row": 1, "col": 1, "facing": "east"}]})
+        assert_within((1,), env.observation_spec, jax.device_get(env.observe(state)))
 
 
 @pytest.mark.parametrize(

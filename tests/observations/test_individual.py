@@ -15,7 +15,7 @@ def lists(tree):
 
 
 def image(scene, agent=0):
-    return scene.env.observe(scene.state)["image"][agent].tolist()
+    return scene.env.observe(scene.state)["image"].tolist()[agent]
 
 
 def seen(scene):
@@ -46,14 +46,14 @@ SEED_42 = [(10, 4, "south"), (11, 2, "east"), (11, 8, "west"), (12, 5, "east")]
 )
 def test_the_sizes_for_two_against_two(id, size):
     env = jsh.make(id)
-    state, timestep = env.reset(KEY)
-    assert env.flatten(timestep.observation).shape == (4, size)
-    assert sum(leaf.size for leaf in env.global_state(state).values()) == 548
+    state, timestep = jax.eval_shape(env.reset, KEY)
+    assert jax.eval_shape(env.flatten, timestep.observation).shape == (4, size)
+    assert sum(leaf.size for leaf in jax.eval_shape(env.global_state, state).values()) == 548
 
 
 def test_the_worked_example_of_teammate_offsets():
     env, state = two_against_two("StagHunt-Teams-TeamObs-v0", SEED_42)
-    observation = env.observe(state)
+    observation = jax.device_get(env.observe(state))
     assert observation["teammate_positions"].tolist() == [[[1, -2]], [[-1, 2]], [[1, -3]], [[-1, 3]]]
     assert observation["teammate_directions"].tolist() == [[0], [1], [0], [2]]
     assert env.flatten(observation)[0].tolist() == [1, 0, 0] * 9 + [1, 1, -2, 0, 0]
@@ -128,5 +128,8 @@ def test_teams_of_unequal_size_and_absent_teammates():
 
 def test_teams_of_one_have_no_teammate_rows():
     env = jsh.make(observation="team", agent_config=[{"kind": "A"}, {"kind": "B"}])
-    observation = env.reset(KEY)[1].observation
-    assert (observation["teammate_positions"].shape, env.flatten(observation).shape) == ((2, 0, 2), (2, 28))
+    observation = jax.eval_shape(env.reset, KEY)[1].observation
+    assert (observation["teammate_positions"].shape, jax.eval_shape(env.flatten, observation).shape) == (
+        (2, 0, 2),
+        (2, 28),
+    )

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from tests.scenes import ATTACK, KEY, PUNISH, Scene, network_inputs, pick, random_play
+from tests.scenes import ATTACK, KEY, PUNISH, Scene, network_inputs, pick, stepped_play
 
 GLYPHS = np.array(list(".WP1!2:*x@"))  # The entity channels, in order.
 KINDS = [{"kind": "B"}, {"kind": "A"}, {"kind": "B"}]
@@ -28,14 +28,17 @@ def identity(scene, row, col, agent=0):
 
 def test_sizes():
     four = [{"kind": kind} for kind in "AABB"]
-    assert jsh.make().reset(KEY)[1].observation.shape == (3, 1798)
+    assert jax.eval_shape(jsh.make().reset, KEY)[1].observation.shape == (3, 1798)
     assert jsh.make(agent_config=four).observation_spec.shape == (1879,)
-    assert jsh.make(embedding_size=0, vision_radius=0).reset(KEY)[1].observation.shape == (3, 26)
+    assert jax.eval_shape(jsh.make(embedding_size=0, vision_radius=0).reset, KEY)[1].observation.shape == (
+        3,
+        26,
+    )
 
 
 def test_the_identity_code_of_agent_0_of_four_facing_north():
     env = jsh.make(agent_config=[{"kind": kind} for kind in "AABB"], random_agent_spawning=False)
-    centre = env.reset(KEY)[1].observation[0, :-16].reshape(23, 9, 9)[10:, 4, 4]
+    centre = np.asarray(env.reset(KEY)[1].observation)[0, :-16].reshape(23, 9, 9)[10:, 4, 4]
     assert centre.tolist() == [1, 0, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 0]
 
 
@@ -45,7 +48,7 @@ def test_the_field_is_centred_north_up_and_sees_through_walls_and_past_the_edge(
 
 def test_a_view_wider_than_the_grid():
     env = jsh.make(height=5, width=5, num_agents=1, vision_radius=6, resource_density=0)
-    entities = env.reset(KEY)[1].observation[0, :-16].reshape(-1, 169)[:10]
+    entities = np.asarray(env.reset(KEY)[1].observation)[0, :-16].reshape(-1, 169)[:10]
     assert entities.sum(axis=1).tolist() == [8, 160, 0, 0, 0, 0, 0, 0, 0, 1]
 
 
@@ -109,7 +112,7 @@ def test_rotate_view_puts_forward_up_and_makes_facings_relative(arrow, view, oth
 
 def test_state_features_and_position_code():
     scene = Scene("... ..^ ^..", agents=[{"stags": 2, "hares": 300, "pending_reward": 1}]).play()
-    first, second, _ = scene.timestep.observation[:, -16:]
+    first, second, _ = np.asarray(scene.env.observe(scene.state))[:, -16:]
     assert (first[:4].tolist(), second[:4].tolist()) == ([2, 300, 1, 1], [0, 0, 0, 0])
     row_1_of_7 = [0.7818, 0.6235, 0.9749, -0.2225, -0.4339, -0.9010]
     col_2_of_9 = [0.9848, 0.1736, 0.3420, -0.9397, -0.6428, 0.7660]
@@ -137,16 +140,14 @@ def test_the_order_of_agents_in_the_networks_input_gives_no_hidden_id_away():
     "options", [{}, {"rotate_view": True, "hidden_identity": ["id"], "embedding_size": 0}]
 )
 def test_the_compact_observation_expands_exactly_under_any_leading_axes(options):
-    env = jsh.make(height=5, width=6, agent_health=1, resource_density=0.4, **options)
-    compact = env.compact()
-    states, timesteps = random_play(compact, KEY, 40)
-    assert not timesteps.active.all()
-    np.testing.assert_array_equal(compact.flatten(timesteps.observation), jax.vmap(env.observe)(states))
-    np.testing.assert_array_equal(
-        compact.flatten(pick(timesteps.observation, (3, 1))), env.observe(pick(states, 3))[1]
-    )
+    env = Scene(">", agent_health=1, resource_density=0.4, **options).env
+    compact, states = env.compact(), stepped_play(env, 0, 40)[0]
+    assert not states.active.all()
+    whole, observations = (jax.device_get(jax.vmap(each.observe)(states)) for each in (env, compact))
+    np.testing.assert_array_equal(jax.jit(compact.flatten)(observations), whole)
+    np.testing.assert_array_equal(jax.jit(compact.flatten)(pick(observations, (3, 1))), whole[3, 1])
     for name, spec in compact.observation_spec.items():
-        seen = timesteps.observation[name]
+        seen = observations[name]
         assert (seen.shape[2:], seen.dtype) == (spec.shape, spec.dtype)
         assert ((spec.low <= seen) & (seen <= spec.high)).all()
-    assert sum(leaf[0, 0].nbytes for leaf in timesteps.observation.values()) == (340 if options else 388)
+    assert sum(leaf[0, 0].nbytes for leaf in observations.values()) == (340 if options else 388)

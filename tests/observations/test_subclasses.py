@@ -11,18 +11,20 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt._core.options import options_of
 from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.env import with_encoder
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.networks import critic_inputs, look
 from jaxstaghunt.observations import ENCODERS, Individual, OneHot, Team
+from jaxstaghunt.runs.objects import describe
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.networks import actor_inputs, view_of
 from jaxstaghunt.training.updates import weight_shapes
 from tests.runs.test_inheritance import Linear
 from tests.scenes import KEY, Scene
-from tests.toys import BRIEF, SMALL, brief_run
+from tests.toys import BRIEF, brief_run
 
 SCENE = Scene("^12 .>.", extra={"turn": 7})
 CLOCK = jsh.Spec((1,), np.float32, 0, 99)
@@ -152,19 +154,22 @@ def test_with_net_shortcuts_the_inputs_are_those_of_the_built_in():
 
 
 def test_a_run_from_before_the_option_plays_with_the_inputs_that_it_had(tmp_path):
-    encoder, game = (
-        Appended(vision_radius=1),
-        {name: SMALL[name] for name in SMALL.keys() - {"vision_radius"}},
-    )
-    env = jsh.make("StagHunt-Pair-v0", observation=encoder, **game)
-    mappo.train(env, out=tmp_path, net_shortcuts=True, **BRIEF)
+    # Such a run's networks saw the built-in inputs, so only its record differs from a built-in run's.
+    encoder, env = Appended(vision_radius=1), brief_run().env
+    mappo.train(env, out=tmp_path, **BRIEF)
     record = json.loads((tmp_path / "run.json").read_text())
+    record["params"] = {
+        name: value for name, value in record["params"].items() if name not in options_of(OneHot)
+    }
+    record["params"]["observation"] = describe(encoder)
     del record["hyperparameters"]["net_shortcuts"]
+    record.pop("computes", None)
     (tmp_path / "run.json").write_text(json.dumps(record))
+    runs, state = (jsh.load(tmp_path, observation=encoder), brief_run()), env.reset(KEY)[0]
     old, built_in = (
-        run.policy.log_probabilities(run.env, env.reset(KEY)[0], run.policy.initial_memory(run.env))[0]
-        for run in (jsh.load(tmp_path, observation=encoder), brief_run())
+        run.policy.log_probabilities(run.env, state, run.policy.initial_memory(run.env))[0] for run in runs
     )
+    assert runs[0].env.encoder == encoder
     np.testing.assert_allclose(old, built_in, atol=1e-6)
 
 

@@ -1,10 +1,11 @@
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
 from tests.recordings import each_case
-from tests.scenes import ATTACK, KEY, PUNISH, Scene, network_inputs
+from tests.scenes import ATTACK, PUNISH, Scene, network_inputs
 
 NEAR = {"observation": "tokens", "vision_radius": 1}
 
@@ -17,13 +18,15 @@ def unpadded(tokens):
 
 
 def tokens_of(scene, agent=0):
-    return unpadded(scene.env.observe(scene.state)[agent])
+    return unpadded(np.asarray(scene.env.observe(scene.state))[agent])
 
 
 @each_case("metta_tokens")
 def test_recorded_tokens_match(case):
     env = jsh.make("StagHunt-v0", **case["params"])
-    assert [unpadded(tokens) for tokens in env.observe(env.from_dict(case["start"]))] == case["tokens"]
+    assert [unpadded(tokens) for tokens in np.asarray(env.observe(env.from_dict(case["start"])))] == case[
+        "tokens"
+    ]
 
 
 def test_packing():
@@ -121,7 +124,7 @@ def test_resource_names_choose_the_bits():
 def test_the_list_is_cut_and_the_encoder_says_by_how_much():
     whole, cut = (Scene("111 1^1 11^", num_tokens=count, **NEAR) for count in (200, 12))
     assert (len(tokens_of(whole)), tokens_of(cut)) == (31, tokens_of(whole)[:12])
-    assert cut.env.encoder.num_dropped(cut.env.game, cut.state).tolist() == [19, 14, 0]
+    assert jax.jit(cut.env.encoder.num_dropped)(cut.env.game, cut.state).tolist() == [19, 14, 0]
 
 
 def test_the_sufficient_number_is_reached_by_the_fullest_view():
@@ -131,7 +134,7 @@ def test_the_sufficient_number_is_reached_by_the_fullest_view():
 
 def test_padding_does_not_reach_the_network():
     def inputs(num_tokens):
-        env = jsh.make(observation="tokens", vision_radius=7, num_tokens=num_tokens)
-        return jax.jit(network_inputs)(env, env.reset(KEY)[0])
+        scene = Scene(">1.2 .^.<", observation="tokens", vision_radius=7, num_tokens=num_tokens)
+        return np.asarray(jax.jit(network_inputs)(scene.env, scene.state))
 
     assert (inputs(200) == inputs(400)).all()

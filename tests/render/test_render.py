@@ -12,7 +12,7 @@ from jaxstaghunt import render
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.render import frames
 from jaxstaghunt.render.text import agent_labels
-from tests.scenes import ATTACK, KEY, PUNISH, Scene, freezing, pick, random_play
+from tests.scenes import ATTACK, PUNISH, Scene, freezing, pick, stepped_play
 
 TEAMS = [{}, {}, {"kind": "B"}]
 
@@ -91,7 +91,7 @@ def test_every_thing_has_a_tile_of_its_own_even_in_grey():
 
 def test_a_batch_a_vmap_and_one_state_at_a_time_agree():
     env = busy().env
-    states = jax.tree.map(lambda leaf: leaf[-3:], random_play(env, KEY, 40)[0])
+    states = pick(stepped_play(env, 0, 40)[0], slice(-3, None))
     frames = render.frame(env, states)
     assert (frames.shape, frames.dtype) == ((3, 7 * 32, 9 * 32, 3), jnp.uint8)
     assert np.array_equal(frames, jax.jit(jax.vmap(lambda state: render.frame(env, state)))(states))
@@ -112,7 +112,7 @@ def test_the_field_of_view_holds_just_the_cells_whose_change_is_seen(params):
     picture[1] = picture[3] = "..W...... "
     scene = Scene("".join(picture), **params)
     seen, before = (
-        np.asarray(scene.env.encoder.field_of_view(scene.env.game, scene.state)),
+        np.asarray(jax.jit(scene.env.encoder.field_of_view)(scene.env.game, scene.state)),
         scene.env.observe(scene.state),
     )
     assert seen[0].any()
@@ -146,12 +146,17 @@ def test_what_the_viewer_cannot_see_is_dimmed():
     ],
 )
 def test_a_caption_spells_its_number(number, shown):
-    assert "".join(map(chr, frames._caption_entry("A0", jnp.float32(number)).tolist())) == f" A0: {shown:8}"
+    assert (
+        "".join(
+            map(chr, jax.jit(frames._caption_entry, static_argnums=0)("A0", jnp.float32(number)).tolist())
+        )
+        == f" A0: {shown:8}"
+    )
 
 
 def test_a_film_has_a_frame_for_each_state_and_true_colours(tmp_path):
     env = busy().env
-    states = random_play(env, KEY, 40)[0]
+    states = stepped_play(env, 0, 40)[0]
     film = render.film(env, states)
     film.save(tmp_path / "a.gif")
     assert film._repr_html_().startswith('<img src="data:image/gif;base64,R0lG')

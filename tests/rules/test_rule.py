@@ -10,16 +10,18 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt import analysis, policies
+from jaxstaghunt import analysis, policies, rule
+from jaxstaghunt._core.dice import dice_of
 from jaxstaghunt.acting.turns import Guest
 from jaxstaghunt.adapters import pettingzoo
+from jaxstaghunt.game.state import no_events
 from jaxstaghunt.rules import Commons
 from tests.rules.examples import Tax, Wage
 from tests.scenes import ATTACK, KEY, Scene, random_play
 from tests.toys import SMALL
 
 
-class Idle(jsh.Rule):
+class Harmless(jsh.Rule):
     def after_turn(self, key, env, state, events):
         return env.edit(state, grid=state.grid, position=state.position)
 
@@ -52,15 +54,23 @@ def test_rules_act_in_order_on_what_is_pending_and_the_last_turn_pays_it():
     assert scene.snapshot["memory"] == {"Tax/taken": [4, 4.75, 0], "Tax/turns": 2}
 
 
-def test_a_rule_that_does_nothing_changes_no_episode_and_no_other_rules_keys():
-    chex.assert_trees_all_equal(*(random_play(small(*rules), KEY, 12) for rules in ([], [Idle()])))
-    once, beside, twice = (
-        random_play(small(*rules, punish_cost=0), KEY, 12)
-        for rules in ([Lottery()], [Idle(), Lottery()], [Lottery()] * 2)
-    )
-    chex.assert_trees_all_equal(once, beside)
-    assert not np.allclose(twice[0].pending_reward[0], 2 * once[0].pending_reward[0])
-    assert len(np.unique(once[0].pending_reward[:4])) == 8
+def test_a_rule_that_does_nothing_changes_no_episode():
+    chex.assert_trees_all_equal(*(random_play(small(*rules), KEY, 12) for rules in ([], [Harmless()])))
+
+
+def test_a_rules_key_is_new_each_turn_and_does_not_depend_on_other_rules():
+    def prizes(*rules):
+        scene = Scene(">>>", rules=rules)
+        after_turn = jax.jit(
+            lambda key: rule.after_turn(scene.env, dice_of(key), scene.state, no_events(scene.env.game))
+        )
+        return np.asarray(after_turn(KEY).pending_reward)
+
+    once = prizes(Lottery())
+    np.testing.assert_array_equal(once, prizes(Harmless(), Lottery()))
+    assert not np.allclose(prizes(Lottery(), Lottery()), 2 * once)
+    scene = Scene(">>>", rules=[Lottery()])
+    assert len(np.unique([scene.play().state.pending_reward for _ in range(4)])) == 12
 
 
 def test_every_reset_lets_the_rules_act_and_a_rule_can_end_an_episode():

@@ -8,7 +8,7 @@ import jaxstaghunt as jsh
 from jaxstaghunt import analysis
 from jaxstaghunt.rules import Commons, WanderingPrey
 from tests.analysis.test_metrics import Script
-from tests.scenes import ATTACK, KEY, NOOP, Scene, assert_uniform, pick, random_play
+from tests.scenes import ATTACK, NOOP, Scene, assert_uniform, pick, stepped_play
 
 RESTLESS = {"rules": [WanderingPrey(1, 0)], "accurate_reward_allocation": True}
 
@@ -45,7 +45,7 @@ def test_wandering_prey_is_conserved_and_never_shares_a_cell():
     env = Scene(">", **RESTLESS).env.replace(
         rules=[WanderingPrey(0.9, 0.6)], resource_density=0.5, site_cooldown=0
     )
-    states, _ = random_play(env, KEY, 40)
+    states, _ = stepped_play(env, 0, 40)
     grids, waiting = np.asarray(states.grid), [env.to_dict(pick(states, turn))["sand"] for turn in range(40)]
     for name, code in ("stag", 2), ("hare", 3):
         away = [sum(sand["waiting"] == name for sand in each) for each in waiting]
