@@ -11,7 +11,7 @@ from jaxstaghunt import analysis
 from jaxstaghunt.registry import REGISTRY
 from tests.manual import PAGES, ROOT, execute, prose, python_blocks
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+WITH_EXAMPLES = [page for page in PAGES if "```python" in page.read_text(encoding="utf-8")]
 
 
 @pytest.mark.parametrize("name", GENERATED)
@@ -20,7 +20,7 @@ def test_a_generated_page_is_up_to_date(name):
     assert written == GENERATED[name](), "run `python -m docs.generate`"
 
 
-@each_page
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, brief_results):
     blocks = python_blocks(page)
     assert len(blocks) == page.read_text(encoding="utf-8").count("```python"), "a block is indented or open"
@@ -41,7 +41,7 @@ def resolves(page, link):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@each_page
-def test_relative_links_resolve(page):
-    links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))
-    assert [link for link in links if not resolves(page, link)] == []
+def test_relative_links_resolve():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))]
+    assert links
+    assert [link for link in links if not resolves(*link)] == []

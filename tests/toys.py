@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import jaxstaghunt as jsh
-from jaxstaghunt import mappo
+from jaxstaghunt import mappo, policies
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.training.learner import Experiment, make_experiment
 from jaxstaghunt.training.policy import trained_policy
-from jaxstaghunt.training.updates import initial_weights, start_episode, unroll
+from jaxstaghunt.training.setup import as_list
+from jaxstaghunt.training.updates import start_episode, unroll, weight_shapes
 from tests.manual import ROOT
 from tests.scenes import KEY
 
@@ -68,9 +70,34 @@ class Untrained(NamedTuple):
         return trained_policy(*self)
 
 
+def with_players(options):
+    """Below the public functions, a partner is an object and never a name."""
+
+    def found(each):
+        return policies.player(each) if isinstance(each, str) and each != "self" else each
+
+    seats = options.get("partners", {})
+    return options | {"partners": {at: list(map(found, as_list(entry))) for at, entry in seats.items()}}
+
+
 def untrained(env, **options):
-    experiment = make_experiment(MAPPO, env, BRIEF | {"num_envs": 2} | options)
-    return Untrained(experiment, initial_weights(experiment, KEY))
+    experiment = make_experiment(MAPPO, env, with_players(BRIEF | {"num_envs": 2} | options))
+    return Untrained(experiment, drawn_weights(experiment))
+
+
+def drawn_weights(experiment):
+    """Weights of about the usual size, drawn by NumPy so that nothing is compiled."""
+    generator, shapes = np.random.default_rng(0), weight_shapes(experiment)
+
+    def drawn(path, leaf):
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        if name.endswith(("scale", "variance")):
+            return np.ones(leaf.shape, leaf.dtype)
+        gain = 0.01 if name.startswith("actor/output") else 1
+        deviation = gain / leaf.shape[-2] ** 0.5 if name.endswith("kernel") else 0
+        return generator.normal(0, deviation, leaf.shape).astype(leaf.dtype)
+
+    return jax.device_put(jax.tree.map_with_path(drawn, shapes))
 
 
 @jax.jit

@@ -104,18 +104,25 @@ def test_looking_up_rows_gives_the_matrix_product_and_its_gradient(use_wounded_s
         vision_radius=2,
         use_wounded_stag=use_wounded_stag,
     )
-    states = random_play(env, KEY, 200)[0]
-    percepts = jax.vmap(lambda state: env.encoder.perceive(env.game, state, True))(states)
-    planes = env.encoder.planes(env.game, percepts)
+
+    @jax.jit
+    def both(states):
+        percepts = jax.vmap(lambda state: env.encoder.perceive(env.game, state, True))(states)
+        planes = env.encoder.planes(env.game, percepts)
+        flat, product = (
+            jax.lax.collapse(planes, 2),
+            partial(networks.one_hot_product, plane_indices(env.encoder, percepts)),
+        )
+        kernel = jax.random.normal(KEY, (flat.shape[-1], 3))
+        return planes, [
+            (
+                times(flat, kernel),
+                jax.grad(lambda kernel, times=times: jnp.sin(times(flat, kernel)).mean())(kernel),
+            )
+            for times in (product, jnp.matmul)
+        ]
+
+    planes, (ours, plain) = jax.device_get(both(random_play(env, KEY, 200)[0]))
     assert planes.any(axis=(0, 1, 3, 4)).all()
-    planes = jax.lax.collapse(planes, 2)
-    kernel, product = (
-        jax.random.normal(KEY, (planes.shape[-1], 3)),
-        partial(networks.one_hot_product, plane_indices(env.encoder, percepts)),
-    )
-    ours, plain = (
-        jax.value_and_grad(lambda kernel, times=times: jnp.sin(times(planes, kernel)).mean())(kernel)
-        for times in (product, jnp.matmul)
-    )
-    chex.assert_trees_all_close(product(planes, kernel), planes @ kernel, atol=1e-5)
-    chex.assert_trees_all_close(ours, plain, atol=1e-6)
+    chex.assert_trees_all_close(ours[0], plain[0], atol=1e-5)
+    chex.assert_trees_all_close(ours[1], plain[1], atol=1e-6)

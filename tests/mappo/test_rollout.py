@@ -12,10 +12,9 @@ from jaxstaghunt.training.rewards import Turn, learning_reward
 from jaxstaghunt.training.updates import unroll
 from tests import toys
 from tests.manual import ROOT, execute, python_blocks
-from tests.scenes import ATTACK, KEY, TURN_LEFT, Scene, freezing, pick
+from tests.scenes import ATTACK, KEY, NOOP, TURN_LEFT, Scene, freezing, pick
 from tests.toys import rollout_of, untrained
 
-MOVES = ["FORWARD", "BACKWARD", "STEP_LEFT", "STEP_RIGHT", "TURN_LEFT", "TURN_RIGHT"]
 AWAY = {"row": None, "col": None, "pending_reward": 50}
 
 
@@ -23,41 +22,44 @@ def values_in(scene, learner, **changes):
     return toys.values_in(*learner, scene.state.replace(**changes))
 
 
-def first_attacks(key, env, state):
-    return jnp.full(env.num_agents, ATTACK)
-
-
 def still_scene(**params):
-    """Nobody can act. Agent 1 is removed and is owed a share, and agent 2 did not spawn."""
-    return Scene("^1^", agents=[{}, AWAY], disabled_actions=[*MOVES, "ATTACK", "PUNISH"], **params)
+    """Agent 1 is removed and is owed a share, and agent 2 did not spawn."""
+    return Scene("^1^", agents=[{}, AWAY], **params)
+
+
+def habitual(env, *habits, **options):
+    """Each agent always takes the action of its habit, and waits if it has none."""
+    learner = untrained(env, parameter_sharing="none", **options)
+    learner.weights.actor["output"]["bias"] += 100 * np.eye(9, dtype="float32")[[*habits, *[NOOP] * 3][:3]]
+    return learner
 
 
 def test_truncation_bootstraps_from_the_episodes_true_last_state():
     scene = still_scene(max_turns=2)
-    learner = untrained(scene.env, discount=0.5)
+    learner = habitual(scene.env, discount=0.5)
     rollout = rollout_of(scene, learner)
     last_value, values = values_in(scene.wait(2), learner), rollout.steps.seen.value
     assert rollout.steps.stats.ended[:, 0].tolist() == [False, True, False, True]
     np.testing.assert_allclose(rollout.steps.seen_last[1, 0], last_value, atol=1e-6)
     assert not np.allclose(values[2, 0], last_value, atol=1e-4)
-    targets = batch_of(learner.config, rollout).samples.target
+    targets = jax.jit(batch_of)(learner.config, rollout).samples.target
     np.testing.assert_allclose(targets[1, 0], 0.5 * last_value, atol=1e-6)
 
 
 @pytest.mark.parametrize("bootstrap", [True, False])
 def test_the_end_of_a_rollout_is_never_the_end_of_the_game(bootstrap):
     scene = still_scene()
-    learner = untrained(scene.env, discount=0.5, bootstrap_truncation=bootstrap)
+    learner = habitual(scene.env, discount=0.5, bootstrap_truncation=bootstrap)
     rollout = rollout_of(scene, learner)
-    targets = batch_of(learner.config, rollout).samples.target
+    targets = jax.jit(batch_of)(learner.config, rollout).samples.target
     np.testing.assert_allclose(targets[3, 0], 0.5 * values_in(scene.wait(4), learner), atol=1e-6)
 
 
 def test_without_bootstrapping_the_end_is_final():
     scene = still_scene(max_turns=2)
-    learner = untrained(scene.env, bootstrap_truncation=False, gae_lambda=1)
+    learner = habitual(scene.env, bootstrap_truncation=False, gae_lambda=1)
     rollout = rollout_of(scene, learner)
-    targets = batch_of(learner.config, rollout).samples.target
+    targets = jax.jit(batch_of)(learner.config, rollout).samples.target
     np.testing.assert_allclose(targets[:, 0], [[0, 0.5, 0], *[[0, 0, 0]] * 3], atol=1e-6)
 
 
@@ -72,16 +74,15 @@ def test_the_critic_gets_the_turn_where_the_end_is_final(encoder, bootstraps):
 
 def test_a_removed_agent_is_valued_but_not_credited_and_the_outcome_counts_only_the_spawned():
     scene = still_scene(max_turns=2)
-    rollout = rollout_of(scene, untrained(scene.env))
+    rollout = rollout_of(scene, habitual(scene.env))
     assert rollout.steps.active[0, 0].tolist() == [True, False, False]
     assert rollout.steps.spawned[0, 0].tolist() == [True, True, False]
     assert rollout.steps.stats.outcome.mean_return[[1, 3], 0].tolist() == [25, 0]
 
 
-@pytest.mark.filterwarnings("ignore:.* has no effect")
 def test_a_frozen_agent_is_valued_by_the_time_left_but_credited_only_from_the_turn_that_it_thaws():
-    scene = freezing("^.^", agents=[{}, {"frozen": 3}], disabled_actions=[*MOVES, "ATTACK", "PUNISH"])
-    rollout = rollout_of(scene, untrained(scene.env, critic="local"))
+    scene = freezing("^.^", agents=[{}, {"frozen": 3}])
+    rollout = rollout_of(scene, habitual(scene.env, critic="local"))
     assert rollout.steps.active[:, 0, 1].tolist() == [False, False, True, True]
     assert rollout.steps.spawned[:, 0, 1].all()
     assert len(set(rollout.steps.seen.value[:3, 0, 1].tolist())) == 3  # It sees the same in all three.
@@ -89,7 +90,7 @@ def test_a_frozen_agent_is_valued_by_the_time_left_but_credited_only_from_the_tu
 
 def test_rewards_after_a_removal_reach_the_action_before_it():
     scene = still_scene()
-    learner = untrained(scene.env, discount=0.5, gae_lambda=1)
+    learner = habitual(scene.env, discount=0.5, gae_lambda=1)
     rollout = rollout_of(scene, learner)
     zeros, seen = jnp.zeros_like(rollout.steps.reward), rollout.steps.seen
     steps = rollout.steps._replace(
@@ -97,7 +98,7 @@ def test_rewards_after_a_removal_reach_the_action_before_it():
     )
     rollout = rollout._replace(steps=steps)
     expected = zeros.at[:, 0, 1].set(jnp.array([1, 2, 4, 8]))
-    np.testing.assert_array_equal(batch_of(learner.config, rollout).samples.advantage, expected)
+    np.testing.assert_array_equal(jax.jit(batch_of)(learner.config, rollout).samples.advantage, expected)
 
 
 @pytest.mark.parametrize("critic", ["central", "local"])
@@ -144,17 +145,35 @@ def test_a_mean_reward_counts_the_removed_but_not_the_unspawned(reward, expected
     assert paid.tolist() == ([3, 3, 3, 0] if reward == "all" else [0, 0, 9, 0])
 
 
+class EveryOtherTurn:
+    def initial_memory(self, env):
+        return 1
+
+    def act(self, key, env, state, memory):
+        return jnp.full(env.num_agents, TURN_LEFT * memory), 1 - memory
+
+
+def with_a_bonus(turn):
+    return 100 + turn.returns
+
+
+def with_users_code(scene):
+    return rollout_of(scene, habitual(scene.env, reward=with_a_bonus, partners={0: EveryOtherTurn()})).steps
+
+
 def test_agents_learn_from_the_users_reward_but_reports_give_the_games():
     scene = still_scene(max_turns=2)
-    rollout = rollout_of(scene, untrained(scene.env, reward=lambda turn: 100 + turn.returns))
-    assert rollout.steps.reward[:3, 0].tolist() == [
-        [1, 1.5, 0],
-        [1, 1.5, 0],
-        [1, 1, 1],
-    ]  # In units of a stag.
-    assert rollout.steps.stats.outcome.mean_return[1, 0] == 25
+    steps = with_users_code(scene)
+    assert steps.reward[:3, 0].tolist() == [[1, 1.5, 0], [1, 1.5, 0], [1, 1, 1]]  # In units of a stag.
+    assert steps.stats.outcome.mean_return[1, 0] == 25
     with pytest.raises(ValueError, match="reward must return a number for each agent"):
-        rollout_of(scene, untrained(scene.env, reward=lambda turn: turn.reward.sum()))
+        untrained(scene.env, reward=lambda turn: turn.reward.sum())
+
+
+def test_a_partner_holds_its_seat_with_its_own_memory_and_teaches_nobody():
+    steps = with_users_code(Scene("^^^", max_turns=3))
+    assert steps.action[:, 0, 0].tolist() == [TURN_LEFT, 0, TURN_LEFT, TURN_LEFT]
+    assert steps.active[0, 0].tolist() == steps.spawned[0, 0].tolist() == [False, True, True]
 
 
 def test_the_manuals_inequity_aversion_adds_up_to_the_utility_of_the_returns():
@@ -167,21 +186,6 @@ def test_the_manuals_inequity_aversion_adds_up_to_the_utility_of_the_returns():
         averse(Turn(None, state, None, *turn))[:2].tolist() for turn in zip(rewards, returns, strict=True)
     ]
     assert paid == [[37.5, -25], [7.5, 45]]  # In all, 50 - 20 / 4 and 30 - 20 / 2.
-
-
-class EveryOtherTurn:
-    def initial_memory(self, env):
-        return 1
-
-    def act(self, key, env, state, memory):
-        return jnp.full(env.num_agents, TURN_LEFT * memory), 1 - memory
-
-
-def test_a_partner_holds_its_seat_with_its_own_memory_and_teaches_nobody():
-    scene = Scene("^^^", max_turns=3)
-    rollout = rollout_of(scene, untrained(scene.env, partners={1: EveryOtherTurn()}))
-    assert rollout.steps.action[:, 0, 1].tolist() == [TURN_LEFT, 0, TURN_LEFT, TURN_LEFT]
-    assert rollout.steps.active[0, 0].tolist() == rollout.steps.spawned[0, 0].tolist() == [True, False, True]
 
 
 def test_memory_is_wiped_at_an_episodes_first_observation_and_no_later():
@@ -201,8 +205,7 @@ def test_memory_is_wiped_at_an_episodes_first_observation_and_no_later():
 @pytest.mark.parametrize("bootstrap", [True, False])
 def test_a_share_of_the_last_turn_counts_once(bootstrap):
     scene = Scene("2. ^^", max_turns=1, hare_reward=100, attack_cooldown=0)
-    learner = untrained(scene.env, partners={0: first_attacks}, bootstrap_truncation=bootstrap)
-    learner.weights.actor["output"]["bias"] += 100 * jax.nn.one_hot(0, 9)
+    learner = habitual(scene.env, ATTACK, bootstrap_truncation=bootstrap)
     rollout = rollout_of(scene, learner)
     assert rollout.steps.stats.returns[0, 0].tolist() == [50, 50, 0]
     assert rollout.steps.reward[0, 0].tolist() == [0.5, 0 if bootstrap else 0.5, 0]
@@ -216,7 +219,7 @@ def test_a_share_of_the_last_turn_counts_once(bootstrap):
 
 def test_returns_in_training_do_not_drift():
     scene = Scene("^", attack_cost=0.1, attack_cooldown=0, max_turns=10**6)
-    learner = untrained(scene.env, partners={0: first_attacks})
+    learner = habitual(scene.env, ATTACK)
     episodes = toys.episodes_at(learner.experiment, scene.state)
     episodes = episodes._replace(returns=episodes.returns - 2**22)  # Here float32 has steps of 0.5.
     for _ in range(5):

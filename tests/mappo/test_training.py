@@ -24,7 +24,7 @@ from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.setup import DEFAULT_WEIGHTS
 from jaxstaghunt.training.updates import advance, begin, weight_shapes
 from tests.scenes import KEY, pick
-from tests.toys import BRIEF, FULL, FULL_GAME, SMALL, brief_run
+from tests.toys import BRIEF, FULL, FULL_GAME, SMALL, brief_run, with_players
 
 ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
 
@@ -78,28 +78,53 @@ def test_no_stream_of_dice_is_rolled_twice_and_no_key_is_made_twice(monkeypatch)
     assert not set(keyed) & {stream[:2] for stream in rolled}
 
 
+def combined(sharing, reward, critic, architecture, dtype):
+    options = {"parameter_sharing": sharing, "reward": reward, "critic": critic, "net_dtype": dtype}
+    return (
+        FULL | options | {"net_architecture": architecture, "net_hidden_sizes": (64, 64), "total_steps": 64}
+    )
+
+
+def assert_a_row_of_float32_for_each_group(weights, sharing):
+    found = {(leaf.shape[0], leaf.dtype.name) for leaf in jax.tree.leaves(weights)}
+    assert found == {({"all": 1, "kind": 2, "none": 3}[sharing], "float32")}
+
+
 @pytest.mark.parametrize(
-    ("sharing", "reward", "critic", "architecture", "observation", "dtype"),
+    ("observation", "choices"),
     [
-        ("none", "all", "local", "convolutional", "team", "bfloat16"),
-        ("kind", "kind", "central", "convolutional", "board", "float32"),
-        ("all", "kind", "local", "gru", "individual", "bfloat16"),
-        ("none", "own", "central", nn.Sequential((nn.Dense(5), nn.tanh)), "tokens", "bfloat16"),
-        ("kind", "all", "local", nn.LSTMCell(3), "onehot", "bfloat16"),
+        ("team", ("none", "all", "local", "convolutional", "bfloat16")),
+        ("board", ("kind", "kind", "central", "convolutional", "float32")),
+        ("tokens", ("none", "own", "central", nn.Sequential((nn.Dense(5), nn.tanh)), "bfloat16")),
     ],
 )
-def test_the_choices_combine(sharing, reward, critic, architecture, observation, dtype):
-    env = jsh.make(height=5, width=6, observation=observation)
-    options = {"parameter_sharing": sharing, "reward": reward, "critic": critic, "net_dtype": dtype}
+def test_each_encoder_trains_with_its_own_defaults_and_any_choices(tmp_path, observation, choices):
+    env = jsh.make(height=5, width=6, max_turns=4, resource_density=0.5, observation=observation)
+    run = mappo.train(env, out=tmp_path, **combined(*choices))
+    assert_a_row_of_float32_for_each_group(run.policy.weights, choices[0])
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert record["params"].get("vision_radius") == {"tokens": 5, "board": 4}.get(observation)
+    assert record["hyperparameters"]["bootstrap_truncation"] == (observation == "team")
+    assert sum(row["hares"] for row in run.metrics) > 0
+    loaded = mappo.load(tmp_path, net_architecture=None if isinstance(choices[3], str) else choices[3])
+    assert loaded.env.params["observation"] == observation
+    assert jax.eval_shape(loaded.policy, KEY, env, jax.eval_shape(env.reset, KEY)[0]).shape == (3,)
+
+
+@pytest.mark.parametrize(
+    ("observation", "choices"),
+    [
+        ("individual", ("all", "kind", "local", "gru", "bfloat16")),
+        ("onehot", ("kind", "all", "local", nn.LSTMCell(3), "bfloat16")),
+    ],
+)
+def test_the_choices_combine_with_a_memory(observation, choices):
     experiment = make_experiment(
-        MAPPO, env, FULL | options | {"net_architecture": architecture, "net_hidden_sizes": (64, 64)}
+        MAPPO, jsh.make(height=5, width=6, observation=observation), combined(*choices)
     )
     training = jax.eval_shape(begin, experiment, KEY)
     assert jax.eval_shape(advance, experiment, training)[0] == training
-    weights = jax.tree.leaves(training.learners.weights)
-    assert {(len(leaf), leaf.dtype.name) for leaf in weights} == {
-        ({"all": 1, "kind": 2, "none": 3}[sharing], "float32")
-    }
+    assert_a_row_of_float32_for_each_group(training.learners.weights, choices[0])
 
 
 NEEDS = {
@@ -163,7 +188,7 @@ def with_and_without(name):
     return base | {name: CHANGES[name]}, base
 
 
-@pytest.mark.parametrize("name", ["seed", *SWEPT])
+@pytest.mark.parametrize("name", ["seed", "total_steps", *SWEPT])
 def test_every_swept_hyperparameter_changes_what_is_learnt(name):
     runs = (mappo.train(ENV, **options) for options in with_and_without(name))
     assert not np.allclose(
@@ -185,7 +210,7 @@ def program_of_the_weights(options):
 
     Lowering drops all that the weights do not depend on.
     """
-    experiment = make_experiment(MAPPO, ENV, parse_data(options, "options", has_lines=False))
+    experiment = make_experiment(MAPPO, ENV, with_players(parse_data(options, "options", has_lines=False)))
     update = jax.jit(lambda *both: advance(*both)[0].learners.weights)
     text = update.lower(experiment, jax.eval_shape(begin, experiment, KEY)).as_text()
     return set(re.sub(r"@\w+", "@", text).splitlines())
@@ -197,7 +222,7 @@ def changes_the_program(name):
 
 
 TESTED_ELSEWHERE = (
-    "num_devices", "init_agents", "death_masking", "net_gru_residual", "net_shortcuts",
+    "total_steps", "num_devices", "init_agents", "death_masking", "net_gru_residual", "net_shortcuts",
     *DEFAULT_WEIGHTS,
 )  # fmt: skip
 
@@ -210,21 +235,6 @@ def test_every_other_option_changes_how_the_weights_are_computed(name):
 def test_an_option_without_effect_would_not_pass_for_one_with(monkeypatch):
     monkeypatch.setitem(CHANGES, "num_devices", 1)
     assert not changes_the_program("num_devices")
-
-
-@pytest.mark.parametrize("observation", ["team", "tokens", "board"])  # The first holds `individual`.
-def test_each_encoder_trains_with_its_own_defaults(tmp_path, observation):
-    env = jsh.make(
-        "StagHunt-Pair-v0", height=5, width=6, max_turns=4, resource_density=0.5, observation=observation
-    )
-    run = mappo.train(env, out=tmp_path, **BRIEF)
-    record = json.loads((tmp_path / "run.json").read_text())
-    assert record["params"].get("vision_radius") == {"tokens": 5, "board": 4}.get(observation)
-    assert record["hyperparameters"]["bootstrap_truncation"] == (observation == "team")
-    assert sum(row["hares"] for row in run.metrics) > 0
-    loaded = mappo.load(tmp_path)
-    assert loaded.env.params["observation"] == observation
-    assert jax.eval_shape(loaded.policy, KEY, env, jax.eval_shape(env.reset, KEY)[0]).shape == (2,)
 
 
 def test_a_seed_repeats_exactly():

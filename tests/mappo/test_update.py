@@ -21,10 +21,13 @@ from tests.toys import FULL_GAME, SEED, rollout_of, seeds, untrained, with_advan
 
 @functools.cache
 def setting(**hyperparameters):
-    """Agent 0 is active, agent 1 removed, and agent 2 did not spawn."""
+    """Agent 0 is active, agent 1 removed, and agent 2 did not spawn. One rollout serves all learners."""
     scene = Scene("^2. .1^", agents=[{}, {"row": None, "col": None}])
+    player = untrained(scene.env, parameter_sharing="none")
     learner = untrained(scene.env, normalise_values=True, **hyperparameters)
-    batch = jax.jit(batch_of)(learner.config, rollout_of(scene, learner))
+    batch = jax.jit(batch_of)(player.config, rollout_of(scene, player))
+    memory = jax.tree.map(lambda leaf: jnp.stack([leaf] * 2), MAPPO.blank_memory(scene.env, learner.config))
+    batch = batch._replace(actor_memory=memory, critic_memory=memory)
     return learner, with_advantages(batch, jax.random.normal(KEY, (4, 2, 3)))
 
 
@@ -48,17 +51,20 @@ def differ(one, other):
 
 
 @pytest.mark.parametrize(
-    "network",
+    ("observation", "network"),
     [
-        {},
-        {"preset": "paper", "max_sequence_length": 2, "reward": "inequity", "normalise_values": False},
-        {"net_architecture": "convolutional"},
-        {"net_architecture": nn.LSTMCell(4), "net_hidden_sizes": (64, 64)},
+        ("tokens", {"net_architecture": "convolutional"}),  # Its features depend on the task.
+        (
+            "onehot",
+            {"preset": "paper", "max_sequence_length": 2, "reward": "inequity", "normalise_values": False},
+        ),
+        ("onehot", {}),
+        ("onehot", {"net_architecture": nn.LSTMCell(4), "net_hidden_sizes": (64, 64)}),
     ],
-    ids=["feedforward", "paper", "convolutional", "own"],
+    ids=["convolutional", "paper", "feedforward", "own"],
 )
-def test_the_first_ratio_is_one_across_resets_removals_and_tasks(network):
-    env = jsh.make(**FULL_GAME, agent_config=[{}] * 3, observation="tokens", random_max_turns=True)
+def test_the_first_ratio_is_one_across_resets_removals_and_tasks(observation, network):
+    env = jsh.make(**FULL_GAME, agent_config=[{}] * 3, observation=observation, random_max_turns=True)
     learner = untrained(
         env, num_envs=16, tasks={"stag_health": {"uniform": [1, 9]}}, partners={2: punisher}, **network
     )
