@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxstaghunt as jsh
-from benchmarks import costs, machine, results, targets, trials
+from benchmarks import costs, machine, targets, trials
 from benchmarks.timing import Stopwatch, Trial, new_process
 
 ROOT = Path(__file__).parents[1]
@@ -95,6 +95,8 @@ def print_row(name: str, pairs: list[list[float]], digits: int = 0) -> None:
 
 
 def compare_results(trees: tuple[Path, Path]) -> None:
+    from benchmarks import results  # It needs more of a commit than the other parts do.
+
     print("| result | numbers | largest change |\n|---|--:|--:|")
     with worker_in(trees[0]) as earlier, worker_in(trees[1]) as present:
         for case in results.CASES:

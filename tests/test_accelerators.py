@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import pytest
 
 import jaxstaghunt as jsh
+from jaxstaghunt import mappo
 from jaxstaghunt._core import tuning
 from jaxstaghunt.env import blank_state
 from jaxstaghunt.mappo.learner import MAPPO
@@ -18,6 +19,7 @@ from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.updates import begin
 from tests.manual import ROOT
 from tests.scenes import KEY
+from tests.toys import BRIEF, SMALL
 
 COMPILERS_OWN_CALLS = {"Sharding"}
 
@@ -69,11 +71,11 @@ def test_only_a_cpu_gets_the_scatter_that_stops_fusion():
     assert ("stablehlo.scatter" in cpu, "stablehlo.scatter" in gpu) == (True, False)
 
 
-def assert_both_forms_agree(monkeypatch, work):
+def assert_both_forms_agree(monkeypatch, work, atol=0):
     usual, asked = work(), []
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: asked.append(1) or default())
     with jax.default_matmul_precision("highest"):  # A CPU has no other, but JAX then traces everything anew.
-        chex.assert_trees_all_close(work(), usual, rtol=0, atol=0)
+        chex.assert_trees_all_close(work(), usual, rtol=0, atol=atol)
     assert asked
 
 
@@ -105,9 +107,15 @@ def test_the_form_for_accelerators_plays_the_same_game(monkeypatch, params):
     assert_both_forms_agree(monkeypatch, play)
 
 
-def test_the_form_for_accelerators_stores_the_same_outputs_of_a_scan(monkeypatch):
-    """Learners have one other such form, a matrix product, which `tests/mappo/test_blocks.py` checks."""
+def test_the_form_for_accelerators_learns_the_same(monkeypatch):
+    def learn():
+        run = mappo.train(jsh.make("StagHunt-Pair-v0", **SMALL), **BRIEF)
+        return run.policy.weights, [row["mean_return"] for row in run.metrics]
 
+    assert_both_forms_agree(monkeypatch, learn, atol=1e-5)
+
+
+def test_the_form_for_accelerators_stores_the_same_outputs_of_a_scan(monkeypatch):
     def step(total, number):
         block = number * jnp.arange(6).reshape(2, 3)
         outputs = {"floats": (total / 3, block / 7), "whole": (block, 2**30 + number), "flags": block > 4}
