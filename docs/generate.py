@@ -17,7 +17,7 @@ from jaxstaghunt.game.parameters import Game, read_point
 from jaxstaghunt.game.roster import RosterEntry, read_roster
 from jaxstaghunt.iqn import config as of_iqn
 from jaxstaghunt.mappo.config import PRESETS, Config
-from jaxstaghunt.runs.formats import Saving
+from jaxstaghunt.runs.record import Saving
 from jaxstaghunt.training.networks import NetworkOptions
 from jaxstaghunt.training.setup import Setup
 

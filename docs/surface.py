@@ -14,7 +14,7 @@ from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.arguments import POSITIONAL, spelled
 from jaxstaghunt.cli.training import SETTINGS
 from jaxstaghunt.game.roster import RosterEntry
-from jaxstaghunt.policies import NAMES
+from jaxstaghunt.runs.loading import NAMES
 
 MODULES = (
     "jaxstaghunt", "jaxstaghunt.policies", "jaxstaghunt.rules", "jaxstaghunt.mappo", "jaxstaghunt.iqn",

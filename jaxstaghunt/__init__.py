@@ -3,17 +3,16 @@
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import Events, State
-from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.observations.specs import Spec
-from jaxstaghunt.observations.token_codes import pack_rewards
+from jaxstaghunt.observations.encoder import Encoder, Spec
+from jaxstaghunt.observations.tokens import pack_rewards
 from jaxstaghunt.registry import make, register, registered_ids
 from jaxstaghunt.rule import Rule
 from jaxstaghunt.vector import VectorEnv, VectorTimeStep
 
 # isort: split
 # The shipped rules use the names above as a user would, and loading a run needs those rules.
-from jaxstaghunt import rules
-from jaxstaghunt.learners import load
+from jaxstaghunt import custom, iqn, mappo, policies, rules
+from jaxstaghunt.runs.api import load
 
 __all__ = [
     "Action",
@@ -26,9 +25,13 @@ __all__ = [
     "TimeStep",
     "VectorEnv",
     "VectorTimeStep",
+    "custom",
+    "iqn",
     "load",
     "make",
+    "mappo",
     "pack_rewards",
+    "policies",
     "register",
     "registered_ids",
     "rules",

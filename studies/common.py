@@ -13,7 +13,7 @@ from jaxstaghunt import analysis, mappo
 from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis.conditions import own_seed
 from jaxstaghunt.analysis.statistics import columns, difference_with_interval
-from jaxstaghunt.runs.weights import kept_steps
+from jaxstaghunt.runs.folder import RunFolder
 
 HERE = Path(__file__).parent
 EVALUATION_SEED = 1000  # Each run's own follows from this.
@@ -42,7 +42,7 @@ def trained(name: str, description: str | None) -> tuple[Path, list[Row]]:
 
 def episodes_of(folder: Path) -> Row:
     """Each run plays episodes of its own, so that intervals across seeds carry the luck of those."""
-    return {"evaluation_seed": own_seed(folder, EVALUATION_SEED)}
+    return {"evaluation_seed": own_seed(RunFolder(folder), EVALUATION_SEED)}
 
 
 def evaluated(out: Path, members: list[Row]) -> list[Row]:
@@ -53,7 +53,7 @@ def evaluated(out: Path, members: list[Row]) -> list[Row]:
 def earlier_steps(out: Path, member: Row) -> list[int]:
     """Those at which a run kept its weights before the end."""
     last = mappo.load(out / member["run"]).metrics[-1]["steps"]
-    return [steps for steps in kept_steps(out / member["run"]) if steps < last]
+    return [steps for steps in RunFolder(out / member["run"]).kept_steps() if steps < last]
 
 
 def difference(one: Row, other: Row) -> Row:

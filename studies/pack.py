@@ -4,7 +4,8 @@ import argparse
 import shutil
 from pathlib import Path
 
-from jaxstaghunt.runs import formats, weights
+from jaxstaghunt.runs import weights
+from jaxstaghunt.runs.folder import FINAL, RUN
 
 
 def main() -> None:
@@ -12,10 +13,10 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("folder", type=Path)
     run, folder = vars(parser.parse_args()).values()
-    if (folder / weights.FINAL).exists():
+    if (folder / FINAL).exists():
         parser.error(f"{folder} holds a player, and a released one never changes")
-    weights.write(folder / weights.FINAL, weights.of_part("actor", weights.read(run / weights.FINAL)))
-    shutil.copy(run / formats.RUN, folder)
+    weights.write(folder / FINAL, weights.of_part("actor", weights.read(run / FINAL)))
+    shutil.copy(run / RUN, folder)
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from docs.surface import surface
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
     "_core", "game", "observations", "rule", "rule_settings", "env", "vector", "registry", "rules",
-    "render", "acting", "training", "policies", "runs", "mappo", "iqn", "custom",
-    "learners", "__init__", "adapters", "analysis", "cli", "__main__",
+    "render", "acting", "training", "learners", "runs", "policies", "mappo", "iqn", "custom",
+    "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path for path in sorted(ROOT.rglob("*.py"))

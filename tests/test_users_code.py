@@ -20,7 +20,6 @@ import jaxstaghunt as jsh
 from jaxstaghunt import analysis, custom, mappo, policies
 from jaxstaghunt._core import tracing
 from jaxstaghunt.acting import turns
-from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.acting.play import play_episodes
 from jaxstaghunt.acting.turns import Guest
 from jaxstaghunt.env import refresh_versions
@@ -316,7 +315,7 @@ def test_a_reward_that_is_nan_in_some_episodes_is_refused():
             return env.edit(state, pending_reward=state.pending_reward + count / count)
 
     with pytest.raises(ValueError, match="a reward is NaN or infinite"):
-        play_episodes(jsh.make(ENV.id, **GAME, rules=[Share()]), as_policy("still"), 0, 64)
+        play_episodes(jsh.make(ENV.id, **GAME, rules=[Share()]), policies.player("still"), 0, 64)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from jaxstaghunt._core import requirements
 from jaxstaghunt._core.dice import as_key
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Choice, OrNone
-from jaxstaghunt.adapters import words
 from jaxstaghunt.env import Env, as_integers, refresh_versions
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
@@ -36,7 +35,7 @@ class NotForked:
 def env_of(env: Env | str, params: dict[str, Any], plugins: Plugins) -> Env:
     requirements.refuse_fork()
     if not isinstance(env, Env):
-        return make(env, **words.with_objects(params, plugins))
+        return make(env, **plugins.game_params(params))
     if params:
         raise TypeError(f"{', '.join(params)} cannot be set on an Env; pass them to make, or give an id")
     return refresh_versions(env)

@@ -60,7 +60,7 @@ class _Seat:
         self.process, imported = common.NotForked(), Plugins(plugins)
         for id, rules in (_rules or {}).items():
             if id not in REGISTRY:  # A spawned worker has yet to learn a user's id.
-                register(id, **words.with_objects(rules, imported))
+                register(id, **imported.game_params(rules))
         env = common.env_of(game, params, imported)
         seat = Integer(0, env.num_agents - 1)("seat", seat)
         self.guest = Guest.seated(env, words.partners_of(env, partners, seat, imported), seat)

@@ -14,26 +14,14 @@ from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.lineup import Pool
 from jaxstaghunt.acting.scripted import PLAYERS
 from jaxstaghunt.env import Env
-from jaxstaghunt.observations.encoder import Encoder
-from jaxstaghunt.policies import player, seated
-from jaxstaghunt.runs import partner_runs
-from jaxstaghunt.runs.descriptions import short_name
+from jaxstaghunt.policies import seated
+from jaxstaghunt.runs.folder import RunFolder, holds_runs
+from jaxstaghunt.runs.players import pool
 from jaxstaghunt.runs.plugins import Plugins
-from jaxstaghunt.runs.stored_rules import SHIPPED, described_rule
+from jaxstaghunt.runs.user_code import SHIPPED_RULES, describe_rule, short_name
 from jaxstaghunt.training.setup import SELF, as_list, is_self, policy_of
 
-USUAL_PARTNER = "reciprocator"
-
-
-def with_objects(params: Mapping[str, Any], plugins: Plugins) -> dict[str, Any]:
-    """The keywords of `make`, with the rules and any plugin's encoder that their words name."""
-    found, rules, observation = dict(params), params.get("rules"), params.get("observation")
-    if isinstance(rules, str | list | tuple):
-        found["rules"] = [plugins.rule(each) if isinstance(each, str) else each for each in as_list(rules)]
-    if isinstance(observation, str) and plugins.defines(observation):
-        own = plugins.get(observation)
-        found["observation"] = own if isinstance(own, Encoder) else observation
-    return found
+USUAL_PARTNER: Policy = PLAYERS["reciprocator"]
 
 
 def partners_of(env: Env, given: Any, seat: int, plugins: Plugins) -> Policy:
@@ -43,11 +31,9 @@ def partners_of(env: Env, given: Any, seat: int, plugins: Plugins) -> Policy:
         members = as_list(entry)
         if not members or any(map(is_self, members)):
             raise ValueError(f"partners must list at least one player, and here {SELF} is none")
-        members = [plugins.get(at) if isinstance(at, str) and plugins.defines(at) else at for at in members]
-        (members,) = partner_runs.found(env, {seat: members}, plugins)[0].values()
-        return list(map(policy_of, members))
+        return [policy_of(each) for member in members for each in pool(env, member, plugins)]
 
-    usual = [player(USUAL_PARTNER)]
+    usual = [USUAL_PARTNER]
     if isinstance(given, Mapping):
         check = Integer(0, env.num_agents - 1)  # JSON makes text of a dict's keys.
         pools = {check("a seat in partners", Word(at)): read(entry) for at, entry in given.items()}
@@ -68,7 +54,7 @@ def in_words(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
     def is_path(name: str, word: str) -> bool:
         may_be_plugins = keywords.get("plugins") and word.isidentifier()
-        is_folder = name == "partners" and not may_be_plugins and Path(word).is_dir()
+        is_folder = name == "partners" and not may_be_plugins and holds_runs(RunFolder.named(Path(word)).path)
         return is_folder or (name == "plugins" and word.endswith(".py"))
 
     def written(name: str, value: Any) -> Any:
@@ -85,8 +71,8 @@ def in_words(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _single_in_words(name: str, value: Any) -> Any:
-    if type(value) in SHIPPED.values():
-        rule = described_rule(value)
+    if type(value) in SHIPPED_RULES.values():
+        rule = describe_rule(value)
         return f"{short_name(rule)}({', '.join(f'{at}={each!r}' for at, each in rule['settings'].items())})"
     if isinstance(value, enum.Enum):
         return value.value

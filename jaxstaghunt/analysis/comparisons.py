@@ -4,7 +4,6 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,17 @@ from jaxstaghunt.analysis.conditions import Folders, Member
 from jaxstaghunt.analysis.evaluation import evaluate
 from jaxstaghunt.analysis.intergroup import Groups
 from jaxstaghunt.analysis.own_metrics import Metric, name_of
-from jaxstaghunt.analysis.players import Player, changed
+from jaxstaghunt.analysis.players import changed
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, columns, labelled, summarise
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
-from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.runs import loading
-from jaxstaghunt.runs.metrics import read as read_metrics
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.loading import load_run
+from jaxstaghunt.runs.migrations import with_learner_return
+from jaxstaghunt.runs.players import Player
 from jaxstaghunt.runs.plugins import Plugins, Source
-from jaxstaghunt.runs.stored_rules import described_rule
-from jaxstaghunt.training.setup import Setup
+from jaxstaghunt.runs.user_code import describe_rule
 
 METRIC = ChoiceOrOwn((*metrics.NAMES, "learner_return"), "a function", callable)
 DEFAULT_METRIC = "learner_return"
@@ -53,18 +52,18 @@ def compare(
     The `metric` is `learner_return` by default. Each run plays its own game, changed by any `params`, or
     replaced by that of the id `env`. The runs that did not count are `left_out`.
     """
-    imported = Plugins(plugins)
 
-    def seated(folder: Path) -> tuple[Env, Player]:
-        run = changed(loading.load(folder, LEARNERS, steps, {}, imported), env, params)
+    def seated(folder: RunFolder) -> tuple[Env, Player]:
+        run = changed(load_run(folder.at(steps)), env, params)
         return run.env, run
 
+    folders = conditions.opened(folders, Plugins(plugins))
     return compared(folders, seated, metric, threshold, seed=seed, episodes=episodes, groups=groups)
 
 
 def compared(
     folders: Folders,
-    seated: Callable[[Path], tuple[Env, Player]],
+    seated: Callable[[RunFolder], tuple[Env, Player]],
     metric: str | Metric | None,
     threshold: float | None,
     seed: int = 0,
@@ -99,24 +98,20 @@ def _metric_for(trained: Sequence[Member], metric: str | Metric | None) -> tuple
                 f"metric cannot have the name {name}, since the report has such a column already"
             )
         return name, [metric]
-    shared = [each.folder for each in trained if len(_partners(each)) == each.record["params"]["num_agents"]]
+    shared = [each.folder for each in trained if len(each.record.partners) == len(each.record.kinds)]
     if shared and metric == DEFAULT_METRIC:
         raise ValueError(f"{shared[0]} has partners in every seat, so it has no {metric}; take mean_return")
     return metric or ("mean_return" if shared else DEFAULT_METRIC), []
 
 
-def _partners(member: Member) -> Row:
-    return member.record["hyperparameters"]["partners"]
-
-
 def _row(member: Member, report: Row, seed: int) -> Row:
     """`learner_return` leaves out the seats that partners hold."""
-    learners = [r for r in report["agents"] if str(r["agent"]) not in _partners(member) and r["episodes"]]
+    learners = [r for r in report["agents"] if r["agent"] not in member.record.partners and r["episodes"]]
     returns, weights = ([row[name] for row in learners] for name in ("mean_return", "episodes"))
     of_learners = float(np.average(returns, weights=weights)) if learners else None
     results = {EVALUATION_SEED: seed, "status": member.status}
     results |= subset(report, report.keys() - {"agents", "rosters"})
-    results["learner_return"] = of_learners if _partners(member) else report["mean_return"]
+    results["learner_return"] = of_learners if member.record.partners else report["mean_return"]
     return labelled(member.labels, results) | {"name": member.name}
 
 
@@ -132,7 +127,7 @@ def _summary(
 
 def _rules_of(env: Env) -> Row:
     """What agents see is no part of the game, and neither is a kind, unless a rule might read it."""
-    params = game_params(env.game) | {"rules": list(map(described_rule, env.rules))}
+    params = game_params(env.game) | {"rules": list(map(describe_rule, env.rules))}
     unnamed = [agent | {"kind": None} for agent in params["agent_config"]]
     return params if env.rules else params | {"agent_config": unnamed}
 
@@ -168,14 +163,9 @@ def learning_curves(folders: Folders, metric: str = DEFAULT_METRIC) -> list[Row]
 
 
 def _logged(member: Member) -> list[Row]:
-    """An early folder lacks `learner_return`. Without partners, that is the return of all."""
-    rows = read_metrics(member.folder, _num_updates(member) if member.is_finished else None)
-    return rows if _partners(member) else [{"learner_return": row.get("mean_return")} | row for row in rows]
-
-
-def _num_updates(member: Member) -> int:
-    sizes = subset(member.record["hyperparameters"], ("total_steps", "num_envs", "rollout_length"))
-    return Setup(**sizes).num_updates
+    sizes, steps = member.record.sizes, member.folder.steps
+    rows = member.folder.metrics(sizes.updates_in(steps or sizes.total_steps) if member.is_finished else None)
+    return rows if member.record.partners else with_learner_return(rows)
 
 
 def difference_between(condition: Mapping[str, Any], other: Mapping[str, Any]) -> Row:

@@ -23,11 +23,12 @@ from jaxstaghunt.acting.play import (
     repeated,
 )
 from jaxstaghunt.analysis.moments import Moments
-from jaxstaghunt.analysis.players import Player, as_it_sees
+from jaxstaghunt.analysis.players import as_it_sees
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, check_state, refresh_versions
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
+from jaxstaghunt.runs.players import Player
 
 Change = Mapping[Any, Any] | Callable[[State], State] | State | None
 

@@ -1,6 +1,7 @@
 """What players earn when they meet others than those they trained with."""
 
 import itertools
+import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -12,11 +13,12 @@ from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, in_batches
 from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.moments import Moments
-from jaxstaghunt.analysis.players import Player, policies_of
+from jaxstaghunt.analysis.players import policies_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, refresh_versions
+from jaxstaghunt.runs.players import Player, each_player, loaded
 
-Players = Mapping[str, Player] | Sequence[str]
+Players = Mapping[str, Player] | Sequence[str | os.PathLike]
 
 
 def crossplay(
@@ -29,7 +31,7 @@ def crossplay(
 ) -> list[Row]:
     """A row for each ordered pair: the `mean_return` of one agent of `player` among agents of `partner`.
 
-    `players` maps a name to a policy or a `Run`, or lists built-in players. They meet one another, or
+    `players` maps a name to a policy or a `Run`, or lists players' names. They meet one another, or
     else the `partners`, which are given in the same way.
     """
     env, players = refresh_versions(env), _by_name("players", players)
@@ -51,10 +53,10 @@ def crossplay(
 
 
 def _by_name(argument: str, players: Players) -> Mapping[str, Player]:
-    if isinstance(players, list | tuple) and all(isinstance(name, str) for name in players):
-        players = {name: name for name in players}
+    if isinstance(players, list | tuple) and all(isinstance(name, str | os.PathLike) for name in players):
+        players = dict(each_player(players))
     if not isinstance(players, Mapping) or not players:
         raise TypeError(
             complaint(argument, "a dict of policies or runs by name, or a list of names", players)
         )
-    return players
+    return {name: loaded(player) for name, player in players.items()}

@@ -12,16 +12,20 @@ from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
 from jaxstaghunt.analysis.matches import play_matches
 from jaxstaghunt.analysis.moments import Moments
-from jaxstaghunt.analysis.players import Player, policies_of
+from jaxstaghunt.analysis.players import policies_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.game.build import refuse_unused
-from jaxstaghunt.runs.members import combinations
-from jaxstaghunt.runs.stored_rules import described_rule, setting
+from jaxstaghunt.runs.players import BuiltIn, Player
+from jaxstaghunt.runs.record import setting
+from jaxstaghunt.runs.sweeps import combinations
+from jaxstaghunt.runs.user_code import describe_rule
 
 Payoffs = Float[np.ndarray, "E players"]
 """A player's return in each episode, by how many of the others hunt stags."""
+
+STAG_HUNTER, HARE_HUNTER = BuiltIn("stag_hunter"), BuiltIn("hare_hunter")
 
 # The signs of R - T, P - S, R - P and T - S that make each game. None stands for any.
 GAMES = {
@@ -39,8 +43,8 @@ GAMES = {
 def dilemma(
     env: Env,
     *,
-    cooperator: Player = "stag_hunter",
-    defector: Player = "hare_hunter",
+    cooperator: Player = STAG_HUNTER,
+    defector: Player = HARE_HUNTER,
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
 ) -> Row:
@@ -78,7 +82,7 @@ def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -
 
 
 def _setting(env: Env, name: str) -> Any:
-    return setting(env.params | {"rules": list(map(described_rule, env.rules))}, name)
+    return setting(env.params | {"rules": list(map(describe_rule, env.rules))}, name)
 
 
 def verdict(batches: Iterable[tuple[Payoffs, Payoffs]]) -> Row:

@@ -17,11 +17,12 @@ from jaxstaghunt.analysis.ledgers import keep_ledgers
 from jaxstaghunt.analysis.metrics import NAMES, of_agents, of_episodes
 from jaxstaghunt.analysis.moments import Moments, Ratio, Ratios
 from jaxstaghunt.analysis.own_metrics import Metrics, read_metrics
-from jaxstaghunt.analysis.players import Player, policy_of
+from jaxstaghunt.analysis.players import policy_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.policies import random_policy
+from jaxstaghunt.runs.players import Player
 
 LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed", KEY
 MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.

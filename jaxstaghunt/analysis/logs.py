@@ -10,12 +10,13 @@ from jaxstaghunt._core.options import plain
 from jaxstaghunt.acting import play
 from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, in_batches, new_episodes
-from jaxstaghunt.analysis.players import Player, policy_of
+from jaxstaghunt.analysis.players import policy_of
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, Transition, refresh_versions
 from jaxstaghunt.game.constants import FACINGS, Action
 from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.policies import random_policy
+from jaxstaghunt.runs.players import Player
 
 MAX_ROWS = 2_000_000  # Each takes about a kilobyte as a dict.
 AS_LOGGED = (

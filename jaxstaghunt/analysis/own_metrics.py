@@ -12,8 +12,7 @@ from jaxstaghunt._core import tracing
 from jaxstaghunt._core.options import complaint, hashable, text
 from jaxstaghunt._core.tracing import Version
 from jaxstaghunt.env import Env
-from jaxstaghunt.runs.descriptions import short_name
-from jaxstaghunt.runs.objects import describe
+from jaxstaghunt.runs.user_code import describe, short_name
 from jaxstaghunt.training.rewards import Turn, example_turn
 
 Metric = Callable[[Turn], Any]

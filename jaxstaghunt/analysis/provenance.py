@@ -1,6 +1,5 @@
 """What a report says of itself: which games were played, with which seed, and by which version."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,9 +7,8 @@ from jaxstaghunt._core.options import SEED
 from jaxstaghunt.env import Env
 from jaxstaghunt.policies import sight
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY, make
-from jaxstaghunt.runs import objects, records
-from jaxstaghunt.runs.descriptions import brief
-from jaxstaghunt.runs.stored_rules import described_rule
+from jaxstaghunt.runs.record import package_version
+from jaxstaghunt.runs.user_code import brief, describe, describe_rule
 
 KEY = "provenance"
 # `make` derives the second of each pair from the first, unless it is given too.
@@ -48,17 +46,12 @@ def in_words(game: dict[str, Any]) -> str:
 
 def _entry(games: Iterable[dict[str, Any]], seed: int) -> dict[str, Any]:
     distinct = list({repr(game): game for game in games}.values())
-    return {KEY: {"games": distinct, "seed": seed, "version": _version()}}
+    return {KEY: {"games": distinct, "seed": seed, "version": package_version("jaxstaghunt")}}
 
 
 def _params(env: Env) -> dict[str, Any]:
     """As JSON values, with a description in place of each of the user's objects."""
-    params = env.params | {"rules": list(map(described_rule, env.rules))}
+    params = env.params | {"rules": list(map(describe_rule, env.rules))}
     if not isinstance(params["observation"], str):
-        params["observation"] = objects.describe(env.encoder)
+        params["observation"] = describe(env.encoder)
     return params
-
-
-@functools.cache
-def _version() -> str | None:
-    return records.provenance()["versions"]["jaxstaghunt"]

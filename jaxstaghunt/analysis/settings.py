@@ -5,40 +5,41 @@ A parent or a partner is known *exactly*, by its weights, or *by its condition*,
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxstaghunt._core.options import subset
-from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.runs import formats
-from jaxstaghunt.runs.descriptions import brief, is_own, is_run, without_paths
-from jaxstaghunt.runs.formats import Record
-from jaxstaghunt.runs.inheritance import origin_of
-from jaxstaghunt.runs.metrics import Row
-from jaxstaghunt.runs.partner_runs import COPIES
-from jaxstaghunt.runs.records import settings_of
+from jaxstaghunt.runs.folder import Folder, Row, RunFolder, SweepFolder, is_sweep, parent_of
+from jaxstaghunt.runs.migrations import Json, has_only_a_name
+from jaxstaghunt.runs.record import Record, without_paths
+from jaxstaghunt.runs.user_code import brief, is_own, is_run
 from jaxstaghunt.training.setup import as_list
 
+WEIGHTS_AT = "weights_at"  # The setting that tells a run's kept weights apart.
 
-def exactly(folder: Path, record: Record) -> Row:
+
+def exactly(run: RunFolder) -> Row:
     """All that made this run but its own seed. A parent that is not known is its path."""
-    parent = (origin_of(folder, record, LEARNERS) or {}).get("digest", record["init_from"])
-    return _key(record, []) | {"init_from": parent, "source": _source(folder, record)}
+    origin = run.origin_of(run.record)
+    return _key(run.record, []) | {"init_from": origin.digest if origin else run.record.init_from} | _own(run)
 
 
-def by_condition(folder: Path, record: Record) -> Row:
-    lineage = _lineage(record | {"origin": origin_of(folder, record, LEARNERS)}, [folder])
-    return lineage | {"source": _source(folder, record)}
+def by_condition(run: RunFolder) -> Row:
+    return _lineage(run.record.replace(origin=run.origin_of(run.record)), [run]) | _own(run)
 
 
-def keys_of(runs: Mapping[Path, Record], exact: Sequence[Row]) -> list[Row]:
+def _own(run: RunFolder) -> Row:
+    return {"source": _source(run), WEIGHTS_AT: run.steps or "final"}
+
+
+def keys_of(runs: Sequence[RunFolder], exact: Sequence[Row]) -> list[Row]:
     """Equal for the runs that are independent seeds of one condition.
 
     Parents or partners of one condition are alike only while each run has its own. Runs that share one
     share its luck, so beside runs that have another, they are a condition of their own.
     """
-    general = [by_condition(folder, record) | {"name": record["name"]} for folder, record in runs.items()]
+    general = [by_condition(run) | {"name": run.record.name} for run in runs]
     keys = [dict(each) for each in general]
     for at, key in enumerate(keys):
         for name in ("init_from", "partners"):
@@ -48,20 +49,20 @@ def keys_of(runs: Mapping[Path, Record], exact: Sequence[Row]) -> list[Row]:
     return keys
 
 
-def shown(runs: Mapping[Path, Record], keys: Sequence[Row]) -> list[Row]:
+def shown(runs: Sequence[RunFolder], keys: Sequence[Row]) -> list[Row]:
     """For tables. Values that are alike are written alike, and `init_from` names the origin."""
-    folders, records = list(runs), list(runs.values())
-    rows = [_without_calls(settings_of(record)) for record in records]
+    records = [run.record for run in runs]
+    rows = [_without_calls(record.settings) for record in records]
 
     def alike(name: str, value: Any) -> list[int]:
         return [at for at, key in enumerate(keys) if key[name] == value]
 
     def origin(places: list[int]) -> str:
-        first, parent = places[0], Path(records[places[0]]["init_from"])
+        first, parent = places[0], Path(records[places[0]].init_from or "")
         folder = f"{parent.parent.name}/{parent.name}" if parent.name.startswith("run-") else parent.name
-        others = len({records[at]["init_from"] for at in places}) - 1
-        name = (origin_of(folders[first], records[first], LEARNERS) or {}).get("name")
-        return name or folder + f" and {others} more" * (others > 0)
+        others = len({records[at].init_from for at in places}) - 1
+        found = runs[first].origin_of(records[first])
+        return (found and found.name) or folder + f" and {others} more" * (others > 0)
 
     def partners(places: list[int]) -> Any:
         others = len(distinct(_key(records[at], [])["partners"] for at in places)) - 1
@@ -72,16 +73,16 @@ def shown(runs: Mapping[Path, Record], keys: Sequence[Row]) -> list[Row]:
     labels = numbered([origin(alike("init_from", each)) for each in origins])
     return [
         rows[keys.index(key)]
-        | {"partners": partners(alike("partners", key["partners"]))}
+        | {"partners": partners(alike("partners", key["partners"])), WEIGHTS_AT: key[WEIGHTS_AT]}
         | {"init_from": labels[origins.index(key["init_from"])] if key["init_from"] else None}
         for key in keys
     ]
 
 
-def copy_of(partner: Record, holders: Iterable[Path]) -> Path | None:
+def copy_of(partner: Json, holders: Iterable[Folder]) -> RunFolder | None:
     """Where one of these run folders keeps this partner."""
-    copies = (holder / COPIES / partner["digest"] for holder in holders)
-    return next((copy for copy in copies if (copy / formats.RUN).is_file()), None)
+    copies = (holder.copy_of(partner["digest"]) for holder in holders)
+    return next((copy for copy in copies if copy.exists()), None)
 
 
 def distinct(values: Iterable[Any]) -> list[Any]:
@@ -100,33 +101,32 @@ def numbered(labels: list[str]) -> list[str]:
     ]
 
 
-def _lineage(record: Record, holders: list[Path]) -> Row:
+def _lineage(record: Record, holders: list[Folder]) -> Row:
     """The settings, with the conditions of the parent and the partners in their places."""
-    parent, origin = record["init_from"], record.get("origin")
-    if origin:
-        parent = _of_other_run(origin, [*holders, Path(parent)])
-    return _key(record, holders) | {"init_from": parent}
+    if record.origin and (parent := parent_of(record)):
+        return _key(record, holders) | {"init_from": _of_other_run(record.origin, [*holders, parent])}
+    return _key(record, holders) | {"init_from": record.init_from}
 
 
-def _of_other_run(record: Record, holders: list[Path]) -> Row:
-    return _lineage(record, holders) | {"num_devices": None, "steps": record.get("steps")}
+def _of_other_run(record: Record, holders: list[Folder]) -> Row:
+    return _lineage(record, holders) | {"num_devices": None, "steps": record.steps}
 
 
-def _key(record: Record, holders: list[Path]) -> Row:
+def _key(record: Record, holders: list[Folder]) -> Row:
     """A partner is known by its condition if one of the `holders` has a copy of it."""
-    settings = _without_calls(settings_of(record))
+    settings = _without_calls(record.settings)
     pools = {seat: _pool(as_list(entry), holders) for seat, entry in settings["partners"].items()}
-    digests = (record.get("computes") or {}).get("digests", {})  # Of what a user's objects compute.
+    digests = record.computes.digests if record.computes else {}  # Of what a user's objects compute.
     computes = {name: sorted(set(each)) if "partners" in name else each for name, each in digests.items()}
     return without_paths(settings) | {"partners": pools, "computes": computes}
 
 
-def _pool(members: list, holders: list[Path]) -> list:
+def _pool(members: list, holders: list[Folder]) -> list:
     """Each member with its odds. Their order makes no difference to a draw."""
 
     def known(member: Any) -> Any:
         if is_run(member) and (copy := copy_of(member, holders)):
-            return _of_other_run(formats.read_run(copy, LEARNERS), [*holders, Path(member["run"])])
+            return _of_other_run(copy.record, [*holders, RunFolder.named(Path(member["run"]))])
         return without_paths(member)
 
     entries = without_paths(members)
@@ -144,18 +144,19 @@ def _without_calls(value: Any) -> Any:
     return list(map(_without_calls, value)) if isinstance(value, list) else value
 
 
-def _source(folder: Path, record: Record) -> Any:
+def _source(run: RunFolder) -> Any:
     """An early folder has only the name of a user's object, which says too little to pool it with others.
 
     So it stands for its own folder, or for the seeds of one condition of its sweep.
     """
-    pools = (each for entry in record["hyperparameters"]["partners"].values() for each in as_list(entry))
-    if not any(is_own(each) and "settings" not in each for each in (*settings_of(record).values(), *pools)):
+    pools = (each for members in run.record.partners.values() for each in members)
+    if not any(is_own(each) and has_only_a_name(each) for each in (*run.record.settings.values(), *pools)):
         return None
-    folder = folder.resolve()
-    if formats.is_sweep(folder.parent):
-        seeds = [each["seed"] for each in formats.read_sweep(folder.parent, LEARNERS)["members"]]
+    path = run.path.resolve()
+    if is_sweep(path.parent):
+        sweep = SweepFolder(path.parent)
+        seeds = [each.seed for each in sweep.record.members]
         for member in range(len(seeds)):
-            if formats.member_folder(folder.parent, member) == folder:
-                return str(folder.parent), member // len(set(seeds))
-    return str(folder)
+            if sweep.member(member).path == path:
+                return str(path.parent), member // len(set(seeds))
+    return str(path)

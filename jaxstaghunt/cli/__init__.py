@@ -20,7 +20,7 @@ from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.plugins import with_plugins
 from jaxstaghunt.cli.progress import display
 from jaxstaghunt.cli.settings import settled
-from jaxstaghunt.runs.signals import Terminated, never_dropped
+from jaxstaghunt.runs.hosts import Terminated, resending_dropped_interrupts
 
 COMMANDS = {
     name: importlib.import_module(f"{__name__}.{name}")
@@ -58,7 +58,7 @@ def main(words: Sequence[str] | None = None) -> int:
         print(*(f"  {name:11}{module.__doc__}" for name, module in COMMANDS.items()), sep="\n")
         return 0
     try:
-        with never_dropped():
+        with resending_dropped_interrupts():
             _run(name, rest)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return 141

@@ -1,9 +1,7 @@
 """Evaluate run and sweep folders by condition, and report the differences, with intervals across seeds."""
 
-from pathlib import Path
-
 from jaxstaghunt._core.options import ListOf, Real, option, subset, text
-from jaxstaghunt.analysis import comparisons
+from jaxstaghunt.analysis import comparisons, conditions
 from jaxstaghunt.analysis.conditions import DIVERGED, UNFINISHED
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli import flags, players, results
@@ -11,6 +9,7 @@ from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env
 from jaxstaghunt.policies import Policy
+from jaxstaghunt.runs.folder import RunFolder
 
 OF_SEEDS: flags.Flags = {
     "metric": option(None, comparisons.METRIC, "what to compare across seeds (default: learner_return)"),
@@ -34,11 +33,12 @@ def run(settings: Settings) -> None:
 
 
 def by_condition(folders: list[str], settings: Settings) -> Row:
-    def seated(folder: Path) -> tuple[Env, Policy]:
-        return players.at_table({**settings, "players": [str(folder)]})[:2]
+    def seated(folder: RunFolder) -> tuple[Env, Policy]:
+        return players.at_table({**settings, "players": [folder]})[:2]
 
     metric, threshold = settings.get("metric"), settings.get("threshold")
-    return comparisons.compared(folders, seated, metric, threshold, **flags.measuring(settings))
+    opened = conditions.opened(folders, settings["plugin"])
+    return comparisons.compared(opened, seated, metric, threshold, **flags.measuring(settings))
 
 
 def deliver(settings: Settings, report: Row) -> None:

@@ -24,11 +24,11 @@ def run(settings: Settings) -> None:
         raise ValueError(f"name who meets: each is {players.WHO}")
     sides = settings["players"], settings.get("partners") or settings["players"]
     named = dict.fromkeys(word for side in sides for word in side)
-    sweeps = {word: conditions.listed(word) for word in named if players.names_sweep(word, settings)}
+    sweeps = {word: conditions.listed(word) for word in named if players.names_several(word, settings)}
     runs = {word: [str(each.folder) for each in conditions.finished(sweeps[word])] for word in sweeps}
     words, others = ([each for word in side for each in runs.get(word, [word])] for side in sides)
     env, found = players.meeting([*words, *others], settings)
-    ours, theirs = ({word: found[word] for word in each} for each in (words, others))
+    ours, theirs = ({str(word): found[word] for word in each} for each in (words, others))
     rows = analysis.crossplay(env, ours, partners=theirs, **flags.sampling(settings))
     matrix = [[row["mean_return"] for row in own] for _, own in grouped(rows, ["player"])]
     report: Row = {"players": list(ours), "partners": list(theirs), "matrix": matrix, "crossplay": rows}

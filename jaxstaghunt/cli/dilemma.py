@@ -7,7 +7,8 @@ from jaxstaghunt.cli import flags, players, results
 from jaxstaghunt.cli.arguments import variations
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.runs.members import combinations
+from jaxstaghunt.runs.players import BuiltIn
+from jaxstaghunt.runs.sweeps import combinations
 
 FLAGS = {
     "cooperator": option("stag_hunter", text, players.WHO),
@@ -21,7 +22,7 @@ CAPTION = "R: stag with stag, S: stag with hare, T: hare with stag, P: hare with
 
 def run(settings: Settings) -> None:
     results.optional_file(settings)
-    words = {side: settings.get(side, FLAGS[side].default) for side in ("cooperator", "defector")}
+    words = {side: settings.get(side, BuiltIn(FLAGS[side].default)) for side in ("cooperator", "defector")}
     vary = settings.get("vary") or {}
     first = combinations(vary, fixed=settings)[0]  # Runs may differ in what is varied.
     env, found = players.meeting(list(words.values()), {**settings, **subset(first, flags.ENVIRONMENT)})

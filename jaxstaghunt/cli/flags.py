@@ -10,7 +10,6 @@ from typing import Any
 from jaxstaghunt._core.options import (
     SEED,
     Boolean,
-    ChoiceOrOwn,
     ListOf,
     option,
     options_of,
@@ -21,9 +20,10 @@ from jaxstaghunt._core.options import (
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder
+from jaxstaghunt.observations import ENCODERS, OWNERS
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
-from jaxstaghunt.runs.stored_rules import SHIPPED
+from jaxstaghunt.runs.plugins import OBSERVATION
+from jaxstaghunt.runs.user_code import SHIPPED_RULES
 
 
 def _encoder_flag(name: str) -> dataclasses.Field:
@@ -34,7 +34,6 @@ def _encoder_flag(name: str) -> dataclasses.Field:
     return option(None, first["check"], f"{first['help']} ({defaults})")
 
 
-OBSERVATION = ChoiceOrOwn(ENCODERS, "an Encoder", lambda own: isinstance(own, Encoder))
 COMMON: Flags = {
     "env": option(DEFAULT_ID, text, f"one of {', '.join(REGISTRY)}"),
     "config": option(None, text, "YAML or JSON file of these flags; a flag beats the file"),
@@ -54,7 +53,9 @@ ENVIRONMENT: Flags = {
     **options_of(Game),
     "observation": option("onehot", OBSERVATION, "what agents see"),
     "rules": option(
-        None, ListOf(text), f"added rules, as in 'Commons(rate=0.1)': {', '.join(SHIPPED)}, or a plugin's"
+        None,
+        ListOf(text),
+        f"added rules, as in 'Commons(rate=0.1)': {', '.join(SHIPPED_RULES)}, or a plugin's",
     ),
     **{name: _encoder_flag(name) for name in OWNERS},
 }

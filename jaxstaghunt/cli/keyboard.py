@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from jaxstaghunt.runs.signals import Terminated
+from jaxstaghunt.runs.hosts import Terminated
 
 ARROWS = {"A": "up", "B": "down", "C": "right", "D": "left"}
 KEY = re.compile(r"\x1b[\[O][\d;]*(.)|.", re.DOTALL)

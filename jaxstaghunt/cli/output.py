@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from jaxstaghunt.analysis.provenance import in_words
-from jaxstaghunt.runs.descriptions import brief, is_own
+from jaxstaghunt.runs.user_code import brief, is_own
 
 GAP = 3  # Characters between two columns, at most.
 LEAST_WIDTH = 18  # Of a column with its gap. A longer heading is folded.

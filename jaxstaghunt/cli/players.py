@@ -1,24 +1,31 @@
 """From words on the command line to players, and to the game that they meet in."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import ListOf, option, options_of, subset, text
-from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.analysis.conditions import differing
-from jaxstaghunt.analysis.players import WHO, Player, blamed, changed, found, names_folder, policy_of
+from jaxstaghunt.analysis.players import blamed, changed, policy_of
 from jaxstaghunt.cli import flags
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
 from jaxstaghunt.observations import OWNERS
-from jaxstaghunt.policies import Policy, pretrained, seated, sight
+from jaxstaghunt.policies import Policy, seated, sight
 from jaxstaghunt.registry import DEFAULT_ID, make
-from jaxstaghunt.runs.descriptions import brief
-from jaxstaghunt.runs.formats import is_sweep
+from jaxstaghunt.runs.folder import PRETRAINED, PRETRAINED_GAME, RunFolder
 from jaxstaghunt.runs.loading import Run
-from jaxstaghunt.runs.stored_rules import described_rule
+from jaxstaghunt.runs.players import (
+    WHO,
+    BuiltIn,
+    Player,
+    as_one_policy,
+    is_several,
+    loaded,
+    look_up,
+    one_player,
+)
+from jaxstaghunt.runs.user_code import brief, describe_rule
 from jaxstaghunt.training.setup import STEPS
 
 SEATS: flags.Flags = {
@@ -27,30 +34,32 @@ SEATS: flags.Flags = {
 }
 
 
+Word = str | BuiltIn | RunFolder  # What a user wrote, a command's own default, or a run of a sweep.
+
+
 def meeting(
-    words: Sequence[str], settings: Settings, has_guest: bool = False
-) -> tuple[Env, dict[str, Player]]:
+    words: Sequence[Word], settings: Settings, has_guest: bool = False
+) -> tuple[Env, dict[Word, Player]]:
     """The game is that of the runs, changed by the flags. Where the runs' games differ, flags must decide."""
     plugins, steps = settings["plugin"], settings.get("steps")
-    players = {
-        word: found(word, plugins, steps) for word in progress.counted("loading", dict.fromkeys(words))
-    }
+    found = {word: one_player(word, plugins) for word in words}
+    players = {word: loaded(found[word], steps=steps) for word in progress.counted("loading", found)}
     runs = {word: player for word, player in players.items() if isinstance(player, Run)}
     if steps and not runs:
         raise ValueError("steps needs a run folder")
-    names = {player for player in players.values() if isinstance(player, str)}
+    has_pretrained = any(isinstance(each, BuiltIn) and each.name in PRETRAINED for each in found.values())
     if runs := _with_flags(runs, settings):
         _refuse_different_games(runs)
         env = next(iter(runs.values())).env
     else:
-        usual = pretrained.GAME if names & pretrained.FOLDERS.keys() else DEFAULT_ID
+        usual = PRETRAINED_GAME if has_pretrained else DEFAULT_ID
         env = make(settings.get("env", usual), **subset(settings, flags.ENVIRONMENT))
     return env, _seeing(env, players | runs, subset(settings, sight.OPTIONS), has_guest)
 
 
 def at_table(settings: Settings, default: str = "random", has_guest: bool = False) -> tuple[Env, Policy, str]:
     """The game, the one policy that `players` make together, and a name for it."""
-    words = settings.get("players") or [default]
+    words = settings.get("players") or [BuiltIn(default)]
     env, players = meeting(words, settings, has_guest)
     if len(words) not in (1, env.num_agents):
         raise ValueError(
@@ -60,53 +69,53 @@ def at_table(settings: Settings, default: str = "random", has_guest: bool = Fals
         word: policy_of(env, each, list(players.values()), has_guest=has_guest)
         for word, each in players.items()
     }
-    name = ", ".join("trained" if isinstance(players[word], Run) else word for word in words)
+    name = ", ".join("trained" if isinstance(players[word], Run) else str(word) for word in words)
     return env, policies[words[0]] if len(words) == 1 else seated([policies[word] for word in words]), name
 
 
 def is_study(settings: Settings) -> bool:
-    return any(names_sweep(word, settings) for word in settings.get("players") or ())
+    return any(names_several(word, settings) for word in settings.get("players") or ())
 
 
-def names_sweep(word: str, settings: Settings) -> bool:
-    return names_folder(word, settings["plugin"]) and is_sweep(Path(word))
+def names_several(word: str, settings: Settings) -> bool:
+    return is_several(look_up(word, settings["plugin"]))
 
 
 def _seeing(
-    env: Env, players: Mapping[str, Player], options: sight.Options, has_guest: bool
-) -> dict[str, Player]:
+    env: Env, players: Mapping[Word, Player], options: sight.Options, has_guest: bool
+) -> dict[Word, Player]:
     """The encoder's flags also go to trained players that are no runs, such as the pretrained ones."""
     policies = {}
     for word, player in players.items():
-        with blamed(word):
+        with blamed(str(word)):
             policies[word] = (
                 player.policy
                 if isinstance(player, Run)
-                else sight.with_options(env, as_policy(player), options)
+                else sight.with_options(env, as_one_policy(player), options)
             )
     if not has_guest:
         for word, policy in policies.items():
-            with blamed(word):
+            with blamed(str(word)):
                 sight.refuse_untaken(env, policy, options, list(policies.values()))
     return policies | {word: player for word, player in players.items() if isinstance(player, Run)}
 
 
-def _with_flags(runs: Mapping[str, Run], settings: Settings) -> dict[str, Run]:
+def _with_flags(runs: Mapping[Word, Run], settings: Settings) -> dict[Word, Run]:
     """An encoder's option goes to the runs whose encoder has it. If none has, they refuse it."""
     known = {name for run in runs.values() for name in options_of(run.env.encoder)}
     results = {}
     for word, run in runs.items():
         of_others = known.intersection(OWNERS) - options_of(run.env.encoder).keys()
-        with blamed(word):
+        with blamed(str(word)):
             results[word] = changed(
                 run, settings.get("env"), subset(settings, flags.ENVIRONMENT.keys() - of_others)
             )
     return results
 
 
-def _refuse_different_games(runs: Mapping[str, Run]) -> None:
+def _refuse_different_games(runs: Mapping[Word, Run]) -> None:
     games = {
-        word: game_params(run.env.game) | {"rules": brief(list(map(described_rule, run.env.rules)))}
+        word: game_params(run.env.game) | {"rules": brief(list(map(describe_rule, run.env.rules)))}
         for word, run in runs.items()
     }
     for name in differing(games.values()):

@@ -1,7 +1,5 @@
 """Put a run, each run of a sweep, or a scripted player into controlled scenes, and count its choices."""
 
-from pathlib import Path
-
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import Boolean, ListOf, option, subset, text
 from jaxstaghunt.analysis import conditions
@@ -12,7 +10,8 @@ from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, grouped, label
 from jaxstaghunt.cli import compare, flags, players, results
 from jaxstaghunt.cli.output import print_rows
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.runs.weights import kept_steps
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.players import look_up
 
 BY_ID = "by_subject", "by_partner"
 FLAGS = {
@@ -39,15 +38,16 @@ def run(settings: Settings) -> None:
 
 def report(settings: Settings) -> Row:
     """Several runs are told apart by their labels, and each seed of a condition has episodes of its own."""
-    scripts, seed, rows, envs = read_scripts(settings.get("probes")), settings.get("seed", 0), [], []
-    subjects: list[tuple[Row, str]] = [({}, settings["players"][0])]
+    scripts, seed = read_scripts(settings.get("probes"), settings["plugin"]), settings.get("seed", 0)
+    rows, envs = [], []
+    subjects: list[tuple[Row, players.Word]] = [({}, settings["players"][0])]
     missing = {}
     if len(settings["players"]) > 1 or players.is_study(settings):
-        found = conditions.listed(settings["players"])
+        found = conditions.listed(conditions.opened(settings["players"], settings["plugin"]))
         trained, missing = conditions.finished(found), {"left_out": conditions.left_out(found)}
         seeds = zip(trained, conditions.evaluation_seeds(trained, seed), strict=True)
-        subjects = [(each.labels | {EVALUATION_SEED: own}, str(each.folder)) for each, own in seeds]
-    moments = {word: _moments(settings, Path(word)) for _, word in subjects}
+        subjects = [(each.labels | {EVALUATION_SEED: own}, each.folder) for each, own in seeds]
+    moments = {word: _moments(settings, word) for _, word in subjects}
     for labels, word in progress.counted("", subjects):
         options: Row = (
             flags.measuring(settings) | subset(settings, BY_ID) | {"seed": labels.get(EVALUATION_SEED, seed)}
@@ -77,11 +77,12 @@ def _cell(row: Row) -> str:
     return f"{row['probability']:.3f}" + (f" ({row['turn']:.1f})" if row["turn"] else "")
 
 
-def _moments(settings: Settings, folder: Path) -> list[Row]:
+def _moments(settings: Settings, word: players.Word) -> list[Row]:
     if not settings.get("over_training"):
         return [{}]
     for name in subset(settings, ["steps"]):
         raise ValueError(f"{name} cannot be given with --over-training")
-    if not (kept := kept_steps(folder)):
-        raise ValueError(f"{folder} kept no earlier weights; train it with --keep-weights-every")
+    folder = look_up(word, settings["plugin"])
+    if not (kept := folder.kept_steps() if isinstance(folder, RunFolder) else []):
+        raise ValueError(f"{word} kept no earlier weights; train it with --keep-weights-every")
     return [{"steps": steps} for steps in kept]

@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.progress import Stage
 from jaxstaghunt.cli import output
-from jaxstaghunt.runs.metrics import Row
+from jaxstaghunt.runs.folder import Row
 
 PAUSES = 5, 10, 15, 30, 60, 180  # Seconds before each line of a log. The last repeats.
 

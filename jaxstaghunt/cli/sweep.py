@@ -9,11 +9,11 @@ from jaxstaghunt.cli import flags, progress, training
 from jaxstaghunt.cli.arguments import variations
 from jaxstaghunt.cli.output import print_provenance, print_rows, say
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs import hosts, sweeps
-from jaxstaghunt.runs.footprint import GIGABYTES
-from jaxstaghunt.runs.members import plan_members
+from jaxstaghunt.runs.folder import RESULTS, SweepFolder
+from jaxstaghunt.runs.plan import GIGABYTES
+from jaxstaghunt.runs.sweeps import plan_members
 
 FLAGS = {
     "vary": option(None, variations, "a parameter or hyperparameter, and its values; may be repeated"),
@@ -28,13 +28,11 @@ FLAGS = {
 def run(settings: Settings) -> None:
     sweep = _stored(settings) if settings.get("resume") else _planned(settings)
     device = training.announce_device(sweep.plans)
-    with progress.of_training(
-        [plan.setup.num_updates for plan in sweep.plans], sweeps.updates_made(sweep)
-    ) as show:
-        rows = sweeps.start(sweep, show, training.how_to_resume("sweep", settings, sweep.folder))
+    with progress.of_training([plan.setup.num_updates for plan in sweep.plans], sweep.updates_made()) as show:
+        rows = sweeps.train_sweep(sweep, show, training.how_to_resume("sweep", settings, sweep.folder.path))
     if not hosts.is_writer():
         return
-    say(f"Saved the runs and {sweeps.RESULTS} in {sweep.folder}.")
+    say(f"Saved the runs and {RESULTS} in {sweep.folder}.")
     envs = {id(plan.experiment): plan.experiment.env for plan in sweep.plans}  # One for each condition.
     made_by = provenance(envs.values(), 0)[KEY] | {"seed": None}  # Each row has its own.
     if settings.get("json"):
@@ -57,10 +55,10 @@ def _planned(settings: Settings) -> sweeps.Sweep:
     budget = settings.get("memory_budget")
     plans = plan_members(training.learner(settings), env, vary, seeds, options, settings["plugin"], budget)
     folder = training.out_folder(settings, f"{env}-sweep")
-    return sweeps.Sweep(folder, list(vary), plans, budget)
+    return sweeps.Sweep(SweepFolder(folder), list(vary), plans, budget)
 
 
 def _stored(settings: Settings) -> sweeps.Sweep:
     training.refuse_changes(settings, ["memory_budget"])
     limits = settings.get("num_devices"), settings.get("memory_budget")
-    return sweeps.stored(Path(settings["resume"]), LEARNERS, *limits, settings["plugin"])
+    return sweeps.stored_sweep(SweepFolder(Path(settings["resume"]), settings["plugin"]), *limits)

@@ -12,14 +12,12 @@ from jaxstaghunt.cli import flags, progress, training
 from jaxstaghunt.cli.output import print_provenance, print_rows, say
 from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
 from jaxstaghunt.cli.settings import Settings
-from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.policies import player
 from jaxstaghunt.registry import DEFAULT_ID, make
-from jaxstaghunt.runs import formats, hosts, trainer
-from jaxstaghunt.runs.footprint import GIGABYTES, refuse_too_big
-from jaxstaghunt.runs.loading import Run
-from jaxstaghunt.runs.metrics import Row
-from jaxstaghunt.runs.plans import Plan, advise_on_size, make_plan, stored_plan
+from jaxstaghunt.runs import hosts
+from jaxstaghunt.runs.api import start_run, train_run
+from jaxstaghunt.runs.folder import Row, RunFolder
+from jaxstaghunt.runs.loading import Run, built_in
+from jaxstaghunt.runs.plan import GIGABYTES, Plan, advise_on_size, make_plan, refuse_too_big, stored_plan
 
 FLAGS = {
     "pictures": option(True, Boolean(), f"leave {FILM} and {CURVE} in the folder"),
@@ -33,7 +31,7 @@ def run(settings: Settings) -> None:
     advice = training.how_to_resume("train", settings, folder)
     device = training.announce_device([plan])
     with progress.of_training([plan.setup.num_updates], [0]) as show:
-        trained = trainer.finish(plan, folder, partial(show, 0), how_to_resume=advice)
+        trained = train_run(plan, RunFolder(folder), advice, partial(show, 0))
     with hosts.failing_together():  # One that left early would time out waiting for the others.
         _report(settings, plan, folder, trained, device)
 
@@ -41,7 +39,7 @@ def run(settings: Settings) -> None:
 def _report(settings: Settings, plan: Plan, folder: Path, trained: Run, device: Row) -> None:
     """Every process evaluates, so that none waits long for another."""
     say(f"Saved the run in {folder}. Evaluating it beside random play.")
-    policies = trained.policy, player("random")
+    policies = trained.policy, built_in("random")
     outcomes = [play_episodes(trained.env, policy, plan.seed, DEFAULT_EPISODES) for policy in policies]
     if not hosts.is_writer():
         return
@@ -67,18 +65,17 @@ def _started(settings: Settings) -> tuple[Plan, Path]:
     )
     advise_on_size(learner, options)
     folder = training.out_folder(settings, f"{env.id}-seed{plan.seed}")
-    trainer.claim(folder, plan, training.how_to_resume("train", settings, folder))
+    start_run(plan, RunFolder(folder), training.how_to_resume("train", settings, folder))
     return plan, folder
 
 
 def _resumed(settings: Settings) -> tuple[Plan, Path]:
     training.refuse_changes(settings, ["pictures", "memory_budget"])
-    folder = Path(settings["resume"])
-    record = formats.read_run(folder, LEARNERS)
-    plan = stored_plan(record, folder, LEARNERS, settings.get("num_devices"), {}, settings["plugin"])
+    folder = RunFolder(Path(settings["resume"]), settings["plugin"])
+    plan = stored_plan(folder, folder.record, settings.get("num_devices"))
     if budget := settings.get("memory_budget"):
         refuse_too_big(plan.experiment, budget)
-    return plan, folder
+    return plan, folder.path
 
 
 def _totals(plan: Plan, rows: list[Row]) -> Row:

@@ -17,12 +17,15 @@ from jaxstaghunt.cli.arguments import spelled
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.settings import Settings
 from jaxstaghunt.custom.learner import CUSTOM, OWN_LEARNER
-from jaxstaghunt.learners import BUILT_IN, DEFAULT_LEARNER
-from jaxstaghunt.runs.formats import Saving
-from jaxstaghunt.runs.plans import OF_RUN, Plan
-from jaxstaghunt.runs.signals import resume_words
+from jaxstaghunt.learners import LEARNERS, learner_named
+from jaxstaghunt.runs.hosts import resume_words
+from jaxstaghunt.runs.plan import OF_RUN, Plan
+from jaxstaghunt.runs.record import Saving
 from jaxstaghunt.training.learner import PRESET, Learner
 from jaxstaghunt.training.setup import as_list
+
+BUILT_IN = {name: learner_named(name) for name in LEARNERS if name != CUSTOM.name}
+DEFAULT_LEARNER = "mappo"
 
 
 def _flag(name: str) -> dataclasses.Field:

@@ -1,7 +1,7 @@
 """Train with a learner of your own. It is given as the option `learner`."""
 
 from jaxstaghunt.custom.learner import CUSTOM, Batch, Learner
-from jaxstaghunt.runs.trainer import Trainer
+from jaxstaghunt.runs.api import Trainer
 
 __all__ = ["Batch", "Learner", "learn", "resume", "sweep", "train"]
 

@@ -1,7 +1,7 @@
 """Independent IQN learners. The algorithm starts in `learner.py`; what runs it is shared by all learners."""
 
 from jaxstaghunt.iqn.learner import IQN
-from jaxstaghunt.runs.trainer import Trainer
+from jaxstaghunt.runs.api import Trainer
 
 __all__ = ["learn", "load", "resume", "sweep", "train"]
 

@@ -1,8 +1,8 @@
 """MAPPO and its relatives. The algorithm starts in `learner.py`; what runs it is shared by all learners."""
 
 from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.runs.api import Trainer
 from jaxstaghunt.runs.loading import Run
-from jaxstaghunt.runs.trainer import Trainer
 from jaxstaghunt.training.rewards import Turn
 
 __all__ = ["Run", "Turn", "learn", "load", "resume", "sweep", "train"]

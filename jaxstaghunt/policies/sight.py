@@ -12,24 +12,23 @@ from jaxstaghunt.acting.scripted import Plain, Scripted
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder, encoder_params
 from jaxstaghunt.registry import REGISTRY
+from jaxstaghunt.training.policy import TrainedPolicy
 
 OPTIONS = ("observation", *OWNERS)
 Options = Mapping[str, Any]  # Keywords of `make` that choose an encoder or change it.
 
 
 def in_game(env: Env, policy: Policy, others: Sequence[Policy] = (), *, has_guest: bool = False) -> Policy:
-    """The policy as it sees in this game, where it meets the `others`, and perhaps a guest who sees too.
+    """Return the policy as it sees in this game, where it meets the `others`, and perhaps a guest.
 
     If one of them was trained with the game's encoder, this is that one's game, and each keeps its own.
     Otherwise the game's serves where it can, unless that would make players alike who differ in an option.
     """
-    table = [member for each in (policy, *others) for member in _members(each)]
-    alike = {
-        each.encoder for each in filter(is_trained, table) if isinstance(env.encoder, type(each.encoder))
-    }
+    trained = [member for each in (policy, *others) for member in _trained_members(each)]
+    alike = {each.encoder for each in trained if isinstance(env.encoder, type(each.encoder))}
     options = {} if env.encoder in alike else changes_to_encoder(env)
 
-    def seeing(member: Any) -> Policy:
+    def seeing(member: TrainedPolicy) -> Policy:
         if len(alike) == 1 and member.can_read(env):
             return member.seeing_through(env, env.encoder)
         return _with_options(env, member, options)
@@ -41,15 +40,15 @@ def in_game(env: Env, policy: Policy, others: Sequence[Policy] = (), *, has_gues
 
 
 def with_options(env: Env, policy: Policy, options: Options) -> Policy:
-    """Each trained player in it keeps its own encoder, changed by the options if it can read the result."""
+    """Give each trained player its own encoder, changed by the options if it can read the result."""
     return _map_trained(lambda member: _with_options(env, member, options), policy)
 
 
 def refuse_untaken(env: Env, policy: Policy, options: Options, others: Sequence[Policy] = ()) -> None:
-    """A trained player may go without the options only if they are there for another at the table."""
+    """Refuse options that a trained player cannot take, unless they are there for another at the table."""
     if any(_sees_through_game(env, member) for each in (policy, *others) for member in _members(each)):
         return
-    for member in filter(is_trained, _members(policy)):
+    for member in _trained_members(policy):
         if untaken := _untaken(env, member.encoder, options):
             raise ValueError(
                 f"{', '.join(untaken)} would change the layout of the observation that it was trained on, "
@@ -58,7 +57,7 @@ def refuse_untaken(env: Env, policy: Policy, options: Options, others: Sequence[
 
 
 def changes_to_encoder(env: Env) -> dict[str, Any]:
-    """The keywords of `make` that turn the encoder of the game's id into the game's."""
+    """Return the keywords of `make` that turn the encoder of the game's id into the game's."""
     ours, of_id = encoder_params(env.encoder), {"observation": "onehot"} | REGISTRY.get(env.id, {})
     if not isinstance(ours["observation"], str):
         return ours
@@ -68,22 +67,18 @@ def changes_to_encoder(env: Env) -> dict[str, Any]:
     return {name: value for name, value in ours.items() if value != usual[name]}
 
 
-def encoder_in_seat(env: Env, policy: Any, seat: int) -> Encoder:
-    """The one that the player of that seat sees through."""
+def encoder_in_seat(env: Env, policy: Policy, seat: int) -> Encoder:
+    """Return the encoder that the player of that seat sees through."""
     if isinstance(policy, Lineup):
         return encoder_in_seat(env, policy.policies[int(policy.holders[seat])], seat)
-    if is_trained(policy) and seat in policy.partners:
+    if isinstance(policy, TrainedPolicy) and seat in policy.partners:
         return _own_encoder(policy.partners[seat]) or policy.encoder
     return _own_encoder(policy) or env.encoder
 
 
-def is_trained(policy: Any) -> bool:
-    """The class of trained policies lies above this package."""
-    return hasattr(policy, "seeing_through")
-
-
-def _with_options(env: Env, member: Any, options: Options) -> Policy:
-    own, changes = member.encoder, subset(options, options_of(member.encoder))
+def _with_options(env: Env, member: TrainedPolicy, options: Options) -> Policy:
+    own: Any = member.encoder  # One with options is a dataclass.
+    changes = subset(options, options_of(own))
     with contextlib.suppress(ValueError):  # `refuse_untaken` tells whether that matters.
         if isinstance(options.get("observation"), Encoder):
             return member.seeing_through(env, env.encoder)
@@ -92,31 +87,34 @@ def _with_options(env: Env, member: Any, options: Options) -> Policy:
     return member.seeing_through(env, own)
 
 
-def _untaken(env: Env, encoder: Any, options: Options) -> list[str]:
+def _untaken(env: Env, encoder: Encoder, options: Options) -> list[str]:
     wanted, has = (encoder_params(each) | plain_options(each) for each in (env.encoder, encoder))
     return [name for name in options if name not in has or has[name] != wanted.get(name, has[name])]
 
 
-def _sees_through_game(env: Env, member: Any) -> bool:
-    """A user's policy is taken to, unless `from_observations` gave it an encoder."""
+def _sees_through_game(env: Env, member: Policy) -> bool:
+    """Tell whether the game's encoder matters to a player. It does to a user's that has none of its own."""
     return not isinstance(member, Scripted | Plain) and _own_encoder(member) in (None, env.encoder)
 
 
-def _own_encoder(member: Any) -> Encoder | None:
-    own: Any = member.policy if isinstance(member, UsersPolicy) else member
-    return own.encoder if is_trained(own) or isinstance(own, FromObservations) else None
+def _own_encoder(member: Policy) -> Encoder | None:
+    own = member.policy if isinstance(member, UsersPolicy) else member
+    return own.encoder if isinstance(own, TrainedPolicy | FromObservations) else None
 
 
-def _members(policy: Any) -> list[Any]:
-    is_table = isinstance(policy, Lineup)
-    return (
-        [member for each in policy.policies.values() for member in _members(each)] if is_table else [policy]
-    )
+def _members(policy: Policy) -> list[Policy]:
+    if isinstance(policy, Lineup):
+        return [member for each in policy.policies.values() for member in _members(each)]
+    return [policy]
 
 
-def _map_trained(function: Callable[[Any], Policy], policy: Any) -> Policy:
+def _trained_members(policy: Policy) -> list[TrainedPolicy]:
+    return [member for member in _members(policy) if isinstance(member, TrainedPolicy)]
+
+
+def _map_trained(function: Callable[[TrainedPolicy], Policy], policy: Policy) -> Policy:
     if isinstance(policy, Lineup):
         return policy.replace(
             policies={at: _map_trained(function, each) for at, each in policy.policies.items()}
         )
-    return function(policy) if is_trained(policy) else policy
+    return function(policy) if isinstance(policy, TrainedPolicy) else policy

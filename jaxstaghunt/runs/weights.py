@@ -15,33 +15,36 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import PyTree
 
 from jaxstaghunt._core.files import write_atomically
 from jaxstaghunt._core.trees import named_leaves
-
-FINAL, INITIAL, KEPT = "weights.npz", "initial_weights.npz", "earlier_weights"
+from jaxstaghunt.runs import migrations
 
 Arrays = dict[str, np.ndarray]
+Leaf = np.ndarray | jax.Array | jax.ShapeDtypeStruct
 
 
-def of_part(part: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of one field of the weights, such as `actor`."""
+def of_part(part: str, arrays: Arrays) -> Arrays:
+    """Return the arrays of one field of the weights, such as `actor`."""
     return {name: array for name, array in arrays.items() if name.partition("/")[0] == part}
 
 
-def is_key(leaf: Any) -> bool:
+def is_key(leaf: object) -> bool:
     return jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
 
 
 def storable(arrays: Mapping[str, Any]) -> Arrays:
+    """Turn the leaves into NumPy arrays of types that a file can hold."""
     return {
         name: np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf, _stored_form(leaf)[1])
         for name, leaf in arrays.items()
     }
 
 
-def refuse_unstorable(tree: Any) -> None:
-    """Each leaf needs a name of its own, which an archive can hold."""
+def refuse_unstorable(tree: PyTree) -> None:
+    """Refuse a tree unless each leaf has a name of its own, which an archive can hold."""
     seen = set()
     for path, _ in jax.tree.leaves_with_path(tree):
         name = jax.tree_util.keystr(path, simple=True, separator="/")
@@ -56,8 +59,8 @@ def digest(arrays: Arrays) -> str:
     return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
 
 
-def first_misfit(arrays: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
-    """The first name that only one of the two has, or at which their shapes or dtypes differ.
+def first_misfit(arrays: Mapping[str, Leaf], wanted: Mapping[str, Leaf]) -> str | None:
+    """Return the first name that only one of the two has, or at which their shapes or dtypes differ.
 
     An empty array holds nothing, so it may be absent.
     """
@@ -69,8 +72,8 @@ def first_misfit(arrays: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | 
     )
 
 
-def filled(like: Any, arrays: Mapping[str, np.ndarray], source: Any) -> Any:
-    """A tree like `like`, with `arrays` as its leaves."""
+def filled(like: PyTree, arrays: Arrays, source: object) -> PyTree:
+    """Return a tree like `like`, with `arrays` as its leaves. An error names their `source`."""
     if name := first_misfit(arrays, named_leaves(like)):
         raise ValueError(f"{source} does not fit the run's configuration, at {name}")
     stored = storable(arrays)
@@ -81,8 +84,8 @@ def filled(like: Any, arrays: Mapping[str, np.ndarray], source: Any) -> Any:
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
-def for_play(like: Any, arrays: Mapping[str, np.ndarray], source: Any) -> Any:
-    """The actor must fit. Any other part that is absent or does not fit is None."""
+def for_play(like: PyTree, arrays: Arrays, source: object) -> PyTree:
+    """Fill a tree of weights whose actor must fit. Any other part that is absent or does not fit is None."""
     wanted = named_leaves(like)
     parts = [
         at
@@ -95,14 +98,6 @@ def for_play(like: Any, arrays: Mapping[str, np.ndarray], source: Any) -> Any:
     )
 
 
-def kept_path(folder: Path, steps: int) -> Path:
-    return folder / KEPT / f"{steps}.npz"
-
-
-def kept_steps(folder: Path) -> list[int]:
-    return sorted(int(path.stem) for path in (folder / KEPT).glob("*.npz") if path.stem.isdecimal())
-
-
 def write(path: Path, arrays: dict[str, Any]) -> None:
     archive = io.BytesIO()
     plain: dict[str, Any] = storable(arrays)
@@ -112,10 +107,10 @@ def write(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def read(path: Path) -> Arrays:
-    """A run that diverges saves nothing, so a weight that is not finite is damage."""
+    """Read a file of weights. A run that diverges saves nothing, so one that is not finite is damage."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = storable({name: _with_type(array) for name, array in archive.items()})
+            arrays = storable({name: migrations.with_dtype(array) for name, array in archive.items()})
         spoilt = [name for name, array in arrays.items() if not np.isfinite(array).all()]
     except (ValueError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error):
         raise ValueError(f"{path} is damaged: it is not an archive of plain arrays") from None
@@ -124,12 +119,7 @@ def read(path: Path) -> Arrays:
     return arrays
 
 
-def _with_type(array: np.ndarray) -> np.ndarray:
-    """Older folders hold bfloat16 as NumPy saves it, as pairs of bytes."""
-    return array.view(jnp.bfloat16) if array.dtype == "V2" else array
-
-
-def _stored_form(leaf: Any) -> tuple[tuple[int, ...], np.dtype]:
+def _stored_form(leaf: Leaf) -> tuple[tuple[int, ...], np.dtype]:
     if is_key(leaf):
         leaf = jax.eval_shape(jax.random.key_data, leaf)
     if leaf.dtype.type.__module__ == "numpy":
@@ -137,7 +127,7 @@ def _stored_form(leaf: Any) -> tuple[tuple[int, ...], np.dtype]:
     return leaf.shape, np.dtype(np.int8 if jnp.issubdtype(leaf.dtype, jnp.integer) else np.float32)
 
 
-def _as_type(array: np.ndarray, dtype: Any) -> Any:
+def _as_type(array: np.ndarray, dtype: DTypeLike) -> np.ndarray | jax.Array:
     if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
         return jax.random.wrap_key_data(jnp.asarray(array), impl=jax.random.key_impl(jnp.zeros((), dtype)))
     return array.astype(dtype, copy=False)

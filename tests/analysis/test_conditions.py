@@ -15,7 +15,7 @@ from jaxstaghunt.analysis import plots
 from jaxstaghunt.analysis.conditions import members
 from jaxstaghunt.cli import main
 from jaxstaghunt.learners import LEARNERS
-from tests.bandit import BANDIT, BRIEF, GAME, bandit
+from tests.bandit import BRIEF, GAME, bandit
 
 ENV = jsh.make(**GAME)
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(LEARNERS, "bandit", BANDIT)
+    monkeypatch.setitem(LEARNERS, "bandit", "tests.bandit:BANDIT")
 
 
 def train(out, seed=0, **options):

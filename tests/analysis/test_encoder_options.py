@@ -8,8 +8,8 @@ from jaxstaghunt.analysis.players import policies_of, policy_of
 from jaxstaghunt.analysis.suites.reading import read_suite
 from jaxstaghunt.cli.players import at_table
 from jaxstaghunt.observations import OneHot
-from jaxstaghunt.policies.pretrained import GAME
 from jaxstaghunt.policies.sight import encoder_in_seat
+from jaxstaghunt.runs.folder import PRETRAINED_GAME
 from jaxstaghunt.runs.plugins import Plugins
 
 HIDDEN, BLIND = {"hidden_identity": ["kind"]}, OneHot(hidden_identity=("kind",))
@@ -24,7 +24,8 @@ def mine(key, env, state):
 
 def suite(params, partner):
     return read_suite(
-        {"env": GAME, "params": params, "scenarios": [{"name": "a", "partners": [partner]}]}, Plugins()
+        {"env": PRETRAINED_GAME, "params": params, "scenarios": [{"name": "a", "partners": [partner]}]},
+        Plugins(),
     )
 
 
@@ -33,7 +34,7 @@ def by_flags(flags, *words, **options):
 
 
 def test_an_option_that_keeps_the_layout_is_applied():
-    env, scenarios = jsh.make(GAME, **HIDDEN), suite(HIDDEN, PLAYER)
+    env, scenarios = jsh.make(PRETRAINED_GAME, **HIDDEN), suite(HIDDEN, PLAYER)
     assert policy_of(env, "cooperator-v0").encoder == BLIND
     assert encoder_in_seat(env, policy_of(env, policies.seated(["still", PLAYER])), 1) == BLIND
     assert policy_of(*by_flags(HIDDEN, "cooperator-v0")).encoder == BLIND
@@ -45,8 +46,10 @@ def test_an_option_that_keeps_the_layout_is_applied():
 def test_one_that_changes_it_is_refused_by_name(params):
     refusal = pytest.raises(ValueError, match=f"{next(iter(params))} would change the layout")
     for ask in (
-        lambda: analysis.evaluate(jsh.make(GAME, **params), PLAYER),
-        lambda: analysis.crossplay(jsh.make(GAME, **params), {"it": PLAYER, "other": "stag_hunter"}),
+        lambda: analysis.evaluate(jsh.make(PRETRAINED_GAME, **params), PLAYER),
+        lambda: analysis.crossplay(
+            jsh.make(PRETRAINED_GAME, **params), {"it": PLAYER, "other": "stag_hunter"}
+        ),
         lambda: by_flags(params, "cooperator-v0", "still"),
         lambda: suite(params, mine).policies_for("it", PLAYER),
         lambda: suite(params, PLAYER).policies_for("it", "random"),
@@ -57,7 +60,10 @@ def test_one_that_changes_it_is_refused_by_name(params):
 
 @pytest.mark.parametrize("params", UNREADABLE, ids=str)
 def test_unless_it_is_there_for_another_at_the_table(params):
-    assert policies_of(jsh.make(GAME, **params), {"it": PLAYER, "mine": mine})["it"].encoder == OneHot()
+    assert (
+        policies_of(jsh.make(PRETRAINED_GAME, **params), {"it": PLAYER, "mine": mine})["it"].encoder
+        == OneHot()
+    )
     assert by_flags(params, "cooperator-v0", has_guest=True)[1].encoder == OneHot()
     scenarios = suite(params, PLAYER)
     assert len(scenarios.policies_for("mine", mine)) == 1

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from jaxstaghunt import policies
-from jaxstaghunt.analysis.players import found, names_folder
+from jaxstaghunt.acting.scripted import PLAYERS
 from jaxstaghunt.analysis.suites import anchor_checks
 from jaxstaghunt.analysis.suites.reading import read_suite
-from jaxstaghunt.policies.pretrained import FOLDERS
+from jaxstaghunt.runs.folder import PRETRAINED
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.policy import TrainedPolicy
 
@@ -75,17 +75,15 @@ def test_a_plugin_comes_first_then_a_run_folder_then_a_built_in_name(tmp_path, m
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text("def punisher(key, env, state):\n    return state.facing\n")
     for name in ("punisher", "grim"):
-        shutil.copytree(FOLDERS["defector-v0"], name)
+        shutil.copytree(PRETRAINED["defector-v0"].path, name)
     Path("still").mkdir()
     plugins, names = Plugins(["mine.py"]), ["punisher", "grim", "still"]
-    assert [names_folder(name, plugins) for name in names] == [False, True, False]
-    assert (found("punisher", plugins), found("still", plugins)) == (plugins.get("punisher"), "still")
     source = {"env": "StagHunt-Pair-v0", "scenarios": [{"name": "a", "partners": names}]}
     own, run, built_in = read_suite(source, plugins).scenarios[0].partners
-    assert (own != policies.player("punisher"), type(run), built_in) == (
+    assert (own != PLAYERS["punisher"], type(run), built_in) == (
         True,
         TrainedPolicy,
         policies.player("still"),
     )
     shipped = {each.name: each.partners for each in read_suite("village-v0", plugins).scenarios}
-    assert [*shipped["visiting_punisher"], *shipped["visiting_grim"]] == list(map(policies.player, names[:2]))
+    assert [*shipped["visiting_punisher"], *shipped["visiting_grim"]] == list(map(PLAYERS.get, names[:2]))

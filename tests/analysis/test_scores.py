@@ -19,7 +19,6 @@ from jaxstaghunt.analysis.suites.focal import Swapped
 from jaxstaghunt.analysis.suites.reading import read_suite
 from jaxstaghunt.cli import main
 from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.runs import partner_runs
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.learner import Actors
 from jaxstaghunt.training.policy import TrainedPolicy, input_shapes
@@ -225,8 +224,7 @@ def test_under_another_id_an_agent_still_acts_on_its_own_state():
 def toy(tmp_path, monkeypatch):
     """Trains the toy learner, beside a suite of its game in `suite.json`."""
     monkeypatch.chdir(tmp_path)
-    for table in (LEARNERS, partner_runs.LEARNERS):
-        monkeypatch.setitem(table, "bandit", BANDIT)
+    monkeypatch.setitem(LEARNERS, "bandit", "tests.bandit:BANDIT")
     scenarios = {"seeds": "still", "a": "random", "a_interval": "hare_hunter"}
     source = suite(*({"name": name, "partners": [each]} for name, each in scenarios.items()), params=GAME)
     Path("suite.json").write_text(json.dumps(source))

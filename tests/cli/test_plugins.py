@@ -111,9 +111,6 @@ def prosocial(turn):
 
 def team(turn):
     return turn.reward
-
-def punisher(key, env, state):
-    return state.facing
 """
 
 
@@ -124,15 +121,12 @@ def punisher(key, env, state):
         ("rules", ["WanderingPrey(stag_chance=0)"], ["jaxstaghunt.rules.wandering_prey.WanderingPrey"]),
         ("reward", "prosocial", "mine.prosocial"),
         ("reward", "svo", "svo"),
-        ("partners", {1: ["punisher", "random", "self"]}, {1: ["mine.punisher", "random", "self"]}),
         ("observation", "team", "team"),
         ("observation", "board", "board"),
     ],
 )
 def test_what_a_plugin_defines_goes_before_a_name_of_ours(tmp_path, name, words, expected):
     def in_words(value):
-        if isinstance(value, dict):
-            return {seat: in_words(each) for seat, each in value.items()}
         if isinstance(value, list):
             return list(map(in_words, value))
         own = type(value) if isinstance(value, jsh.Rule) else value

@@ -20,7 +20,8 @@ from jaxstaghunt.iqn import networks
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.policies import player
-from jaxstaghunt.runs import checkpoints, formats
+from jaxstaghunt.runs import checkpoints
+from jaxstaghunt.runs.folder import RunFolder
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.networks import SET_PLANES
 from jaxstaghunt.training.updates import advance, begin, weight_shapes
@@ -61,7 +62,7 @@ def test_a_stored_run_resumes_to_the_weights_that_it_ended_with_and_is_a_stored_
     resumed = iqn.resume(folder, on_update=lambda row: made.append(row["update"]))
     assert made == [9, 10]
     assert (ended.config.huber_threshold, ended.config.value_quantiles) == (1, None)
-    assert formats.read_run(folder, {"iqn": IQN})["hyperparameters"]["reward"] == "svo-v0"
+    assert RunFolder(folder).record.hyperparameters["reward"] == "svo-v0"
     chex.assert_trees_all_close(resumed.policy, ended, atol=1e-5)
     pool = jsh.load(STORED / "pool").policy.partners[1]
     chex.assert_trees_all_equal(pool.members[0].weights, ended.weights)

@@ -14,8 +14,7 @@ from jaxstaghunt._core.options import plain_options
 from jaxstaghunt.cli import main
 from jaxstaghunt.mappo.config import PRESETS, Config
 from jaxstaghunt.mappo.learner import MAPPO
-from jaxstaghunt.runs.plans import advise_on_size, make_plan
-from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.runs.plan import advise_on_size, make_plan
 from jaxstaghunt.training.learner import make_experiment
 from tests.scenes import KEY
 from tests.toys import BRIEF, SMALL
@@ -28,14 +27,14 @@ def make_config(env, options):
 
 
 def stored(**options):
-    return make_plan(MAPPO, ENV, 0, options, Plugins()).record
+    return make_plan(MAPPO, ENV, 0, options).record
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_is_its_values_and_a_keyword_beats_it(preset):
     assert stored(preset=preset.upper()) == stored(**PRESETS[preset]) != stored()
-    changed = stored(preset=preset, learning_rate=0.125)["hyperparameters"]
-    assert changed == stored(preset=preset)["hyperparameters"] | {"learning_rate": 0.125}
+    changed = stored(preset=preset, learning_rate=0.125).hyperparameters
+    assert changed == stored(preset=preset).hyperparameters | {"learning_rate": 0.125}
 
 
 def test_large_has_thousands_of_environments_and_no_smaller_network():
@@ -59,6 +58,8 @@ def test_an_unknown_preset_is_refused_with_the_choices():
 
 def test_train_learn_sweep_and_the_command_take_it_and_the_folder_needs_it_no_more(tmp_path, monkeypatch):
     monkeypatch.setitem(PRESETS, "quick", BRIEF)
+    monkeypatch.setattr("jaxstaghunt.cli.train._report", lambda *_: None)
+    monkeypatch.setattr("jaxstaghunt.runs.sweeps._result", lambda *_: {})
     run = mappo.train(ENV, preset="quick")
     assert jax.eval_shape(lambda: mappo.learn(ENV, KEY, preset="quick"))[1]["episodes"].shape == (3,)
     mappo.sweep(ENV, {}, preset="quick", out=tmp_path / "sweep")

@@ -18,14 +18,14 @@ from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO, actor_loss, batch_of, critic_loss, mean_gradients, scaled
 from jaxstaghunt.mappo.minibatches import block_of, seated_blocks
-from jaxstaghunt.runs import footprint
-from jaxstaghunt.runs.programs import begin_once
+from jaxstaghunt.runs.loop import begin_once
+from jaxstaghunt.runs.plan import bytes_needed
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.groups import Blocks
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.sharding import AXIS, REPLICATED
 from jaxstaghunt.training.updates import advance, begin
-from tests.runs.test_inheritance import Linear
+from tests.runs.test_warm_start import Linear
 from tests.scenes import KEY, Scene, pick
 from tests.toys import FULL, FULL_GAME, FULL_IQN, rollout_of, untrained, with_advantages
 
@@ -83,7 +83,7 @@ def no_device_builds_more_than_its_part_of_the_start():
     program = begin_once.lower(experiment, KEY).compile()
     asked = program.memory_analysis().temp_size_in_bytes + program.memory_analysis().output_size_in_bytes
     assert asked < 0.26 * bytes_of(program.out_info)
-    assert asked < footprint.bytes_needed(experiment)
+    assert asked < bytes_needed(experiment)
 
 
 def a_batch_that_does_not_divide_is_refused():

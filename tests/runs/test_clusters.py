@@ -14,16 +14,11 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt._core import memory
-from jaxstaghunt.runs import checkpoints, footprint, loop, orbax_files, sweeps
+from jaxstaghunt.runs import checkpoints, loop, plan
 from jaxstaghunt.training.learner import make_experiment
 from tests.bandit import BANDIT, BRIEF, GAME, bandit
 
 ENV = jsh.make(**GAME)
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def assert_stops_and_resumes(out, **options):
@@ -80,12 +75,12 @@ def test_a_file_system_without_locks_works_with_a_warning(monkeypatch, code):
 
 
 def test_a_checkpoint_that_does_not_read_back_costs_no_older_one(monkeypatch):
-    decoded = orbax_files.decoded
+    decoded = checkpoints.decoded
 
     def spoil(row):
         if row["update"] == 2:
             monkeypatch.setattr(
-                orbax_files, "decoded", lambda files: decoded(files) | {"updates": np.int32(0)}
+                checkpoints, "decoded", lambda files: decoded(files) | {"updates": np.int32(0)}
             )
 
     with pytest.raises(
@@ -104,8 +99,7 @@ def test_before_the_first_update_a_signal_does_not_wait_for_the_compiler(monkeyp
     assert len(bandit.resume("run").metrics) == 4
 
 
-def test_a_sweep_may_have_more_runs_than_files_may_be_open(monkeypatch):
-    monkeypatch.setattr(sweeps, "DEFAULT_EPISODES", 2)
+def test_a_sweep_may_have_more_runs_than_files_may_be_open():
     limits, tight = resource.getrlimit(resource.RLIMIT_NOFILE), 2 * len(os.listdir("/dev/fd")) + 16
     resource.setrlimit(resource.RLIMIT_NOFILE, (tight, limits[1]))
     try:
@@ -136,7 +130,7 @@ def test_going_on_keeps_what_the_user_has_put_in_the_folder():
 
 
 def test_a_run_is_refused_only_if_it_cannot_fit_and_a_budget_overrules_that(monkeypatch):
-    needed = footprint.bytes_needed(make_experiment(BANDIT, ENV, BRIEF))
+    needed = plan.bytes_needed(make_experiment(BANDIT, ENV, BRIEF))
     monkeypatch.setattr(memory, "of_device", lambda: needed / 3.9)
     with pytest.warns(UserWarning, match="may need up to"):
         assert len(bandit.sweep(ENV, {}, out="s", **BRIEF)) == 1
@@ -149,7 +143,7 @@ def test_a_run_is_refused_only_if_it_cannot_fit_and_a_budget_overrules_that(monk
 def test_a_run_that_its_host_could_not_save_is_refused(monkeypatch):
     bandit.train(ENV, out="run", **BRIEF)
     saved = sum(array.nbytes for array in checkpoints.read(Path("run"), 128).values())
-    estimate = footprint.bytes_to_save(make_experiment(BANDIT, ENV, BRIEF))
+    estimate = plan.bytes_to_save(make_experiment(BANDIT, ENV, BRIEF))
     assert 4 * saved <= estimate < 8 * saved
     monkeypatch.setattr(memory, "of_device", lambda: 10**9)
     monkeypatch.setattr(memory, "of_host", lambda: 1.9 * saved)

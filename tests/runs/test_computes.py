@@ -7,15 +7,13 @@ from pathlib import Path
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.mappo.learner import MAPPO
-from jaxstaghunt.runs.differences import difference
-from jaxstaghunt.runs.plans import make_plan, stored_plan
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.plan import make_plan, stored_plan
 from jaxstaghunt.runs.plugins import Plugins
-from jaxstaghunt.runs.weights import FINAL, write
+from jaxstaghunt.runs.record import Computes, difference
 from jaxstaghunt.training.rewards import version_of_reward
-from jaxstaghunt.training.updates import initial_weights
-from tests.scenes import KEY
+from tests.runs.folders import made_up
 from tests.toys import BRIEF, SMALL, finished, spawn
 
 ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
@@ -116,7 +114,6 @@ class Narrow(nn.Module):
         hidden = nn.Dense(3)(inputs)
         return self.bend(hidden)
 """
-LEARNERS = {"mappo": MAPPO}
 
 
 @pytest.mark.parametrize("body", REWARDS.values(), ids=REWARDS)
@@ -128,11 +125,6 @@ def test_each_way_to_change_a_reward_changes_its_digest(body, monkeypatch):
         return version_of_reward(names["Reward"](), ENV)["reward"].digest
 
     assert digest(1) == digest(1) != digest(2)
-
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def plugins(*edit):
@@ -150,17 +142,11 @@ def plan(given, **options):
 
 
 def stored(folder, plan):
-    """A folder with the weights that its run would have started from."""
-    Path(folder).mkdir()
-    Path(folder, "run.json").write_text(json.dumps(plan.record))
-    rows = ({"update": at, "steps": 32 * at, "seconds": 0, "timestamp": 0} for at in (1, 2, 3))
-    Path(folder, "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    write(Path(folder, FINAL), named_leaves(initial_weights(plan.experiment, KEY)))
-    return json.loads(Path(folder, "run.json").read_text())
+    return made_up(folder, plan).record
 
 
 def resume(record, given):
-    return stored_plan(record, Path("run"), LEARNERS, None, {}, given)
+    return stored_plan(RunFolder(Path("run"), given), record, None)
 
 
 def test_an_edit_that_changes_a_result_is_refused_and_a_harmless_one_is_not(recwarn):
@@ -181,7 +167,7 @@ def test_an_edit_that_changes_a_result_is_refused_and_a_harmless_one_is_not(recw
 
 @pytest.mark.parametrize("has_traces", [True, False])
 def test_a_run_is_not_resumed_beside_a_partner_whose_network_has_been_edited(has_traces):
-    partner = stored("partner", plan(plugins()))
+    partner = stored("partner", plan(plugins())).stored
     if not has_traces:
         Path("partner/run.json").write_text(
             json.dumps({at: partner[at] for at in partner if at != "computes"})
@@ -194,21 +180,18 @@ def test_a_run_is_not_resumed_beside_a_partner_whose_network_has_been_edited(has
 
 def test_after_an_upgrade_that_changes_every_trace_the_code_itself_decides():
     record = stored("run", plan(plugins()))
-    record["computes"] = {
-        "tracer": "another",
-        "digests": {name: ["0"] for name in record["computes"]["digests"]},
-    }
+    record = record.replace(computes=Computes("another", {name: ["0"] for name in record.computes.digests}))
     resume(record, plugins())
     with pytest.raises(ValueError, match="whose code has changed since"):
         resume(record, plugins("reward - self", "reward + self"))
 
 
 def test_another_process_gives_the_same_digests():
-    here = plan(plugins()).record["computes"]
+    here = plan(plugins()).record.computes
     code = (
         "import json, os, sys; from tests.runs.test_computes import *; os.chdir(sys.argv[1]); "
-        "print(json.dumps(plan(plugins()).record['computes']))"
+        "print(json.dumps(plan(plugins()).record.computes))"
     )
-    assert json.loads(finished(spawn("-c", code, Path.cwd(), PYTHONHASHSEED="1"))[0]) == here
-    assert set(here["digests"]) == {"reward", "net_architecture", "net_architecture in training"}
-    assert "computes" not in plan(Plugins("mine.py"), reward="svo").record
+    assert json.loads(finished(spawn("-c", code, Path.cwd(), PYTHONHASHSEED="1"))[0]) == list(here)
+    assert set(here.digests) == {"reward", "net_architecture", "net_architecture in training"}
+    assert "computes" not in plan(Plugins("mine.py"), reward="svo").record.as_json()

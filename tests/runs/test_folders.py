@@ -12,20 +12,26 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt._core.trees import named_leaves
+from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot
 from jaxstaghunt.policies import random_policy
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.loop import find_start
+from jaxstaghunt.runs.plan import make_plan, stored_plan
+from jaxstaghunt.runs.warm_start import warm_starts
+from tests import bandit as toy
+from tests.runs.folders import made_up
 from tests.scenes import pick
-from tests.toys import BRIEF, learning
+from tests.toys import FULL, FULL_GAME, learning
 
-GAME = {"map": ["P.1.", ".2.P"], "vision_radius": 1, "max_turns": 5}
+ENV, OPTIONS = jsh.make(**FULL_GAME), FULL | {"total_steps": 90}
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "a run"
-    return folder, mappo.train(
-        jsh.make(**GAME), seed=3, out=folder, keep_weights_every=40, tensorboard=True, **BRIEF
-    )
+    return folder, mappo.train(ENV, seed=3, out=folder, keep_weights_every=40, tensorboard=True, **OPTIONS)
 
 
 @pytest.fixture
@@ -56,8 +62,12 @@ def test_the_format(folder):
         "tensorboard",
         "weights.npz",
     ]
+    assert " ".join(record) == (
+        "format_version learner env params hyperparameters seed name init_from saving origin "
+        "versions device devices_found"
+    )
     assert (record["format_version"], record["env"], record["seed"]) == (1, "StagHunt-v0", 3)
-    assert (record["params"]["map"], record["params"]["punish_cost"]) == (GAME["map"], 0.1)
+    assert (record["params"]["heal_delay"], record["params"]["punish_cost"]) == (3, 0.1)
     assert (record["hyperparameters"]["learning_rate"], record["versions"]["jax"]) == (0.002, jax.__version__)
     with np.load(folder / "weights.npz") as weights:
         assert weights["actor/output/kernel"].shape == (2, 8, 9)
@@ -98,7 +108,7 @@ def test_a_run_is_never_overwritten(folder):
     before = {path: path.read_bytes() for path in folder.glob("[!.]*.*")}
     for out in (folder, folder / "run.json", folder / "earlier_weights"):
         with pytest.raises(FileExistsError, match="never overwritten"):
-            mappo.train(jsh.make(**GAME), out=out, **BRIEF)
+            mappo.train(ENV, out=out, **OPTIONS)
     mappo.resume(folder)
     assert {path: path.read_bytes() for path in folder.glob("[!.]*.*")} == before
 
@@ -160,8 +170,9 @@ def thrifty(turn):
 
 def test_objects_of_the_users_own_must_be_given_back_as_they_were(tmp_path):
     own = {"net_architecture": nn.Dense(4), "partners": {1: random_policy}}
-    env = jsh.make(map=GAME["map"], num_agents=2, observation=Mine(vision_radius=1))
-    run = mappo.train(env, out=tmp_path, reward=thrifty, **BRIEF | own | {"net_hidden_sizes": (64, 64)})
+    env = jsh.make(map=["P.1.", ".2.P"], num_agents=2, observation=Mine(vision_radius=1))
+    folder = made_up(tmp_path, make_plan(MAPPO, env, 0, own | {"reward": thrifty, "total_steps": 1}))
+    assert folder.record.params["map"] == ["P.1.", ".2.P"]
     own["observation"] = env.encoder
     for missing, name in {
         "observation": r"Mine\(vision_radius=1\)",
@@ -172,39 +183,46 @@ def test_objects_of_the_users_own_must_be_given_back_as_they_were(tmp_path):
             ValueError, match=f"your own {missing}.*, {name}; .* in Python, pass it as {missing}="
         ):
             mappo.load(tmp_path, **own | {missing: None}).policy.initial_memory(env)
-    chex.assert_trees_all_equal(mappo.load(tmp_path, **own).policy.weights, run.policy.weights)
+    assert mappo.load(tmp_path, **own).policy.encoder == env.encoder
     for other in (OneHot(vision_radius=1), Mine(vision_radius=1, rotate_view=True)):
         with pytest.raises(ValueError, match=r"trained with the observation Mine\(vision_radius=1\), not "):
             mappo.load(tmp_path, **own | {"observation": other})
     with pytest.raises(ValueError, match=r"no partners\[0\] of your own"):
         mappo.load(tmp_path, **own | {"partners": dict.fromkeys((0, 1), random_policy)})
 
+
+def test_a_reward_and_a_partner_of_the_users_own_are_given_back_to_resume(tmp_path):
+    own = {"partners": {1: random_policy}}
+    run = toy.bandit.train(jsh.make(**toy.GAME), out=tmp_path, reward=thrifty, **toy.BRIEF | own)
+    chex.assert_trees_all_equal(jsh.load(tmp_path, **own).policy.weights, run.policy.weights)
     (tmp_path / "weights.npz").unlink()
     shutil.rmtree(tmp_path / "checkpoints")
     with pytest.raises(ValueError, match="your own reward, thrifty"):
-        mappo.resume(tmp_path, **own)
-    assert learning(mappo.resume(tmp_path, **own, reward=thrifty).metrics) == learning(run.metrics)
+        toy.bandit.resume(tmp_path, **own)
+    assert learning(toy.bandit.resume(tmp_path, **own, reward=thrifty).metrics) == learning(run.metrics)
 
 
 class TestInitFrom:
-    FROZEN = BRIEF | {"learning_rate": 0}
+    FROZEN = OPTIONS | {"learning_rate": 0}
 
     def test_the_new_run_starts_from_the_weights_and_then_needs_no_other_folder(
         self, trained, folder, tmp_path
     ):
-        mappo.train(jsh.make(**GAME), init_from=folder, out=tmp_path / "new", **self.FROZEN)
+        mappo.train(ENV, init_from=folder, out=tmp_path / "new", **self.FROZEN)
         for path in (folder, tmp_path / "new" / "checkpoints"):
             shutil.rmtree(path)
         (tmp_path / "new" / "weights.npz").unlink()
-        chex.assert_trees_all_equal(mappo.resume(tmp_path / "new").policy.weights, trained[1].policy.weights)
+        parent, run = trained[1].policy.weights, RunFolder(tmp_path / "new")
+        first = find_start(stored_plan(run, run.record, None), run).training.learners.weights
+        chex.assert_trees_all_equal(first, parent)
+        chex.assert_trees_all_equal(mappo.resume(run.path).policy.weights.actor, parent.actor)
 
     def test_separate_learners_get_copies_and_a_critic_that_does_not_fit_starts_afresh(self, trained):
-        env = jsh.make(**GAME | {"map": ["P.1.P"]})
+        options = OPTIONS | {"init_from": trained[0], "parameter_sharing": "none"}
         with pytest.warns(UserWarning, match="the critic .* does not fit, at critic/global/kernel"):
-            run = mappo.train(env, init_from=trained[0], parameter_sharing="none", **self.FROZEN)
-        chex.assert_trees_all_equal(
-            run.policy.weights.actor, pick(trained[1].policy.weights.actor, np.array([0, 0, 1]))
-        )
+            (start,) = warm_starts([make_plan(MAPPO, jsh.make(**FULL_GAME | {"width": 7}), 0, options)])
+        expected = {"actor": pick(trained[1].policy.weights.actor, np.array([0, 0, 1]))}
+        chex.assert_trees_all_equal(start.arrays, named_leaves(expected))
 
     @pytest.mark.parametrize(
         ("params", "options", "message"),
@@ -217,5 +235,7 @@ class TestInitFrom:
     )
     def test_weights_that_do_not_fit_are_refused(self, trained, tmp_path, params, options, message):
         with pytest.raises(ValueError, match=message):
-            mappo.train(jsh.make(**GAME | params), init_from=trained[0], out=tmp_path, **BRIEF | options)
+            mappo.train(
+                jsh.make(**FULL_GAME | params), init_from=trained[0], out=tmp_path, **OPTIONS | options
+            )
         assert not list(tmp_path.iterdir())

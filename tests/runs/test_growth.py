@@ -8,6 +8,13 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
+from jaxstaghunt._core.trees import named_leaves
+from jaxstaghunt.acting.scripted import PLAYERS
+from jaxstaghunt.runs import checkpoints
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.loop import find_start
+from jaxstaghunt.runs.migrations import is_newer_array
+from jaxstaghunt.runs.plan import stored_plan
 from tests.manual import ROOT
 from tests.scenes import KEY
 from tests.toys import FULL, FULL_GAME, finished, spawn
@@ -23,7 +30,8 @@ ADDITIONS = {
     ),
     "training/setup.py": ("    rollout_length:", '    naps: int = option(0, Integer(0, 9), "new")\n'),
     "mappo/config.py": ("    discount:", '    momentum: Array = swept(0.0, FRACTION, "new")\n'),
-    "runs/formats.py": ("    tensorboard:", '    is_loud: bool = option(False, Boolean(), "new")\n'),
+    "runs/migrations.py": ('    r"episodes/fault",', '    r"episodes/state/bruises",\n'),
+    "runs/record.py": ("    tensorboard:", '    is_loud: bool = option(False, Boolean(), "new")\n'),
 }
 SCRIPT = """
 import json, sys
@@ -65,6 +73,35 @@ def test_an_old_sweep_is_recognised_resumed_and_loaded_by_a_package_with_new_fie
     assert json.loads(out) == [[9, 10], 0, False, [0, 0, 0], 10]
     with np.load(sweep / "run-000/weights.npz") as now, np.load(OLD / "sweep/run-000/weights.npz") as then:
         assert max(np.abs(now[name] - then[name]).max() for name in then if name.startswith("actor/")) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("example", "newer", "required"),
+    [
+        ("sweep/run-000", {"episodes/returns_excess"}, ["episodes/returns", "learners/critic_adam/count"]),
+        ("iqn", set(), ["episodes/replay/cursor", "episodes/episode/memory/partners/1/drawn", "updates"]),
+    ],
+)
+def test_a_stored_checkpoint_has_todays_keys_and_may_lack_only_the_newer(tmp_path, example, newer, required):
+    run = RunFolder(OLD / example)
+    fresh, stored = (
+        find_start(stored_plan(run, run.record, None), None).training,
+        checkpoints.read(run.path, 256),
+    )
+    checkpoints.save(tmp_path, 0, fresh)
+    assert checkpoints.read(tmp_path, 0).keys() ^ stored.keys() == newer
+    assert checkpoints.restored(stored, fresh, run.path).updates == 8
+    for key in required:
+        with pytest.raises(ValueError, match=f"the checkpoint in .* does not fit .* at .*{key[-6:]}"):
+            checkpoints.restored({at: stored[at] for at in stored.keys() - {key}}, fresh, run.path)
+
+
+def test_the_first_checkpoints_had_only_reputations_in_a_scripted_partners_memory():
+    names = named_leaves(
+        {"episodes/memory/partners/1": PLAYERS["grim"].initial_memory(jsh.make(**FULL_GAME))}
+    )
+    required = [name.rpartition("/")[2] for name in names if not is_newer_array(name)]
+    assert required == ["hunts_hares", "attack_is_for_hare", "could_strike_stag"]
 
 
 @pytest.fixture

@@ -3,26 +3,26 @@
 import signal
 
 import chex
+import jax
 import jax.numpy as jnp
 import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
-from jaxstaghunt.learners import LEARNERS
-from tests.bandit import BANDIT, BRIEF, GAME, bandit
+from jaxstaghunt.runs import loop
+from tests.bandit import BRIEF, GAME, bandit
 from tests.scenes import ATTACK, KEY
 from tests.toys import learning
 
 ENV = jsh.make(**GAME)
 
 
-def test_it_learns_and_comes_back_from_its_folder(tmp_path, monkeypatch, training_seed):
+def test_it_learns_and_comes_back_from_its_folder(tmp_path, training_seed):
     run = bandit.train(ENV, seed=training_seed, out=tmp_path, step_size=30, **BRIEF)
     assert jnp.argmax(run.policy.weights.actor) == ATTACK
     assert analysis.evaluate(ENV, run, episodes=8)["mean_return"] > 2
     with pytest.raises(ValueError, match="needs the learner bandit, not mappo"):
         mappo.load(tmp_path)
-    monkeypatch.setitem(LEARNERS, "bandit", BANDIT)
     loaded = jsh.load(tmp_path)
     chex.assert_trees_all_equal(loaded.policy, run.policy)
     assert loaded.metrics == run.metrics
@@ -40,11 +40,22 @@ def test_it_resumes_to_the_bit(tmp_path):
     chex.assert_trees_all_equal(resumed.policy, straight.policy)
 
 
+def test_a_run_of_another_length_compiles_nothing(caplog):
+    def programs():
+        return loop.begin_once._cache_size(), loop.advance_all._cache_size()
+
+    bandit.train(ENV, out="short", **BRIEF)
+    before = programs()
+    with jax.log_compiles():
+        assert len(bandit.train(ENV, out="long", **BRIEF | {"total_steps": 416}).metrics) == 13
+    assert (programs(), "Compiling" in caplog.text) == (before, False)
+
+
 def test_it_is_swept_over_its_own_option_and_warm_started(tmp_path):
     rows = bandit.sweep(ENV, {"step_size": [0, 30]}, seeds=[0, 1], out=tmp_path / "s", **BRIEF)
     assert [(row["step_size"], row["mean_return"] > 2) for row in rows] == [(0, False)] * 2 + [(30, True)] * 2
-    heir = bandit.train(ENV, init_from=tmp_path / "s" / "run-003", step_size=0, **BRIEF)
-    chex.assert_trees_all_equal(heir.policy.weights, bandit.load(tmp_path / "s" / "run-003").policy.weights)
+    warm = bandit.train(ENV, init_from=tmp_path / "s" / "run-003", step_size=0, **BRIEF)
+    chex.assert_trees_all_equal(warm.policy.weights, bandit.load(tmp_path / "s" / "run-003").policy.weights)
 
 
 def test_what_it_does_not_have_is_refused():

@@ -17,13 +17,14 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.runs import checkpoints, loop
+from tests.bandit import BRIEF, GAME, bandit
 from tests.toys import FULL, FULL_GAME, finished, learning, spawn
+
+ENV, OPTIONS = jsh.make(**GAME), BRIEF | {"total_steps": 320, "checkpoint_every": 90}
 
 
 def train(out, on_update=None, **options):
-    return mappo.train(
-        jsh.make(**FULL_GAME), out=out, on_update=on_update, **FULL | {"checkpoint_every": 90} | options
-    )
+    return bandit.train(ENV, out=out, on_update=on_update, **OPTIONS | options)
 
 
 def at_update(number, action):
@@ -57,8 +58,8 @@ def assert_resumes(folder, straight, rows_kept):
     """To the very same weights and metrics, and with the lines up to its checkpoint untouched."""
     path, made = folder / "metrics.jsonl", []
     kept = path.read_bytes().splitlines()[:rows_kept] if rows_kept else []
-    resumed = mappo.resume(folder, on_update=made.append)
-    for run in (resumed, mappo.load(folder)):
+    resumed = bandit.resume(folder, on_update=made.append)
+    for run in (resumed, bandit.load(folder)):
         chex.assert_trees_all_equal(run.policy.weights, straight.policy.weights)
         assert learning(run.metrics) == learning(straight.metrics)
     assert path.read_bytes().splitlines()[:rows_kept] == kept
@@ -74,13 +75,20 @@ def test_from_the_newest_checkpoint_past_a_torn_row(folder, straight):
     assert_resumes(folder, straight, rows_kept=6)
 
 
-def test_a_checkpoint_holds_environments_as_named_arrays(crashed):
-    arrays = checkpoints.read(crashed, 192)
+def test_mappo_resumes_to_the_bit_from_a_checkpoint_of_named_arrays(tmp_path):
+    env = jsh.make(**FULL_GAME)
+    with pytest.raises(ZeroDivisionError):
+        mappo.train(env, out=tmp_path, on_update=at_update(8, crash), checkpoint_every=192, **FULL)
+    arrays = checkpoints.read(tmp_path, 192)
     assert arrays["episodes/state/grid"].shape == (8, 5, 6)
     assert arrays["episodes/state/position"].shape == (8, 3, 2)
     assert arrays["episodes/memory/actor"].shape == arrays["episodes/critic_memory"].shape == (8, 3, 8)
     assert {"key", "updates", "episodes/task/stag_reward", "learners/weights/normaliser/mean"} < arrays.keys()
     assert not [name for name in arrays if name.endswith(("words", "cell"))]
+    made, straight = [], mappo.train(env, **FULL)
+    resumed = mappo.resume(tmp_path, on_update=made.append)
+    chex.assert_trees_all_equal(resumed.policy.weights, straight.policy.weights)
+    assert (len(made), learning(resumed.metrics)) == (4, learning(straight.metrics))
 
 
 def flip_a_bit(checkpoint):
@@ -115,7 +123,7 @@ def test_a_checkpoint_whose_rows_are_lost_is_not_used(folder, straight):
 
 
 def test_damaged_final_weights_are_made_again(folder, straight):
-    mappo.resume(folder)
+    bandit.resume(folder)
     (folder / "weights.npz").write_bytes(b"PK")
     with pytest.warns(UserWarning, match="weights.npz is damaged"):
         assert_resumes(folder, straight, rows_kept=10)
@@ -140,7 +148,7 @@ def test_by_default_checkpoints_follow_the_clock(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("room", [6000, 0], ids=["in a checkpoint", "in the metrics"])
+@pytest.mark.parametrize("room", [3000, 0], ids=["in a checkpoint", "in the metrics"])
 def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, straight, room, caplog):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     try:
@@ -162,7 +170,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint(
     advance_all = loop.advance_all
 
     def poisoned(experiments, trainings):
-        config = experiments.config.replace(discount=experiments.config.discount * jnp.nan)
+        config = experiments.config.replace(step_size=experiments.config.step_size * jnp.nan)
         return advance_all(experiments.replace(config=config), trainings)
 
     with pytest.raises(
@@ -198,7 +206,7 @@ def test_a_process_is_the_only_writer_until_sigkill_and_then_its_run_resumes(
     try:
         assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1]), process.stderr.read()
         with pytest.raises(BlockingIOError, match="another process is writing"):
-            mappo.resume(tmp_path)
+            bandit.resume(tmp_path)
     finally:
         process.kill()
     finished(process, -signal.SIGKILL)

@@ -20,20 +20,13 @@ from jaxstaghunt import mappo
 from jaxstaghunt._core import files
 from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.cli import main, training
-from jaxstaghunt.runs import checkpoints, orbax_files, partner_runs, weights
+from jaxstaghunt.runs import checkpoints, weights
+from jaxstaghunt.runs.api import Trainer
 from jaxstaghunt.runs.plugins import Plugins
-from jaxstaghunt.runs.trainer import Trainer
 from jaxstaghunt.training.learner import Actors
-from tests.bandit import BANDIT, BRIEF, GAME, Bandit, bandit
+from tests.bandit import BRIEF, GAME, Bandit, bandit
 
 ENV = jsh.make(**GAME)
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(partner_runs.LEARNERS, BANDIT.name, BANDIT)
-    monkeypatch.setattr("jaxstaghunt.runs.sweeps.DEFAULT_EPISODES", 2)
 
 
 class Hoard(NamedTuple):
@@ -79,8 +72,8 @@ def test_keys_narrow_types_and_empty_arrays_come_back_from_every_file():
     assert_same(hoarder.resume("run").policy.weights, straight)
     assert_same(hoarder.load("run").policy.weights, straight)
     assert_same(hoarder.load("run", steps=32).policy.weights, seen[0])
-    heir = hoarder.train(ENV, init_from="run", out="heir", **BRIEF).policy.weights
-    assert heir.odds["bfloat16"].tolist() == [[256, 256]]
+    warm = hoarder.train(ENV, init_from="run", out="warm", **BRIEF).policy.weights
+    assert warm.odds["bfloat16"].tolist() == [[256, 256]]
 
 
 def test_bfloat16_as_numpy_saves_it_is_read():
@@ -102,7 +95,7 @@ def test_a_name_that_cannot_be_stored_is_refused_before_training(odds):
 
 
 def test_an_error_that_is_not_the_disks_does_not_blame_it():
-    with pytest.raises(ValueError, match="zero size"), orbax_files.encoded({"empty": np.zeros(0)}):
+    with pytest.raises(ValueError, match="zero size"), checkpoints.encoded({"empty": np.zeros(0)}):
         pass
 
 
@@ -133,7 +126,7 @@ def test_a_copy_that_a_full_disk_stopped_is_made_on_resuming(fill_disk, copy, in
     bandit.sweep(ENV, {}, **options) if in_sweep else bandit.resume("new")
     shutil.rmtree("other")
     finished = bandit.load(shutil.move(folder, "moved")).policy.weights
-    Path("moved", weights.FINAL).unlink()
+    Path("moved", "weights.npz").unlink()
     shutil.rmtree(Path("moved", checkpoints.CHECKPOINTS))
     chex.assert_trees_all_equal(bandit.resume("moved").policy.weights, finished)
 

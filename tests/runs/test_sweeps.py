@@ -11,28 +11,30 @@ import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt._core.files import as_csv
 from jaxstaghunt.analysis import evaluate
-from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.mappo.learner import MAPPO
-from jaxstaghunt.runs import footprint, loop, sweeps
-from jaxstaghunt.runs.members import batches, plan_members
-from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.runs import loop, sweeps
+from jaxstaghunt.runs.folder import SweepFolder
+from jaxstaghunt.runs.plan import bytes_needed
+from jaxstaghunt.runs.sweeps import plan_members, side_by_side
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.updates import advance, begin
+from tests import toys
+from tests.bandit import BANDIT, BRIEF, GAME, bandit
 from tests.scenes import KEY
-from tests.toys import BRIEF, SMALL, brief_run, learning
+from tests.toys import brief_run, learning
 
-ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
-VARY = {"stag_reward": [6, 100], "learning_rate": [0.01, 0.002]}
+ENV, OPTIONS = jsh.make(**GAME), BRIEF | {"total_steps": 90}
+VARY = {"hare_reward": [6, 100], "step_size": [30, 1]}
 
 
 def sweep(out, vary=VARY, **options):
-    """Eight members in batches of three, so that the last batch has a place to spare."""
-    budget = 3.5 * footprint.bytes_needed(make_experiment(MAPPO, ENV, BRIEF)) / 1e9
-    return mappo.sweep(ENV, vary, out=out, **BRIEF | {"seeds": [1, 0], "memory_budget": budget} | options)
+    """Eight members in groups of three, so that the last group has a place to spare."""
+    budget = 3.5 * bytes_needed(make_experiment(BANDIT, ENV, OPTIONS)) / 1e9
+    return bandit.sweep(ENV, vary, out=out, **OPTIONS | {"seeds": [1, 0], "memory_budget": budget} | options)
 
 
 def planned(*arguments):
-    return plan_members(MAPPO, *arguments, Plugins())
+    return plan_members(BANDIT, *arguments)
 
 
 @pytest.fixture(scope="module")
@@ -42,32 +44,28 @@ def swept(tmp_path_factory):
 
 
 def test_a_member_is_an_ordinary_run_and_matches_the_same_run_made_alone(swept):
-    member, alone = mappo.load(swept[0] / "run-007"), brief_run()
+    for at, hare_reward, step_size, seed in [(0, 6, 30, 1), (7, 100, 1, 0)]:
+        member, env = jsh.load(swept[0] / f"run-00{at}"), ENV.replace(hare_reward=hare_reward)
+        alone = bandit.train(env, seed=seed, step_size=step_size, **OPTIONS)
+        chex.assert_trees_all_close((member.env, member.policy), (alone.env, alone.policy), atol=1e-5)
+        assert swept[1][at]["mean_return"] == evaluate(member.env, member.policy, seed=seed)["mean_return"]
+
+
+def test_a_member_of_mappo_matches_the_same_run_made_alone(monkeypatch):
+    monkeypatch.setattr(sweeps, "_result", lambda *_: {})
+    vary = {"stag_reward": [6, 100], "learning_rate": [0.01, 0.002]}
+    mappo.sweep(jsh.make("StagHunt-Pair-v0", **toys.SMALL), vary, out="s", **toys.BRIEF)
+    member, alone = mappo.load("s/run-003"), brief_run()
     chex.assert_trees_all_close(member.policy, alone.policy, atol=1e-5)
     assert learning(member.metrics) == [pytest.approx(row, abs=1e-4) for row in learning(alone.metrics)]
-    assert swept[1][7]["mean_return"] == evaluate(member.env, member.policy, seed=0)["mean_return"]
-    first = mappo.load(swept[0] / "run-000")
-    alone = mappo.train(ENV.replace(stag_reward=6), seed=1, learning_rate=0.01, **BRIEF)
-    chex.assert_trees_all_close((first.env, first.policy), (alone.env, alone.policy), atol=1e-5)
 
 
 def test_the_csv_has_a_row_for_each_member(swept):
     with (swept[0] / "results.csv").open() as file:
         header, *rows = csv.reader(file)
-    assert header == [
-        "run",
-        "stag_reward",
-        "learning_rate",
-        "seed",
-        "status",
-        "steps",
-        "mean_return",
-        "stags",
-        "hares",
-    ]
-    assert rows[2][:6] == ["run-002", "6.0", "0.002", "1", "finished", "96"]
+    assert " ".join(header) == "run hare_reward step_size seed status steps mean_return stags hares"
+    assert rows[2][:6] == ["run-002", "6.0", "1.0", "1", "finished", "96"]
     assert rows == [[str(value) for value in row.values()] for row in swept[1]]
-    assert len({row[6] for row in rows}) == 8
 
 
 def test_with_an_id_a_member_plays_what_make_gives_for_the_same_keywords():
@@ -97,16 +95,16 @@ def test_text_in_a_csv_stays_text():
 
 def test_swept_values_share_one_compilation_and_static_ones_get_one_each(swept, tmp_path):
     before = loop.advance_all._cache_size()
-    rows = sweep(tmp_path, {"stag_reward": [1, 2], "learning_rate": [0.1, 0.2], "epochs": [2, 1]})
+    rows = sweep(tmp_path, {"hare_reward": [1, 2], "step_size": [0.1, 0.2], "reward": ["own", "all"]})
     assert (len(rows), loop.advance_all._cache_size() - before) == (16, 1)  # `swept` compiled the other.
 
 
 @pytest.mark.parametrize(("fit", "expected"), [(1, [1] * 8), (3, [3, 3, 2]), (5, [4, 4]), (100, [8])])
-def test_batches_fit_the_budget_and_are_as_even_as_can_be(fit, expected):
+def test_groups_fit_the_budget_and_are_as_even_as_can_be(fit, expected):
     plans = planned(ENV, {}, range(8), BRIEF)
-    found = list(batches(plans, fit * footprint.bytes_needed(plans[0].experiment), max_width=8))
-    assert [len(batch.members) for batch in found] == expected
-    assert {batch.width for batch in found} == {expected[0]}
+    found = list(side_by_side(plans, fit * bytes_needed(plans[0].experiment), max_width=8))
+    assert [len(members) for members, _ in found] == expected
+    assert {width for _, width in found} == {expected[0]}
 
 
 @pytest.mark.parametrize("architecture", ["gru", "convolutional"])
@@ -117,7 +115,7 @@ def test_the_estimate_of_memory_covers_what_the_compiler_asks_for(architecture):
         jax.jit(advance).lower(experiment, jax.eval_shape(begin, experiment, KEY)).compile().memory_analysis()
     )
     asked = program.temp_size_in_bytes + program.argument_size_in_bytes + program.output_size_in_bytes
-    assert asked < footprint.bytes_needed(experiment) < 4 * asked
+    assert asked < bytes_needed(experiment) < 4 * asked
 
 
 @pytest.mark.parametrize("by", ["the same call", "its folder"])
@@ -128,21 +126,19 @@ def test_a_stopped_sweep_resumes_though_its_members_are_not_equally_far_on(swept
 
     with pytest.raises(SystemExit, match="jaxstaghunt sweep --resume"):
         sweep(tmp_path, on_update=stop)
-    shutil.rmtree(
-        tmp_path / "run-004" / "checkpoints"
-    )  # As a kill between two members' checkpoints leaves it.
+    shutil.rmtree(tmp_path / "run-004/checkpoints")  # As a kill between two members' checkpoints leaves it.
     shutil.rmtree(tmp_path / "run-007")
     made = []
     if by == "the same call":
         rows = sweep(tmp_path, on_update=lambda member, row: made.append(member))
     else:
-        rows = sweeps.start(
-            sweeps.stored(tmp_path, LEARNERS, None, None, Plugins()), lambda member, row: made.append(member)
+        rows = sweeps.train_sweep(
+            sweeps.stored_sweep(SweepFolder(tmp_path), None, None), lambda member, row: made.append(member)
         )
     assert [made.count(member) for member in range(8)] == [0, 0, 0, 1, 3, 1, 3, 3]
     assert rows == swept[1]
     for name in ("run-003", "run-004"):
-        resumed, straight = mappo.load(tmp_path / name), mappo.load(swept[0] / name)
+        resumed, straight = jsh.load(tmp_path / name), jsh.load(swept[0] / name)
         chex.assert_trees_all_equal(resumed.policy, straight.policy)
         assert learning(resumed.metrics) == learning(straight.metrics)
 
@@ -151,9 +147,10 @@ def test_a_member_that_diverges_does_not_stop_the_others(swept, tmp_path, monkey
     advance_all = loop.advance_all
 
     def poisoned(experiments, trainings):
-        config = experiments.config.replace(discount=experiments.config.discount.at[1].set(float("nan")))
+        config = experiments.config.replace(step_size=experiments.config.step_size.at[1].set(float("nan")))
         return advance_all(experiments.replace(config=config), trainings)
 
+    poisoned.lower = advance_all.lower
     monkeypatch.setattr(loop, "advance_all", poisoned)
     with pytest.warns(UserWarning, match="training diverged in update 1"):
         rows = sweep(tmp_path)
@@ -180,7 +177,7 @@ def test_another_sweep_in_the_same_folder_is_refused(swept):
         ({}, {"seeds": [3, 3]}, "recorded alike"),
         ({"num_envs": [8, 16]}, {}, "both varied and given one value"),
         ({"stag_reward": [1]}, {"tasks": {"stag_reward": {"choice": [2]}}}, "tasks would override it"),
-        ({}, {"memory_budget": 1e-5}, "needs about .* GB, and memory_budget is 1e-05"),
+        ({}, {"memory_budget": 1e-6}, "needs about .* GB, and memory_budget is 1e-06"),
     ],
 )
 def test_a_bad_sweep_is_named_before_anything_is_written(tmp_path, vary, options, message):

@@ -10,9 +10,8 @@ from jaxstaghunt import mappo
 from jaxstaghunt.analysis.players import changed
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations import shortcuts
-from jaxstaghunt.runs.plans import make_plan
-from jaxstaghunt.runs.plugins import Plugins
-from jaxstaghunt.runs.starts import find_start
+from jaxstaghunt.runs.loop import find_start
+from jaxstaghunt.runs.plan import make_plan
 from jaxstaghunt.training.groups import in_other_roster
 from tests.puzzles import Blind
 from tests.toys import BRIEF, SMALL, untrained
@@ -100,7 +99,7 @@ def test_a_pair_seeds_one_member_of_a_population_and_the_others_start_as_usual(t
     env = jsh.make("StagHunt-Pair-v0", **SMALL, num_agents=4, num_agents_to_spawn=2)
 
     def first_actors(**more):
-        plan = make_plan(MAPPO, env, 0, options | {"parameter_sharing": "none"} | more, Plugins())
+        plan = make_plan(MAPPO, env, 0, options | {"parameter_sharing": "none"} | more)
         return find_start(plan, None).training.learners.weights.actor
 
     with pytest.warns(UserWarning, match="the critic of .* does not fit"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from jaxstaghunt.runs.descriptions import brief
+from jaxstaghunt.runs.user_code import brief
 
 Table = Sequence[Mapping[str, Any]]
 

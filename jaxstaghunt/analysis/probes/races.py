@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Int
 
 from jaxstaghunt._core.tracing import jit
 from jaxstaghunt.acting import play
-from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.interface import Policy, without_partners
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.play import Episodes, Numbers, Scorer
 from jaxstaghunt.analysis.moments import Moments
@@ -20,7 +20,7 @@ from jaxstaghunt.analysis.probes.staging import NUM_ORIENTATIONS
 from jaxstaghunt.analysis.statistics import Row, columns, wilson_interval
 from jaxstaghunt.env import Env, Transition
 from jaxstaghunt.game.state import State, permute_agents
-from jaxstaghunt.policies import player
+from jaxstaghunt.runs.players import BuiltIn, as_one_policy
 
 
 class Trial(NamedTuple):
@@ -32,9 +32,11 @@ class Trial(NamedTuple):
 
 def outcomes(env: Env, subject: Policy, trial: Trial, seed: int, episodes: int) -> list[Row]:
     script, scenes, (kinds, *_), cast = trial
-    plays = ["policy", *(partner.plays for partner in script.partners), *["policy"] * env.num_agents]
-    names, generator = list(dict.fromkeys(plays)), np.random.default_rng(seed)
-    sides, holders = [subject, *map(player, names[1:])], np.array(list(map(names.index, plays)), np.int32)
+    plays = [None, *script.players, *[None] * env.num_agents]
+    labels = [each if isinstance(each, BuiltIn) else id(each) for each in plays]
+    distinct, generator = dict(zip(labels, plays, strict=True)), np.random.default_rng(seed)
+    sides = [subject if each is None else without_partners(as_one_policy(each)) for each in distinct.values()]
+    holders = np.array(list(map(list(distinct).index, labels)), np.int32)
     measure, is_ingroup = list(MEASURES).index(script.measure), np.equal(kinds, cast.kinds[0])
 
     def outcomes_of(numbers: Numbers) -> tuple[Int[Array, "E"], Int[Array, "E"]]:

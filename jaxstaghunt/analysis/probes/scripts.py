@@ -10,7 +10,10 @@ from jaxstaghunt._core.options import Boolean, Choice, Integer, checked, complai
 from jaxstaghunt.analysis.probes.measures import MEASURES, NEAR
 from jaxstaghunt.game.constants import FACINGS, MAX_SIDE
 from jaxstaghunt.game.maps import read_map, relative_to_file
-from jaxstaghunt.policies import NAMES
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.loading import NAMES, load_partner
+from jaxstaghunt.runs.players import BuiltIn, Found, one_player
+from jaxstaghunt.runs.plugins import NO_PLUGINS, Plugins
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
 COORDINATE = Integer(0, MAX_SIDE - 1)
@@ -27,7 +30,7 @@ class Subject:
 
 @dataclasses.dataclass(frozen=True)
 class Partner(Subject):
-    plays: str = option("still", Choice(*NAMES, "policy"), "a built-in player, or the policy under test")
+    plays: str | None = option(None, text, "a player, or the policy under test; without one, it stands still")
     relation: str | None = option(None, Choice("ingroup", "outgroup"), "of the subject's kind, or of another")
 
 
@@ -50,9 +53,11 @@ class Script:
     partners: tuple[Partner, ...] = option((), _read_partners, "the agents beside it")
     also_alone: bool = option(False, Boolean(), "play the scene without the partners too")
     turns: int = option(10, Integer(1, 10_000), "turns that the scene lasts")
+    # Who plays each partner, or None for the policy under test.
+    players: tuple[Found | None, ...] = dataclasses.field(default=(), compare=False)
 
 
-def read_script(source: str | os.PathLike) -> Script:
+def read_script(source: str | os.PathLike, plugins: Plugins = NO_PLUGINS) -> Script:
     """The built-in probe of that name, or the one in that file."""
     if not isinstance(source, str | os.PathLike):
         raise TypeError(complaint("a probe", "a name or a path", source))
@@ -69,7 +74,24 @@ def read_script(source: str | os.PathLike) -> Script:
         script, map=tuple(row.translate(SPAWN_POINTS_AS_FLOOR) for row in script.map)
     )
     _check_scene(script, entries)
-    return script
+    plugins = NO_PLUGINS if path in BUILT_IN.values() else plugins  # None may stand in for a shipped partner.
+    players = []
+    for partner, entry in zip(script.partners, entries.get("partners", ()), strict=True):
+        with entry.at("plays"):
+            players.append(_player(partner.plays, path, plugins))
+    return dataclasses.replace(script, players=tuple(players))
+
+
+def _player(word: str | None, path: Path, plugins: Plugins) -> Found | None:
+    """A folder's path starts from the probe's file. Our own names may be in any letter case."""
+    if word is None:
+        return BuiltIn("still")
+    if word.lower() == "policy":
+        return None
+    found = one_player(
+        word.lower() if word.lower() in NAMES and not plugins.defines(word) else word, plugins, path.parent
+    )
+    return load_partner(found, trains=False).policy if isinstance(found, RunFolder) else found
 
 
 def _read(owner: Any, what: str, entries: Any, required: tuple[str, ...]) -> Any:

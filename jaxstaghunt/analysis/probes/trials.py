@@ -9,7 +9,7 @@ from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import SEED, Boolean
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.analysis.intergroup import Groups, labels_of
-from jaxstaghunt.analysis.players import Player, as_it_sees
+from jaxstaghunt.analysis.players import as_it_sees
 from jaxstaghunt.analysis.probes import staging
 from jaxstaghunt.analysis.probes.casting import Casting, troupes
 from jaxstaghunt.analysis.probes.races import Trial, outcomes
@@ -17,6 +17,8 @@ from jaxstaghunt.analysis.probes.scripts import BUILT_IN, Script, read_script
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.runs.players import Player
+from jaxstaghunt.runs.plugins import NO_PLUGINS, Plugins
 from jaxstaghunt.training.policy import in_any_seat
 from jaxstaghunt.training.setup import STEPS
 
@@ -69,11 +71,11 @@ class ProbeLog:
             self.rows += [steps | row for row in probe_scripts(run.env, run.policy, *self._options)]
 
 
-def read_scripts(probes: Probes) -> list[Script] | None:
+def read_scripts(probes: Probes, plugins: Plugins = NO_PLUGINS) -> list[Script] | None:
     if probes is None:
         return None
     sources: Any = probes if isinstance(probes, list | tuple) else [probes]
-    scripts = list(map(read_script, sources))
+    scripts = [read_script(source, plugins) for source in sources]
     if not 0 < len({script.name for script in scripts}) == len(scripts):
         raise ValueError(
             f"probes must be one or more, with different names, not {[script.name for script in scripts]}"

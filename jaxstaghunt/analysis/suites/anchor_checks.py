@@ -14,10 +14,10 @@ from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.scripted import TACTICS, Plain, Scripted
 from jaxstaghunt.analysis.provenance import game_of
 from jaxstaghunt.analysis.suites.scenarios import Scenario, scored
-from jaxstaghunt.policies import player
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs import weights
-from jaxstaghunt.runs.stored_rules import SHIPPED
+from jaxstaghunt.runs.loading import built_in
+from jaxstaghunt.runs.user_code import SHIPPED_RULES
 from jaxstaghunt.training.policy import TrainedPolicy
 
 CHOSEN = "chosen"
@@ -43,7 +43,7 @@ def stamp_of(scenario: Scenario) -> str | None:
     """
     env, partners = scenario.env, list(map(_identity, scenario.partners))
     game = game_of(dataclasses.replace(env, id=DEFAULT_ID))["params"]
-    has_own_rules = any(type(rule) not in SHIPPED.values() for rule in env.rules)
+    has_own_rules = any(type(rule) not in SHIPPED_RULES.values() for rule in env.rules)
     if None in partners or has_own_rules or not isinstance(game.get("observation", ""), str):
         return None
     text = json.dumps([game, scenario.focal, sorted(map(str, partners))], sort_keys=True)
@@ -96,7 +96,7 @@ def _best_so_far(scenario: Scenario, anchor: float) -> tuple[str, float, float]:
 
 def _measured(scenario: Scenario, name: str) -> tuple[float, float]:
     """That player's return in the focal seats, and how far from it a true anchor may lie."""
-    row, (zero, one) = scored(scenario, player(name), 0, EPISODES), scenario.anchors
+    row, (zero, one) = scored(scenario, built_in(name), 0, EPISODES), scenario.anchors
     low, high = row["mean_return_interval"]
     return row["mean_return"], MARGINS * (high - low) / 2 + SLACK * (one - zero)
 

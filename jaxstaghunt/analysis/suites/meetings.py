@@ -13,15 +13,13 @@ from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.lineup import Pool
 from jaxstaghunt.acting.scripted import Plain, Scripted
 from jaxstaghunt.analysis.settings import copy_of
-from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.policies import NAMES, player, pretrained
-from jaxstaghunt.runs import formats, objects, weights
-from jaxstaghunt.runs.descriptions import is_own, is_run, short_name
-from jaxstaghunt.runs.formats import Record
-from jaxstaghunt.runs.inheritance import origin_of
-from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.runs import weights
+from jaxstaghunt.runs.folder import PRETRAINED, RunFolder, parent_of
+from jaxstaghunt.runs.loading import NAMES, Run, built_in
+from jaxstaghunt.runs.record import Record
+from jaxstaghunt.runs.user_code import describe, is_own, is_run, short_name
 from jaxstaghunt.training.policy import Population, TrainedPolicy
-from jaxstaghunt.training.setup import as_list, is_self
+from jaxstaghunt.training.setup import is_self
 
 
 class Company(NamedTuple):
@@ -40,8 +38,7 @@ class Company(NamedTuple):
 def of_run(run: Run) -> Company:
     if run.record is None:
         return of_policy(run.policy)
-    record = formats.completed(run.record, Path(run.folder or "", formats.RUN), LEARNERS)
-    company = _of_record(record, run.folder)
+    company = _of_record(run.record, run.folder)
     return (
         company
         if company.is_whole or run.folder
@@ -53,13 +50,13 @@ def of_policy(policy: Policy) -> Company:
     """A bare policy keeps no record of a parent, and we cannot know how a user's own was trained."""
     if not isinstance(policy, TrainedPolicy):
         return Company([], isinstance(policy, Scripted | Plain))
-    shipped = {name: _of_file(folder) for name, folder in pretrained.FOLDERS.items()}
+    shipped = {name: _of_file(folder) for name, folder in PRETRAINED.items()}
 
     def name_of(each: Policy, usual: str) -> str:
         return next((name for name, marks in shipped.items() if marks == _marks(each)), usual)
 
     if name := name_of(policy, ""):
-        return _of_record(formats.read_run(folder := pretrained.FOLDERS[name], LEARNERS), folder)
+        return _of_record(PRETRAINED[name].record, PRETRAINED[name])
     pools = (each.members if isinstance(each, Pool) else [each] for each in policy.partners.values())
     players = [
         (name_of(each, "a run") if isinstance(each, TrainedPolicy) else _name(each), _marks(each))
@@ -69,28 +66,27 @@ def of_policy(policy: Policy) -> Company:
     return Company(players, False)
 
 
-def _of_record(record: Record, folder: Path | None) -> Company:
-    origin = origin_of(folder, record, LEARNERS) if folder else record.get("origin")
-    players = list(_recorded(record | {"origin": origin}, [folder] if folder else []))
+def _of_record(record: Record, folder: RunFolder | None) -> Company:
+    origin = folder.origin_of(record) if folder else record.origin
+    players = list(_recorded(record.replace(origin=origin), [folder] if folder else []))
     return Company(players, all(marks for _, marks in players))
 
 
-def _recorded(record: Record, holders: list[Path]) -> Iterator[tuple[str, set]]:
+def _recorded(record: Record, holders: list[RunFolder]) -> Iterator[tuple[str, set]]:
     """Whatever can no longer be told has no marks."""
-    for member in (
-        each for entry in record["hyperparameters"]["partners"].values() for each in as_list(entry)
-    ):
+    for member in (each for members in record.partners.values() for each in members):
         if is_run(member):
-            yield Path(member["run"]).name, _of_file(copy_of(member, holders) or Path(member["run"]))
+            path = Path(member["run"])
+            yield path.name, _of_file(copy_of(member, holders) or RunFolder.named(path))
         elif is_own(member):
             name = short_name(member)
             yield name, set() if name == TrainedPolicy.__name__ else {("own", name)}
         elif not is_self(member):
-            yield str(member), _marks(player(member)) if member in NAMES else set()
-    if record.get("origin"):
-        yield from _recorded(record["origin"], [*holders, Path(record["init_from"])])
-    elif record["init_from"]:
-        yield record["init_from"], set()
+            yield str(member), _marks(built_in(member)) if member in NAMES else set()
+    if record.origin and (parent := parent_of(record)):
+        yield from _recorded(record.origin, [*holders, parent])
+    elif record.init_from:
+        yield record.init_from, set()
 
 
 def _marks(policy: Any) -> set:
@@ -102,11 +98,11 @@ def _marks(policy: Any) -> set:
 
 
 def _name(policy: Policy) -> str:
-    return policy.__name__ if isinstance(policy, Scripted | Plain) else short_name(objects.describe(policy))
+    return policy.__name__ if isinstance(policy, Scripted | Plain) else short_name(describe(policy))
 
 
-def _of_file(folder: Path) -> set:
-    return _of_actors(weights.read(folder / weights.FINAL)) if (folder / weights.FINAL).is_file() else set()
+def _of_file(folder: RunFolder) -> set:
+    return _of_actors(weights.read(folder.weights_file())) if folder.weights_file().is_file() else set()
 
 
 def _of_actors(arrays: weights.Arrays) -> set:

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.documents import Section, read_mapping
 from jaxstaghunt._core.options import Integer, Real, complaint, mapping, refuse_unknown, subset, text
-from jaxstaghunt.acting.interface import Policy, PolicyLike, as_policy
-from jaxstaghunt.analysis.players import WHO, Player, blamed, by_name, with_own_encoder
+from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.analysis.players import blamed, with_own_encoder
 from jaxstaghunt.analysis.suites.anchor_checks import read_origin, refuse_stale
 from jaxstaghunt.analysis.suites.scenarios import Scenario
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.maps import relative_to_file
 from jaxstaghunt.policies import sight
 from jaxstaghunt.registry import make
-from jaxstaghunt.runs.partner_runs import policy_in
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.loading import load_partner
+from jaxstaghunt.runs.players import Player, as_one_policy, each_player
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.setup import as_list
 
@@ -36,13 +38,13 @@ class Suite(NamedTuple):
     entries: list[Section]  # Each scenario as it was written.
     is_built_in: bool = False
 
-    def policies_for(self, name: str, policy: PolicyLike) -> list[Policy]:
+    def policies_for(self, name: str, policy: Player) -> list[Policy]:
         """The policy as it sees in each scenario, where it takes any options of the encoder or is refused."""
         policies = []
         for scenario, entries in zip(self.scenarios, self.entries, strict=True):
             env, options = scenario.env, _encoder_options(entries)
             with blamed(name):
-                policies.append(focal := sight.with_options(env, as_policy(policy), options))
+                policies.append(focal := sight.with_options(env, as_one_policy(policy), options))
             with entries.at("params") if options else contextlib.nullcontext():
                 with blamed(name):
                     sight.refuse_untaken(env, focal, options)
@@ -104,7 +106,7 @@ def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Sc
         focal = Integer(1, env.game.num_agents_to_spawn)("focal", entries.get("focal", 1))
     with entries.at("partners"):
         listed, options = as_list(entries.get("partners", [])), _encoder_options(entries)
-        partners = tuple(with_own_encoder(env, *_partner(each, path, plugins), options) for each in listed)
+        partners = tuple(with_own_encoder(env, *each, options) for each in _partners(listed, path, plugins))
         if bool(partners) != (free := env.game.num_agents_to_spawn > focal):
             raise ValueError(
                 "partners must list at least one player" if free else "no seat is left for partners"
@@ -135,22 +137,15 @@ def _game(id: str, params: Mapping[str, Any], path: Path, plugins: Plugins) -> E
     params = dict(params)
     if "map" in params:
         params["map"] = relative_to_file(path, params["map"])
-    if params.get("rules"):
-        params["rules"] = [
-            plugins.rule(each) if isinstance(each, str) else each for each in as_list(params["rules"])
-        ]
-    return make(id, **params)
+    return make(id, **plugins.game_params(params))
 
 
-def _partner(entry: Any, path: Path, plugins: Plugins) -> tuple[str, Player]:
-    """With a name for messages. A folder's path starts from the suite's file."""
-    if not isinstance(entry, str | os.PathLike):
-        return "a partner", entry
-    if not isinstance(entry, str) or (player := by_name(entry, plugins, path.parent)) is None:
-        if not (folder := path.parent / entry).is_dir():
-            raise ValueError(f"{entry} is not {WHO}")
-        player = policy_in(folder, plugins)
-    return str(entry), player
+def _partners(entries: list, path: Path, plugins: Plugins) -> list[tuple[str, Player]]:
+    """Each with a name for messages. A folder's path starts from the suite's file."""
+    return [
+        (name, load_partner(found, trains=False).policy if isinstance(found, RunFolder) else found)
+        for name, found in each_player(entries, plugins, path.parent)
+    ]
 
 
 def _section(place: str, entries: Any) -> Section:

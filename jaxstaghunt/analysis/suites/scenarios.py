@@ -12,7 +12,7 @@ from jaxstaghunt.analysis.matches import Team, play_matches
 from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.statistics import Row, columns
 from jaxstaghunt.env import Env
-from jaxstaghunt.policies import player
+from jaxstaghunt.runs.loading import built_in
 
 ANCHOR_EPISODES = 2048
 
@@ -41,7 +41,7 @@ def measured_anchors(scenario: Scenario, seed: int, episodes: int) -> Row:
     with progress.stage("", 3) as stage:
         trial, few = dataclasses.replace(scenario, number=-1 - scenario.number), max(episodes // 4, 2)
         tried = {
-            name: _returns(trial, player(name), seed, few).means() for name in progress.counted("", TACTICS)
+            name: _returns(trial, built_in(name), seed, few).means() for name in progress.counted("", TACTICS)
         }
         row = {
             "scenario": scenario.name,
@@ -49,7 +49,7 @@ def measured_anchors(scenario: Scenario, seed: int, episodes: int) -> Row:
         }
         for column, name in {"random_return": "random", "best_return": row["best_player"]}.items():
             stage.done += 1
-            row |= columns(column, _returns(scenario, player(name), seed, episodes).estimate("mean_return"))
+            row |= columns(column, _returns(scenario, built_in(name), seed, episodes).estimate("mean_return"))
     return row
 
 

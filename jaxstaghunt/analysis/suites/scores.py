@@ -3,20 +3,18 @@
 import itertools
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import SEED, complaint, subset
-from jaxstaghunt.acting.interface import Policy, UsersPolicy, as_policy, traced_for
+from jaxstaghunt.acting.interface import Policy, UsersPolicy, traced_for
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.comparisons import difference_between
 from jaxstaghunt.analysis.conditions import Member
 from jaxstaghunt.analysis.matches import Team
-from jaxstaghunt.analysis.players import Player, found, names_folder
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import (
     EVALUATION_SEED,
@@ -40,9 +38,9 @@ from jaxstaghunt.analysis.suites.scenarios import (
     scored,
 )
 from jaxstaghunt.env import Env
-from jaxstaghunt.learners import LEARNERS
-from jaxstaghunt.runs.formats import is_sweep
-from jaxstaghunt.runs.loading import Run, load
+from jaxstaghunt.runs.folder import RunFolder, SweepFolder
+from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.runs.players import Player, as_one_policy, is_several, loaded, look_up
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.training.setup import as_list
 
@@ -123,7 +121,7 @@ def report(
 
 def _is_several(players: Any, plugins: Plugins) -> bool:
     if isinstance(players, str | os.PathLike):
-        return names_folder(players, plugins) and is_sweep(Path(players))
+        return is_several(look_up(players, plugins))
     return isinstance(players, list) or type(players) is tuple
 
 
@@ -135,35 +133,37 @@ def _entrants(
     are_words = bool(given) and all(isinstance(each, str | os.PathLike) for each in given)
     if _is_several(players, plugins) and not are_words:
         raise TypeError(complaint("policy", "one policy, or a list of folders and names", players))
-    folders = [Path(each) for each in given if are_words and names_folder(each, plugins)]
+    found = {each: look_up(each, plugins) for each in given} if are_words else {}
+    folders = [each for each in found.values() if isinstance(each, RunFolder | SweepFolder)]
     if steps is not None and not folders:
         raise ValueError("steps needs a run folder")
 
     if not are_words:
         return [_entrant({"name": getattr(players, "__name__", "policy")}, players, seed)], []
     if not _is_several(players, plugins):
-        return [_entrant({"name": str(players)}, found(str(players), plugins, steps), seed)], []
+        return [_entrant({"name": str(players)}, loaded(players, plugins, steps), seed)], []
     listed = conditions.listed(folders) if folders else []
     members = conditions.finished(listed) if folders else []
-    names = [str(each) for each in dict.fromkeys(given) if not names_folder(each, plugins)]
+    names = [str(word) for word, each in found.items() if not isinstance(each, RunFolder | SweepFolder)]
     if clashes := [name for name in names if any(member.name == name for member in listed)]:
         raise ValueError(f"{clashes[0]} names both a player and a condition; score them one at a time")
     seeds = zip(members, conditions.evaluation_seeds(members, seed), strict=True)
     return [
         *(
-            _entrant(each.labels | {"name": each.name}, load(each.folder, LEARNERS, steps, {}, plugins), own)
+            _entrant(each.labels | {"name": each.name}, loaded(each.folder, steps=steps), own)
             for each, own in seeds
         ),
-        *(_entrant({"name": name}, found(name, plugins), seed) for name in names),
+        *(_entrant({"name": name}, loaded(name, plugins), seed) for name in names),
     ], listed
 
 
 def _entrant(labels: Row, player: Player, seed: int) -> _Entrant:
     """A run says its `status`, and the `steps` of weights that are not its last."""
     if not isinstance(player, Run):
-        return _Entrant(labels, policy := as_policy(player), meetings.of_policy(policy), seed)
-    facts = {"status": conditions.status_of(player.folder)} if player.folder else {}
-    facts |= subset(player.record or {}, ["steps"])
+        return _Entrant(labels, policy := as_one_policy(player), meetings.of_policy(policy), seed)
+    facts: Row = {"status": conditions.status_of(player.folder)} if player.folder else {}
+    if player.record and player.record.steps is not None:
+        facts["steps"] = player.record.steps
     return _Entrant(labelled(labels, facts), player.policy, meetings.of_run(player), seed)
 
 

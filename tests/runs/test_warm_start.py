@@ -1,27 +1,25 @@
-"""An heir starts with its parent's policy, or is refused. Parents here have made-up weights."""
+"""A warm start begins with its parent's policy, or is refused. Parents here have made-up weights."""
 
 import dataclasses
 import warnings
+from pathlib import Path
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import custom
-from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot
-from jaxstaghunt.policies import pretrained
-from jaxstaghunt.runs import formats, trainer, weights
-from jaxstaghunt.runs.inheritance import inheritances
-from jaxstaghunt.runs.plans import make_plan
-from jaxstaghunt.runs.plugins import Plugins
-from jaxstaghunt.training.updates import weight_shapes
+from jaxstaghunt.runs import weights
+from jaxstaghunt.runs.folder import PRETRAINED, PRETRAINED_GAME, parent_of
+from jaxstaghunt.runs.plan import make_plan
+from jaxstaghunt.runs.warm_start import warm_starts
+from tests.runs.folders import made_up
 
 GAME = {"height": 5, "width": 6}
 CONSTANTS = {"gain": 1.0}
@@ -30,28 +28,22 @@ CONSTANTS = {"gain": 1.0}
 @pytest.fixture(autouse=True)
 def no_estimate_of_memory(monkeypatch):
     """It is most of the cost of a plan."""
-    monkeypatch.setattr("jaxstaghunt.runs.plans.refuse_too_big", lambda *_: None)
+    monkeypatch.setattr("jaxstaghunt.runs.plan.refuse_too_big", lambda *_: None)
 
 
 def planned(kind, game, options):
-    return make_plan(kind, jsh.make("StagHunt-Pair-v0", **GAME | game), 0, options, Plugins())
+    return make_plan(kind, jsh.make("StagHunt-Pair-v0", **GAME | game), 0, options)
 
 
 def make_parent(folder, kind=MAPPO, game=(), **options):
-    """Every weight of a group is that group's number."""
-    plan = planned(kind, dict(game), options)
-    trainer.claim(folder, plan, "")
-    shapes = named_leaves(weight_shapes(plan.experiment))
-    arrays = {name: np.indices(leaf.shape, leaf.dtype)[0] for name, leaf in shapes.items()}
-    weights.write(folder / weights.FINAL, arrays)
-    return folder
+    made_up(folder, planned(kind, dict(game), options | {"total_steps": 1}))
 
 
 def inherited(parent, kind=MAPPO, game=(), **options):
-    """For each group of the heir, the parent's group that it takes."""
+    """For each group of the new run, the parent's group that it takes."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "init_from: the critic")
-        (found,) = inheritances([planned(kind, dict(game), options | {"init_from": parent})])
+        (found,) = warm_starts([planned(kind, dict(game), options | {"init_from": parent})])
     return [int(rows.max()) for rows in next(iter(weights.of_part("actor", found.arrays).values()))]
 
 
@@ -137,12 +129,16 @@ def test_a_users_encoder_and_network_must_compute_what_they_did(tmp_path):
         inherited(tmp_path, game={"observation": Mine()}, net_architecture=Layer("tanh"))
 
 
-def test_a_pretrained_player_is_a_parent(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    folder = pretrained.FOLDERS["cooperator-v0"]
-    values = formats.read_run(folder, {"mappo": MAPPO})["hyperparameters"]
-    options = {"init_from": "cooperator-v0", "net_neighbours": values["net_neighbours"]}
-    plan = make_plan(MAPPO, jsh.make(pretrained.GAME), 0, options, Plugins())
+def test_a_pretrained_player_is_a_parent_and_stays_so_beside_a_later_folder_of_its_name():
+    shipped = PRETRAINED["cooperator-v0"]
+    options = {
+        "init_from": "cooperator-v0",
+        "net_neighbours": shipped.record.hyperparameters["net_neighbours"],
+    }
+    plan = make_plan(MAPPO, jsh.make(PRETRAINED_GAME), 0, options)
     with pytest.warns(UserWarning, match="the critic of cooperator-v0 was not kept"):
-        (found,) = inheritances([plan])
-    assert weights.digest(found.arrays) == weights.digest(weights.read(folder / weights.FINAL))
+        (found,) = warm_starts([plan])
+    assert weights.digest(found.arrays) == weights.digest(shipped.weights()[0])
+    make_parent("cooperator-v0")
+    assert parent_of(plan.record.replace(origin=found.origin)) == shipped
+    assert planned(MAPPO, {}, options).parent.path == Path("cooperator-v0")

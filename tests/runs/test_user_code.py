@@ -17,10 +17,9 @@ from jaxstaghunt import policies
 from jaxstaghunt._core.tracing import short_digest
 from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.policies import from_observations
-from jaxstaghunt.runs import descriptions, objects
-from jaxstaghunt.runs.descriptions import Match, brief, match
-from jaxstaghunt.runs.objects import describe
+from jaxstaghunt.runs import user_code
 from jaxstaghunt.runs.plugins import Plugins
+from jaxstaghunt.runs.user_code import Match, brief, describe, match
 from tests.manual import ROOT
 
 PLUGIN = """
@@ -145,6 +144,10 @@ def test_a_game_and_a_trained_policy_that_an_object_holds_are_described_as_store
     ]
 
 
+def test_a_lineup_is_described_under_the_name_that_stored_records_know():
+    assert stored(policies.seated(["still"]))["custom"] == "jaxstaghunt.policies.seating.Seating"
+
+
 def test_a_record_is_the_qualified_name_and_the_settings():
     record = stored(partial(envious, envy=5))
     assert (record["custom"], record["settings"]) == (f"{__name__}.envious", {"envy": 5})
@@ -187,8 +190,7 @@ def test_what_is_read_through_a_module_of_the_users_counts():
 def test_code_from_another_python_and_a_bare_name_cannot_be_compared(monkeypatch):
     now = stored(envious)
     assert [match({"custom": name}, now) for name in ("envious", "other")] == [Match.UNKNOWN, Match.OTHER]
-    for module in (objects, descriptions):
-        monkeypatch.setattr(module, "PYTHON", "4.0")
+    monkeypatch.setattr(user_code, "PYTHON", "4.0")
     assert match(now, stored(envious)) is Match.UNKNOWN
 
 
