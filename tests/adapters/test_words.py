@@ -78,7 +78,7 @@ def test_a_run_folder_is_a_partner_and_comes_back(monkeypatch):
     monkeypatch.chdir(ROOT / "tests" / "data" / "format_1")
     env, weights = gymnasium.make("StagHunt-v0", partners="iqn", **FULL_GAME), jsh.load("iqn").policy.weights
     monkeypatch.chdir(ROOT)
-    partners = again(env)._seat.guest.partners
+    (partners,) = again(env)._seat.guest.lineup.policies.values()
     assert jax.tree.all(jax.tree.map(np.array_equal, partners.weights, weights))
 
 

@@ -124,7 +124,10 @@ def test_every_swept_hyperparameter_changes_what_is_learnt(folder, name):
 
 @pytest.mark.parametrize("name", OF_SHAPES)
 def test_these_options_change_the_shapes_of_what_is_learnt(name):
-    changed, usual = (make_experiment(IQN, ENV, FULL_IQN | each) for each in ({name: OF_SHAPES[name]}, {}))
+    changed, usual = (
+        make_experiment(IQN, ENV, FULL_IQN | {"partners": {}} | each)
+        for each in ({name: OF_SHAPES[name]}, {})
+    )
     assert weight_shapes(changed) != weight_shapes(usual)
 
 

@@ -78,7 +78,10 @@ def the_sharded_update_lowers_for_cuda_and_tpu():
 
 
 def no_device_builds_more_than_its_part_of_the_start():
-    options = FULL_IQN | {"replay_capacity": 4_000_000}
+    options = FULL_IQN | {
+        "replay_capacity": 4_000_000,
+        "partners": {1: [jsh.policies.player("random"), "self"]},
+    }
     experiment = make_experiment(IQN, jsh.make(**FULL_GAME), options)
     program = begin_once.lower(experiment, KEY).compile()
     asked = program.memory_analysis().temp_size_in_bytes + program.memory_analysis().output_size_in_bytes
