@@ -14,7 +14,7 @@ import jaxstaghunt as jsh
 from benchmarks.timing import Trial, looped
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations.onehot import OneHot
-from jaxstaghunt.runs.programs import advance_all
+from jaxstaghunt.runs.loop import advance_all
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.updates import Training, begin
 

@@ -279,6 +279,3 @@ def _as_order(order: Any, num_agents: int) -> Array:
     if is_known and len(np.intersect1d(order, range(num_agents))) < num_agents:
         raise ValueError(f"order must list each agent from 0 to {num_agents - 1} once, not {order}")
     return checked
-
-
-as_it_is_now = refresh_versions  # SHIM env.as_it_is_now -> env.refresh_versions

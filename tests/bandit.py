@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxstaghunt._core.options import Real, swept
-from jaxstaghunt.runs.trainer import Trainer
+from jaxstaghunt.runs.api import Trainer
 from jaxstaghunt.training import sharding
 from jaxstaghunt.training.learner import Actors, Learner, Update, WeightsOnly
 

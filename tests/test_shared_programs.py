@@ -9,7 +9,7 @@ import jaxstaghunt as jsh
 from jaxstaghunt import policies
 from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting.interface import as_policy
-from jaxstaghunt.runs.objects import describe
+from jaxstaghunt.runs.user_code import describe
 from tests.scenes import KEY
 from tests.toys import SMALL
 

@@ -208,6 +208,3 @@ def refuse_used(folder: Path, name: str = "") -> None:
             f"{folder} is not an empty folder, so it is never overwritten: "
             f"it holds {entry}; {hint}choose another"
         )
-
-
-explained = explaining_write_errors  # SHIM _core.files.explained -> _core.files.explaining_write_errors

@@ -322,6 +322,3 @@ def _is_misspelling(words: tuple[str, ...], of: tuple[str, ...]) -> bool:
 
 def _similarity(one: str, other: str) -> float:
     return difflib.SequenceMatcher(None, one, other).ratio()
-
-
-take = subset  # SHIM _core.options.take -> _core.options.subset

@@ -39,6 +39,3 @@ class Sum(NamedTuple):
         term = jax.tree.map(jnp.subtract, term, self.excess)
         total = jax.tree.map(jnp.add, self.total, term)
         return Sum(total, jax.tree.map(lambda new, old, term: (new - old) - term, total, self.total, term))
-
-
-named = named_leaves  # SHIM _core.trees.named -> _core.trees.named_leaves

@@ -36,8 +36,8 @@ class Policy(Protocol):
         """Return the actions, and the memory for the next turn."""
 
 
-PolicyLike = Policy | Callable[[PRNGKeyArray, Env, State], Actions] | str
-"""A policy that needs no memory can be a plain function, and a player can be its name."""
+PolicyLike = Policy | Callable[[PRNGKeyArray, Env, State], Actions]
+"""A policy that needs no memory can be a plain function. Names are looked up in `runs/players.py`."""
 
 
 class Adapted(struct.PyTreeNode):
@@ -113,8 +113,6 @@ def from_observations(
 
 def as_policy(policy: PolicyLike) -> Policy:
     """Return a `Policy` that is a pytree, so that new weights need no new compilation."""
-    if isinstance(policy, str):  # SHIM: names are to be looked up above this layer.
-        return __import__("jaxstaghunt.policies", fromlist=["player"]).player(policy)
     adapted = _adapted(policy)
     is_ours = type(adapted).__module__.startswith("jaxstaghunt.")
     if is_ours and not isinstance(adapted, Adapted | FromObservations):

@@ -178,6 +178,3 @@ W.2...2.W.P...P.W.2...2.W
 W.......W.......W.......W
 WWWWWWWWWWWWWWWWWWWWWWWWW
 """
-
-
-beside = relative_to_file  # SHIM game.maps.beside -> game.maps.relative_to_file

@@ -82,6 +82,3 @@ def undo_settle(state: State, events: Events) -> State:
 def _deferred_shares(events: Events) -> Float[Array, "N"]:
     """What each agent is owed from the others' defeats. It is paid a turn later."""
     return jnp.where(jnp.eye(len(events.shares), dtype=bool), 0, events.shares).sum(axis=0)
-
-
-as_if_play_went_on = undo_settle  # SHIM game.rewards.as_if_play_went_on -> game.rewards.undo_settle

@@ -100,6 +100,3 @@ def read_roster(name: str, entries: Any) -> Roster:
         has_own_values=jnp.array([[own is not None for own in row] for row in values]),
         **{trait: jnp.array([getattr(member, trait) for member in members]) for trait in TRAITS},
     )
-
-
-Member = RosterEntry  # SHIM game.roster.Member -> game.roster.RosterEntry

@@ -238,6 +238,3 @@ def empty_state(game: Game, words: cells.Cells) -> State:
         interacted=flags,
         memory={},
     )
-
-
-with_agents_as = permute_agents  # SHIM game.state.with_agents_as -> game.state.permute_agents

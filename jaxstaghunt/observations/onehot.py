@@ -203,6 +203,3 @@ def _expand(game: Game, field: Int[Array, "N V*V"], status: Float[Array, "N stat
     field_size = len(channels) * area
     vector = planes.reshape(len(field), -1)[:, : field_size + status_size].astype(jnp.float32)
     return lax.dynamic_update_slice(vector, status, (0, field_size))
-
-
-set_planes = plane_indices  # SHIM observations.onehot.set_planes -> observations.onehot.plane_indices

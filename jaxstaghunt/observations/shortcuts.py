@@ -120,6 +120,3 @@ def _all_features(encoder: Encoder, game: Game, observation: PyTree) -> Float[Ar
 def _built_in_subclass(owner: type) -> type:
     """A subclass that counts as ours, so that no class of the user's lies on top of it."""
     return type(owner.__name__, (owner,), {"__slots__": (), "__module__": __name__})
-
-
-skipped = bypassed_method  # SHIM observations.shortcuts.skipped -> observations.shortcuts.bypassed_method

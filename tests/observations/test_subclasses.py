@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from tests.runs.test_inheritance import Linear
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
@@ -18,11 +19,10 @@ from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.networks import critic_inputs, look
 from jaxstaghunt.observations import ENCODERS, Individual, OneHot, Team
-from jaxstaghunt.runs.objects import describe
+from jaxstaghunt.runs.user_code import describe
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.networks import actor_inputs, view_of
 from jaxstaghunt.training.updates import weight_shapes
-from tests.runs.test_inheritance import Linear
 from tests.scenes import KEY, Scene
 from tests.toys import BRIEF, brief_run
 

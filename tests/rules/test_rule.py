@@ -132,7 +132,7 @@ def test_adapters_matches_and_guests_play_the_rules():
     zoo.reset(seed=0)
     assert [zoo.step(dict.fromkeys(zoo.agents, 0))[1]["agent_0"] for _ in range(2)] == [0, 2]
     assert analysis.crossplay(env, {"still": "still"}, episodes=8)[0]["mean_return"] == 10
-    guest = Guest.seated(env, "still", 0)
+    guest = Guest.seated(env, policies.player("still"), 0)
     assert guest.step(guest.reset(KEY)[0], 0)[0].state.pending_reward.tolist() == [2, 2]
 
 

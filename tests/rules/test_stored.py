@@ -11,7 +11,7 @@ from jaxstaghunt import custom, mappo
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.cli import main
 from jaxstaghunt.rules import Commons
-from jaxstaghunt.runs import programs
+from jaxstaghunt.runs import loop
 from tests import bandit
 from tests.rules import examples
 from tests.rules.examples import Habit, Tax, Wage
@@ -66,9 +66,9 @@ def test_the_commands_sweep_a_rules_number_in_one_program_and_open_the_runs(tmp_
         tmp_path / "s",
         *PLUGIN,
     )
-    compiled = programs.advance_all._cache_size()
+    compiled = loop.advance_all._cache_size()
     rows = output(capsys, *words, "--vary", "Tax.rate=[0.25,1]")["runs"]
-    assert ([row["tax.rate"] for row in rows], programs.advance_all._cache_size()) == (
+    assert ([row["tax.rate"] for row in rows], loop.advance_all._cache_size()) == (
         [0.25, 1],
         compiled + 1,
     )

@@ -1,3 +1,0 @@
-# SHIM game.punishment -> game.actions
-# ruff: noqa: F401
-from jaxstaghunt.game.actions import shielded

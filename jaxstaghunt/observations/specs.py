@@ -1,3 +1,0 @@
-# SHIM observations.specs -> observations.encoder
-# ruff: noqa: F401
-from jaxstaghunt.observations.encoder import Spec

@@ -1,3 +1,0 @@
-# SHIM runs.trainer -> runs.api
-
-from jaxstaghunt.runs.api import Trainer  # noqa: F401
