@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from tests.runs.test_inheritance import Linear
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
@@ -23,6 +22,7 @@ from jaxstaghunt.runs.user_code import describe
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.networks import actor_inputs, view_of
 from jaxstaghunt.training.updates import weight_shapes
+from tests.runs.test_warm_start import Linear
 from tests.scenes import KEY, Scene
 from tests.toys import BRIEF, brief_run
 
