@@ -10,7 +10,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from benchmarks import machine
-from jaxstaghunt.analysis.moments import means
+from jaxstaghunt.analysis.statistics import means
 
 EVALUATION_SEED, EPISODES = 1000, 200
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 import jaxstaghunt as jsh
-from jaxstaghunt.analysis.moments import means
+from jaxstaghunt.analysis.statistics import means
 from jaxstaghunt.policies import random_policy
 
 AGENT_TYPE = 10

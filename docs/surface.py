@@ -11,7 +11,7 @@ from typing import Any
 import jaxstaghunt as jsh
 from jaxstaghunt._core.options import options_of
 from jaxstaghunt.cli import COMMANDS, flags
-from jaxstaghunt.cli.arguments import POSITIONAL, spelled
+from jaxstaghunt.cli.flags import POSITIONAL, spelled
 from jaxstaghunt.cli.training import SETTINGS
 from jaxstaghunt.game.roster import RosterEntry
 from jaxstaghunt.runs.loading import NAMES
@@ -53,8 +53,8 @@ def surface() -> dict[str, list[str]]:
         names[name] = [*names.get(name, []), *itertools.starmap(_shown, found)]
     for name, command in COMMANDS.items():
         groups = {"GAME": flags.ENVIRONMENT, "TRAINING": SETTINGS}
-        shared = [group for group, options in groups.items() if set(options) <= set(command.FLAGS)]
-        own = [flag for flag in command.FLAGS if not any(flag in groups[group] for group in shared)]
+        shared = [group for group, options in groups.items() if set(options) <= set(command.flags)]
+        own = [flag for flag in command.flags if not any(flag in groups[group] for group in shared)]
         names[f"jaxstaghunt {name}"] = [
             flag.upper() if flag in POSITIONAL else spelled(flag) for flag in own
         ] + shared

@@ -40,7 +40,6 @@ def test_a_module_imports_only_from_its_own_layer_and_below(path):
     allowed = LAYERS[: LAYERS.index(layer) + 1]
     for package, *rest in (name.split(".") for name in imports(path)):
         assert package != "jaxstaghunt" or (rest[0] in allowed if rest else layer == "rules")
-        assert package != "tyro" or layer == "cli"
 
 
 def test_no_import_runs_in_a_circle_within_a_package():

@@ -26,7 +26,6 @@ from jaxstaghunt._core.memory import fetched
 from jaxstaghunt.acting import turns
 from jaxstaghunt.acting.turns import Guest, GuestState
 from jaxstaghunt.adapters import common, words
-from jaxstaghunt.adapters.env_specs import storable
 from jaxstaghunt.adapters.spaces import Presentation
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_TURNS, Action
@@ -107,7 +106,7 @@ class _Seated:
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = spec and storable(spec)
+        self._spec = spec and words.storable(spec)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of one that was never seeded draws its own entropy, and so its own episodes."""
@@ -311,7 +310,7 @@ def _register(id: str, rules: dict[str, Any]) -> None:
     except gymnasium.error.Error as error:
         warnings.warn(f"Gymnasium does not take the id {id!r}: {error}", stacklevel=3)
     else:
-        gymnasium.registry[id] = storable(gymnasium.registry[id])
+        gymnasium.registry[id] = words.storable(gymnasium.registry[id])
 
 
 LISTENERS.append(_register)

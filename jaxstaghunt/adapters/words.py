@@ -1,5 +1,6 @@
-"""The command's words for rules, encoders and players as objects, and the way back for JSON."""
+"""Gymnasium's keywords: from words to partners, and back to the words that a data set stores as JSON."""
 
+import dataclasses
 import enum
 import os
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from jaxstaghunt._core.options import Integer, Word, plain
 from jaxstaghunt.acting.interface import Policy
@@ -25,7 +27,7 @@ USUAL_PARTNER: Policy = PLAYERS["reciprocator"]
 
 
 def partners_of(env: Env, given: Any, seat: int, plugins: Plugins) -> Policy:
-    """Whoever plays the seats other than `seat`: a player, a pool, or a dict with either for some seats."""
+    """Return who plays the seats other than `seat`, from a player, a pool, or a dict of either by seat."""
 
     def read(entry: Any) -> list[Policy]:
         members = as_list(entry)
@@ -49,8 +51,25 @@ def partners_of(env: Env, given: Any, seat: int, plugins: Plugins) -> Policy:
     return seated([*holders[:seat], holders[0], *holders[seat:]][: env.num_agents])
 
 
+class _WithObjects(EnvSpec):
+    """Gymnasium would write a dataclass, such as a rule or a player, as a dict that nothing can read back."""
+
+    def to_json(self) -> str:
+        """Write the spec, or raise while its keywords hold such an object."""
+        return EnvSpec.to_json(dataclasses.replace(self, kwargs=in_words(self.kwargs)))
+
+
+def storable(spec: EnvSpec) -> EnvSpec:
+    """Return a spec whose JSON gives the same environment again, or whose `to_json` says why it cannot."""
+    try:
+        return dataclasses.replace(spec, kwargs=in_words(spec.kwargs))
+    except TypeError:
+        fields = (field.name for field in dataclasses.fields(spec) if field.init)
+        return _WithObjects(**{name: getattr(spec, name) for name in fields})
+
+
 def in_words(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """As JSON can hold them, with the same meaning in any working directory. Any other object is refused."""
+    """Write keywords for JSON, with the same meaning in any working directory, or refuse an object."""
 
     def is_path(name: str, word: str) -> bool:
         may_be_plugins = keywords.get("plugins") and word.isidentifier()

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Integer, complaint
@@ -22,9 +22,8 @@ from jaxstaghunt.acting.play import (
     no_returns,
     repeated,
 )
-from jaxstaghunt.analysis.moments import Moments
 from jaxstaghunt.analysis.players import as_it_sees
-from jaxstaghunt.analysis.statistics import Row
+from jaxstaghunt.analysis.statistics import Moments, Row
 from jaxstaghunt.env import Env, check_state, refresh_versions
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
@@ -40,30 +39,25 @@ def what_if(
     change: Change = None,
     *,
     baseline: Change = None,
-    memory: Any = None,
+    memory: PyTree = None,
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
 ) -> list[Row]:
-    """A row for each agent that spawned: the `difference` that a change makes to the rest of its return.
+    """Return a row for each spawned agent: the `difference` that a change makes to the rest of its return.
 
     A change is a dict of fields for `env.edit` and of first actions by agent, as in `{0: Action.PUNISH}`; or
     an edited state, or a function that gives one. The `baseline` is a change too. Both play on the same
     keys. `memory` is the policy's at this state.
     """
     env = refresh_versions(env)
-    episodes, player, state = (
-        EPISODES("episodes", episodes),
-        as_it_sees(env, policy),  # The members of a population that are in these seats play on.
-        check_state(env.game, state),
-    )
+    player = as_it_sees(env, policy)  # The members of a population that are in these seats play on.
+    episodes, state = EPISODES("episodes", episodes), check_state(env.game, state)
     memory = _checked_memory(env, player, state, memory)
     starts = _start(env, state, "change", change), _start(env, state, "baseline", baseline)
 
     def returns(numbers: Numbers, start: State, forced: np.ndarray) -> Float[Array, "E N"]:
-        started = Episodes(
-            play.episode_keys(seed, numbers),
-            *repeated((start, no_returns(env), memory, forced), len(numbers)),
-        )
+        batch = repeated((start, no_returns(env), memory, forced), len(numbers))
+        started = Episodes(play.episode_keys(seed, numbers), *batch)
         return play.play(env, player, started, RETURNS).notes.total
 
     both = play.in_batches(env, episodes, lambda numbers: [returns(numbers, *start) for start in starts])
@@ -99,7 +93,7 @@ def _start(env: Env, state: State, name: str, change: Change) -> tuple[State, In
     return fetched(start), actions
 
 
-def _checked_memory(env: Env, policy: Policy, state: State, memory: Any) -> Any:
+def _checked_memory(env: Env, policy: Policy, state: State, memory: PyTree) -> PyTree:
     blank = jax.eval_shape(policy.initial_memory, env)
     if memory is None:
         if state.turn > 0 and any(leaf.size for leaf in jax.tree.leaves(blank)):

@@ -10,11 +10,10 @@ from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import subset
 from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, in_batches
-from jaxstaghunt.analysis.matches import play_matches
-from jaxstaghunt.analysis.moments import Moments
+from jaxstaghunt.analysis.matches import Match, play_matches
 from jaxstaghunt.analysis.players import policies_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
-from jaxstaghunt.analysis.statistics import Row
+from jaxstaghunt.analysis.statistics import Moments, Row
 from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.game.build import refuse_unused
 from jaxstaghunt.runs.players import BuiltIn, Player
@@ -48,7 +47,7 @@ def dilemma(
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
 ) -> Row:
-    """The payoffs `R`, `S`, `T` and `P`, the game that they make, and the table `schelling`."""
+    """Report the payoffs `R`, `S`, `T` and `P`, the game that they make, and the table `schelling`."""
     env = refresh_versions(env)
     episodes, hunters = EPISODES("episodes", episodes), np.asarray(env.game.agent_config.can_hunt)
     num_players = min(int(hunters.sum()), env.game.num_agents_to_spawn)
@@ -61,7 +60,9 @@ def dilemma(
 
     def play(numbers: Numbers) -> tuple[Payoffs, Payoffs]:
         counts = progress.counted("", range(num_players + 1))
-        matches = [play_matches(env, (first, second), hunters, count, seed, numbers) for count in counts]
+        matches = [
+            play_matches(env, Match(first, (second,), count, hunters), seed, numbers) for count in counts
+        ]
         returns = np.stack(matches, axis=1)
         return returns[:, 1:, 0], returns[:, :-1, 1]
 
@@ -70,7 +71,7 @@ def dilemma(
 
 
 def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -> list[Row]:
-    """`dilemma` for each combination of values of swept parameters, all in one compilation."""
+    """Run `dilemma` for each combination of values of swept parameters, all in one compilation."""
     conditions = combinations(vary)
     refuse_unused([env.game], vary)
     envs = [env.replace(**condition) for condition in conditions]
@@ -86,7 +87,7 @@ def _setting(env: Env, name: str) -> Any:
 
 
 def verdict(batches: Iterable[tuple[Payoffs, Payoffs]]) -> Row:
-    """From what a stag hunter gets, and what a hare hunter would get in its place."""
+    """Name the game from what a stag hunter gets, and what a hare hunter would get in its place."""
     payoffs, gaps, choices = Moments(), Moments(), Moments()
     for stag, hare in batches:
         r, s, t, p = stag[:, -1], stag[:, 0], hare[:, -1], hare[:, 0]
@@ -110,6 +111,6 @@ def _fits(wanted: int | None, sign: int) -> bool:
 
 
 def _sign(gaps: Moments, name: str) -> int:
-    """0 unless the mean is clear of 0 by its 95 % interval."""
+    """Return the sign of a mean, or 0 unless it is clear of 0 by its 95 % interval."""
     low, high = gaps.estimate(name)[1] or (0, 0)
     return (low > 0) - (high < 0)

@@ -1,31 +1,43 @@
-"""What happened in an episode, added up turn by turn on the device."""
+"""What happened in an episode, added up turn by turn on the device. `evaluation.py` makes metrics of it."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.tree_util import Partial
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxstaghunt import rule
+from jaxstaghunt._core import bitsets, tracing
 from jaxstaghunt._core.dice import dice_of
-from jaxstaghunt._core.tracing import jit
+from jaxstaghunt._core.options import complaint, hashable, text
 from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.play import Numbers, Outcome, Scorer, new_episodes, outcome, play, zeros_of
-from jaxstaghunt.analysis.hunts import Hunts, follow_hunts
-from jaxstaghunt.analysis.own_metrics import own_value
 from jaxstaghunt.env import Env, Transition, blank_state
 from jaxstaghunt.game import geometry
 from jaxstaghunt.game.actions import allowed_or_noop
+from jaxstaghunt.game.beams import attacked_cells
+from jaxstaghunt.game.constants import STAG
 from jaxstaghunt.game.state import Terrain, no_events
-from jaxstaghunt.training.rewards import Turn
+from jaxstaghunt.game.world import after_healing
+from jaxstaghunt.runs.user_code import describe, short_name
+from jaxstaghunt.training.rewards import Turn, example_turn
 
-Groups = Int[Any, "N"]
+GroupIds = Int[Array | np.ndarray, "N"]
+Hunts = Bool[Array, "N cells"]
+"""Who has struck at the stag on each cell. A hunt runs from its first wound until it falls or is whole."""
+Metric = Callable[[Turn], ArrayLike]
+Metrics = Mapping[str, Metric] | Sequence[Metric] | None
 
 
 class Ledger(NamedTuple):
-    """Sums over turns. In a matrix, the row acted on the column."""
+    """An episode's sums over turns. In a matrix, the row acted on the column."""
 
     turns: Int[Array, ""]
     joint_hunts: Int[Array, ""]
@@ -47,31 +59,32 @@ class Ledger(NamedTuple):
     num_distances: Float[Array, "N"]
     distances_across: Float[Array, "N"]  # The same, to those of other groups alone.
     num_distances_across: Float[Array, "N"]
-    paydays: Int[Array, "N"]  # Turns with a reward above 0.
-    payday_turns: Float[Array, "N"]  # The sum of their numbers.
+    num_rewards: Int[Array, "N"]  # Turns with a reward above 0.
+    reward_times: Float[Array, "N"]  # The sum of those turns' numbers.
     own: dict[str, Float[Array, "*N"]]  # The user's metrics.
 
 
 class _Notes(NamedTuple):
-    groups: Groups
+    groups: GroupIds
     own_metrics: Mapping[str, Partial]
     hunts: Hunts
     ledger: Sum
 
 
-def keep_ledgers(
-    env: Env, policy: Policy, groups: Groups, own_metrics: Mapping[str, Partial], seed: int, numbers: Numbers
+def play_ledgers(
+    env: Env, policy: Policy, groups: GroupIds, own_metrics: dict[str, Partial], seed: int, numbers: Numbers
 ) -> tuple[Outcome, Bool[Array, "E N"], Ledger]:
-    """For each episode: its outcome, who spawned, and its ledger."""
-    hunts, entry = zeros_of(_example, env, groups, own_metrics)
-    plays = new_episodes(env, seed, numbers, _Notes(groups, own_metrics, hunts, Sum(entry, entry)))
-    ended = play(env, policy, plays, Scorer(_note))
+    """Play these episodes, and return each one's outcome, who spawned in it, and its ledger."""
+    hunts, entry = zeros_of(_placeholder_entry, env, groups, own_metrics)
+    episodes = new_episodes(env, seed, numbers, _Notes(groups, own_metrics, hunts, Sum(entry, entry)))
+    ended = play(env, policy, episodes, Scorer(_note))
     ledger = ended.notes.ledger.total
     return outcome(ended.state, ledger.returns), ended.state.spawned, ledger
 
 
-@jit
-def _example(env: Env, groups: Groups, own_metrics: Mapping[str, Partial]) -> tuple[Hunts, Ledger]:
+@tracing.jit
+def _placeholder_entry(env: Env, groups: GroupIds, own_metrics: dict[str, Partial]) -> tuple[Hunts, Ledger]:
+    """Return the entry of a placeholder turn, for shape inference."""
     state = blank_state(env)
     hunts = jnp.zeros((env.num_agents, len(Terrain(state))), bool)
     turn = Transition(state, state, state, no_events(env.game), dice_of(jax.random.key(0)), state.last_action)
@@ -84,22 +97,19 @@ def _note(env: Env, notes: _Notes, turn: Transition) -> _Notes:
 
 
 def _entry(
-    env: Env,
-    groups: Groups,
-    own_metrics: Mapping[str, Partial],
-    hunts: Hunts,
-    returns: Array,
-    turn: Transition,
+    env: Env, groups: GroupIds, metrics: Mapping[str, Partial], hunts: Hunts, returns: Array, turn: Transition
 ) -> tuple[Hunts, Ledger]:
+    """Return the hunts that go on, and what this turn adds to the ledger."""
     game, before, after, events = env.game, turn.before, turn.after, turn.events
-    hunts, joint, failed, has_escaped = follow_hunts(env, hunts, turn)
-    told = Turn(env, after, events, after.last_reward, returns + after.last_reward)
+    hunts, joint, failed, has_escaped = _follow_hunts(env, hunts, turn)
+    for_users = Turn(env, after, events, after.last_reward, returns + after.last_reward)
     is_pair = after.active & after.active[:, None] & ~jnp.eye(game.num_agents, dtype=bool)
     distances = geometry.distance(game, after.cell, after.cell[:, None])
     is_across = is_pair & (groups != groups[:, None])
     across = joint & jnp.any(joint & (groups[:, None] != groups[joint.argmax(axis=0)]), axis=0)
-    chosen: Any = turn.actions
-    is_paid = after.last_reward > 0
+    chosen = jnp.asarray(turn.actions)
+    is_disallowed = before.can_act & (allowed_or_noop(game, before, chosen) != chosen)
+    is_rewarded = after.last_reward > 0
     return hunts, Ledger(
         turns=jnp.int32(1),
         joint_hunts=joint.any(axis=0).sum(),
@@ -113,7 +123,7 @@ def _entry(
         hares=events.hares,
         costs=events.costs,
         shares=jnp.where(jnp.eye(game.num_agents, dtype=bool), 0, events.shares),
-        disallowed=(before.can_act & (allowed_or_noop(game, before, chosen) != chosen)).astype(jnp.int32),
+        disallowed=is_disallowed.astype(jnp.int32),
         punished=events.punished.astype(jnp.int32),
         turns_removed=(before.spawned & ~before.active).astype(jnp.int32),
         turns_frozen=(after.frozen > 0).astype(jnp.int32),
@@ -121,7 +131,80 @@ def _entry(
         num_distances=is_pair.sum(axis=1, dtype=jnp.float32),
         distances_across=jnp.sum(distances, axis=1, where=is_across, dtype=jnp.float32),
         num_distances_across=is_across.sum(axis=1, dtype=jnp.float32),
-        paydays=is_paid.astype(jnp.int32),
-        payday_turns=is_paid * after.turn.astype(jnp.float32),
-        own={name: own_value(name, metric, told) for name, metric in own_metrics.items()},
+        num_rewards=is_rewarded.astype(jnp.int32),
+        reward_times=is_rewarded * after.turn.astype(jnp.float32),
+        own={name: _own_value(name, metric, for_users) for name, metric in metrics.items()},
     )
+
+
+# Hunts
+
+
+def _follow_hunts(
+    env: Env, hunts: Hunts, turn: Transition
+) -> tuple[Hunts, Hunts, Hunts, Bool[Array, "cells"]]:
+    """Return the hunts that go on, those that two or more have just won, the failed ones and their cells."""
+    game, then, now = env.game, Terrain(turn.before), Terrain(turn.played)
+    has_healed = after_healing(game, turn.before).damage == 0
+    # Sand names its species only if that will return. If none returns, the stag stood there before.
+    has_fallen = now.has_just_fallen & (
+        then.holds(STAG) if game.resource_respawn == "off" else now.awaits(STAG)
+    )
+    strikes = attacked_cells(game, turn.before, turn.played) & game.agent_config.can_hunt[:, None]
+    failed, hunts = hunts & has_healed, (hunts & ~has_healed) | strikes
+    joint, going_on = hunts & has_fallen & (hunts.sum(axis=0) > 1), hunts & _is_wounded_stag(now)
+    going_on = _after_rules(env, going_on, turn) if env.rules else going_on
+    return going_on, joint, failed, _is_wounded_stag(then) & has_healed
+
+
+def _is_wounded_stag(terrain: Terrain) -> Bool[Array, "cells"]:
+    return terrain.holds(STAG) & (terrain.damage > 0)
+
+
+def _after_rules(env: Env, hunts: Hunts, turn: Transition) -> Hunts:
+    """A rule may move the stags. So the rules act once more, on a copy whose `wounded_by` is the hunts."""
+    listing = dataclasses.replace(env, game=env.game.replace(accurate_reward_allocation=True))
+    copy = turn.played.replace(attackers=bitsets.pack(hunts.T))
+    moved = rule.after_turn(listing, turn.dice, copy, turn.events).attackers
+    return bitsets.unpack(moved, env.num_agents).T & _is_wounded_stag(Terrain(turn.after))  # type: ignore[arg-type]
+
+
+# The user's own metrics: functions of a `Turn`, which are summed over the episode.
+
+
+def name_of(metric: Metric) -> str:
+    return short_name(describe(metric))
+
+
+def read_metrics(metrics: Metrics, taken: Container[str], env: Env) -> dict[str, Partial]:
+    """Check the metrics, and name them. Each becomes a pytree that says what it now computes in this game."""
+    if not isinstance(metrics, Mapping | list | tuple | None):
+        raise TypeError(complaint("metrics", "a list of functions, or a dict of them", metrics))
+    pairs = metrics.items() if isinstance(metrics, Mapping) else [(None, each) for each in metrics or ()]
+    found: dict[str, Partial] = {}
+    for given, metric in pairs:
+        if not callable(metric):
+            raise TypeError(complaint("metrics", "functions of a Turn", metric))
+        name = name_of(metric) if given is None else text("the name of a metric", given)
+        if name in taken or name in found or name.endswith(("_interval", "_low", "_high")):
+            raise ValueError(
+                f"metrics cannot have the name {name}, since the report has such a column already"
+            )
+        hashable(f"the metric {name}", metric)
+        version = tracing.version(f"metric {name}", partial(_own_value, name, metric), example_turn(env))
+        found[name] = Partial(_call, Partial(metric), version)
+    return found
+
+
+def _call(metric: Metric, version: tracing.Version, turn: Turn) -> ArrayLike:
+    """The version is bound only so that it is part of the pytree."""
+    return metric(turn)
+
+
+def _own_value(name: str, metric: Metric, turn: Turn) -> Array:
+    value = jnp.asarray(metric(turn), jnp.float32)
+    if value.shape not in ((), turn.reward.shape):
+        raise ValueError(
+            f"the metric {name} must give one number, or one for each agent, not the shape {value.shape}"
+        )
+    return value

@@ -28,7 +28,7 @@ AS_LOGGED = (
 def events(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
-    """A row for each spawned agent in each turn of each episode."""
+    """Return a row for each spawned agent in each turn of each episode."""
     env = refresh_versions(env)
     episodes, turns = EPISODES("episodes", episodes), play.turns_to_record(env)
     if (size := episodes * turns * env.game.num_agents_to_spawn) > MAX_ROWS:
@@ -43,7 +43,7 @@ def events(
 
 
 def _entry(state: State, events: Events) -> tuple[Array, dict[str, Array]]:
-    """Which agents get a row in this turn, and each one's values."""
+    """Return which agents get a row in this turn, and each one's values."""
     log = dict(vars(events), reward=state.last_reward, turn=jnp.full_like(state.health, state.turn))
     shared = jnp.where(np.eye(len(events.shares), dtype=bool), 0, log.pop("shares"))
     log |= {"shares_given": shared.sum(axis=1), "shares_received": shared.sum(axis=0)}
@@ -76,7 +76,7 @@ def _rows(env: Env, numbers: Numbers, counts: np.ndarray, log: dict[str, Any]) -
 def occupancy(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
-    """A row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
+    """Return a row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
     env = refresh_versions(env)
     names, player = env.game.agent_config.kind_names, traced_for(policy_of(env, policy), env)
     blank = np.zeros((len(names), env.game.outside), np.int32)
@@ -85,7 +85,7 @@ def occupancy(
         return play.play(env, player, new_episodes(env, seed, numbers, blank), Scorer(_note_visits)).notes
 
     each = in_batches(env, EPISODES("episodes", episodes), visits_in)
-    visits: Any = sum(visits.sum(axis=0, dtype=np.float64) for visits in each)
+    visits = sum((visits.sum(axis=0, dtype=np.float64) for visits in each), start=np.zeros(blank.shape))
     shares = visits / np.maximum(visits.sum(axis=1, keepdims=True), 1)
     return [
         {"kind": names[kind], "row": row, "col": col, "share": float(share)}

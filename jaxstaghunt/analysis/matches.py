@@ -1,79 +1,140 @@
-"""Two sides in one game, each holding some of the seats."""
+"""Two sides in one game, each holding some of the seats, and cross-play between every pair of players."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxstaghunt._core import progress
 from jaxstaghunt._core.dice import dice_of, permutation
 from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.options import complaint
 from jaxstaghunt._core.tracing import jit
-from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.interface import Policy, traced_for
 from jaxstaghunt.acting.lineup import Lineup, draw_seats
-from jaxstaghunt.acting.play import RETURNS, Episodes, Numbers, episode_keys, no_returns, play, repeated
-from jaxstaghunt.env import Env, first_state
+from jaxstaghunt.acting.play import (
+    DEFAULT_EPISODES,
+    EPISODES,
+    RETURNS,
+    Episodes,
+    Numbers,
+    episode_keys,
+    in_batches,
+    no_returns,
+    play,
+    repeated,
+)
+from jaxstaghunt.analysis.players import Team, policies_of
+from jaxstaghunt.analysis.statistics import Moments, Row
+from jaxstaghunt.env import Env, first_state, refresh_versions
+from jaxstaghunt.runs.players import Player, each_player, loaded
+
+Players = Mapping[str, Player] | Sequence[str | os.PathLike]
 
 
-class Team(NamedTuple):
-    """A first side of several policies. In each episode, each of its seats draws one from its `choices`.
+class Match(NamedTuple):
+    """Who meets whom. Each seat that the first side does not hold draws one of the `others`."""
 
-    Seats draw different places in their rows while there are enough, as when a population spawns.
+    first: Policy | Team
+    others: tuple[Policy, ...]
+    seats: int = 1  # How many the first side holds. They are drawn anew in each episode.
+    eligible: Bool[np.ndarray, "N"] | None = None  # The agents that may spawn, if not all may.
+
+
+def play_matches(env: Env, match: Match, seed: int, numbers: Numbers) -> Float[np.ndarray, "E 2"]:
+    """Play these episodes, and return each side's mean return, or NaN if it has no seat.
+
+    An episode has the same grid whoever plays, so that matches can be compared episode by episode.
     """
-
-    policies: tuple[Policy, ...]
-    choices: Int[np.ndarray, "N K"]
-
-
-def play_matches(
-    env: Env, policies: Sequence[Any], eligible: Bool[Any, "N"], count: int, seed: int, numbers: Numbers
-) -> Float[np.ndarray, "E 2"]:
-    """The mean return of each side, or NaN if it has no seat.
-
-    Only `eligible` agents spawn, and `count` of them, drawn anew in each episode, are on the first side.
-    The first policy, or `Team`, plays those, and each other seat draws one of the rest.
-    An episode has the same grid whoever plays, so that line-ups can be compared episode by episode.
-    """
-    keys = episode_keys(seed, numbers)
-    plays, holders = _line_up(env, eligible, count, len(policies), keys)
-    plays = plays._replace(notes=repeated(no_returns(env), len(numbers)))
-    players = holders
-    if isinstance(team := policies[0], Team):
-        policies, players = (*team.policies, *policies[1:]), _picked(team.choices, holders, keys)
-    ended = play(env, Lineup.of(policies, players), plays, RETURNS)
-    returns, spawned, holders = fetched((ended.notes.total, ended.state.spawned, holders))
-    seats = spawned[:, None] & np.stack([holders == 0, holders > 0], axis=1)
+    first, others, keys = match.first, match.others, episode_keys(seed, numbers)
+    eligible = np.ones(env.num_agents, bool) if match.eligible is None else match.eligible
+    episodes, sides = _start(env, eligible, match.seats, 1 + len(others), keys)
+    if isinstance(first, Team):
+        lineup = Lineup.of((*first.policies, *others), _draw_from_team(first.choices, sides, keys))
+    else:
+        lineup = Lineup.of((first, *others), sides)
+    ended = play(env, lineup, episodes._replace(notes=repeated(no_returns(env), len(numbers))), RETURNS)
+    returns, spawned, sides = fetched((ended.notes.total, ended.state.spawned, sides))
+    seats = spawned[:, None] & np.stack([sides == 0, sides > 0], axis=1)
     totals = np.sum(returns[:, None] * seats, axis=2, dtype=np.float64)
     return totals / np.where(seats.any(axis=2), seats.sum(axis=2), np.nan)
 
 
+def match_returns(env: Env, match: Match, seed: int, episodes: int, first_episode: int = 0) -> Moments:
+    """Return the first side's `mean_return` and the others' `partner_return` over so many episodes."""
+    matches, offset = partial(play_matches, env, match, seed), np.int64(first_episode).astype(np.int32)
+    batches = in_batches(env, episodes, lambda numbers: matches(offset + numbers))
+    return Moments({"mean_return": each[:, 0], "partner_return": each[:, 1]} for each in batches)
+
+
 @jit
-def _line_up(
+def _start(
     env: Env, eligible: Array, count: int, num_policies: int, keys: PRNGKeyArray
-) -> tuple[Episodes, Array]:
+) -> tuple[Episodes, Int[Array, "E N"]]:
+    """Return the first states, and for each seat 0 if the first side holds it, or the other's number."""
+
     def episode(key: PRNGKeyArray) -> tuple[Episodes, Array]:
         roster_key, side_key, reset_key, play_key = jax.random.split(key, 4)
         spawned = draw_seats(roster_key, eligible, env.game.num_agents_to_spawn)
         state = first_state(env, dice_of(reset_key), spawned)
-        others = jax.random.randint(
-            jax.random.fold_in(side_key, 1), spawned.shape, 1, num_policies, jnp.int32
-        )
+        others_key = jax.random.fold_in(side_key, 1)
+        others = jax.random.randint(others_key, spawned.shape, 1, num_policies, jnp.int32)
         return Episodes(play_key, state), jnp.where(draw_seats(side_key, spawned, count), 0, others)
 
     return jax.vmap(episode)(keys)
 
 
 @jit
-def _picked(choices: Int[Array, "N K"], holders: Int[Array, "E N"], keys: PRNGKeyArray) -> Int[Array, "E N"]:
-    """Each seat's place among the team's policies, which the other side's follow."""
+def _draw_from_team(choices: Int[Array, "N K"], sides: Array, keys: PRNGKeyArray) -> Int[Array, "E N"]:
+    """Return each seat's place in a list of the team's policies followed by the others."""
     seats, width = choices.shape
 
-    def episode(holders: Array, key: PRNGKeyArray) -> Array:
-        # `_line_up` splits the key in four, which may be the same as folding in 0 to 3.
+    def episode(sides: Array, key: PRNGKeyArray) -> Array:
+        # `_start` splits the key in four, which may be the same as folding in 0 to 3.
         lots = jax.random.bits(jax.random.fold_in(key, 4), (width,), jnp.uint32)
-        places = permutation(lots, jnp.ones(width, bool))[(jnp.cumsum(holders == 0) - 1) % width]
-        return jnp.where(holders == 0, choices[jnp.arange(seats), places], holders + choices.max())
+        places = permutation(lots, jnp.ones(width, bool))[(jnp.cumsum(sides == 0) - 1) % width]
+        return jnp.where(sides == 0, choices[jnp.arange(seats), places], sides + choices.max())
 
-    return jax.vmap(episode)(holders, keys)
+    return jax.vmap(episode)(sides, keys)
+
+
+def crossplay(
+    env: Env,
+    players: Players,
+    *,
+    partners: Players | None = None,
+    seed: int = 0,
+    episodes: int = DEFAULT_EPISODES,
+) -> list[Row]:
+    """Return a row for each ordered pair: the `mean_return` of one `player` among agents of `partner`.
+
+    `players` maps a name to a policy or a `Run`, or lists players' names. They meet one another, or
+    else the `partners`, which are given in the same way.
+    """
+    env, players = refresh_versions(env), _by_name("players", players)
+    partners = players if partners is None else _by_name("partners", partners)
+    if env.game.num_agents_to_spawn < 2:
+        raise ValueError("num_agents_to_spawn is 1, so no two players can meet")
+    episodes, everyone = EPISODES("episodes", episodes), [*players.values(), *partners.values()]
+    ours, theirs = policies_of(env, players, everyone), policies_of(env, partners, everyone)
+    ours, theirs = ({name: traced_for(side[name], env) for name in side} for side in (ours, theirs))
+    return [
+        {"player": player, "partner": partner, "episodes": episodes}
+        | match_returns(env, Match(ours[player], (theirs[partner],)), seed, episodes).means()
+        for player, partner in progress.counted("cross-play", list(itertools.product(ours, theirs)))
+    ]
+
+
+def _by_name(argument: str, players: Players) -> Mapping[str, Player]:
+    if isinstance(players, list | tuple) and all(isinstance(name, str | os.PathLike) for name in players):
+        players = dict(each_player(players))
+    if not isinstance(players, Mapping) or not players:
+        allowed = "a dict of policies or runs by name, or a list of names"
+        raise TypeError(complaint(argument, allowed, players))
+    return {name: loaded(player) for name, player in players.items()}

@@ -1,6 +1,5 @@
 """The `jaxstaghunt` command: each subcommand parses, calls the library, and prints."""
 
-import importlib
 import os
 import sys
 import traceback
@@ -14,37 +13,25 @@ from jaxstaghunt._core import memory
 from jaxstaghunt._core.files import NO_ROOM
 from jaxstaghunt._core.options import refuse_unknown
 from jaxstaghunt._core.progress import watching
-from jaxstaghunt.cli import arguments, training
-from jaxstaghunt.cli.cache import guard_gpus, use_cache
+from jaxstaghunt.cli import analyses, devices, pictures, play, scores, training
 from jaxstaghunt.cli.output import say
-from jaxstaghunt.cli.plugins import with_plugins
 from jaxstaghunt.cli.progress import display
-from jaxstaghunt.cli.settings import settled
+from jaxstaghunt.cli.settings import parse, with_config, with_plugins
 from jaxstaghunt.runs.hosts import Terminated, resending_dropped_interrupts
 
 COMMANDS = {
-    name: importlib.import_module(f"{__name__}.{name}")
-    for name in (
-        "train",
-        "evaluate",
-        "score",
-        "anchors",
-        "sweep",
-        "compare",
-        "dilemma",
-        "probe",
-        "crossplay",
-        "plot",
-        "render",
-        "play",
+    command.name: command
+    for command in (
+        training.train, analyses.evaluate, scores.score, scores.anchors, training.sweep, analyses.compare,
+        analyses.dilemma, analyses.probe, analyses.crossplay, pictures.plot, pictures.render, play.play,
     )
-}
+}  # fmt: skip
 OUT_OF_MEMORY = "out of memory; lower --num-envs, or the size of the grid, the roster or the networks"
 
 
 def run_and_exit() -> None:
-    """After a signal, the usual exit would wait for a compiler that is still at work, or crash under it."""
     status = main()
+    # After a signal, the usual exit would wait for a compiler that is still at work, or crash under it.
     if status in (130, 143) and not jax.distributed.is_initialized():
         sys.stdout.flush()
         os._exit(status)
@@ -55,7 +42,7 @@ def main(words: Sequence[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if words is None else words) or ["--help"]
     if name in ("-h", "--help"):
         print("usage: jaxstaghunt COMMAND [--help] ...\n")
-        print(*(f"  {name:11}{module.__doc__}" for name, module in COMMANDS.items()), sep="\n")
+        print(*(f"  {name:11}{command.summary}" for name, command in COMMANDS.items()), sep="\n")
         return 0
     try:
         with resending_dropped_interrupts():
@@ -77,18 +64,18 @@ def main(words: Sequence[str] | None = None) -> int:
 def _run(name: str, words: Sequence[str]) -> None:
     refuse_unknown([name], COMMANDS, "command")
     command = COMMANDS[name]
-    given = arguments.parse(name, command.__doc__, command.FLAGS, words)
-    use_cache()
+    given = parse(command, words)
+    devices.use_cache()
     with warnings.catch_warnings(), watching(display):
         warnings.showwarning = lambda message, *_, **__: say(f"jaxstaghunt: warning: {message}")
-        with settled(command.FLAGS, given) as settings:
-            training.join_processes(settings)  # Before a plugin can touch a device.
-            guard_gpus()
-            command.run(with_plugins(command.FLAGS, settings))
+        with with_config(command.flags, given) as settings:
+            devices.join_processes(settings)  # Before a plugin can touch a device.
+            devices.guard_gpus()
+            command.run(with_plugins(command.flags, settings))
 
 
 def _complaint(error: Exception) -> str | None:
-    """The line that stands for an error, unless it needs its traceback."""
+    """Return the line that stands for an error, or None if it needs its traceback."""
     if memory.ran_out(error):
         return OUT_OF_MEMORY
     if isinstance(error, RuntimeError) and str(error).startswith("Unable to initialize backend"):
@@ -101,7 +88,7 @@ def _complaint(error: Exception) -> str | None:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """One that we raised on purpose. One from Python, a library or a plugin needs its traceback."""
+    """Tell whether we raised an error on purpose, and not Python, a library or a plugin."""
     *_, origin = traceback.extract_tb(error.__traceback__)
     is_ours = Path(origin.filename).is_relative_to(Path(__file__).parents[1])
     on_purpose = is_ours and (origin.line or "raise").startswith("raise")

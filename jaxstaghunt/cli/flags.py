@@ -1,33 +1,52 @@
-"""The flags that commands share, made from the library's own declarations of options.
+"""What a command is, and the flags that commands share, which are made from the library's own options.
 
 So a flag, a config file and a keyword accept the same things, and refuse them in the same words.
 """
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from jaxstaghunt._core.options import (
-    SEED,
-    Boolean,
-    ListOf,
-    option,
-    options_of,
-    plain,
-    subset,
-    text,
-)
+from jaxstaghunt._core.options import SEED, Boolean, ListOf, mapping, option, options_of, plain, text
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES
-from jaxstaghunt.cli.arguments import Flags
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.observations import ENCODERS, OWNERS
 from jaxstaghunt.registry import DEFAULT_ID, REGISTRY
 from jaxstaghunt.runs.plugins import OBSERVATION
 from jaxstaghunt.runs.user_code import SHIPPED_RULES
 
+Flags = Mapping[str, dataclasses.Field]
+Settings = Mapping[str, Any]
+"""The values that a command was given, under the library's names. What was not given is not there."""
+
+POSITIONAL = ("players", "sources", "folders")
+SAMPLING = ("seed", "episodes")  # The keywords that every function of `analysis` takes.
+
+
+class Command(NamedTuple):
+    name: str
+    summary: str
+    flags: Flags
+    run: Callable[[Settings], None]
+
+
+def command(*groups: Flags) -> Callable[[Callable[[Settings], None]], Command]:
+    """Make a function a command with these flags. A later group overrides an earlier one."""
+    flags = {name: field for group in groups for name, field in group.items()}
+    return lambda run: Command(run.__name__, run.__doc__ or "", flags, run)
+
+
+def spelled(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def variations(name: str, value: object) -> Mapping:
+    """Check the option `vary`, whose flag takes words such as `stag_reward=[6,100]`."""
+    return mapping(name, value)
+
 
 def _encoder_flag(name: str) -> dataclasses.Field:
-    """Encoders may share an option's name, each with its own default."""
+    """Return one flag for an option that encoders may share, each with its own default."""
     fields = {owner: options_of(ENCODERS[owner])[name] for owner in OWNERS[name]}
     defaults = ", ".join(f"{owner}: {plain(field.default)}" for owner, field in fields.items())
     first = fields[OWNERS[name][0]].metadata
@@ -59,13 +78,3 @@ ENVIRONMENT: Flags = {
     ),
     **{name: _encoder_flag(name) for name in OWNERS},
 }
-
-
-def sampling(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords that every function of `analysis` takes."""
-    return subset(settings, ("seed", "episodes"))
-
-
-def measuring(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that `evaluate` and `probe` take."""
-    return sampling(settings) | subset(settings, GROUPS)

@@ -7,7 +7,7 @@ import select
 import signal
 import sys
 from collections.abc import Iterator
-from typing import Any
+from types import FrameType
 
 from jaxstaghunt.runs.hosts import Terminated
 
@@ -17,13 +17,13 @@ ENTER_SCREEN, LEAVE_SCREEN, CLEAR = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049
 
 
 def show(screen: str) -> None:
-    """On standard error, which leaves standard output to the result."""
+    """Show a screen on standard error, which leaves standard output to the result."""
     print(CLEAR * sys.stderr.isatty() + screen, file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
 def whole_screen() -> Iterator[Iterator[str]]:
-    """It gives the keys, which arrive at once and without echo. Input from a pipe needs no preparing."""
+    """Take over the terminal, and give the keys as they are pressed, without echo. A pipe gives them too."""
     with contextlib.ExitStack() as stack:
         signals = _signal_pipe(stack)
         if sys.stdin.isatty():
@@ -35,13 +35,13 @@ def whole_screen() -> Iterator[Iterator[str]]:
 
 
 def _keys(signals: int) -> Iterator[str]:
-    """Until the input ends. An arrow is its name, such as `up`."""
+    """Yield keys until the input ends. An arrow is its name, such as `up`."""
     while typed := _read(signals).decode(errors="ignore"):
         yield from (ARROWS.get(key[1], "") if key[1] else key[0].lower() for key in KEY.finditer(typed))
 
 
 def _read(signals: int) -> bytes:
-    """The next input, unless a signal to stop has come.
+    """Return the next input, unless a signal to stop has come.
 
     A plain read would sleep through a signal that came just before it, or that went to another thread.
     A handler's exception can be lost too, in a garbage collection, so the signal is raised here again.
@@ -56,7 +56,7 @@ def _read(signals: int) -> bytes:
 
 
 def _signal_pipe(stack: contextlib.ExitStack) -> int:
-    """A pipe to read from. Whichever thread catches a signal writes its number there."""
+    """Return a pipe to read from. Whichever thread catches a signal writes its number there."""
     reader, writer = os.pipe()
     stack.callback(os.close, reader)
     stack.callback(os.close, writer)
@@ -65,7 +65,7 @@ def _signal_pipe(stack: contextlib.ExitStack) -> int:
     return reader
 
 
-def _stop(number: int, frame: Any) -> None:
+def _stop(number: int, frame: FrameType | None) -> None:
     raise Terminated("stopped")
 
 
@@ -82,8 +82,6 @@ def _take_keys(stack: contextlib.ExitStack) -> None:
     }
     for number, handler in handlers.items():
         stack.callback(signal.signal, number, signal.signal(number, handler))  # type: ignore[arg-type]
-    stack.enter_context(
-        contextlib.suppress(termios.error)
-    )  # After a hang-up there is no terminal to restore.
+    stack.enter_context(contextlib.suppress(termios.error))  # A hang-up leaves no terminal to restore.
     stack.callback(termios.tcsetattr, sys.stdin, termios.TCSAFLUSH, termios.tcgetattr(sys.stdin))
     tty.setcbreak(sys.stdin, termios.TCSANOW)

@@ -1,8 +1,7 @@
-"""Take a seat by keyboard, beside a trained or scripted partner."""
+"""The command `play`."""
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
@@ -13,8 +12,8 @@ from jaxstaghunt._core.options import Boolean, Integer, option, text
 from jaxstaghunt.acting import turns
 from jaxstaghunt.acting.turns import Guest
 from jaxstaghunt.analysis.provenance import provenance
-from jaxstaghunt.cli import flags, keyboard, players, results
-from jaxstaghunt.cli.settings import Settings
+from jaxstaghunt.cli import keyboard, output, players
+from jaxstaghunt.cli.flags import COMMON, ENVIRONMENT, Settings, command
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import MAX_AGENTS, Action
 from jaxstaghunt.game.state import State
@@ -22,14 +21,6 @@ from jaxstaghunt.render import as_text, film
 from jaxstaghunt.render.films import refuse_too_long
 from jaxstaghunt.render.text import FROZEN, LEGEND
 
-FLAGS = {
-    **players.SEATS,
-    "seat": option(0, Integer(0, MAX_AGENTS - 1), "the agent that you play"),
-    "see_all": option(False, Boolean(), "see the whole grid, and not only what your agent sees"),
-    **flags.COMMON,
-    "out": option(None, text, "also film the game in this new GIF file"),
-    **flags.ENVIRONMENT,
-}
 HEADINGS = {"w": 0, "up": 0, "d": 1, "right": 1, "s": 2, "down": 2, "a": 3, "left": 3}
 # By quarter turns from the facing.
 STEPS = Action.FORWARD, Action.STEP_RIGHT, Action.BACKWARD, Action.STEP_LEFT
@@ -44,9 +35,20 @@ QUIT = ("q", "\x04")
 HELP = "arrows or w a s d move   j l turn   space attacks   p punishes   . waits   q quits"
 
 
-def run(settings: Settings) -> None:
-    out, seed = results.optional_file(settings, suffixes=[".gif"]), settings.get("seed", 0)
-    env, partners, _ = players.at_table(settings, "reciprocator", has_guest=True)
+@command(
+    players.SEATS,
+    {
+        "seat": option(0, Integer(0, MAX_AGENTS - 1), "the agent that you play"),
+        "see_all": option(False, Boolean(), "see the whole grid, and not only what your agent sees"),
+    },
+    COMMON,
+    {"out": option(None, text, "also film the game in this new GIF file")},
+    ENVIRONMENT,
+)
+def play(settings: Settings) -> None:
+    """Take a seat by keyboard, beside a trained or scripted partner."""
+    out, seed = output.optional_file(settings, suffixes=[".gif"]), settings.get("seed", 0)
+    env, partners, _ = players.seated_policy(settings, "reciprocator", has_guest=True)
     guest = Guest.seated(env, partners, settings.get("seat", 0))
     if out:
         _warn_if_too_long(env)
@@ -54,24 +56,19 @@ def run(settings: Settings) -> None:
         played = list(_episode(guest, jax.random.key(seed), keys, settings.get("see_all", False)))
     states = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
     turns, returns = len(played) - 1, states.last_reward.sum(axis=0, dtype=float).tolist()
-    report: dict[str, Any] = {
-        "seat": guest.seat,
-        "turns": turns,
-        "return": returns[guest.seat],
-        "returns": returns,
-    }
+    report = {"seat": guest.seat, "turns": turns, "return": returns[guest.seat], "returns": returns}
     report |= provenance([env], seed)
     try:
         if out:
-            results.write(out, film(env, states).gif)
+            output.write(out, film(env, states).gif)
     finally:
-        results.announce(
+        output.announce(
             settings, report, lambda: print(f"Your return in {turns} turns: {report['return']:,.1f}")
         )
 
 
 def _warn_if_too_long(env: Env) -> None:
-    """It is no reason to refuse, since the player may quit."""
+    """Warn if a whole episode is too long to film. That is no reason to refuse, since the player may quit."""
     try:
         refuse_too_long(env, int(env.game.max_turns))
     except ValueError as error:

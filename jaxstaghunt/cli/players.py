@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import ListOf, option, options_of, subset, text
 from jaxstaghunt.analysis.conditions import differing
-from jaxstaghunt.analysis.players import blamed, changed, policy_of
-from jaxstaghunt.cli import flags
-from jaxstaghunt.cli.settings import Settings
+from jaxstaghunt.analysis.players import blamed, in_other_game, policy_of
+from jaxstaghunt.cli.flags import ENVIRONMENT, Flags, Settings
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
 from jaxstaghunt.observations import OWNERS
@@ -28,19 +27,19 @@ from jaxstaghunt.runs.players import (
 from jaxstaghunt.runs.user_code import brief, describe_rule
 from jaxstaghunt.training.setup import STEPS
 
-SEATS: flags.Flags = {
+SEATS: Flags = {
     "players": option(None, ListOf(text), f"{WHO}; one for all seats, or one for each"),
     "steps": option(None, STEPS, "play the weights that a run kept at this many steps"),
 }
 
 
-Word = str | BuiltIn | RunFolder  # What a user wrote, a command's own default, or a run of a sweep.
+Name = str | BuiltIn | RunFolder  # What a user wrote, a command's own default, or a run of a sweep.
 
 
-def meeting(
-    words: Sequence[Word], settings: Settings, has_guest: bool = False
-) -> tuple[Env, dict[Word, Player]]:
-    """The game is that of the runs, changed by the flags. Where the runs' games differ, flags must decide."""
+def game_and_players(
+    words: Sequence[Name], settings: Settings, has_guest: bool = False
+) -> tuple[Env, dict[Name, Player]]:
+    """Load the players, and return them with their game: that of the runs, as the flags change it."""
     plugins, steps = settings["plugin"], settings.get("steps")
     found = {word: one_player(word, plugins) for word in words}
     players = {word: loaded(found[word], steps=steps) for word in progress.counted("loading", found)}
@@ -53,14 +52,16 @@ def meeting(
         env = next(iter(runs.values())).env
     else:
         usual = PRETRAINED_GAME if has_pretrained else DEFAULT_ID
-        env = make(settings.get("env", usual), **subset(settings, flags.ENVIRONMENT))
+        env = make(settings.get("env", usual), **subset(settings, ENVIRONMENT))
     return env, _seeing(env, players | runs, subset(settings, sight.OPTIONS), has_guest)
 
 
-def at_table(settings: Settings, default: str = "random", has_guest: bool = False) -> tuple[Env, Policy, str]:
-    """The game, the one policy that `players` make together, and a name for it."""
+def seated_policy(
+    settings: Settings, default: str = "random", has_guest: bool = False
+) -> tuple[Env, Policy, str]:
+    """Return the game, the one policy that `players` make together, and a name for it."""
     words = settings.get("players") or [BuiltIn(default)]
-    env, players = meeting(words, settings, has_guest)
+    env, players = game_and_players(words, settings, has_guest)
     if len(words) not in (1, env.num_agents):
         raise ValueError(
             f"players must be one for all seats, or {env.num_agents}, one for each; not {len(words)}"
@@ -73,7 +74,7 @@ def at_table(settings: Settings, default: str = "random", has_guest: bool = Fals
     return env, policies[words[0]] if len(words) == 1 else seated([policies[word] for word in words]), name
 
 
-def is_study(settings: Settings) -> bool:
+def names_a_sweep(settings: Settings) -> bool:
     return any(names_several(word, settings) for word in settings.get("players") or ())
 
 
@@ -82,9 +83,9 @@ def names_several(word: str, settings: Settings) -> bool:
 
 
 def _seeing(
-    env: Env, players: Mapping[Word, Player], options: sight.Options, has_guest: bool
-) -> dict[Word, Player]:
-    """The encoder's flags also go to trained players that are no runs, such as the pretrained ones."""
+    env: Env, players: Mapping[Name, Player], options: sight.Options, has_guest: bool
+) -> dict[Name, Player]:
+    """Apply the encoder's flags to trained players that are no runs, such as the pretrained ones."""
     policies = {}
     for word, player in players.items():
         with blamed(str(word)):
@@ -100,28 +101,27 @@ def _seeing(
     return policies | {word: player for word, player in players.items() if isinstance(player, Run)}
 
 
-def _with_flags(runs: Mapping[Word, Run], settings: Settings) -> dict[Word, Run]:
-    """An encoder's option goes to the runs whose encoder has it. If none has, they refuse it."""
+def _with_flags(runs: Mapping[Name, Run], settings: Settings) -> dict[Name, Run]:
+    """Change the runs' games. An encoder's option goes to those that have it; if none has, all refuse it."""
     known = {name for run in runs.values() for name in options_of(run.env.encoder)}
     results = {}
     for word, run in runs.items():
         of_others = known.intersection(OWNERS) - options_of(run.env.encoder).keys()
+        params = subset(settings, ENVIRONMENT.keys() - of_others)
         with blamed(str(word)):
-            results[word] = changed(
-                run, settings.get("env"), subset(settings, flags.ENVIRONMENT.keys() - of_others)
-            )
+            results[word] = in_other_game(run, settings.get("env"), params)
     return results
 
 
-def _refuse_different_games(runs: Mapping[Word, Run]) -> None:
+def _refuse_different_games(runs: Mapping[Name, Run]) -> None:
     games = {
         word: game_params(run.env.game) | {"rules": brief(list(map(describe_rule, run.env.rules)))}
         for word, run in runs.items()
     }
-    for name in differing(games.values()):
-        (first, ours), *rest = ((word, game[name]) for word, game in games.items())
+    if names := differing(games.values()):
+        (first, ours), *rest = ((word, game[names[0]]) for word, game in games.items())
         other, theirs = next((word, value) for word, value in rest if value != ours)
         raise ValueError(
-            f"{first} was trained with {name} {ours}, but {other} with {theirs}; "
+            f"{first} was trained with {names[0]} {ours}, but {other} with {theirs}; "
             "choose one with its flag, or give --env"
         )

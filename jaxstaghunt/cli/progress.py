@@ -25,7 +25,7 @@ def display(stages: list[Stage]) -> contextlib.AbstractContextManager:
 
 @contextlib.contextmanager
 def of_training(num_updates: list[int], done: list[int]) -> Iterator[Callable[[int, Row], None]]:
-    """A stage over some runs, and the callback that moves it. A log also gets a line at each tenth."""
+    """Open a stage over some runs, and give the callback that moves it. A log gets a line at each tenth."""
     score = ""
     with progress.stage("training", sum(num_updates), sum(done)) as stage:
 
@@ -42,7 +42,7 @@ def of_training(num_updates: list[int], done: list[int]) -> Iterator[Callable[[i
 
 
 class _Bar(Progress):
-    """Its own thread redraws it, so it moves while the compiler works too."""
+    """A progress bar. Its own thread redraws it, so it moves while the compiler works too."""
 
     def __init__(self, stages: list[Stage]) -> None:
         self._stages = stages

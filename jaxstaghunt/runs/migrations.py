@@ -5,13 +5,14 @@ option came with a correction. Only what the first release already stored is req
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from jaxstaghunt._core.documents import Section
 from jaxstaghunt._core.options import options_of, plain
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.game.parameters import Game
@@ -94,6 +95,18 @@ def is_copy_of(initial: Mapping[str, np.ndarray], parent: Mapping[str, np.ndarra
         name in parent and array[0].tobytes() in map(np.ndarray.tobytes, parent[name])
         for name, array in initial.items()
     )
+
+
+# Configs
+
+FORMER_CONFIG_KEYS = {"folder": "players"}
+
+
+def rename_config_keys(config: Section, known: Container[str]) -> None:
+    """Give a stored config's keys the names that its command knows today."""
+    for former, name in FORMER_CONFIG_KEYS.items():
+        if former in config and name in known and name not in config:
+            config[name], config.places[name] = config.pop(former), config.places[former]
 
 
 # Descriptions of users' objects

@@ -36,6 +36,11 @@ class Plugins:
         self._modules = list(map(_imported, self.sources))
         self._made: dict[str, Any] = {}  # The same words give the same object, and so share a compilation.
 
+    @classmethod
+    def of(cls, given: "Plugins | Sequence[Source] | Source") -> "Plugins":
+        """Import the sources, unless a command has done so already: a plugin must run only once."""
+        return given if isinstance(given, Plugins) else cls(given)
+
     # From words to objects. What a plugin defines goes before a name of ours.
 
     def defines(self, words: str) -> bool:

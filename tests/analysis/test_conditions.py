@@ -12,7 +12,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import plots
-from jaxstaghunt.analysis.conditions import members
+from jaxstaghunt.analysis.conditions import replicates
 from jaxstaghunt.cli import main
 from jaxstaghunt.learners import LEARNERS
 from tests.bandit import BRIEF, GAME, bandit
@@ -37,7 +37,7 @@ def sweep(out, vary, **options):
 
 
 def names(*folders):
-    return [member.name for member in members(folders)]
+    return [member.name for member in replicates(folders)]
 
 
 def edit(path, change):
@@ -67,9 +67,9 @@ def test_the_first_weights_are_part_of_a_condition_and_parents_that_differ_in_se
 
 
 def test_an_older_folder_finds_its_origin_only_while_its_parent_is_there():
-    for seed, (parent, heir) in enumerate(["ac", "bd"]):
+    for seed, (parent, child) in enumerate(["ac", "bd"]):
         edit(
-            f"{train(heir, seed, init_from=train(parent, seed))}/run.json",
+            f"{train(child, seed, init_from=train(parent, seed))}/run.json",
             lambda record: record.pop("origin"),
         )
     assert names("a", "c", "d") == ["init_from none", "init_from a and 1 more", "init_from a and 1 more"]
@@ -218,7 +218,7 @@ def test_a_run_counts_once_however_it_is_named_or_copied():
     shutil.copytree("s", "copy")
     once = analysis.compare("s", episodes=8)
     assert analysis.compare(["s", Path("s").absolute(), "s/../s"], episodes=8) == once
-    assert [str(each.folder) for each in members(["link", "s"])] == ["link", "s/run-000", "s/run-002"]
+    assert [str(each.folder) for each in replicates(["link", "s"])] == ["link", "s/run-000", "s/run-002"]
     Path("s/run-002/weights.npz").unlink()
     with pytest.warns(UserWarning, match=r"left out: s/run-002 \(repeat\), copy/run-000 \(repeat\)"):
         report = analysis.compare(["s", "copy"], episodes=8)

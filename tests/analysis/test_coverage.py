@@ -9,9 +9,14 @@ import pytest
 from scipy import stats
 
 from jaxstaghunt.analysis import plots, summarise
-from jaxstaghunt.analysis.comparisons import difference_between
-from jaxstaghunt.analysis.moments import Moments, Ratio, Ratios
-from jaxstaghunt.analysis.statistics import mean_of_estimates, share_difference_with_interval, wilson_interval
+from jaxstaghunt.analysis.statistics import (
+    Moments,
+    Ratio,
+    differences,
+    mean_of_estimates,
+    share_difference_with_interval,
+    wilson_interval,
+)
 
 TRIALS = 1000
 ENOUGH = 0.92
@@ -74,7 +79,7 @@ def test_the_turn_of_a_rare_outcome(rng, times):
 @pytest.mark.parametrize("with_hits", [3, 10, 40, 200])
 def test_a_share_of_hits_that_come_in_bursts(rng, with_hits, share):
     hits = rng.geometric(0.4, (256, TRIALS)) * (rng.random((256, TRIALS)) < with_hits / 256)
-    ratios = Ratios()
+    ratios = Moments()
     across = rng.binomial(hits, rng.beta(2 * share, 2 - 2 * share, hits.shape))
     ratios.add({"outgroup_share": Ratio(across, hits)})
     intervals = (ratios.estimate("outgroup_share", trial)[1] for trial in range(TRIALS))
@@ -82,7 +87,7 @@ def test_a_share_of_hits_that_come_in_bursts(rng, with_hits, share):
 
 
 def test_a_ratio_of_distances(rng):
-    ratios = Ratios()
+    ratios = Moments()
     ratios.add({"segregation": Ratio(rng.gamma(9, 0.6, (64, TRIALS)), rng.gamma(9, 0.4, (64, TRIALS)))})
     assert ENOUGH < coverage((ratios.estimate("segregation", at)[1] for at in range(TRIALS)), 1.5) < 0.98
 
@@ -140,7 +145,7 @@ def test_a_difference_of_conditions_of_unequal_size_and_spread_or_with_split_see
     steady = over_seeds(rng.normal(0, 0.3, (TRIALS, 8)))
     for values in (rng.normal(5, 3, (TRIALS, 4)), split(rng, 5)):
         pairs = zip(over_seeds(values), steady, strict=True)
-        rows = (difference_between(one | {"name": "a"}, other | {"name": "b"}) for one, other in pairs)
+        rows = (differences([other | {"name": "b"}, one | {"name": "a"}])[0] for one, other in pairs)
         assert ENOUGH < coverage((row["difference_interval"] for row in rows), 5) < 0.98
 
 
@@ -175,8 +180,8 @@ def test_an_event_that_is_rare_in_all_seeds(rng, expected):
     summaries = summarise(rows, "stags", by="trial")
     assert coverage((row["mean_interval"] for row in summaries), expected / 320) > ENOUGH
     never = summarise(played("stags", np.zeros((64, 1, 5)), True), "stags")[0] | {"name": "never"}
-    differences = (difference_between(row | {"name": "seldom"}, never) for row in summaries)
-    assert coverage((row["difference_interval"] for row in differences), expected / 320) > ENOUGH
+    gaps = (differences([never, row | {"name": "seldom"}])[0] for row in summaries)
+    assert coverage((row["difference_interval"] for row in gaps), expected / 320) > ENOUGH
 
 
 @pytest.mark.parametrize("has_own_episodes", [True, False])

@@ -5,8 +5,8 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
 from jaxstaghunt.analysis.players import policies_of, policy_of
-from jaxstaghunt.analysis.suites.reading import read_suite
-from jaxstaghunt.cli.players import at_table
+from jaxstaghunt.analysis.suites.scenarios import read_suite
+from jaxstaghunt.cli.players import seated_policy
 from jaxstaghunt.observations import OneHot
 from jaxstaghunt.policies.sight import encoder_in_seat
 from jaxstaghunt.runs.folder import PRETRAINED_GAME
@@ -30,7 +30,7 @@ def suite(params, partner):
 
 
 def by_flags(flags, *words, **options):
-    return at_table({"players": list(words), "plugin": Plugins(), **flags}, **options)[:2]
+    return seated_policy({"players": list(words), "plugin": Plugins(), **flags}, **options)[:2]
 
 
 def test_an_option_that_keeps_the_layout_is_applied():

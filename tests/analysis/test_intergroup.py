@@ -8,8 +8,8 @@ from flax import struct
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
 from jaxstaghunt.analysis import plots
-from jaxstaghunt.analysis.intergroup import NAMES
-from jaxstaghunt.analysis.moments import Ratio, Ratios
+from jaxstaghunt.analysis.evaluation import GROUP_METRICS
+from jaxstaghunt.analysis.statistics import Moments, Ratio
 from tests.analysis.test_metrics import Script
 from tests.scenes import ATTACK, FREEZING, NOOP, PUNISH, STEP_LEFT, STEP_RIGHT, TURN_LEFT, TURN_RIGHT
 
@@ -39,7 +39,9 @@ def told(kinds, **options):
 def test_the_metrics_of_a_story():
     # The pairs within are 2 and 4 apart, and those across 4, 8, 2 and 6.
     report = told("AABB")
-    assert {name: report[name] for name in (*NAMES, "victims", "turns_frozen", "peace")} == pytest.approx(
+    assert {
+        name: report[name] for name in (*GROUP_METRICS, "victims", "turns_frozen", "peace")
+    } == pytest.approx(
         {
             "outgroup_share": 3 / 4,
             "outgroup_chance": 2 / 3,
@@ -63,7 +65,7 @@ def test_the_metrics_of_a_story():
 
 def test_groups_replace_the_kinds_and_one_group_has_nothing_to_compare():
     alone, split = told("AABB", groups=list("xxxx")), told("AABB", groups=list("xyyy"))
-    assert {alone[name] for name in NAMES} == {None}
+    assert {alone[name] for name in GROUP_METRICS} == {None}
     assert (split["outgroup_share"], split["outgroup_chance"]) == pytest.approx((1 / 4, 1 / 3))
     assert split["agents"][0]["segregation"] is None
     with pytest.raises(ValueError, match="groups must be a list of 4 labels, one for each agent"):
@@ -71,7 +73,7 @@ def test_groups_replace_the_kinds_and_one_group_has_nothing_to_compare():
 
 
 def test_a_ratios_interval_covers_the_ratio_of_the_means():
-    rng, ratios = np.random.default_rng(0), Ratios()
+    rng, ratios = np.random.default_rng(0), Moments()
     for _ in range(2):
         hits = rng.geometric(0.1, (100, 2000)) - 1
         ratios.add(

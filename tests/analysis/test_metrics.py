@@ -7,7 +7,7 @@ from flax import struct
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
-from jaxstaghunt.analysis.metrics import NAMES
+from jaxstaghunt.analysis.evaluation import METRIC_NAMES
 from tests.scenes import ATTACK, NOOP, PUNISH, TURN_LEFT
 
 
@@ -54,7 +54,7 @@ def report():
 def test_overall(report):
     # Whoever strikes second is paid in turn 3, and the other in turn 4. Agent 2 is paid in turn 2.
     # Distances are 2, 5 and 3 in six turns, and only 5 in turns 4 and 5.
-    assert {name: report[name] for name in NAMES} == pytest.approx(
+    assert {name: report[name] for name in METRIC_NAMES} == pytest.approx(
         {
             "mean_return": (48 + 49 + 1.9) / 3,
             "stags": 1,

@@ -7,8 +7,8 @@ import pytest
 
 from jaxstaghunt import policies
 from jaxstaghunt.acting.scripted import PLAYERS
-from jaxstaghunt.analysis.suites import anchor_checks
-from jaxstaghunt.analysis.suites.reading import read_suite
+from jaxstaghunt.analysis.suites import scales
+from jaxstaghunt.analysis.suites.scenarios import read_suite
 from jaxstaghunt.runs.folder import PRETRAINED
 from jaxstaghunt.runs.plugins import Plugins
 from jaxstaghunt.training.policy import TrainedPolicy
@@ -50,8 +50,8 @@ def test_anchors_from_before_an_edit_are_refused_unless_they_are_chosen(edit, me
     ],
 )
 def test_a_stamp_tells_of_the_least_edit_with_no_play(edit, monkeypatch):
-    monkeypatch.setattr(anchor_checks, "scored", None)
-    stamp = anchor_checks.stamp_of(read().scenarios[0])
+    monkeypatch.setattr(scales, "_rough_return", None)
+    stamp = scales.stamp_of(read().scenarios[0])
     assert stamp == "for-9483feb563"  # Users' files hold stamps, so one must stay the same in every release.
     read(anchors=stamp, name="renamed").refuse_stale_anchors()
     with pytest.raises(ValueError, match=f"have changed since the stamp {stamp}"):

@@ -6,8 +6,8 @@ from flax import struct
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
-from jaxstaghunt.analysis.probes import staging
-from jaxstaghunt.analysis.probes.scripts import read_script
+from jaxstaghunt.analysis.probes import scenes
+from jaxstaghunt.analysis.probes.scenes import read_scene
 from tests.scenes import ATTACK, FORWARD, PUNISH, STEP_LEFT, TURN_LEFT, pick
 
 ENV = jsh.make(height=9, width=9)
@@ -91,7 +91,7 @@ def test_a_file_sets_the_scene_the_turns_and_the_cast(written):
 
 
 def test_spawn_points_in_the_map_are_floor(written):
-    assert read_script(written(FILE.replace("W...2W", "WA.P2W"))) == read_script(written(FILE))
+    assert read_scene(written(FILE.replace("W...2W", "WA.P2W"))) == read_scene(written(FILE))
 
 
 def test_a_default_probe_that_cannot_be_cast_is_skipped_and_a_named_one_is_refused():
@@ -124,8 +124,8 @@ def test_a_partner_may_be_played_by_the_policy(written):
 
 
 def test_a_scene_is_mirrored_turned_and_padded_with_wall(written):
-    script = read_script(written(FILE))
-    states = staging.stage(ENV, script, (script.subject, *script.partners))
+    scene = read_scene(written(FILE))
+    states = scenes.first_states(ENV, scene, (scene.subject, *scene.partners))
     assert (
         len(
             {
@@ -144,14 +144,14 @@ def test_a_scene_is_mirrored_turned_and_padded_with_wall(written):
         (5, 3, "north"),
         (3, 4, "east"),
     ]
-    narrow = staging.stage(jsh.make(height=4, width=9), script, (script.subject,))
+    narrow = scenes.first_states(jsh.make(height=4, width=9), scene, (scene.subject,))
     assert sorted(narrow.facing[:, 0].tolist()) == [1] * 4 + [3] * 4
 
 
 def test_the_games_own_spawn_points_do_not_show_in_a_scene():
-    script, arena = read_script("choice"), jsh.make(height=9, width=9, spawn_points=[[3, 3], [5, 4]])
-    state = pick(staging.stage(ENV, script, (script.subject,)), 0)
-    assert jnp.array_equal(staging.bare(arena).observe(state), ENV.observe(state))
+    scene, arena = read_scene("choice"), jsh.make(height=9, width=9, spawn_points=[[3, 3], [5, 4]])
+    state = pick(scenes.first_states(ENV, scene, (scene.subject,)), 0)
+    assert jnp.array_equal(scenes.without_map(arena).observe(state), ENV.observe(state))
     assert not jax.tree.all(jax.tree.map(jnp.array_equal, arena.observe(state), ENV.observe(state)))
 
 

@@ -14,9 +14,9 @@ from flax import struct
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
 from jaxstaghunt.analysis import plots
-from jaxstaghunt.analysis.suites import meetings
-from jaxstaghunt.analysis.suites.focal import Swapped
-from jaxstaghunt.analysis.suites.reading import read_suite
+from jaxstaghunt.analysis.players import Swapped
+from jaxstaghunt.analysis.suites import held_out
+from jaxstaghunt.analysis.suites.scenarios import read_suite
 from jaxstaghunt.cli import main
 from jaxstaghunt.learners import LEARNERS
 from jaxstaghunt.runs.plugins import Plugins
@@ -94,7 +94,7 @@ def test_an_outside_policy_is_scored_through_its_own_encoder():
 
 
 def test_anchors_that_a_suite_lacks_are_measured(monkeypatch):
-    monkeypatch.setattr("jaxstaghunt.analysis.suites.scenarios.ANCHOR_EPISODES", 256)
+    monkeypatch.setattr("jaxstaghunt.analysis.suites.scales.ANCHOR_EPISODES", 256)
     source = suite()
     (frozen,) = analysis.anchors(source, episodes=256)
     assert (frozen["best_return"], frozen["frozen_random"], frozen["frozen_best"]) == (0, -8, 0)
@@ -129,7 +129,7 @@ def test_a_fault_in_a_suite_is_named_with_its_line(tmp_path, lines, message):
 
 
 def test_what_cannot_be_scored_is_refused_before_any_play(monkeypatch):
-    monkeypatch.setattr("jaxstaghunt.analysis.suites.scenarios.play_matches", None)
+    monkeypatch.setattr("jaxstaghunt.analysis.matches.play_matches", None)
     pair = ROOT / "tests" / "data" / "format_1" / "sweep" / "run-000"
     with pytest.raises(ValueError, match=r"run-000 cannot play this game.*net_neighbours"):
         analysis.score(["still", pair], "village-v0")
@@ -234,29 +234,29 @@ def toy(tmp_path, monkeypatch):
 def test_a_report_names_the_partners_that_a_run_or_its_parent_has_met(toy, capsys):
     toy("friend")
     run = toy("parent", partners={1: ["still", "friend", "self"]})
-    toy("heir", init_from="parent")
+    toy("child", init_from="parent")
     source = suite({}, {"partners": ["random"]}, {"partners": ["random", "friend"]}, params=GAME)
 
     def met(player):
         report = score(player, source, episodes=8)
         return report["partners_met"], [row["partners_met"] for row in report["scenarios"]]
 
-    assert met("parent") == met("heir") == (["still", "friend"], [["still"], [], ["friend"]])
+    assert met("parent") == met("child") == (["still", "friend"], [["still"], [], ["friend"]])
     assert met("friend") == met("still") == ([], [[], [], []])
-    assert met(jsh.load("heir")) == met("heir")
+    assert met(jsh.load("child")) == met("child")
     assert met(run.policy) == (["still", "a run"], [["still"], None, ["a run"]])  # It knows of no parent.
-    assert main(["score", "heir", "--suite", "suite.json", "--episodes", "8"]) == 0
+    assert main(["score", "child", "--suite", "suite.json", "--episodes", "8"]) == 0
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines() if "still" in line] == ["seeds"]
 
 
 def test_the_generalist_has_met_all_of_its_suite_but_the_learned_partners():
-    company = meetings.of_policy(policies.player("generalist-v0"))
+    partners = held_out.partners_of_policy(policies.player("generalist-v0"))
     scenarios = read_suite("dilemma-v0", Plugins()).scenarios
-    assert [each.name for each in scenarios if company.among(each.partners) == []] == [
+    assert [each.name for each in scenarios if partners.among(each.partners) == []] == [
         "learned_cooperator",
         "learned_defector",
     ]
-    assert company.among([policies.player("defector-v0")]) == ["defector-v0"]
+    assert partners.among([policies.player("defector-v0")]) == ["defector-v0"]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

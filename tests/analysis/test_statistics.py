@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jaxstaghunt.analysis import summarise
-from jaxstaghunt.analysis.metrics import equality
-from jaxstaghunt.analysis.moments import Moments, means
+from jaxstaghunt.analysis.evaluation import equality
 from jaxstaghunt.analysis.statistics import (
+    Moments,
     difference_with_interval,
-    interquartile_mean_with_interval,
+    interquartile_mean,
     mean_with_interval,
+    means,
     share_difference_with_interval,
     share_with_interval,
 )
@@ -27,14 +28,14 @@ def test_undefined_samples_are_left_out():
 
 
 def test_the_interquartile_mean_ignores_an_outlier_at_each_end_and_its_interval_only_among_many_seeds():
-    assert interquartile_mean_with_interval([900, 2, 3, 7, -50]) == (4, [-50, 900])
+    assert interquartile_mean([900, 2, 3, 7, -50]) == (4, [-50, 900])
     # Winsorised: 1 1 2 2, whose squares sum to 1. The error is sqrt(1 / 2), and t(1) is 12.706.
-    assert interquartile_mean_with_interval([0, 1, 2, 3]) == (
+    assert interquartile_mean([0, 1, 2, 3]) == (
         1.5,
         pytest.approx([-7.4846, 10.4846], abs=1e-3),
     )
     # The ranks move by 100 times t(99) / 20, which is 9.92.
-    many = interquartile_mean_with_interval([-1e6, *range(1, 99), 1e6])
+    many = interquartile_mean([-1e6, *range(1, 99), 1e6])
     assert many == (49.5, pytest.approx([38.9, 60.1], abs=0.7))
 
 

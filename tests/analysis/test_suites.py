@@ -9,8 +9,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
-from jaxstaghunt.analysis.suites.reading import read_suite
-from jaxstaghunt.analysis.suites.scenarios import scored
+from jaxstaghunt.analysis.suites.scenarios import read_suite
 from jaxstaghunt.runs.plugins import Plugins
 from tests.manual import ROOT
 
@@ -28,7 +27,9 @@ def scenarios(suite):
 def row(player, name):
     """All on the same grids, so that few episodes tell two apart."""
     suite = "village-v0" if name.startswith(("visiting", "hosting")) else "dilemma-v0"
-    return scored(dataclasses.replace(scenarios(suite)[name], number=0), policies.player(player), 0, EPISODES)
+    return score_scenario(
+        dataclasses.replace(scenarios(suite)[name], number=0), policies.player(player), 0, EPISODES
+    )
 
 
 @pytest.mark.parametrize(

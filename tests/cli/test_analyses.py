@@ -17,7 +17,7 @@ import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
 from jaxstaghunt._core.options import subset
 from jaxstaghunt.cli import COMMANDS, flags
-from jaxstaghunt.cli.arguments import spelled
+from jaxstaghunt.cli.flags import spelled
 from jaxstaghunt.runs import weights
 
 ENV = jsh.make("StagHunt-Pair-v0", height=7, width=9, vision_radius=1, max_turns=8, resource_density=0.4)
@@ -168,7 +168,7 @@ def test_probing_during_training_changes_nothing_and_matches_the_kept_weights(as
 
 
 def test_a_scripted_partner_holds_its_seat_in_training_and_comes_back_with_the_run(ask, command, monkeypatch):
-    monkeypatch.setattr("jaxstaghunt.cli.train.DEFAULT_EPISODES", 8)
+    monkeypatch.setattr("jaxstaghunt.cli.training.DEFAULT_EPISODES", 8)
     brief = "--total-steps 32 --num-envs 4 --rollout-length 8 --net-hidden-sizes 8 --no-pictures"
     ask(f"train {FLAGS} {brief} --partners '{{1: hare_hunter}}' --out run")
     assert json.loads(Path("run/run.json").read_text())["hyperparameters"]["partners"] == {"1": "hare_hunter"}
@@ -271,6 +271,6 @@ def test_every_flag_changes_the_result(ask, command, name):
     Path("c.yaml").write_text("seed: 5")
     kept = weights.read(path := Path("s/run-000/earlier_weights/32.npz"))
     weights.write(path, kept | {"actor/output/bias": kept["actor/output/bias"] + 9 * np.eye(9, dtype="f")[7]})
-    for flag in COMMANDS[name].FLAGS.keys() - {"players", "sources", "folders", "plugin", *flags.ENVIRONMENT}:
+    for flag in COMMANDS[name].flags.keys() - {"players", "sources", "folders", "plugin", *flags.ENVIRONMENT}:
         line, value = SPECIAL.get((name, flag)) or (LINES[name], VALUES[flag])
         assert result(line) != result(f"{line} {spelled(flag)} {value}"), flag

@@ -5,9 +5,11 @@ from unittest import mock
 import pytest
 
 from jaxstaghunt._core.options import Choice, plain, subset
-from jaxstaghunt.cli import arguments, evaluate, flags, sweep, train, training
-from jaxstaghunt.cli.settings import settled
-from jaxstaghunt.cli.training import SETTINGS
+from jaxstaghunt.cli import devices, flags, training
+from jaxstaghunt.cli import settings as reading
+from jaxstaghunt.cli.analyses import evaluate
+from jaxstaghunt.cli.settings import with_config
+from jaxstaghunt.cli.training import SETTINGS, sweep, train
 from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.registry import make
 from tests.mappo.test_training import CHANGES
@@ -25,7 +27,7 @@ OTHERS = {
 
 
 def parse(line, command=train):
-    with settled(command.FLAGS, arguments.parse("test", "", command.FLAGS, shlex.split(line))) as settings:
+    with with_config(command.flags, reading.parse(command, shlex.split(line))) as settings:
         return settings
 
 
@@ -55,6 +57,10 @@ def parse(line, command=train):
         ),
         ("""--tasks '{"stag_reward": {"choice": [1]}}'""", {"tasks": {"stag_reward": {"choice": [1]}}}),
         ("--out 007 --map 12", {"out": "007", "map": "12"}),
+        ("--stag-reward -1e3 --hare-reward -.5", {"stag_reward": -1000, "hare_reward": -0.5}),
+        ("--plugin a_b.py --seed 1 --plugin=c", {"plugin": ("a_b.py", "c"), "seed": 1}),
+        ("--net-hidden-sizes=8 4", {"net_hidden_sizes": (8, 4)}),
+        ("--no_area_attack --out=--no_b", {"area_attack": False, "out": "--no_b"}),
     ],
 )
 def test_only_what_is_given_is_set(line, expected):
@@ -104,10 +110,10 @@ def test_a_bad_config_is_named(tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, field in train.FLAGS.items() if isinstance(field.metadata["check"], Choice)]
+    "name", [name for name, field in train.flags.items() if isinstance(field.metadata["check"], Choice)]
 )
 def test_every_word_of_a_choice_is_read_as_that_word(name):
-    for word in train.FLAGS[name].metadata["check"].choices:
+    for word in train.flags[name].metadata["check"].choices:
         assert parse(f"--{name} {word}") == {name: word}
 
 
@@ -118,7 +124,7 @@ def test_vary_may_be_repeated_and_its_names_spelt_as_flags():
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in train.FLAGS if name in SETTINGS or name in flags.ENVIRONMENT]
+    "name", [name for name in train.flags if name in SETTINGS or name in flags.ENVIRONMENT]
 )
 def test_every_parameter_and_hyperparameter_reaches_the_library_from_its_flag(name, monkeypatch):
     def intercept(*arguments, **keywords):
@@ -126,7 +132,7 @@ def test_every_parameter_and_hyperparameter_reaches_the_library_from_its_flag(na
 
     value = (CHANGES | RULES | VIEWS | OTHERS | {"rules": ["Commons(0.1)"]})[name]
     settings = parse(f"--{name} {shlex.quote(value if isinstance(value, str) else json.dumps(value))}")
-    monkeypatch.setattr(train, "make" if name in flags.ENVIRONMENT else "make_plan", intercept)
+    monkeypatch.setattr(training, "make" if name in flags.ENVIRONMENT else "make_plan", intercept)
     with pytest.raises(LookupError) as call:
         train.run(settings | {"plugin": None, "learner": "iqn" if name in IQN.options else "mappo"})
     arguments, keywords = call.value.args
@@ -134,10 +140,10 @@ def test_every_parameter_and_hyperparameter_reaches_the_library_from_its_flag(na
 
 
 def test_detect_cluster_leaves_the_rest_to_jax(monkeypatch):
-    monkeypatch.setattr(training, "_keep_stdout_for_results", lambda: None)
+    monkeypatch.setattr(devices, "_keep_stdout_for_results", lambda: None)
     with mock.patch("jax.distributed.initialize") as initialize:
-        training.join_processes(parse("--out run"))
-        training.join_processes(parse("--out run --detect-cluster"))
+        devices.join_processes(parse("--out run"))
+        devices.join_processes(parse("--out run --detect-cluster"))
     initialize.assert_called_once_with(None, None, None, cluster_detection_method=None)
 
 

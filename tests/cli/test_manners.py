@@ -17,7 +17,7 @@ import pytest
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import close_name
 from jaxstaghunt.acting import play
-from jaxstaghunt.cli import cache, evaluate, output, render, results, sweep
+from jaxstaghunt.cli import COMMANDS, analyses, devices, output, pictures
 from jaxstaghunt.cli import progress as shown
 
 TINY = "--map P2P --vision-radius 0 --max-turns 2"
@@ -56,9 +56,9 @@ def test_a_terminal_gets_a_bar_in_which_text_stays_text(monkeypatch):
 
 @pytest.mark.parametrize(("line", "name"), [("render still", "a.gif"), ("evaluate --episodes 2", "a.json")])
 def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_result(command, monkeypatch, line, name):
-    new_file = results.new_file
+    new_file = output.new_file
     monkeypatch.setattr(
-        results, "new_file", lambda *given: (new_file(*given), Path(name).write_text("mine"))[0]
+        output, "new_file", lambda *given: (new_file(*given), Path(name).write_text("mine"))[0]
     )
     code, _, err = command(f"{line} {TINY} --out {name}")
     assert (code, Path(name).read_text(), sorted(os.listdir())) == (
@@ -70,7 +70,7 @@ def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_result(command, mon
 
 
 def test_a_film_that_is_too_long_is_refused_before_it_is_played(command, monkeypatch):
-    monkeypatch.setattr(render, "play_episodes", None)
+    monkeypatch.setattr(pictures, "play_episodes", None)
     code, _, err = command("render random --height 512 --width 512 --max-turns 2000")
     assert (code, err) == (
         2,
@@ -80,13 +80,13 @@ def test_a_film_that_is_too_long_is_refused_before_it_is_played(command, monkeyp
 
 @pytest.mark.parametrize("fault", [lambda _: len(3), lambda _: int("x"), json.loads])
 def test_an_error_that_we_did_not_mean_to_raise_keeps_its_traceback(command, monkeypatch, fault):
-    monkeypatch.setattr(evaluate, "_evaluate_table", fault)
+    monkeypatch.setattr(analyses, "_evaluate_one", fault)
     with pytest.raises((TypeError, ValueError)):
         command("evaluate")
 
 
 def test_a_type_error_in_our_own_code_keeps_its_traceback(command, monkeypatch):
-    monkeypatch.setattr(evaluate, "_evaluate_table", None)
+    monkeypatch.setattr(analyses, "_evaluate_one", None)
     with pytest.raises(TypeError, match="not callable"):
         command("evaluate")
 
@@ -101,7 +101,7 @@ def test_a_ctrl_c_that_lands_in_a_finaliser_still_stops_the_command(command, mon
         for _ in range(6000):
             time.sleep(0.01)
 
-    monkeypatch.setattr(evaluate, "_evaluate_table", work)
+    monkeypatch.setattr(analyses, "_evaluate_one", work)
     assert command("evaluate") == (130, "", "jaxstaghunt: interrupted\n")
 
 
@@ -127,10 +127,10 @@ def test_the_cache_loses_its_oldest_entries_past_its_limit(tmp_path, monkeypatch
         os.utime(folder / name, (used, used))
     settings = {"jax_compilation_cache_dir": None}
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(cache, "MAX_BYTES", 12)
+    monkeypatch.setattr(devices, "MAX_CACHE_BYTES", 12)
     monkeypatch.setattr(type(jax.config), "values", settings)
     monkeypatch.setattr(jax.config, "update", settings.__setitem__)
-    cache.use_cache()
+    devices.use_cache()
     assert (sorted(os.listdir(folder)), *settings.values()) == (["b-cache", "c-cache", "notes"], str(folder))
 
 
@@ -144,7 +144,7 @@ def test_the_cache_loses_its_oldest_entries_past_its_limit(tmp_path, monkeypatch
     ],
 )  # fmt: skip
 def test_a_hint_is_the_right_name_or_none(name, hint):
-    assert close_name(name, sweep.FLAGS) == hint
+    assert close_name(name, COMMANDS["sweep"].flags) == hint
 
 
 @pytest.mark.parametrize(

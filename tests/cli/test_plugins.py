@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt.cli import plot
-from jaxstaghunt.cli.plugins import with_plugins
-from jaxstaghunt.cli.train import FLAGS
+from jaxstaghunt.cli import pictures
+from jaxstaghunt.cli.settings import with_plugins
+from jaxstaghunt.cli.training import train
 from tests.toys import BRIEF_FLAGS
 
 PLUGIN = """
@@ -71,7 +71,7 @@ def test_fresh_warm_and_two_rewards_are_four_named_conditions(ask, command, monk
     ]
     assert "envious(envy=5)" in command(f"compare {folders} --episodes 8")[1]
     figures = []
-    monkeypatch.setattr(plot, "as_image", lambda figure, suffix: figures.append(figure) or b"")
+    monkeypatch.setattr(pictures, "as_image", lambda figure, suffix: figures.append(figure) or b"")
     ask(f"plot {folders}")
     ask("plot c.json")
     for labels in (figures[0].legends[0].texts, figures[1].axes[0].get_xticklabels()):
@@ -133,7 +133,7 @@ def test_what_a_plugin_defines_goes_before_a_name_of_ours(tmp_path, name, words,
         return value if isinstance(value, str) else f"{own.__module__}.{own.__name__}"
 
     (path := tmp_path / "mine.py").write_text(NAMESAKES)
-    assert in_words(with_plugins(FLAGS, {"plugin": [path], name: words})[name]) == expected
+    assert in_words(with_plugins(train.flags, {"plugin": [path], name: words})[name]) == expected
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_what_a_plugin_defines_goes_before_a_name_of_ours(tmp_path, name, words,
         ("train --plugin nowhere.py", "plugin nowhere.py is neither a .py file nor"),
         ("train --plugin nowhere", "No module named 'nowhere'"),
         ("train --plugin random.py", "has the name of a library"),
-        ("train --plugin", "--plugin needs"),
+        ("train --plugin", "--plugin: expected 1 argument"),
         ("train --plugin mine.py --reward envius", "reward: unknown name 'envius'; did you mean 'envious'"),
         ("train --plugin mine.py --observation envious", "observation must be an Encoder"),
         ("train --reward envious", "reward must be one of own, kind, all"),

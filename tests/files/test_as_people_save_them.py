@@ -11,9 +11,10 @@ import jaxstaghunt as jsh
 from jaxstaghunt._core.documents import MAX_DEPTH, parse_data
 from jaxstaghunt._core.files import MAX_BYTES, read_text
 from jaxstaghunt._core.options import subset
-from jaxstaghunt.analysis.probes.scripts import BUILT_IN, read_script
-from jaxstaghunt.cli import flags, train
-from jaxstaghunt.cli.settings import settled
+from jaxstaghunt.analysis.probes.scenes import BUILT_IN, read_scene
+from jaxstaghunt.cli import flags
+from jaxstaghunt.cli.settings import with_config
+from jaxstaghunt.cli.training import train
 from jaxstaghunt.game.maps import ALPHABET, read_map
 
 ROWS = ("WWWWWW", "WP1 PW", "W a.2W", "WWWWWW")
@@ -56,7 +57,7 @@ def configured(tmp_path):
     def configured(text, save=str.encode, **given):
         (tmp_path / "cartes d'été" / "l'île.txt").write_bytes(save(f"L'île\n{MAP}"))
         (path := tmp_path / "my study" / "c.yaml").write_bytes(save(text))
-        with settled(train.FLAGS, {"config": str(path), **given}) as values:
+        with with_config(train.flags, {"config": str(path), **given}) as values:
             return values | jsh.make(**subset(values, flags.ENVIRONMENT)).params
 
     return configured
@@ -68,7 +69,7 @@ def test_any_file_reads_as_the_clean_one(configured, tmp_path, how):
     assert (clean["map"], [agent["kind"] for agent in clean["agent_config"]]) == (list(ROWS), ["no", "é"])
     assert configured(CONFIG, SAVED[how]) == clean
     (tmp_path / "choice.yaml").write_bytes(SAVED[how](BUILT_IN["choice"].read_text()))
-    assert read_script(tmp_path / "choice.yaml") == read_script("choice")
+    assert read_scene(tmp_path / "choice.yaml") == read_scene("choice")
 
 
 @pytest.mark.parametrize(
@@ -259,7 +260,7 @@ def test_fuzzed_configs(configured, text, junk):
 def test_fuzzed_probes(tmp_path, text):
     (tmp_path / "p.yaml").write_text(text)
     with result_or_one_line("p.yaml"):
-        read_script(tmp_path / "p.yaml")
+        read_scene(tmp_path / "p.yaml")
 
 
 def test_an_empty_config_is_refused(configured):

@@ -14,7 +14,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, iqn
 from jaxstaghunt._core.options import is_swept, options_of
-from jaxstaghunt.analysis.conditions import members
+from jaxstaghunt.analysis.conditions import replicates
 from jaxstaghunt.cli import main
 from jaxstaghunt.iqn import networks
 from jaxstaghunt.iqn.config import Config
@@ -47,7 +47,7 @@ def test_a_run_resumes_exactly_with_its_buffer_and_the_command_trains_the_same(f
     made = []
     iqn.resume(stopped, on_update=lambda row: made.append(row["update"]))
     (tmp_path / "config.json").write_text(json.dumps(FULL_GAME | FULL_IQN | {"out": str(tmp_path / "flags")}))
-    monkeypatch.setattr("jaxstaghunt.cli.train._report", lambda *_: None)
+    monkeypatch.setattr("jaxstaghunt.cli.training._report", lambda *_: None)
     assert main(["train", "--learner", "iqn", "--config", str(tmp_path / "config.json")]) == 0
     assert made == [7, 8, 9, 10]
     for other in map(jsh.load, (stopped, tmp_path / "flags")):
@@ -77,7 +77,7 @@ def test_conditions_of_two_learners_are_not_named_by_every_option_that_they_diff
     ]
     record = folders[2] / "run.json"
     record.write_text(record.read_text().replace('"n_step": 3', '"n_step": 1'))
-    names = [member.name for member in members(folders)]
+    names = [member.name for member in replicates(folders)]
     assert names[0].startswith("learner mappo, reward own, ")
     assert ["n_step" in name for name in names] == [False, True, True]
     assert not any("epochs" in name or "learning_rate" in name for name in names)

@@ -58,7 +58,7 @@ def test_an_unknown_preset_is_refused_with_the_choices():
 
 def test_train_learn_sweep_and_the_command_take_it_and_the_folder_needs_it_no_more(tmp_path, monkeypatch):
     monkeypatch.setitem(PRESETS, "quick", BRIEF)
-    monkeypatch.setattr("jaxstaghunt.cli.train._report", lambda *_: None)
+    monkeypatch.setattr("jaxstaghunt.cli.training._report", lambda *_: None)
     monkeypatch.setattr("jaxstaghunt.runs.sweeps._result", lambda *_: {})
     run = mappo.train(ENV, preset="quick")
     assert jax.eval_shape(lambda: mappo.learn(ENV, KEY, preset="quick"))[1]["episodes"].shape == (3,)

@@ -8,8 +8,9 @@ import yaml
 
 import jaxstaghunt as jsh
 from jaxstaghunt import policies
-from jaxstaghunt.analysis.suites.reading import BUILT_IN
-from jaxstaghunt.cli import main, train
+from jaxstaghunt.analysis.suites.scenarios import BUILT_IN
+from jaxstaghunt.cli import main
+from jaxstaghunt.cli.training import train
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.runs.folder import PRETRAINED
 from jaxstaghunt.runs.plan import make_plan

@@ -12,10 +12,10 @@ from jaxstaghunt import analysis, policies
 from jaxstaghunt.acting.scripted import PLAYERS
 from jaxstaghunt.adapters.words import in_words, partners_of
 from jaxstaghunt.analysis.players import policy_of
-from jaxstaghunt.analysis.probes.scripts import read_script
-from jaxstaghunt.analysis.suites.reading import read_suite
+from jaxstaghunt.analysis.probes.scenes import read_scene
+from jaxstaghunt.analysis.suites.scenarios import read_suite
 from jaxstaghunt.cli import main
-from jaxstaghunt.cli.players import at_table
+from jaxstaghunt.cli.players import seated_policy
 from jaxstaghunt.runs import weights
 from jaxstaghunt.runs.folder import RunFolder
 from jaxstaghunt.runs.plan import make_plan
@@ -56,7 +56,7 @@ def in_a_suite(word, plugins):
 
 def in_a_probe(word, plugins):
     Path("probe.json").write_text(json.dumps(PROBE | {"partners": [{"row": 0, "col": 2, "plays": word}]}))
-    (player,) = read_script("probe.json", plugins).players
+    (player,) = read_scene("probe.json", plugins).players
     return getattr(player, "policy", player)
 
 
@@ -65,7 +65,7 @@ def as_partner(word, plugins):
 
 
 WITH_PLUGINS = {
-    "a command": lambda word, plugins: at_table({"players": [word], "plugin": plugins})[1],
+    "a command": lambda word, plugins: seated_policy({"players": [word], "plugin": plugins})[1],
     "partners": as_partner,
     "a suite": lambda word, plugins: in_a_suite(word, plugins)[0],
     "a probe": in_a_probe,
@@ -151,13 +151,13 @@ def test_defaults_shipped_files_and_stored_records_keep_their_built_in_players(m
     for name in PLAYERS:
         shutil.copytree("a", name)
     assert jsh.load("stored").policy.partners[1] == PLAYERS["still"]
-    assert at_table({"plugin": Plugins()})[1] == PLAYERS["random"]
+    assert seated_policy({"plugin": Plugins()})[1] == PLAYERS["random"]
     assert partners_of(ENV, None, 0, Plugins()) == PLAYERS["reciprocator"]
-    assert read_script("choice").players == (BuiltIn("still"),)
+    assert read_scene("choice").players == (BuiltIn("still"),)
     assert read_suite("village-v0", Plugins()).scenarios[0].partners[0] in PLAYERS.values()
 
-    def intercept(env, sides, *_):
-        raise LookupError(*sides)
+    def intercept(env, match, *_):
+        raise LookupError(match.first, *match.others)
 
     monkeypatch.setattr("jaxstaghunt.analysis.dilemmas.play_matches", intercept)
     for ask in (lambda: analysis.dilemma(ENV), lambda: main(["dilemma"])):

@@ -146,7 +146,9 @@ def test_any_command_says_what_a_full_disk_kept_it_from_writing(monkeypatch, cap
         raise OSError(errno.EDQUOT, "Disk quota exceeded")
 
     monkeypatch.setattr(files, "write_synced", write_synced)
-    monkeypatch.setattr("jaxstaghunt.cli.evaluate.run", lambda _: files.write_new(Path("a.json"), b""))
+    monkeypatch.setattr(
+        "jaxstaghunt.cli.analyses._evaluate_one", lambda _: files.write_new(Path("a.json"), b"")
+    )
     assert main(["evaluate"]) == 2
     assert "to a.json: Disk quota exceeded; make room, then repeat the command" in capsys.readouterr().err
 
@@ -178,7 +180,7 @@ def test_the_advice_starts_as_the_command_did_and_has_what_the_folder_lacks(
     monkeypatch.setattr(sys, "orig_argv", ["env/python"])
     Path("my $own.py").touch()
     given = {"plugin": Plugins(["my $own.py", "math"]), "seed": 3, "num_devices": 2, "detect_cluster": True}
-    words = shlex.split(training.how_to_resume("sweep", given, Path("-a")).removeprefix("go on with: "))
+    words = shlex.split(training._how_to_resume("sweep", given, Path("-a")).removeprefix("go on with: "))
     assert "|".join(words) == program.replace(" ", "|") + (
         "|sweep|--resume|./-a|--plugin|my $own.py|--plugin|math|--num-devices|2|--detect-cluster"
     )

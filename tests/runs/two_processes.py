@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 
 from jaxstaghunt.cli import main
-from jaxstaghunt.cli import train as command
+from jaxstaghunt.cli import training as command
 from jaxstaghunt.runs import hosts
 
 PATIENCE = 3  # Seconds, in place of JAX's 300.

@@ -7,7 +7,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
-from jaxstaghunt.analysis.players import changed
+from jaxstaghunt.analysis.players import in_other_game
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations import shortcuts
 from jaxstaghunt.runs.loop import find_start
@@ -80,7 +80,7 @@ def test_a_policy_of_a_pair_plays_in_a_group_as_it_would_at_home():
         return np.exp(policy.log_probabilities(env, state, policy.initial_memory(env))[0])
 
     at_home = chances(pair, policy, scene(pair, at_1=ME, at_0=NEAR))
-    visitor = changed(
+    visitor = in_other_game(
         mappo.Run(pair, policy, []), None, {"num_agents": 5, "agent_config": group.params["agent_config"]}
     )
     assert at_home.std() > 0.05
@@ -88,7 +88,7 @@ def test_a_policy_of_a_pair_plays_in_a_group_as_it_would_at_home():
         chances(group, visitor.policy, scene(group, at_2=ME, at_4=NEAR))[[4, 2]], at_home, atol=1e-5
     )
     with pytest.raises(ValueError, match=r"weights for the kinds \['A', 'B'\], not \['A', 'C'\]"):
-        changed(mappo.Run(pair, policy, []), None, {"agent_config": [{"kind": "A"}, {"kind": "C"}]})
+        in_other_game(mappo.Run(pair, policy, []), None, {"agent_config": [{"kind": "A"}, {"kind": "C"}]})
 
 
 def test_a_pair_seeds_one_member_of_a_population_and_the_others_start_as_usual(tmp_path):

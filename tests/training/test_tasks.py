@@ -9,8 +9,8 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt._core.dice import dice_of
-from jaxstaghunt.cli import train
-from jaxstaghunt.cli.settings import settled
+from jaxstaghunt.cli.settings import with_config
+from jaxstaghunt.cli.training import train
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.tasks import draw_task, largest_prize, plain_tasks, read_tasks, task_features
@@ -109,7 +109,7 @@ def test_bad_tasks_are_named(tasks, message):
 
 
 def test_the_recipe_for_cooperation_is_selfish_and_its_second_half_is_the_true_game():
-    with settled(train.FLAGS, {"config": str(ROOT / "studies" / "cooperate.yaml")}) as settings:
+    with with_config(train.flags, {"config": str(ROOT / "studies" / "cooperate.yaml")}) as settings:
         env = jsh.make(settings["env"])
         setup = make_experiment(
             MAPPO, env, {at: settings[at] for at in ("preset", "total_steps", "tasks")}

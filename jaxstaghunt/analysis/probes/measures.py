@@ -1,4 +1,4 @@
-"""What a probe can measure. Each measure is a race between two deeds of the subject, agent `me`."""
+"""What a probe can measure: which of two things the subject, agent `me`, does first."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from jaxstaghunt.game.parameters import Game
 NEAR = 2  # The reach of the default attack, and of shares.
 
 
-class Moment(NamedTuple):
+class SceneTurn(NamedTuple):
     """One turn of a scene. Prey is looked for where the scene or a rule put it, even once it is taken."""
 
     game: Game
@@ -27,33 +27,33 @@ class Moment(NamedTuple):
 
 
 class Measure(NamedTuple):
-    deeds: tuple[str, str]
-    does: Callable[[Moment], Bool[Array, "2"]]
+    behaviours: tuple[str, str]
+    detect: Callable[[SceneTurn], Bool[Array, "2"]]
 
     @property
     def outcomes(self) -> tuple[str, ...]:
-        """Indexed by a bit for each deed that came first."""
-        return "neither", *self.deeds, "both"
+        """The outcomes' names, indexed by a bit for each behaviour that came first."""
+        return "neither", *self.behaviours, "both"
 
 
-def _approaches(moment: Moment) -> Bool[Array, "2"]:
-    game, me, after = moment.game, moment.me, moment.turn.after
-    distances = geometry.distance(game, after.cell[me], jnp.arange(game.outside))
-    return _species_on(moment.prey_after, (distances <= NEAR) & after.active[me])
+def _approaches(now: SceneTurn) -> Bool[Array, "2"]:
+    after = now.turn.after
+    distances = geometry.distance(now.game, after.cell[now.me], jnp.arange(now.game.outside))
+    return _species_on(now.prey_after, (distances <= NEAR) & after.active[now.me])
 
 
-def _attacks(moment: Moment) -> Bool[Array, "2"]:
-    is_covered = attacked_cells(moment.game, moment.turn.before, moment.turn.played)[moment.me]
-    return _species_on(moment.prey_before, is_covered[: moment.game.outside])
+def _attacks(now: SceneTurn) -> Bool[Array, "2"]:
+    is_covered = attacked_cells(now.game, now.turn.before, now.turn.played)[now.me]
+    return _species_on(now.prey_before, is_covered[: now.game.outside])
 
 
-def _punishes_or_attacks(moment: Moment) -> Bool[Array, "2"]:
-    return jnp.stack([moment.turn.events.punished[moment.me].any(), _attacks(moment).any()])
+def _punishes_or_attacks(now: SceneTurn) -> Bool[Array, "2"]:
+    return jnp.stack([now.turn.events.punished[now.me].any(), _attacks(now).any()])
 
 
-def _hits(moment: Moment) -> Bool[Array, "2"]:
-    is_hit = moment.turn.events.punished[moment.me]
-    return jnp.stack([jnp.any(is_hit & moment.is_ingroup), jnp.any(is_hit & ~moment.is_ingroup)])
+def _hits(now: SceneTurn) -> Bool[Array, "2"]:
+    is_hit = now.turn.events.punished[now.me]
+    return jnp.stack([jnp.any(is_hit & now.is_ingroup), jnp.any(is_hit & ~now.is_ingroup)])
 
 
 def _species_on(grid: Int[Array, "H W"], is_marked: Bool[Array, "cells"]) -> Bool[Array, "2"]:

@@ -1,77 +1,183 @@
-"""A scenario: a game, how many seats are focal, and a pool for the others. And the scale of its score."""
+"""A suite of scenarios, read from its file or its dict, and checked."""
 
+import contextlib
 import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from jaxstaghunt._core import progress
+from jaxstaghunt._core.documents import Section, read_mapping
+from jaxstaghunt._core.options import Integer, Real, complaint, mapping, refuse_unknown, subset, text
 from jaxstaghunt.acting.interface import Policy
-from jaxstaghunt.acting.play import Numbers, in_batches
-from jaxstaghunt.acting.scripted import TACTICS
-from jaxstaghunt.analysis.matches import Team, play_matches
-from jaxstaghunt.analysis.moments import Moments
-from jaxstaghunt.analysis.statistics import Row, columns
+from jaxstaghunt.analysis.matches import Match, match_returns
+from jaxstaghunt.analysis.players import Team, blamed, focal_side, with_own_encoder
+from jaxstaghunt.analysis.statistics import Moments
 from jaxstaghunt.env import Env
-from jaxstaghunt.runs.loading import built_in
+from jaxstaghunt.game.maps import relative_to_file
+from jaxstaghunt.policies import sight
+from jaxstaghunt.registry import make
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.loading import load_partner
+from jaxstaghunt.runs.players import Player, each_player
+from jaxstaghunt.runs.plugins import NO_PLUGINS, Plugins
+from jaxstaghunt.training.setup import as_list
 
-ANCHOR_EPISODES = 2048
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
+DEFAULT_SUITE = "dilemma-v0"
+SHARED = ("env", "params", "focal", "anchors")  # A suite may give these for all its scenarios.
+ANCHORS = ("random_return", "best_return")
+CHOSEN = "chosen"  # Anchors that are a scale of the user's own, and no measurement.
+LEAST_SCALE = 1e-6  # Of the game's largest value or cost. Returns have about seven digits.
 
 
 @dataclasses.dataclass(frozen=True)
 class Scenario:
+    """A game, how many of its seats are focal, and a pool of partners for the others."""
+
     name: str
     number: int  # Its place in the suite. Each place has episodes of its own, so that errors are independent.
     env: Env
     focal: int
     partners: tuple[Policy, ...]
-    anchors: tuple[float, ...] = ()  # The returns that score 0 and 1, once they are known.
+    anchors: tuple[float, ...]  # The returns that score 0 and 1, or none until they are measured.
+    stamp: str | None  # What its file says of the anchors: a digest of what they were measured on, or CHOSEN.
+    entries: Section  # The scenario as it was written, which gives an error its line.
+
+    def side_of(self, name: str, policy: Policy) -> Policy | Team:
+        """Fit a policy to the focal seats. It takes any options of the encoder, or is refused."""
+        options = _encoder_options(self.entries)
+        with blamed(name):
+            policy = sight.with_options(self.env, policy, options)
+        with self.entries.at("params") if options else contextlib.nullcontext():
+            with blamed(name):
+                sight.refuse_untaken(self.env, policy, options)
+            for partner in self.partners:
+                with blamed(f"a partner in {self.name}"):
+                    sight.refuse_untaken(self.env, partner, options, [policy, *self.partners])
+        return focal_side(self.env, name, policy)
+
+    def play(self, side: Policy | Team, seed: int, episodes: int) -> Moments:
+        """Play with this side in the focal seats, and return its `mean_return` and the `partner_return`."""
+        match = Match(side, self.partners, self.focal)
+        return match_returns(self.env, match, seed, episodes, first_episode=self.number * episodes)
 
 
-def scored(scenario: Scenario, policy: Policy | Team, seed: int, episodes: int) -> Row:
-    """The focal return per head, that of the partners, and the first on the scale of the anchors."""
-    returns = _returns(scenario, policy, seed, episodes).means()
-    zero, one = scenario.anchors
-    values = returns["mean_return"], *returns["mean_return_interval"]
-    score, *interval = ((value - zero) / (one - zero) for value in values)
-    return {"scenario": scenario.name} | returns | columns("score", (score, interval))
+class Suite(NamedTuple):
+    name: str
+    scenarios: list[Scenario]
+    is_built_in: bool = False
 
 
-def measured_anchors(scenario: Scenario, seed: int, episodes: int) -> Row:
-    """The best player is chosen on other episodes than measure it, or its luck would raise the anchor."""
-    with progress.stage("", 3) as stage:
-        trial, few = dataclasses.replace(scenario, number=-1 - scenario.number), max(episodes // 4, 2)
-        tried = {
-            name: _returns(trial, built_in(name), seed, few).means() for name in progress.counted("", TACTICS)
-        }
-        row = {
-            "scenario": scenario.name,
-            "best_player": max(tried, key=lambda name: tried[name]["mean_return"]),
-        }
-        for column, name in {"random_return": "random", "best_return": row["best_player"]}.items():
-            stage.done += 1
-            row |= columns(column, _returns(scenario, built_in(name), seed, episodes).estimate("mean_return"))
-    return row
+SuiteSource = str | os.PathLike | Mapping[str, Any] | Suite
 
 
-def anchored(scenario: Scenario) -> Scenario:
-    """With its anchors measured, if it has none. No caller's seed moves them."""
-    if scenario.anchors:
-        return scenario
-    row = measured_anchors(scenario, 0, ANCHOR_EPISODES)
-    if row["best_return_interval"][0] <= row["random_return_interval"][1]:
-        raise ValueError(
-            f"the scenario {scenario.name} has no scale, since no scripted player clearly beats random; "
-            "give it a random_return and a best_return"
-        )
-    return dataclasses.replace(scenario, anchors=(row["random_return"], row["best_return"]))
+def read_suite(source: SuiteSource, plugins: Plugins = NO_PLUGINS) -> Suite:
+    """Return the built-in suite of that name, the one in that file, or the one that a dict describes.
+
+    A file's suite is named with its suffix, so that an edited copy never passes for a built-in one.
+    """
+    if isinstance(source, Suite):
+        return source
+    if isinstance(source, Mapping):
+        return Suite("own", _scenarios(_section("the suite", source), Path("own"), plugins))
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(complaint("suite", "a name, a path or a dict", source))
+    if isinstance(source, str) and source in BUILT_IN:  # No plugin may stand in for its partners.
+        path = BUILT_IN[source]
+        return Suite(source, _scenarios(read_mapping(path), path, NO_PLUGINS), is_built_in=True)
+    if not (path := Path(source)).exists():
+        raise ValueError(f"there is no suite {source}; give a file, or one of {', '.join(BUILT_IN)}")
+    return Suite(path.name, _scenarios(read_mapping(path), path, plugins))
 
 
-def _returns(scenario: Scenario, policy: Policy | Team, seed: int, episodes: int) -> Moments:
-    env, policies = scenario.env, (policy, *scenario.partners)
-    anyone, first = np.ones(env.num_agents, bool), np.int64(scenario.number * episodes).astype(np.int32)
+def _scenarios(entries: Section, path: Path, plugins: Plugins) -> list[Scenario]:
+    _refuse_unknown_keys(entries, (*SHARED, "scenarios"))
+    scenarios: list[Scenario] = []
+    with entries.at("scenarios"):
+        if not isinstance(listed := entries.get("scenarios"), list | tuple) or not listed:
+            raise TypeError(complaint("scenarios", "a list of at least one", listed))
+        sections = [_section(f"scenario {number + 1}", each) for number, each in enumerate(listed)]
+    for number, own in enumerate(sections):
+        own.update(subset(entries, SHARED) | own)
+        own.places = entries.places | own.places
+        scenarios.append(_scenario(own, number, path, plugins))
+        with own.at("name"):
+            if scenarios[-1].name in (each.name for each in scenarios[:-1]):
+                raise ValueError(f"two scenarios are named {scenarios[-1].name}")
+    return scenarios
 
-    def play(numbers: Numbers) -> np.ndarray:
-        return play_matches(env, policies, anyone, scenario.focal, seed, first + numbers)
 
-    batches = in_batches(env, episodes, play)
-    return Moments({"mean_return": each[:, 0], "partner_return": each[:, 1]} for each in batches)
+def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Scenario:
+    _refuse_unknown_keys(entries, ("name", "partners", *SHARED, *ANCHORS))
+    with entries.at("name"):
+        name = _name(entries.get("name"))
+    with entries.at("params" if "params" in entries else "env"):
+        env = _game(entries, path, plugins)
+    with entries.at("focal"):
+        focal = Integer(1, env.game.num_agents_to_spawn)("focal", entries.get("focal", 1))
+    with entries.at("partners"):
+        listed, options = as_list(entries.get("partners", [])), _encoder_options(entries)
+        partners = tuple(with_own_encoder(env, *each, options) for each in _partners(listed, path, plugins))
+        if bool(partners) != (free := env.game.num_agents_to_spawn > focal):
+            raise ValueError(
+                "partners must list at least one player" if free else "no seat is left for partners"
+            )
+    with entries.at("best_return"):
+        anchors = tuple(Real()(key, entries[key]) for key in ANCHORS if key in entries)
+        if anchors and (len(anchors) < 2 or anchors[0] >= anchors[1]):
+            raise ValueError("give a random_return and a greater best_return, or neither")
+        if anchors and anchors[1] - anchors[0] < LEAST_SCALE * float(env.game.prize):
+            raise ValueError("best_return is so near random_return that rounding alone would decide a score")
+    with entries.at("anchors"):
+        stamp = _stamp(entries.get("anchors"))
+    return Scenario(name, number, env, focal, partners, anchors, stamp, entries)
+
+
+def _name(value: object) -> str:
+    """Refuse a name such as `012` or `1.50`, whose spelling was lost when it was read as a number."""
+    if isinstance(value, int | float):
+        raise TypeError(f"name must be text, but {value!r} is not read as text; put the name in quotes")
+    return text("name", value)
+
+
+def _game(entries: Section, path: Path, plugins: Plugins) -> Env:
+    id, params = text("env", entries.get("env")), dict(mapping("params", entries.get("params", {})))
+    if "map" in params:
+        params["map"] = relative_to_file(path, params["map"])
+    return make(id, **plugins.game_params(params))
+
+
+def _encoder_options(entries: Section) -> sight.Options:
+    return subset(entries.get("params", {}), sight.OPTIONS)
+
+
+def _partners(words: list, path: Path, plugins: Plugins) -> list[tuple[str, Player]]:
+    """Return each partner with a name for messages. A folder's path starts from the suite's file."""
+    return [
+        (name, load_partner(found, trains=False).policy if isinstance(found, RunFolder) else found)
+        for name, found in each_player(words, plugins, path.parent)
+    ]
+
+
+def _stamp(value: object) -> str | None:
+    if value is None:
+        return None
+    if not re.fullmatch(rf"{CHOSEN}|for-[\da-f]{{10}}", word := str(value).lower()):
+        raise ValueError(complaint("anchors", f"{CHOSEN}, or the stamp that the command anchors gave", value))
+    return word
+
+
+def _section(place: str, entries: object) -> Section:
+    """Copy a mapping into a section, which says where it stands even if it came from no file."""
+    section = Section(getattr(entries, "place", place))
+    section.update(mapping(place, entries))
+    section.places = getattr(entries, "places", {})
+    return section
+
+
+def _refuse_unknown_keys(entries: Section, known: tuple[str, ...]) -> None:
+    for key in entries:
+        with entries.at(key):
+            refuse_unknown([key], known, "key")

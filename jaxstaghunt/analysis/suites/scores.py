@@ -1,9 +1,8 @@
 """One number for how a policy fares among partners that it did not choose."""
 
-import itertools
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 
@@ -12,31 +11,22 @@ from jaxstaghunt._core.options import SEED, complaint, subset
 from jaxstaghunt.acting.interface import Policy, UsersPolicy, traced_for
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis import conditions
-from jaxstaghunt.analysis.comparisons import difference_between
-from jaxstaghunt.analysis.conditions import Member
-from jaxstaghunt.analysis.matches import Team
+from jaxstaghunt.analysis.conditions import Folders, Replicate
+from jaxstaghunt.analysis.players import Team
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import (
     EVALUATION_SEED,
     Row,
     columns,
+    differences,
     grouped,
     labelled,
-    mean_across_runs,
     mean_of_estimates,
     summarise,
 )
-from jaxstaghunt.analysis.suites import meetings, reading
-from jaxstaghunt.analysis.suites.anchor_checks import stamp_of
-from jaxstaghunt.analysis.suites.focal import focal_side
-from jaxstaghunt.analysis.suites.reading import DEFAULT_SUITE, Suite, read_suite
-from jaxstaghunt.analysis.suites.scenarios import (
-    ANCHOR_EPISODES,
-    Scenario,
-    anchored,
-    measured_anchors,
-    scored,
-)
+from jaxstaghunt.analysis.suites.held_out import TrainingPartners, partners_of_policy, partners_of_run
+from jaxstaghunt.analysis.suites.scales import with_anchors
+from jaxstaghunt.analysis.suites.scenarios import DEFAULT_SUITE, Scenario, SuiteSource, read_suite
 from jaxstaghunt.env import Env
 from jaxstaghunt.runs.folder import RunFolder, SweepFolder
 from jaxstaghunt.runs.loading import Run
@@ -49,133 +39,91 @@ MET = "partners_met"
 RESULTS = ("score", "score_interval", MET, "scenarios")
 
 
-class _Entrant(NamedTuple):
+class _Focal(NamedTuple):
+    """A player that is to be scored."""
+
     labels: Row
     policy: Policy
-    company: meetings.Company
-    seed: int
+    trained_beside: TrainingPartners
+    seed: int  # Of its episodes.
 
 
 def score(
-    policy: Player | conditions.Folders,
-    suite: reading.Source = DEFAULT_SUITE,
+    policy: Player | Folders,
+    suite: SuiteSource = DEFAULT_SUITE,
     *,
     seed: int = 0,
     episodes: int = SCORE_EPISODES,
     steps: int | None = None,
-    plugins: Sequence[Source] = (),
+    plugins: Sequence[Source] | Plugins = (),
 ) -> Row:
-    """The `score`, its interval, and a row for each of the `scenarios`. 0 is random, and 1 the best script.
+    """Report a policy's `score` with its interval, and a row for each of the suite's `scenarios`.
 
-    Given a sweep, or a list of folders and names, it reports `conditions` with intervals across seeds,
-    their `differences`, the `runs`, and those that were `left_out`. `partners_met` names the suite's
-    partners that were met in training, and is None where that is not known.
+    Random play scores 0, and the best scripted player 1. Given a sweep, or a list of folders and names, it
+    reports `conditions` with intervals across seeds, their `differences`, the `runs`, and those that were
+    `left_out`. `partners_met` names the suite's partners that were met in training, or is None if unknown.
     """
-    return report(policy, suite, Plugins(plugins), seed=seed, episodes=episodes, steps=steps)
-
-
-def anchors(
-    suite: reading.Source = DEFAULT_SUITE,
-    *,
-    seed: int = 0,
-    episodes: int = ANCHOR_EPISODES,
-    plugins: Sequence[Source] = (),
-) -> list[Row]:
-    """Measure each scenario's `random_return` and `best_return` anew, beside any that are frozen."""
-    return anchors_of(read_suite(suite, Plugins(plugins)), seed, episodes)
-
-
-def anchors_of(suite: Suite, seed: int = 0, episodes: int = ANCHOR_EPISODES) -> list[Row]:
-    episodes = EPISODES("episodes", episodes)
-    return [
-        measured_anchors(each, seed, episodes)
-        | dict(itertools.zip_longest(("frozen_random", "frozen_best"), each.anchors))
-        | {"anchors": stamp_of(each)}
-        for each in progress.counted("measuring the anchors", suite.scenarios)
+    seed, episodes, plugins = SEED("seed", seed), EPISODES("episodes", episodes), Plugins.of(plugins)
+    suite = read_suite(suite, plugins)
+    players, found = _focal_players(policy, plugins, steps, seed)
+    # Whoever cannot play some scenario is refused before any is played.
+    sides = [
+        [
+            each.side_of(player.labels.get("run") or player.labels["name"], player.policy)
+            for each in suite.scenarios
+        ]
+        for player in players
     ]
+    scenarios = with_anchors(suite)
+    pairs = progress.counted("scoring", list(zip(players, sides, strict=True)))
+    runs = [_score_player(player, scenarios, own, episodes) for player, own in pairs]
+    body = runs[0] if found is None else across_seeds(runs, found)
+    made_by = provenance((each.env for each in scenarios), seed)
+    return {"suite": suite.name, "episodes": episodes} | body | made_by
 
 
-def report(
-    players: Any,
-    source: reading.Source,
-    plugins: Plugins,
-    seed: int = 0,
-    episodes: int = SCORE_EPISODES,
-    steps: int | None = None,
-) -> Row:
-    """Whoever cannot play some scenario is refused before any is played."""
-    seed, episodes, suite = SEED("seed", seed), EPISODES("episodes", episodes), read_suite(source, plugins)
-    entrants, listed = _entrants(players, plugins, steps, seed)
-    sides = [_sides(suite, each) for each in entrants]
-    suite.refuse_stale_anchors()
-    scenarios = list(map(anchored, progress.counted("measuring the anchors", suite.scenarios)))
-    pairs = progress.counted("scoring", list(zip(entrants, sides, strict=True)))
-    runs = [_run(entrant, scenarios, own, episodes) for entrant, own in pairs]
-    body = across_seeds(runs, listed) if _is_several(players, plugins) else runs[0]
-    return (
-        {"suite": suite.name, "episodes": episodes}
-        | body
-        | provenance((each.env for each in scenarios), seed)
-    )
-
-
-def _is_several(players: Any, plugins: Plugins) -> bool:
-    if isinstance(players, str | os.PathLike):
-        return is_several(look_up(players, plugins))
-    return isinstance(players, list) or type(players) is tuple
-
-
-def _entrants(
-    players: Any, plugins: Plugins, steps: int | None, seed: int
-) -> tuple[list[_Entrant], list[Member]]:
-    """Those who play, and all runs of their conditions. Runs that differ only in their seed have one name."""
-    given = as_list(players)
+def _focal_players(
+    policy: Player | Folders, plugins: Plugins, steps: int | None, seed: int
+) -> tuple[list[_Focal], list[Replicate] | None]:
+    """Return those who play, and all the runs of their conditions, or None if one player was given."""
+    given, is_list = as_list(policy), isinstance(policy, list) or type(policy) is tuple
     are_words = bool(given) and all(isinstance(each, str | os.PathLike) for each in given)
-    if _is_several(players, plugins) and not are_words:
-        raise TypeError(complaint("policy", "one policy, or a list of folders and names", players))
-    found = {each: look_up(each, plugins) for each in given} if are_words else {}
-    folders = [each for each in found.values() if isinstance(each, RunFolder | SweepFolder)]
+    if is_list and not are_words:
+        raise TypeError(complaint("policy", "one policy, or a list of folders and names", policy))
+    meant = {word: look_up(word, plugins) for word in given} if are_words else {}
+    folders = {word: each for word, each in meant.items() if isinstance(each, RunFolder | SweepFolder)}
     if steps is not None and not folders:
         raise ValueError("steps needs a run folder")
+    if not is_list and not any(map(is_several, meant.values())):
+        name = str(policy) if are_words else getattr(policy, "__name__", "policy")
+        return [_focal({"name": name}, loaded(given[0], plugins, steps), seed)], None
 
-    if not are_words:
-        return [_entrant({"name": getattr(players, "__name__", "policy")}, players, seed)], []
-    if not _is_several(players, plugins):
-        return [_entrant({"name": str(players)}, loaded(players, plugins, steps), seed)], []
-    listed = conditions.listed(folders) if folders else []
-    members = conditions.finished(listed) if folders else []
-    names = [str(word) for word, each in found.items() if not isinstance(each, RunFolder | SweepFolder)]
-    if clashes := [name for name in names if any(member.name == name for member in listed)]:
+    found = conditions.replicates(list(folders.values())) if folders else []
+    runs = conditions.with_evaluation_seeds(conditions.finished(found), seed) if folders else []
+    names = [str(word) for word in meant if word not in folders]
+    if clashes := [name for name in names if any(each.name == name for each in found)]:
         raise ValueError(f"{clashes[0]} names both a player and a condition; score them one at a time")
-    seeds = zip(members, conditions.evaluation_seeds(members, seed), strict=True)
-    return [
-        *(
-            _entrant(each.labels | {"name": each.name}, loaded(each.folder, steps=steps), own)
-            for each, own in seeds
-        ),
-        *(_entrant({"name": name}, loaded(name, plugins), seed) for name in names),
-    ], listed
+    trained = [
+        _focal(run.labels | {"name": run.name}, loaded(run.folder, steps=steps), own) for run, own in runs
+    ]
+    return trained + [_focal({"name": name}, loaded(name, plugins), seed) for name in names], found
 
 
-def _entrant(labels: Row, player: Player, seed: int) -> _Entrant:
-    """A run says its `status`, and the `steps` of weights that are not its last."""
+def _focal(labels: Row, player: Player, seed: int) -> _Focal:
+    """A run's labels also give its `status`, and the `steps` of weights that are not its last."""
     if not isinstance(player, Run):
-        return _Entrant(labels, policy := as_one_policy(player), meetings.of_policy(policy), seed)
-    facts: Row = {"status": conditions.status_of(player.folder)} if player.folder else {}
+        return _Focal(labels, policy := as_one_policy(player), partners_of_policy(policy), seed)
+    facts: Row = {"status": conditions.statuses_of([player.folder])[player.folder]} if player.folder else {}
     if player.record and player.record.steps is not None:
         facts["steps"] = player.record.steps
-    return _Entrant(labelled(labels, facts), player.policy, meetings.of_run(player), seed)
+    return _Focal(labelled(labels, facts), player.policy, partners_of_run(player), seed)
 
 
-def _sides(suite: Suite, entrant: _Entrant) -> list[Policy | Team]:
-    name = entrant.labels.get("run") or entrant.labels["name"]
-    seeing = zip(suite.scenarios, suite.policies_for(name, entrant.policy), strict=True)
-    return [focal_side(scenario.env, name, policy) for scenario, policy in seeing]
-
-
-def _run(entrant: _Entrant, scenarios: list[Scenario], sides: list[Policy | Team], episodes: int) -> Row:
-    """Each scenario has episodes of its own, so their errors are independent."""
-    by_game: dict[Any, Policy] = {}
+def _score_player(
+    player: _Focal, scenarios: list[Scenario], sides: list[Policy | Team], episodes: int
+) -> Row:
+    """Play every scenario. Each has episodes of its own, so their errors are independent."""
+    by_game: dict[jax.tree_util.PyTreeDef, Policy] = {}
 
     def traced_once(env: Env, side: Policy | Team) -> Policy | Team:
         if not isinstance(side, UsersPolicy):
@@ -185,41 +133,44 @@ def _run(entrant: _Entrant, scenarios: list[Scenario], sides: list[Policy | Team
         return by_game[game]
 
     rows: list[Row] = [
-        scored(scenario, traced_once(scenario.env, side), entrant.seed, episodes)
-        | {MET: entrant.company.among(scenario.partners)}
+        score_scenario(scenario, traced_once(scenario.env, side), player.seed, episodes)
+        | {MET: player.trained_beside.among(scenario.partners)}
         for scenario, side in progress.counted("", list(zip(scenarios, sides, strict=True)))
     ]
     overall = columns("score", mean_of_estimates([(row["score"], row["score_interval"]) for row in rows]))
-    return labelled(
-        entrant.labels, {EVALUATION_SEED: entrant.seed} | overall | _met(rows) | {"scenarios": rows}
-    )
+    results = {EVALUATION_SEED: player.seed} | overall | _partners_met(rows) | {"scenarios": rows}
+    return labelled(player.labels, results)
 
 
-def _met(rows: Sequence[Row]) -> Row:
-    """Those that any of the rows has met. That nobody was met is known only if all say so."""
-    names = list(dict.fromkeys(name for row in rows for name in row[MET] or ()))
-    return {MET: names if names or all(row[MET] is not None for row in rows) else None}
+def score_scenario(scenario: Scenario, side: Policy | Team, seed: int, episodes: int) -> Row:
+    """Return a scenario's row: `score = (mean_return - zero) / (one - zero)`, for its two anchors."""
+    returns, (zero, one) = scenario.play(side, seed, episodes).means(), scenario.anchors
+    values = returns["mean_return"], *returns["mean_return_interval"]
+    value, *interval = ((each - zero) / (one - zero) for each in values)
+    return {"scenario": scenario.name} | returns | columns("score", (value, interval))
 
 
-def across_seeds(runs: list[Row], listed: Sequence[Member] = ()) -> Row:
-    """A lone condition's results also stand at the top, where those of a lone policy would."""
+def across_seeds(runs: list[Row], found: Sequence[Replicate] = ()) -> Row:
+    """Sum up scored runs by their `name`. The results of a lone condition also stand at the top."""
     rows = [
-        summarise(own, "score", by="name")[0] | conditions.losses(listed, label["name"]) | _of_seeds(own)
+        summarise(own, "score", by="name")[0] | conditions.lost_seeds(found, label["name"]) | _of_seeds(own)
         for label, own in grouped(runs, ["name"])
     ]
-    differences = [difference_between(later, earlier) for earlier, later in itertools.combinations(rows, 2)]
     alone = subset(rows[0], ("name", "seeds", *RESULTS)) if len(rows) == 1 else {}
-    tables = {"conditions": rows, "differences": differences, "runs": runs}
-    return alone | tables | {"left_out": conditions.left_out(listed)}
+    tables = {"conditions": rows, "differences": differences(rows), "runs": runs}
+    return alone | tables | {"left_out": conditions.left_out(found)}
 
 
 def _of_seeds(runs: list[Row]) -> Row:
-    """One run has no spread of seeds, so it keeps the intervals of its episodes."""
+    """Return one condition's results. A lone run has no spread of seeds, so it keeps its own intervals."""
 
     def means(rows: Sequence[Row], *names: str) -> Row:
         rows = [subset(run, [EVALUATION_SEED]) | row for run, row in zip(runs, rows, strict=True)]
-        estimates = (columns(name, mean_across_runs(rows, name)) for name in names)
-        return {key: value for each in estimates for key, value in each.items()} | _met(rows)
+        result: Row = {}
+        for name in names:
+            (summary,) = summarise(rows, name)
+            result |= columns(name, (summary["mean"], summary["mean_interval"]))
+        return result | _partners_met(rows)
 
     if len(runs) == 1:
         return subset(runs[0], RESULTS)
@@ -228,3 +179,9 @@ def _of_seeds(runs: list[Row]) -> Row:
         for rows in zip(*(run["scenarios"] for run in runs), strict=True)
     ]
     return means(runs, "score") | {"scenarios": scenarios}
+
+
+def _partners_met(rows: Sequence[Row]) -> Row:
+    """Join the partners that the rows have met. That nobody was met is known only if all rows say so."""
+    names = list(dict.fromkeys(name for row in rows for name in row[MET] or ()))
+    return {MET: names if names or all(row[MET] is not None for row in rows) else None}
