@@ -4,6 +4,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
+from jaxstaghunt.acting.interface import as_policy
 from jaxstaghunt.analysis.players import policies_of, policy_of
 from jaxstaghunt.analysis.suites.scenarios import read_suite
 from jaxstaghunt.cli.players import seated_policy
@@ -38,7 +39,7 @@ def test_an_option_that_keeps_the_layout_is_applied():
     assert policy_of(env, "cooperator-v0").encoder == BLIND
     assert encoder_in_seat(env, policy_of(env, policies.seated(["still", PLAYER])), 1) == BLIND
     assert policy_of(*by_flags(HIDDEN, "cooperator-v0")).encoder == BLIND
-    assert scenarios.policies_for("it", PLAYER)[0].encoder == BLIND
+    assert scenarios.scenarios[0].side_of("it", PLAYER).encoder == BLIND
     assert scenarios.scenarios[0].partners[0].encoder == BLIND
 
 
@@ -51,8 +52,8 @@ def test_one_that_changes_it_is_refused_by_name(params):
             jsh.make(PRETRAINED_GAME, **params), {"it": PLAYER, "other": "stag_hunter"}
         ),
         lambda: by_flags(params, "cooperator-v0", "still"),
-        lambda: suite(params, mine).policies_for("it", PLAYER),
-        lambda: suite(params, PLAYER).policies_for("it", "random"),
+        lambda: suite(params, mine).scenarios[0].side_of("it", PLAYER),
+        lambda: suite(params, PLAYER).scenarios[0].side_of("it", policies.random_policy),
     ):
         with refusal:
             ask()
@@ -66,7 +67,7 @@ def test_unless_it_is_there_for_another_at_the_table(params):
     )
     assert by_flags(params, "cooperator-v0", has_guest=True)[1].encoder == OneHot()
     scenarios = suite(params, PLAYER)
-    assert len(scenarios.policies_for("mine", mine)) == 1
+    assert scenarios.scenarios[0].side_of("mine", as_policy(mine)) == as_policy(mine)
     assert scenarios.scenarios[0].partners[0].encoder == OneHot()
 
 

@@ -33,10 +33,10 @@ def read(**changes):
 )
 def test_anchors_from_before_an_edit_are_refused_unless_they_are_chosen(edit, message):
     with pytest.raises(ValueError, match=f"the anchors of hare do not fit.*{message}"):
-        read(**edit).refuse_stale_anchors()
-    read(**edit, anchors="Chosen").refuse_stale_anchors()
-    read(**edit, random_return=0, best_return=1.5).refuse_stale_anchors()
-    read().refuse_stale_anchors()
+        scales.with_anchors(read(**edit))
+    scales.with_anchors(read(**edit, anchors="Chosen"))
+    scales.with_anchors(read(**edit, random_return=0, best_return=1.5))
+    scales.with_anchors(read())
 
 
 @pytest.mark.parametrize(
@@ -53,9 +53,9 @@ def test_a_stamp_tells_of_the_least_edit_with_no_play(edit, monkeypatch):
     monkeypatch.setattr(scales, "_rough_return", None)
     stamp = scales.stamp_of(read().scenarios[0])
     assert stamp == "for-9483feb563"  # Users' files hold stamps, so one must stay the same in every release.
-    read(anchors=stamp, name="renamed").refuse_stale_anchors()
+    scales.with_anchors(read(anchors=stamp, name="renamed"))
     with pytest.raises(ValueError, match=f"have changed since the stamp {stamp}"):
-        read(**edit, anchors=stamp).refuse_stale_anchors()
+        scales.with_anchors(read(**edit, anchors=stamp))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
 from jaxstaghunt.analysis.suites.scenarios import read_suite
+from jaxstaghunt.analysis.suites.scores import score_scenario
 from jaxstaghunt.runs.plugins import Plugins
 from tests.manual import ROOT
 

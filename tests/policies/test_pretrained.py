@@ -9,8 +9,7 @@ import yaml
 import jaxstaghunt as jsh
 from jaxstaghunt import policies
 from jaxstaghunt.analysis.suites.scenarios import BUILT_IN
-from jaxstaghunt.cli import main
-from jaxstaghunt.cli.training import train
+from jaxstaghunt.cli import main, training
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.runs.folder import PRETRAINED
 from jaxstaghunt.runs.plan import make_plan
@@ -27,7 +26,7 @@ def test_the_config_beside_a_player_gives_the_run_that_it_came_from(folder, monk
     def intercept(*arguments):
         raise LookupError(make_plan(*arguments).record)
 
-    monkeypatch.setattr(train, "make_plan", intercept)
+    monkeypatch.setattr(training, "make_plan", intercept)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(LookupError) as call:
         main(["train", "--config", str(folder / "train.yaml")])

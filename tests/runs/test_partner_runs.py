@@ -11,7 +11,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
 from jaxstaghunt.acting.lineup import Pool
-from jaxstaghunt.analysis.conditions import replicates
+from jaxstaghunt.analysis.conditions import replicates, without_repeats
 from jaxstaghunt.cli import main
 from jaxstaghunt.runs import weights
 from jaxstaghunt.runs.folder import FINAL, RunFolder
@@ -70,7 +70,7 @@ def test_a_condition_is_its_partners_weights_and_not_their_paths():
     for out, pool in {"a": ("left", "right"), "b": ("copy", "right"), "c": ("right", "right")}.items():
         train(out, *pool)
     with pytest.warns(UserWarning, match=r"left out: b \(repeat\)"):
-        a, c = (member.name for member in replicates(["a", "b", "c"]))
+        a, c = (run.name for run in without_repeats(replicates(["a", "b", "c"])))
     assert a != c
     assert a.startswith("partners {1: [left@")
 
