@@ -53,7 +53,7 @@ def test_one_that_changes_it_is_refused_by_name(params):
         ),
         lambda: by_flags(params, "cooperator-v0", "still"),
         lambda: suite(params, mine).scenarios[0].side_of("it", PLAYER),
-        lambda: suite(params, PLAYER).scenarios[0].side_of("it", policies.random_policy),
+        lambda: suite(params, PLAYER).scenarios[0].side_of("it", policies.player("random")),
     ):
         with refusal:
             ask()
@@ -67,7 +67,7 @@ def test_unless_it_is_there_for_another_at_the_table(params):
     )
     assert by_flags(params, "cooperator-v0", has_guest=True)[1].encoder == OneHot()
     scenarios = suite(params, PLAYER)
-    assert scenarios.scenarios[0].side_of("mine", as_policy(mine)) == as_policy(mine)
+    assert scenarios.scenarios[0].side_of("mine", own := as_policy(mine)) is own
     assert scenarios.scenarios[0].partners[0].encoder == OneHot()
 
 
