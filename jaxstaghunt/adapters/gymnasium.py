@@ -69,7 +69,7 @@ class _Seat:
         self.action_masks: Any = None
 
     def reset(self, keys: PRNGKeyArray, chosen: np.ndarray | None = None) -> TimeStep:
-        """All episodes, or those that are `chosen`."""
+        """Start all episodes anew, or those that are `chosen`."""
         if chosen is None:
             return self._kept(*_reset(self.guest, keys, self.shown.flat))
         return self._kept(*_restart(self.guest, common.begun(self.episodes), keys, chosen, self.shown.flat))
@@ -133,7 +133,7 @@ class SeatEnv(_Seated, gymnasium.Env):
 
     @property
     def jax_state(self) -> State:
-        """With `jax_env`, what a policy of ours needs to act."""
+        """The current state, which a policy of ours needs to act in `jax_env`."""
         return self._seat.state(0)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
@@ -194,7 +194,7 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict | None = None
     ) -> tuple[Any, dict]:
-        """With a list of seeds, each environment starts the episode that `SeatEnv` would with its seed."""
+        """Start new episodes. Given a list of seeds, each is the one that `SeatEnv` starts with its seed."""
         chosen = (options or {}).get("reset_mask")
         if chosen is not None and (np.shape(chosen), np.asarray(chosen).dtype) != ((self.num_envs,), bool):
             raise ValueError(f"reset_mask must hold {self.num_envs} booleans, one for each environment")
@@ -223,7 +223,7 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
         return tuple(map(self._seat.render, range(self.num_envs)))
 
     def action_masks(self) -> np.ndarray:
-        """For each environment, whether each action is allowed now."""
+        """Tell, for each environment, whether each action is allowed now."""
         return np.array(common.begun(self._seat.action_masks))
 
     def _keys(self, seed: Any) -> PRNGKeyArray:
@@ -246,7 +246,7 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
         return observations, _flags(timesteps, np.ones(self.num_envs, bool))
 
     def _last_observations(self, timesteps: TimeStep) -> np.ndarray:
-        """As Gymnasium gives them: one object for each environment, and None where the episode goes on."""
+        """Return the final observations as Gymnasium does: one each, and None where the episode goes on."""
         last = np.full(self.num_envs, None, object)
         for at in np.flatnonzero(timesteps.truncated):
             own = jax.tree.map(operator.itemgetter(at), (timesteps.observation, timesteps.action_mask))
@@ -293,7 +293,7 @@ def _step(
 def _trimmed(
     guest: Guest, flat: bool, episodes: GuestState, timesteps: TimeStep
 ) -> tuple[GuestState, TimeStep]:
-    """Only what is handed over is copied to the host."""
+    """Drop all that is not handed over, so that it is not copied to the host."""
     observation = guest.env.flatten(timesteps.observation) if flat else timesteps.observation
     return episodes, timesteps.replace(observation=observation, events=None)
 

@@ -79,7 +79,7 @@ class _Parallel(ParallelEnv):
 
     @property
     def jax_state(self) -> State:
-        """With `jax_env`, what a policy of ours needs to act."""
+        """The current state, which a policy of ours needs to act in `jax_env`."""
         return common.begun(self._episode)[1]
 
     def observation_space(self, agent: str) -> spaces.Space:
