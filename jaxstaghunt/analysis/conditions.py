@@ -17,7 +17,18 @@ from typing import Any, NamedTuple, TypeVar
 from jaxstaghunt._core.options import SEED, options_of, subset
 from jaxstaghunt.analysis.statistics import Row, labelled
 from jaxstaghunt.learners import LEARNERS, learner_named
-from jaxstaghunt.runs.folder import RESULTS, Folder, RunFolder, SweepFolder, folder_named, is_sweep, parent_of
+from jaxstaghunt.runs.folder import (
+    DIVERGED,
+    FINISHED,
+    RESULTS,
+    UNFINISHED,
+    Folder,
+    RunFolder,
+    SweepFolder,
+    folder_named,
+    is_sweep,
+    parent_of,
+)
 from jaxstaghunt.runs.migrations import Json, has_only_a_name
 from jaxstaghunt.runs.plugins import NO_PLUGINS, Plugins
 from jaxstaghunt.runs.record import Record, setting, without_paths
@@ -29,7 +40,6 @@ Folders = Sequence[OneFolder] | OneFolder
 AnyFolder = TypeVar("AnyFolder", bound=Folder)
 Value = TypeVar("Value")
 
-FINISHED, UNFINISHED, DIVERGED = "finished", "unfinished", "diverged"
 REPEAT = "repeat"  # A run with the settings and the seed of another, such as a copy of its folder.
 WEIGHTS_AT = "weights_at"  # The setting that tells a run's kept weights apart.
 

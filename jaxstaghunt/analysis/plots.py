@@ -31,6 +31,7 @@ from jaxstaghunt.analysis.statistics import (
     margins_in,
     summarise,
 )
+from jaxstaghunt.runs.folder import DIVERGED, FINISHED, UNFINISHED
 from jaxstaghunt.runs.user_code import brief
 
 __all__ = [
@@ -47,7 +48,7 @@ WORDS = {
     "stags": "stags an episode",
     "hares": "hares an episode",
 }
-LOSSES = "diverged", "unfinished"
+LOSSES = DIVERGED, UNFINISHED
 POINTS = 100  # A curve is averaged in this many bins of steps at most.
 OF_RUN = ("run", "seed", EVALUATION_SEED)
 RING: Row = {"marker": "o", "facecolors": "none", "edgecolors": COLOURS[0], "s": 22, "clip_on": False}
@@ -184,8 +185,8 @@ def scores(report: Mapping[str, Any]) -> Figure:
 
 
 def _status_label(condition: Mapping[str, Any]) -> str:
-    status = condition.get("status", "finished")
-    return _lost_seeds(condition) + ("" if status == "finished" else f"\n({_literal(status)})")
+    status = condition.get("status", FINISHED)
+    return _lost_seeds(condition) + ("" if status == FINISHED else f"\n({_literal(status)})")
 
 
 def _draw_dots(axes: Axes, summaries: Table, labels: list[str]) -> None:

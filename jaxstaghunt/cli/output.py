@@ -15,10 +15,10 @@ from rich.table import Column, Table
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.files import as_csv, as_json, refuse_address, write_new
 from jaxstaghunt._core.options import subset
-from jaxstaghunt.analysis.conditions import DIVERGED, UNFINISHED
 from jaxstaghunt.analysis.provenance import KEY, in_words
 from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.cli.flags import Settings
+from jaxstaghunt.runs.folder import DIVERGED, UNFINISHED
 from jaxstaghunt.runs.user_code import brief, is_own
 
 OF_REPORTS = ".json", ".csv"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from jaxstaghunt import analysis
 from jaxstaghunt._core.options import ListOf, option, subset, text
 from jaxstaghunt.acting.play import EPISODES
-from jaxstaghunt.analysis.conditions import FINISHED
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import Row, columns, labelled
 from jaxstaghunt.analysis.suites.scales import ANCHOR_EPISODES
@@ -14,6 +13,7 @@ from jaxstaghunt.analysis.suites.scores import MET, RESULTS, SCORE_EPISODES
 from jaxstaghunt.cli import output, players
 from jaxstaghunt.cli.flags import ANALYSIS, SAMPLING, Flags, Settings, command
 from jaxstaghunt.cli.output import print_left_out, print_rows, print_sideways
+from jaxstaghunt.runs.folder import FINISHED
 from jaxstaghunt.runs.players import WHO
 
 OF_SUITES: Flags = {

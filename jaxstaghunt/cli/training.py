@@ -28,14 +28,14 @@ from jaxstaghunt.analysis.statistics import means
 from jaxstaghunt.cli import progress
 from jaxstaghunt.cli.devices import PROCESSES, announce_device
 from jaxstaghunt.cli.flags import COMMON, ENVIRONMENT, Flags, Settings, command, spelled, variations
-from jaxstaghunt.cli.output import print_provenance, print_rows, say
+from jaxstaghunt.cli.output import announce, print_provenance, print_rows, say
 from jaxstaghunt.cli.pictures import CURVE, FILM, leave_pictures
 from jaxstaghunt.custom.learner import CUSTOM, OWN_LEARNER
 from jaxstaghunt.learners import LEARNERS, learner_named
 from jaxstaghunt.registry import DEFAULT_ID, make
 from jaxstaghunt.runs import hosts, sweeps
 from jaxstaghunt.runs.api import start_run, train_run
-from jaxstaghunt.runs.folder import RESULTS, Row, RunFolder, SweepFolder
+from jaxstaghunt.runs.folder import DIVERGED, RESULTS, Row, RunFolder, SweepFolder
 from jaxstaghunt.runs.loading import Run, built_in
 from jaxstaghunt.runs.plan import (
     GIGABYTES,
@@ -110,15 +110,11 @@ def _report(settings: Settings, plan: Plan, folder: Path, trained: Run, device: 
     report, random = ({"episodes": DEFAULT_EPISODES} | means(outcome._asdict()) for outcome in outcomes)
     if settings.get("pictures", True):
         leave_pictures(trained, folder, plan.seed, outcomes[0])
-    made_by = provenance([trained.env], plan.seed)
-    if settings.get("json"):
-        totals = _totals(plan, trained.metrics)
-        print(json.dumps({**report, "random": random, "out": str(folder), **totals, **device, **made_by}))
-    else:
-        rows = [{"policy": "trained", **report}, {"policy": "random", **random}]
-        caption = f"means of {report['episodes']:,} episodes, with 95 % intervals"
-        print_rows(rows, ["policy", "mean_return", "stags", "hares"], caption)
-        print_provenance(made_by[KEY])
+    rows = [{"policy": "trained", **report}, {"policy": "random", **random}]
+    caption = f"means of {report['episodes']:,} episodes, with 95 % intervals"
+    report |= {"random": random, "out": str(folder)} | _totals(plan, trained.metrics) | device
+    show = partial(print_rows, rows, ["policy", "mean_return", "stags", "hares"], caption)
+    announce(settings, report | provenance([trained.env], plan.seed), show)
 
 
 def _new_run(settings: Settings) -> tuple[Plan, Path]:
@@ -177,7 +173,7 @@ def sweep(settings: Settings) -> None:
     else:
         print_rows(rows)
         print_provenance(made_by | {"seed": "as in each row"})
-    if diverged := [row["run"] for row in rows if row["status"] == "diverged"]:
+    if diverged := [row["run"] for row in rows if row["status"] == DIVERGED]:
         raise FloatingPointError(f"{len(diverged)} of {len(rows)} runs diverged: {', '.join(diverged)}")
 
 

@@ -21,6 +21,7 @@ from jaxstaghunt.training.setup import STEPS
 
 RUN, SWEEP, METRICS, RESULTS = "run.json", "sweep.json", "metrics.jsonl", "results.csv"
 FINAL, INITIAL, KEPT, PARTNERS = "weights.npz", "initial_weights.npz", "earlier_weights", "partners"
+FINISHED, UNFINISHED, DIVERGED = "finished", "unfinished", "diverged"  # A run's `status` in tables.
 CLOCKS = {"update", "steps", "seconds", "timestamp"}  # Every row of metrics has these.
 
 Row = dict[str, Any]

@@ -34,7 +34,7 @@ from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.registry import make, remake
 from jaxstaghunt.rule import is_rule_setting
 from jaxstaghunt.runs import hosts
-from jaxstaghunt.runs.folder import RESULTS, SWEEP, Row, SweepFolder
+from jaxstaghunt.runs.folder import DIVERGED, FINISHED, RESULTS, SWEEP, Row, SweepFolder
 from jaxstaghunt.runs.loading import keep_partners
 from jaxstaghunt.runs.loop import Job, create_folder, train_loop
 from jaxstaghunt.runs.plan import (
@@ -293,7 +293,7 @@ def _result(sweep: Sweep, member: int, job: Job) -> Row:
         "run": sweep.folder.member(member).path.name,
         **{name: setting(settings, name) for name in sweep.varied},
         "seed": plan.seed,
-        "status": "diverged" if job.failure else "finished",
+        "status": DIVERGED if job.failure else FINISHED,
         "steps": job.steps,
         **means,
     }
