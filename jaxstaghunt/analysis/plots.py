@@ -207,14 +207,15 @@ def _draw_curves(axes: Axes, rows: Table, metric: str, series: int, label: str) 
     runs = [own for _, own in grouped(rows, [name for name in OF_RUN if name in rows[0]])]
     curves = [_binned(own, metric) for own in runs]
     steps, points = min((curve[0] for curve in curves), key=max), []
+    place = f"{metric}_place"  # The metric may have any name, and this column must not have the same.
     for own, curve in zip(runs, curves, strict=True):
         seed, lines = evaluation_seed_of(own[0]), (np.interp(steps, curve[0], line) for line in curve[1:])
         points += [
-            {"point": at, EVALUATION_SEED: seed, metric: None if np.isnan(value) else value}
+            {place: at, EVALUATION_SEED: seed, metric: None if np.isnan(value) else value}
             | {f"{metric}_interval": [value - down, value + up]}
             for at, (value, down, up) in enumerate(zip(*lines, strict=True))
         ]
-    means = summarise(points, metric, by="point")
+    means = summarise(points, metric, by=place)
     if len(curves) > 1:
         for curve in curves:
             axes.plot(*curve[:2], color=look["color"], linestyle=look["linestyle"], linewidth=0.5, alpha=0.6)

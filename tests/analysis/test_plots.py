@@ -132,3 +132,9 @@ def test_crossplay_against_other_partners_is_a_rectangle():
     axes = drawn(plots.crossplay(rows))
     assert axes.images[0].get_array().tolist() == [[0, 1]]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["x", "y"]
+
+
+@pytest.mark.parametrize("metric", ["point", "place", "value"])
+def test_a_curve_is_the_mean_of_its_seeds_whatever_its_metric_is_called(metric):
+    rows = [{"run": run, "steps": steps, metric: run + steps} for run in (0, 2) for steps in (10, 20)]
+    assert list(plots.learning_curves(rows, metric).axes[0].lines[-1].get_ydata()) == [11, 21]
