@@ -29,12 +29,6 @@ class Sum(NamedTuple):
     total: PyTree
     excess: PyTree  # What rounding has added to the total. It is taken off the next term.
 
-    @classmethod
-    def of_nothing(cls, like: PyTree) -> "Sum":
-        """The empty sum, for terms with the shapes of `like`."""
-        zeros = jax.tree.map(jnp.zeros_like, like)
-        return cls(zeros, zeros)
-
     def plus(self, term: PyTree) -> "Sum":
         term = jax.tree.map(jnp.subtract, term, self.excess)
         total = jax.tree.map(jnp.add, self.total, term)

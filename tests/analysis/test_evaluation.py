@@ -75,7 +75,7 @@ def test_one_episode_has_no_interval():
 
 def test_a_million_small_costs_add_up():
     env = jsh.make(map=["P"], num_agents=1, attack_cost=0.1, attack_cooldown=0, max_turns=20_000)
-    returns = Sum.of_nothing(0.0)
+    returns = Sum(0.0, 0.0)
     assert jax.lax.fori_loop(0, 10**6, lambda _, total: total.plus(-0.1), returns).total == -100_000
     report = evaluate(env, always_attack, episodes=2)
     outcome = play_episodes(env, as_policy(always_attack), 0, 2)
