@@ -39,7 +39,7 @@ PARTS = {
         "jaxstaghunt.mappo.networks._actor_inputs",
         "jaxstaghunt.mappo.networks._critic_inputs",
     ],
-    "looking up rows of weights": ["jaxstaghunt.training.networks._sum_of_rows"],
+    "looking up rows of weights": ["jaxstaghunt.training.networks.one_hot_product"],
     "gathering minibatches and weights": ["jaxstaghunt.mappo.minibatches.take"],
     "Adam": ["jaxstaghunt.training.optimiser.step"],
     "the benchmark's random actions": ["jax.random.randint"],

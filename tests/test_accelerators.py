@@ -1,6 +1,7 @@
 """What can be checked of GPUs and TPUs without one, on the programs that are exported for them."""
 
 import re
+from functools import partial
 
 import chex
 import jax
@@ -12,6 +13,7 @@ import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt._core import tuning
 from jaxstaghunt.env import blank_state
+from jaxstaghunt.mappo.cells import linear_recurrence
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.runs import loop
@@ -129,6 +131,15 @@ def test_the_form_for_accelerators_stores_the_same_outputs_of_a_scan(monkeypatch
         return result
 
     assert_both_forms_agree(monkeypatch, scanned)
+
+
+def test_the_form_for_accelerators_gives_the_same_memories(monkeypatch):
+    kept, added = jax.random.uniform(KEY, (2, 11, 2, 3))
+
+    def recalled():
+        return jax.jit(partial(linear_recurrence, added[0]))(kept.at[4].set(0), added)
+
+    assert_both_forms_agree(monkeypatch, recalled, atol=1e-6)
 
 
 def test_one_module_asks_for_the_platform():

@@ -3,7 +3,7 @@
 from jaxtyping import Array
 
 from jaxstaghunt._core.options import FRACTION, Boolean, Choice, Integer, Real, option, swept
-from jaxstaghunt.training.networks import NetworkOptions, unused_network_options
+from jaxstaghunt.training.networks import WITH_MEMORY, NetworkOptions, unused_network_options
 from jaxstaghunt.training.optimiser import SCHEDULES, scheduled
 
 
@@ -64,8 +64,8 @@ def unused_options(config: Config) -> dict[str, str]:
             unused[f"final_{name}"] = f"a constant {name}_schedule"
     if not config.is_recurrent:
         unused["max_sequence_length"] = "a net_architecture that has no memory"
-    if config.net_architecture != "gru":
-        unused["net_gru_residual"] = "a net_architecture other than gru"
+    if config.net_architecture not in WITH_MEMORY:
+        unused["net_gru_residual"] = "a net_architecture other than gru or mingru"
     if config.critic == "local":
         unused["net_critic_view"] = "a local critic"
     return unused

@@ -12,9 +12,11 @@ from jaxstaghunt.acting.interface import FORBIDDEN, Memory
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
+from jaxstaghunt.mappo.cells import CELLS, recall
 from jaxstaghunt.mappo.config import Config
 from jaxstaghunt.training.learner import Experiment
 from jaxstaghunt.training.networks import (
+    WITH_MEMORY,
     Inputs,
     Layers,
     View,
@@ -82,13 +84,13 @@ class Network(Layers):
     @nn.compact
     def __call__(self, memory: Memory, is_first: Bool[Array, "T"], inputs: Inputs) -> tuple[Memory, Array]:
         if isinstance(self.architecture, nn.RNNCellBase):
-            memory, hidden = _recall(self.architecture, memory, is_first, self.own_inputs(inputs))
+            memory, hidden = recall(self.architecture, memory, is_first, self.own_inputs(inputs))
         else:
             hidden = self.hidden(inputs)
-        if self.architecture == "gru":
+        if self.architecture in WITH_MEMORY:
             init: Any = {"kernel_init": self.initialiser(1)} if self.is_orthogonal else {}
-            cell = nn.GRUCell(self.hidden_sizes[-1], dtype=self.dtype, name="gru", **init)
-            memory, recalled = _recall(cell, memory, is_first, hidden)
+            cell = CELLS[self.architecture](self.dtype, name=self.architecture, **init)
+            memory, recalled = cell(memory, is_first, hidden)
             # With a path round the cell, reflexes are learnt as fast as without a memory.
             hidden = self.normalised(hidden + recalled if self.has_residual else recalled, "gru")
         return memory, self.output_layer(self.output_size, self.output_gain, hidden)
@@ -106,25 +108,10 @@ def critic_network(config: Config) -> Network:
 def blank_memory(env: Env, config: Config) -> Memory:
     if not config.is_recurrent:
         return None
-    own = config.net_architecture
-    cell = own if isinstance(own, nn.RNNCellBase) else nn.GRUCell(config.net_hidden_sizes[-1], parent=None)
+    if not isinstance(cell := config.net_architecture, nn.RNNCellBase):
+        return jnp.zeros((env.num_agents, config.net_hidden_sizes[-1]), jnp.float32)
     carry = jax.eval_shape(lambda: cell.initialize_carry(jax.random.key(0), (env.num_agents, 1)))
     return jax.tree.map(jnp.zeros_like, carry)
-
-
-def _recall(
-    cell: nn.Module, memory: Memory, is_first: Bool[Array, "T"], inputs: PyTree
-) -> tuple[Memory, Array]:
-    """Run the cell over the turns. Its memory is wiped before an episode's first, and at no other time."""
-
-    def step(cell: Any, memory: Memory, turn: tuple[Array, Array]) -> tuple[Memory, Array]:
-        is_first, inputs = turn
-        kept, outputs = cell(jax.tree.map(lambda leaf: jnp.where(is_first, 0, leaf), memory), inputs)
-        return jax.tree.map(lambda new, old: new.astype(old.dtype), kept, memory), outputs
-
-    return nn.scan(step, variable_broadcast="params", split_rngs={"params": False})(
-        cell, memory, (is_first, inputs)
-    )
 
 
 DECAY = 0.99  # For each update.

@@ -10,8 +10,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from jaxstaghunt._core.lookups import one_hot_product
 from jaxstaghunt._core.options import Boolean, Choice, ChoiceOrOwn, Integer, ListOf, option
-from jaxstaghunt._core.tuning import by_platform
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import MAX_AGENTS
@@ -22,8 +22,9 @@ from jaxstaghunt.observations.onehot import plane_indices
 from jaxstaghunt.observations.shortcuts import takes_shortcuts, with_shortcuts
 
 SIZES = ListOf(Integer(1, 16_384))
+WITH_MEMORY = "gru", "mingru"
 ARCHITECTURE = ChoiceOrOwn(
-    ("feedforward", "convolutional", "gru"), "a flax module", lambda own: isinstance(own, nn.Module)
+    ("feedforward", "convolutional", *WITH_MEMORY), "a flax module", lambda own: isinstance(own, nn.Module)
 )
 
 
@@ -54,7 +55,7 @@ class NetworkOptions(struct.PyTreeNode):
 
     @property
     def is_recurrent(self) -> bool:
-        return self.net_architecture == "gru" or isinstance(self.net_architecture, nn.RNNCellBase)
+        return self.net_architecture in WITH_MEMORY or isinstance(self.net_architecture, nn.RNNCellBase)
 
 
 Options = TypeVar("Options", bound=NetworkOptions)
@@ -264,34 +265,6 @@ def _one_vector(inputs: Inputs) -> Float[Array, "T n F"]:
     return jnp.concatenate([jnp.broadcast_to(part, (*batch, part.shape[2])) for part in parts], axis=2)
 
 
-ROWS_A_PASS = 9  # More are no faster, and take longer to compile.
-
-
 def _as_lookups(set_planes: Array) -> Callable[..., Array]:
-    """Return a `dot_general` for `nn.Dense` on one-hot planes, which sums rows of the kernel."""
-    return lambda planes, kernel, *_, **__: one_hot_product(set_planes, planes, kernel)
-
-
-@jax.custom_jvp
-def one_hot_product(
-    set_planes: Int[Array, "*batch cells"],
-    planes: Float[Array, "*batch C*cells"],
-    kernel: Float[Array, "C*cells H"],
-) -> Float[Array, "*batch H"]:
-    """Return `planes @ kernel`. `set_planes` has the plane that each cell sets, or -1."""
-    return by_platform(cpu=lambda: _sum_of_rows(set_planes, kernel), accelerator=lambda: planes @ kernel)
-
-
-# The gradient of a gather is a scatter, which is far slower than the matrix product.
-one_hot_product.defjvps(None, None, lambda change, _, __, planes, ___: planes @ change)
-
-
-def _sum_of_rows(set_planes: Array, kernel: Array) -> Array:
-    num_cells, table = set_planes.shape[-1], jnp.pad(kernel.astype(jnp.float32), ((0, 1), (0, 0)))
-    rows = jnp.where(set_planes < 0, len(kernel), set_planes * num_cells + jnp.arange(num_cells))
-
-    def add(total: Array, rows: Array) -> tuple[Array, None]:
-        return total + table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False), None
-
-    start = jnp.zeros((*rows.shape[:-1], kernel.shape[1]), jnp.float32)
-    return jax.lax.scan(add, start, jnp.moveaxis(rows, -1, 0), unroll=ROWS_A_PASS)[0].astype(kernel.dtype)
+    """Return a `dot_general` for `nn.Dense` on one-hot planes, which reads only `set_planes`."""
+    return lambda _planes, kernel, *_, **__: one_hot_product(set_planes, kernel)

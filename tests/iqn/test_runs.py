@@ -179,6 +179,7 @@ def test_training_is_one_program_with_no_callback():
     ("options", "message"),
     [
         ({"net_architecture": "gru"}, "cannot be recurrent with iqn; num_frames"),
+        ({"net_architecture": "mingru"}, "cannot be recurrent with iqn; num_frames"),
         ({"num_envs": 1024}, r"replay_capacity is 65,536, and must be at least .* = 69,632"),
         ({"replay_capacity": 10**8, "memory_budget": 1}, "replay_capacity is too large"),
         ({"batch_size": 10**6, "memory_budget": 1}, "batch_size is too large"),

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
+from jaxstaghunt._core.lookups import one_hot_product
 from jaxstaghunt.mappo.learner import actor_loss, batch_of, critic_loss, mean_gradients
 from jaxstaghunt.mappo.minibatches import lay_out, seated_blocks
 from jaxstaghunt.observations.onehot import plane_indices
-from jaxstaghunt.training import networks
 from jaxstaghunt.training.groups import Blocks
 from tests.scenes import KEY, Scene, random_play
 from tests.toys import FULL_GAME, fresh_rollout, untrained, with_advantages
@@ -109,20 +109,39 @@ def test_looking_up_rows_gives_the_matrix_product_and_its_gradient(use_wounded_s
     def both(states):
         percepts = jax.vmap(lambda state: env.encoder.perceive(env.game, state, True))(states)
         planes = env.encoder.planes(env.game, percepts)
-        flat, product = (
-            jax.lax.collapse(planes, 2),
-            partial(networks.one_hot_product, plane_indices(env.encoder, percepts)),
-        )
+        flat, set_planes = jax.lax.collapse(planes, 2), plane_indices(env.encoder, percepts)
         kernel = jax.random.normal(KEY, (flat.shape[-1], 3))
         return planes, [
-            (
-                times(flat, kernel),
-                jax.grad(lambda kernel, times=times: jnp.sin(times(flat, kernel)).mean())(kernel),
-            )
-            for times in (product, jnp.matmul)
+            (times(kernel), jax.grad(lambda kernel, times=times: jnp.sin(times(kernel)).mean())(kernel))
+            for times in (partial(one_hot_product, set_planes), partial(jnp.matmul, flat))
         ]
 
     planes, (ours, plain) = jax.device_get(both(random_play(env, KEY, 200)[0]))
     assert planes.any(axis=(0, 1, 3, 4)).all()
     chex.assert_trees_all_close(ours[0], plain[0], atol=1e-5)
     chex.assert_trees_all_close(ours[1], plain[1], atol=1e-6)
+
+
+@pytest.mark.parametrize("samples", [2, 20])  # With many, the kernel gets a row of zeros for unset cells.
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), (1, 2)])
+def test_looking_up_rows_works_under_nested_vmaps_and_in_both_modes_of_differentiation(axes, samples):
+    def as_matrices(set_planes, kernel):
+        return jax.nn.one_hot(set_planes, 3, axis=1).reshape(samples, 12) @ kernel
+
+    def batched(shape, axis):
+        return (2, *shape) if axis is None else (2, *np.insert(shape, axis, 3))
+
+    generator = np.random.default_rng(0)
+    set_planes = generator.integers(-1, 3, batched((samples, 4), axes[0]), np.int32)
+    kernel = generator.normal(size=batched((12, 5), axes[1])).astype(np.float32)
+
+    def results(product):
+        def of_one(set_planes, kernel):
+            def waves(kernel):
+                return jnp.sin(product(set_planes, kernel))
+
+            return jax.jvp(waves, [kernel], [kernel**2]), jax.grad(lambda kernel: waves(kernel).sum())(kernel)
+
+        return jax.jit(jax.vmap(jax.vmap(of_one, axes)))(set_planes, kernel)
+
+    chex.assert_trees_all_close(results(one_hot_product), results(as_matrices), atol=1e-5)

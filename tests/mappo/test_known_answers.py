@@ -56,8 +56,8 @@ def test_the_value_under_truncation(bootstrap, normalise, expected, training_see
     assert first_value(env, policy, **options) == pytest.approx(expected, abs=0.05)
 
 
-@pytest.mark.parametrize(("architecture", "expected"), [("gru", 1), ("feedforward", 0.5)])
-def test_only_a_gru_remembers_a_cue_and_it_does_so_through_a_removal(architecture, expected, training_seed):
+@pytest.mark.parametrize(("architecture", "expected"), [("gru", 1), ("mingru", 1), ("feedforward", 0.5)])
+def test_only_a_cell_remembers_a_cue_and_it_does_so_through_a_removal(architecture, expected, training_seed):
     # The cue comes before turn 1, the removal in turn 2, the return in turn 3, and the question in turn 4.
     env, options = corridor(respawn_lag=1), {"net_architecture": architecture, "rollout_length": 6}
     options |= {"partners": {1: punish_in_turn_2}, "reward": paid_if_right}

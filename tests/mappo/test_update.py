@@ -116,7 +116,7 @@ def test_a_removed_agent_teaches_only_the_critic():
     assert differ(one.critic, other.critic)
 
 
-@pytest.mark.parametrize("architecture", ["feedforward", "gru"])
+@pytest.mark.parametrize("architecture", ["feedforward", "gru", "mingru"])
 def test_with_no_sharing_an_agents_data_moves_only_its_own_weights(architecture):
     learner, batch = setting(parameter_sharing="none", net_architecture=architecture)
     everyone = jnp.ones_like(batch.samples.active)
