@@ -1,7 +1,7 @@
 """The policy interface, and how a user's function or object becomes a policy that `jit` can take."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -203,9 +203,16 @@ def _map_users(function: Callable[[UsersPolicy], Policy], policy: Policy) -> Pol
     def is_users(node: object) -> bool:
         return isinstance(node, UsersPolicy)
 
-    if not any(map(is_users, jax.tree.leaves(policy, is_leaf=is_users))):
-        return policy
-    return jax.tree.map(lambda node: function(node) if is_users(node) else node, policy, is_leaf=is_users)
+    def mapped(node: Any) -> Any:
+        if not any(map(is_users, jax.tree.leaves(node, is_leaf=is_users))):
+            return node
+        if is_users(node):
+            return function(node)
+        if hasattr(node, "map_members"):  # A pool, whose leaves are those of several members.
+            return node.map_members(mapped)
+        return jax.tree.map(mapped, node, is_leaf=lambda part: part is not node)
+
+    return mapped(policy)
 
 
 def _first_memory(policy: Policy, env: Env) -> Memory:

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from jaxstaghunt._core.options import Integer, Word, plain
 from jaxstaghunt.acting.interface import Policy
-from jaxstaghunt.acting.lineup import Pool
+from jaxstaghunt.acting.pools import Pool
 from jaxstaghunt.acting.scripted import PLAYERS
 from jaxstaghunt.env import Env
 from jaxstaghunt.policies import seated
@@ -47,7 +47,7 @@ def partners_of(env: Env, given: Any, seat: int, plugins: Plugins) -> Policy:
         return usual[0]
     # As in training, each seat draws from its pool for itself.
     others = [pools.get(at, usual) for at in range(env.num_agents) if at != seat] or [usual]
-    holders = [members[0] if len(members) == 1 else Pool(tuple(members), 0) for members in others]
+    holders = [members[0] if len(members) == 1 else Pool.of(members) for members in others]
     return seated([*holders[:seat], holders[0], *holders[seat:]][: env.num_agents])
 
 

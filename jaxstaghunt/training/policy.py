@@ -14,7 +14,8 @@ from jaxstaghunt._core.indexing import take
 from jaxstaghunt._core.tracing import Version, jit, marking_nan
 from jaxstaghunt._core.tuning import materialised
 from jaxstaghunt.acting.interface import Actions, LogPolicy, Memory, Policy, without_partners
-from jaxstaghunt.acting.lineup import UNDRAWN, Lineup
+from jaxstaghunt.acting.lineup import Lineup
+from jaxstaghunt.acting.pools import UNDRAWN
 from jaxstaghunt.env import Env, blank_state, with_encoder
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import shortcuts

@@ -24,7 +24,7 @@ from jaxstaghunt._core.options import (
     swept,
 )
 from jaxstaghunt.acting.interface import Policy, as_policy, with_versions, without_partners
-from jaxstaghunt.acting.lineup import Pool, may_leave_open
+from jaxstaghunt.acting.pools import Pool, may_leave_open
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.game.state import State
@@ -78,14 +78,12 @@ def policy_of(member: Any) -> Policy:
 
 
 def read_partners(env: Env, given: Mapping) -> Partners:
-    def partner(members: list) -> Policy:
-        others = tuple(policy_of(member) for member in members if not is_self(member))
-        return others[0] if len(members) == 1 else Pool(others, len(members) - len(others))
+    def partner(seat: int, members: list) -> Policy:
+        policies = (policy_of(member) for member in members if not is_self(member))
+        others = [with_versions(f"partners[{seat}]", each, env) for each in policies]
+        return others[0] if len(members) == 1 else Pool.of(others, len(members) - len(others))
 
-    partners = {
-        seat: with_versions(f"partners[{seat}]", partner(members), env)
-        for seat, members in by_seat(env, given).items()
-    }
+    partners = {seat: partner(seat, members) for seat, members in by_seat(env, given).items()}
     if len(seats_without_learner(partners)) == env.num_agents:
         raise ValueError("partners hold every seat, so nobody would learn")
     return partners

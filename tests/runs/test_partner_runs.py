@@ -10,7 +10,7 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
-from jaxstaghunt.acting.lineup import Pool
+from jaxstaghunt.acting.pools import Pool
 from jaxstaghunt.analysis.conditions import replicates, without_repeats
 from jaxstaghunt.cli import main
 from jaxstaghunt.runs import weights

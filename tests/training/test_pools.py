@@ -1,17 +1,20 @@
 """Pools of partners, and who plays a trained policy's seats in another game."""
 
 import itertools
+import re
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import struct
 from jax.tree_util import Partial
 from scipy.stats import chisquare
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, mappo
+from jaxstaghunt.acting.pools import Pool
 from jaxstaghunt.acting.scripted import PLAYERS
 from jaxstaghunt.training.setup import read_partners
 from tests.scenes import ATTACK, KEY, NOOP, PUNISH, TURN_LEFT, TURN_RIGHT
@@ -33,7 +36,7 @@ def turning_left(env=ENV, **options):
 
 
 def test_each_episode_draws_one_member_and_the_learner_learns_only_where_it_is_drawn():
-    # The two functions are alike, and so run under one `vmap`, though others are listed between them.
+    # The two functions are alike, and so are kept as one stack, though others are listed between them.
     pool = [Partial(always, TURN_RIGHT), "self", STILL, Partial(always, ATTACK), "self"]
     learner = turning_left(num_envs=200, partners={1: pool})
     steps = jax.device_get(fresh_rollout(learner, 10).steps)
@@ -46,6 +49,61 @@ def test_each_episode_draws_one_member_and_the_learner_learns_only_where_it_is_d
     assert steps.active[..., 0].all()
     for counts in (steps.active, steps.spawned):
         assert np.array_equal(counts[..., 1], steps.action[..., 1] == TURN_LEFT)
+
+
+class Counting(struct.PyTreeNode):
+    """It stands for a network with a memory: its action tells who it is, and what it saw and remembered."""
+
+    weights: jax.Array
+
+    def initial_memory(self, env):
+        return jnp.int32(0)
+
+    def act(self, key, env, state, memory):
+        return jnp.full(env.num_agents, (self.weights[0] + state.turn + memory) % 9), memory + self.weights[1]
+
+
+@pytest.mark.parametrize(
+    "drawn",
+    [np.arange(40) % 8, np.full(40, 3), np.full(40, 2), np.repeat([6, 0], [25, 15])],
+    ids=["even", "all the same", "none of the stack", "two crowds"],
+)
+def test_each_episode_gets_its_own_member_however_the_draws_fall(drawn):
+    members = [Counting(np.int32([place, 10 + place])) for place in range(7)]
+    pool = Pool.of([*members[:2], STILL, *members[3:]], learner_places=1)
+    turns, rows = np.arange(40, dtype=np.int32), np.arange(240, dtype=np.int32).reshape(40, 6)
+
+    def act(pool, drawn, turn, rows):
+        memory = pool.initial_memory(ENV)
+        memory = memory._replace(drawn=drawn, members=(rows, *memory.members[1:]))
+        actions, memory = pool.act(KEY, ENV, STATE.replace(turn=turn), memory)
+        return actions[0], memory.members[0]
+
+    batch, each = jax.vmap(act, (None, 0, 0, 0)), (drawn.astype(np.int32), turns, rows)
+    actions, kept = jax.jit(batch)(pool, *each)
+    is_row = drawn[:, None] == [0, 1, 3, 4, 5, 6]
+    wanted = np.where(is_row.any(axis=1), (drawn + turns + (rows * is_row).sum(axis=1)) % 9, NOOP)
+    assert actions.tolist() == wanted.tolist()
+    assert kept.tolist() == (rows + is_row * (10 + drawn[:, None])).tolist()
+
+    twins = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), (pool, *each))  # As in a sweep.
+    assert jax.jit(jax.vmap(batch))(*twins)[0].tolist() == [wanted.tolist()] * 2
+
+
+def test_a_network_runs_for_few_more_episodes_than_drew_it():
+    pool = Pool.of([Counting(np.int32([place, 0])) for place in range(64)])
+
+    def act(key):
+        return pool.act(key, ENV, STATE, pool.initial_memory(ENV))[0]
+
+    program = jax.jit(jax.vmap(act)).lower(jax.random.split(KEY, 4096)).as_text()
+    sizes = {int(size) for size in re.findall(r"remainder .* tensor<64x(\d+)xi32>", program)}
+    assert sizes == {88}  # The mean is 64, and the standard deviation 7.9.
+
+
+def test_members_come_back_in_their_order():
+    members = [Counting(np.int32([0, 1])), STILL, Counting(np.int32([2, 3])), Counting(np.int32([4, 5, 6]))]
+    chex.assert_trees_all_equal(Pool.of(members).members, members)
 
 
 def test_probabilities_are_those_of_the_mixture_and_then_of_the_drawn_member():

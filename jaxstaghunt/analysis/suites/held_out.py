@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting.interface import Policy
-from jaxstaghunt.acting.lineup import Pool
+from jaxstaghunt.acting.pools import Pool
 from jaxstaghunt.acting.scripted import Plain, Scripted
 from jaxstaghunt.analysis.conditions import copy_of
 from jaxstaghunt.runs import weights
