@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import jaxstaghunt as jsh
 from benchmarks import machine, trials
 from benchmarks.timing import compare, in_new_process
-from jaxstaghunt import mappo, policies, render
+from jaxstaghunt import analysis, mappo, policies, render
 
 
 def first_step(num_agents: int) -> float:
@@ -34,6 +34,12 @@ def first_update(num_agents: int, parameter_sharing: str) -> float:
         on_update=lambda _: times.append(time.perf_counter()),
     )
     return (times[0] - started) - (times[1] - times[0])
+
+
+def first_score() -> float:
+    started = time.perf_counter()
+    analysis.score("generalist-v0", "dilemma-v0")
+    return time.perf_counter() - started
 
 
 def second_film() -> float:
@@ -77,6 +83,7 @@ SECONDS = {
     "training, 32 agents with no sharing": (first_update, 32, "none"),
 }
 WAITS = {
+    "`score` of `generalist-v0`, with compilation": (first_score,),
     "a film of 50 turns, after compilation": (second_film,),
     "`jaxstaghunt train --help`": (showing_help,),
 }

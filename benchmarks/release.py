@@ -5,20 +5,21 @@ This file and what it imports also run on the earlier package, so they use only 
 
 import argparse
 import contextlib
+import math
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jaxstaghunt as jsh
-from benchmarks import costs, machine, targets, trials
+from benchmarks import costs, machine, targets, training, trials
 from benchmarks.timing import Stopwatch, Trial, new_process
 
 ROOT = Path(__file__).parents[1]
@@ -32,14 +33,10 @@ SPEEDS: dict[str, Callable[[], Trial]] = {
     "`compact`": partial(trials.game, 1024, compact=True),
     "`rules_random_lengths`": partial(trials.game, 1024, observes=False, random_max_turns=True),
     "`onehot_random_lengths`": partial(trials.game, 256, random_max_turns=True),
-    "`training`": partial(trials.training, 128),
     "`training_dense`": partial(trials.training, 128, observation=trials.Dense(rotate_view=True)),
-    "`training`, 6 agents of which 2 spawn": partial(
-        trials.training, 128, num_agents=6, num_agents_to_spawn=2
-    ),
 }
 OF_EACH_COMMIT = "jaxstaghunt", "benchmarks/trials.py"  # The trials use private names.
-PARTS = "results", "speed", "compile", "learning"
+PARTS = "results", "speed", "training", "compile", "learning"
 
 _stopwatches: dict[str, Stopwatch] = {}  # In each worker.
 
@@ -83,10 +80,17 @@ def cold(tree: Path, function: Callable[..., float], *arguments: Any) -> float:
         return worker.submit(function, *arguments).result()
 
 
-def seconds_to_700(seed: int, options: dict[str, Any], started: float) -> float:
-    row = targets.train_until(700, seed, **options)
-    print(f"seed {seed}, {options}: {row['steps'] if row else 'never'}", file=sys.stderr)
-    return row["timestamp"] - started if row else float("inf")
+def training_speed(case: str, seed: int) -> float:
+    """A commit that refuses a case, since it lacks an option, gets NaN."""
+    try:
+        return training.lap(case, seed).steps_per_second
+    except ValueError:
+        return math.nan
+
+
+def seconds_to_700(seed: int, started: float) -> float:
+    row = targets.race(partial(targets.ours, "quick"), seed, 700, started)
+    return row["seconds"] if row["return"] >= 700 else math.inf
 
 
 def print_row(name: str, pairs: list[list[float]], digits: int = 0) -> None:
@@ -107,26 +111,29 @@ def compare_results(trees: tuple[Path, Path]) -> None:
     print()
 
 
+def in_turns(trees: tuple[Path, Path], measure: Callable, rows: Iterable[str], repeats: int) -> None:
+    with worker_in(trees[0]) as earlier, worker_in(trees[1]) as present:
+        for row in rows:
+            laps = [
+                [side.submit(measure, row, number).result() for side in (earlier, present)]
+                for number in range(repeats)
+            ]
+            print_row(f"{row}, steps a second", laps)
+
+
 def compare(trees: tuple[Path, Path], parts: list[str], repeats: int) -> None:
     if "speed" in parts:
-        with worker_in(trees[0]) as earlier, worker_in(trees[1]) as present:
-            for row in SPEEDS:
-                laps = [
-                    [side.submit(lap, row, number).result() for side in (earlier, present)]
-                    for number in range(repeats)
-                ]
-                print_row(f"{row}, steps a second", laps)
+        in_turns(trees, lap, SPEEDS, repeats)
+    if "training" in parts:
+        in_turns(trees, training_speed, training.CASES, repeats)
     if "compile" in parts:
         times = [[cold(tree, costs.first_update, 3, "kind") for tree in trees] for _ in range(3)]
         print_row("cold compile of training, s", times, 1)
+        print_row("cold `score`, s", [[cold(tree, costs.first_score) for tree in trees] for _ in range(3)], 1)
     if "learning" in parts:
-        sides: list[tuple[Path, dict]] = [(trees[0], {}), (trees[1], {"preset": "quick"})]
-        times = [
-            [cold(tree, seconds_to_700, seed, options, time.time()) for tree, options in sides]
-            for seed in range(5)
-        ]
+        times = [[cold(tree, seconds_to_700, seed, time.time()) for tree in trees] for seed in range(5)]
         print(f"seconds for each seed: {times}", file=sys.stderr)
-        print_row("cold start to a return of 700, s: its defaults, and `quick`", times, 1)
+        print_row("cold start to a return of 700 with `quick`, s", times, 1)
 
 
 def main() -> None:

@@ -61,7 +61,7 @@ def test_a_trial_gives_a_carry_that_it_can_take_again(row):
 
 def test_the_comparison_with_the_last_release_starts_on_its_package(tmp_path):
     try:
-        tree = release.earlier_tree("98e8ae9", tmp_path)
+        tree = release.earlier_tree("c24e9e2", tmp_path)
     except (subprocess.CalledProcessError, FileNotFoundError):
         pytest.skip("this copy has no git history")
     assert release.cold(tree, release.package_root) == tree
