@@ -22,6 +22,8 @@ from jaxstaghunt.game.state import State, Terrain
 
 TURN, NO_WAY = 8, 2**30
 MOVES = list(Action)[Action.FORWARD : Action.ATTACK]
+STEPS = {move.name for move in MOVES} - {"TURN_LEFT", "TURN_RIGHT"}
+STEPS_A_CHECK = 5  # Checking whether a search has ended costs more than a step of it.
 
 Ways = Int[Array, "N cells"]
 Poses = list[Ways]
@@ -39,7 +41,18 @@ def ways_to_stand(game: Game, state: State) -> Poses:
     def widened(poses: Poses) -> Poses:
         return list(map(jnp.minimum, poses, _after_a_move(game, is_free, poses, lambda _: TURN)))
 
-    found = _settled(widened, _after_a_move(game, is_free, here, lambda action: TURN + action), is_here.any())
+    def steps_from(ways: Ways) -> Poses:
+        return [_carried(game, ways + TURN, heading, is_free) for heading in range(4)]
+
+    def further(known: list[Ways]) -> list[Ways]:
+        return [jax.lax.fori_loop(0, STEPS_A_CHECK, lambda _, ways: least([ways, *steps_from(ways)]), *known)]
+
+    found = _after_a_move(game, is_free, here, lambda action: TURN + action)
+    if game.simplified_movement and STEPS.isdisjoint(game.disabled_actions or ()):
+        # Any facing allows any step, so one plane finds the ways to the cells. Only the last turns are left.
+        (nearest,) = _settled(further, [least(found)], is_here.any())
+        found = list(map(jnp.minimum, found, steps_from(nearest)))
+    found = _settled(widened, found, is_here.any())
     return [jnp.where(ways < none, ways.astype(jnp.int32), NO_WAY) for ways in map(jnp.minimum, here, found)]
 
 
