@@ -54,7 +54,7 @@ def stored_networks(env_id: str, count: int) -> list[mappo.Run]:
 
 def lap(name: str, seed: int) -> Lap:
     case, times = CASES[name], []
-    partners = {"partners": {1: stored_networks(case.env_id, case.pool)}} if case.pool else {}
+    partners: dict[str, Any] = {"partners": {1: stored_networks(case.env_id, case.pool)}} if case.pool else {}
     env, started = jsh.make(case.env_id, **case.game), time.perf_counter()
     rows = mappo.train(
         env,

@@ -8,7 +8,7 @@ rollout, `E` the environments, and `N` the agents.
 
 import argparse
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -147,11 +147,13 @@ def advantages(config: Config, rollout: Transition, last_value: Array) -> Float[
     return jax.lax.scan(step, (last_value, jnp.zeros_like(last_value)), rollout, reverse=True)[1]
 
 
-def loss(params: PyTree, config: Config, memory: Array, rollout: Transition, advantage: Array) -> Array:
+def loss(
+    params: PyTree, network: Callable, config: Config, memory: Array, rollout: Transition, advantage: Array
+) -> Array:
     def mean(values: Array, where: Array = rollout.can_act) -> Array:
         return jnp.sum(values, where=where) / jnp.maximum(where.sum(), 1)
 
-    _, log_policy, value = ActorCritic(config.hidden_size).apply(params, memory, rollout.inputs)
+    _, log_policy, value = network(params, memory, rollout.inputs)
     value_loss = mean(jnp.square(rollout.value + advantage - value), rollout.spawned)
 
     advantage -= mean(advantage)
@@ -174,7 +176,8 @@ def update(
     def learn(agent: TrainState, rows: Array) -> tuple[TrainState, None]:
         """A minibatch has whole sequences, so that the network can replay its memory."""
         minibatch = start.memory[rows], *jax.tree.map(lambda x: x[:, rows], batch)
-        return agent.apply_gradients(grads=jax.grad(loss)(agent.params, config, *minibatch)), None
+        gradients = jax.grad(loss)(agent.params, agent.apply_fn, config, *minibatch)
+        return agent.apply_gradients(grads=gradients), None
 
     rows = jnp.tile(jnp.arange(config.num_envs), (config.epochs, 1))
     rows = jax.random.permutation(shuffle_key, rows, axis=1, independent=True)
@@ -188,7 +191,7 @@ def begin(config: Config, envs: jsh.VectorEnv, key: PRNGKeyArray) -> tuple[Train
     (reset_key, weights_key), network = jax.random.split(key), ActorCritic(config.hidden_size)
     states, timesteps = envs.reset(reset_key)
     memory = jnp.zeros((*timesteps.reward.shape, config.hidden_size))
-    params = network.init(weights_key, memory[0], jax.vmap(partial(inputs_of, envs.env))(states))
+    params: PyTree = network.init(weights_key, memory[0], jax.vmap(partial(inputs_of, envs.env))(states))
     steps = config.num_updates * config.epochs * config.minibatches
     adam = optax.adam(optax.linear_schedule(config.learning_rate, 0, steps), eps=1e-5)
     optimiser = optax.chain(optax.clip_by_global_norm(config.max_grad_norm), adam)
