@@ -1,4 +1,4 @@
-"""`examples/ppo.py`, which researchers copy: its arithmetic, that it learns, and that it ends with a score."""
+"""`examples/ppo.py`, which researchers copy: its arithmetic, its learning, and its final score."""
 
 import json
 import re
