@@ -10,9 +10,6 @@ from jaxstaghunt._core.options import subset
 
 RULES = partial(trials.game, observes=False)
 INDIVIDUAL = partial(trials.game, 256, observation="individual")
-LEARNERS = partial(
-    trials.training, options={"parameter_sharing": "none", "net_neighbours": 1}, num_agents_to_spawn=2
-)
 
 PAIRS: dict[str, tuple[Callable[[], Trial], Callable[[], Trial]]] = {
     "256 to 2,560 environments, `onehot`": (partial(trials.game, 256), partial(trials.game, 2560)),
@@ -30,10 +27,6 @@ PAIRS: dict[str, tuple[Callable[[], Trial], Callable[[], Trial]]] = {
     "one run of 1,024 environments to a sweep of 8 x 128": (
         partial(trials.training, 1024),
         partial(trials.training, 128, 8),
-    ),
-    "two learners to a population of six": (
-        partial(LEARNERS, 128, agent_config=[{}] * 2),
-        partial(LEARNERS, 384, agent_config=[{}] * 6),
     ),
 }
 
