@@ -1,7 +1,8 @@
 """The policy interface, and how a user's function or object becomes a policy that `jit` can take."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from functools import partial
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -199,20 +200,17 @@ def with_versions(name: str, policy: Policy, env: Env) -> Policy:
     return _map_users(versioned, policy)
 
 
-def _map_users(function: Callable[[UsersPolicy], Policy], policy: Policy) -> Policy:
+def _map_users(function: Callable[[UsersPolicy], Policy], node: PyTree) -> PyTree:
     def is_users(node: object) -> bool:
         return isinstance(node, UsersPolicy)
 
-    def mapped(node: Any) -> Any:
-        if not any(map(is_users, jax.tree.leaves(node, is_leaf=is_users))):
-            return node
-        if is_users(node):
-            return function(node)
-        if hasattr(node, "map_members"):  # A pool, whose leaves are those of several members.
-            return node.map_members(mapped)
-        return jax.tree.map(mapped, node, is_leaf=lambda part: part is not node)
-
-    return mapped(policy)
+    if not any(map(is_users, jax.tree.leaves(node, is_leaf=is_users))):
+        return node
+    if is_users(node):
+        return function(node)
+    if hasattr(node, "map_members"):  # A pool, whose leaves are those of several members.
+        return node.map_members(partial(_map_users, function))
+    return jax.tree.map(partial(_map_users, function), node, is_leaf=lambda part: part is not node)
 
 
 def _first_memory(policy: Policy, env: Env) -> Memory:

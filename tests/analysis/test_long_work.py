@@ -1,6 +1,8 @@
 """Long or large work is cut into parts that change no result, and what is too large is refused first."""
 
 import contextlib
+import gc
+import itertools
 import signal
 import tracemalloc
 
@@ -36,16 +38,23 @@ def test_batches_of_any_size_give_the_same_result(monkeypatch, name):
 
 
 def test_memory_does_not_grow_with_the_episodes(monkeypatch):
-    monkeypatch.setattr(play, "DEFAULT_EPISODES", 10)
+    monkeypatch.setattr(play, "DEFAULT_EPISODES", 100)
+    batches, prepared, held = itertools.count(), play._prepared, []
 
-    def peak(episodes):
-        tracemalloc.start()
-        analysis.evaluate(ENV, episodes=episodes)
-        return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    def measuring(*arguments):
+        if next(batches) in (9, 99):
+            gc.collect()  # It also empties Python's lists of spare objects, whose size is a matter of luck.
+            held.append(tracemalloc.get_traced_memory()[0])
+        return prepared(*arguments)
 
-    analysis.evaluate(ENV, episodes=1000)  # It compiles, and fills Python's lists of spare objects.
-    few, many = peak(100)[0], peak(1000)[0]
-    assert many - few < 900 * 100  # An episode's metrics alone take 500 bytes.
+    analysis.evaluate(ENV, episodes=200)  # It compiles.
+    monkeypatch.setattr(play, "_prepared", measuring)
+    tracemalloc.start()
+    analysis.evaluate(ENV, episodes=10_000)
+    tracemalloc.stop()
+    few, many = held
+    # An episode's metrics alone take 500 bytes. Python's cache of attribute names grows to about 130 kB.
+    assert many - few < 9000 * 30
 
 
 def test_ctrl_c_is_heard_within_an_episode_of_a_billion_turns(monkeypatch):
