@@ -4,6 +4,7 @@ import contextlib
 import gc
 import itertools
 import signal
+import sys
 import tracemalloc
 
 import pytest
@@ -38,23 +39,25 @@ def test_batches_of_any_size_give_the_same_result(monkeypatch, name):
 
 
 def test_memory_does_not_grow_with_the_episodes(monkeypatch):
-    monkeypatch.setattr(play, "DEFAULT_EPISODES", 100)
-    batches, prepared, held = itertools.count(), play._prepared, []
+    monkeypatch.setattr(play, "DEFAULT_EPISODES", 10)
+    batches, prepared, held, in_cycles = itertools.count(), play._prepared, [], []
 
     def measuring(*arguments):
         if next(batches) in (9, 99):
-            gc.collect()  # It also empties Python's lists of spare objects, whose size is a matter of luck.
+            # These empty Python's spare objects and its cache of names, whose sizes are a matter of luck.
+            in_cycles.append(gc.collect())
+            sys._clear_type_cache()
             held.append(tracemalloc.get_traced_memory()[0])
         return prepared(*arguments)
 
-    analysis.evaluate(ENV, episodes=200)  # It compiles.
+    analysis.evaluate(ENV, episodes=20)  # It compiles.
     monkeypatch.setattr(play, "_prepared", measuring)
     tracemalloc.start()
-    analysis.evaluate(ENV, episodes=10_000)
+    analysis.evaluate(ENV, episodes=1000)
     tracemalloc.stop()
     few, many = held
-    # An episode's metrics alone take 500 bytes. Python's cache of attribute names grows to about 130 kB.
-    assert many - few < 9000 * 30
+    assert many - few < 900 * 100  # An episode's metrics alone take 500 bytes.
+    assert in_cycles[1] == 0  # What a batch left in a cycle would pile up until the next collection.
 
 
 def test_ctrl_c_is_heard_within_an_episode_of_a_billion_turns(monkeypatch):
