@@ -16,10 +16,11 @@ from jaxstaghunt._core.files import as_json, locked, write_atomically
 Options = Mapping[str, Any]
 
 
-def trained(folder: Path, env: jsh.Env, options: Options) -> float:
+def trained(folder: Path, env: jsh.Env, options: Options, **objects: Any) -> float:
     """The processor seconds that the run took, from its first update on, which leaves out compiling.
 
-    One that was stopped starts again, so that its time is whole.
+    One that was stopped starts again, so that its time is whole. The `objects` are more options, which
+    cannot be written down, and so are not checked.
     """
     receipt = folder.with_suffix(".json")
     if not receipt.exists():
@@ -27,7 +28,7 @@ def trained(folder: Path, env: jsh.Env, options: Options) -> float:
             with locked(folder):  # Another process may still be training it.
                 shutil.rmtree(folder)
         print(f"training {folder}", flush=True)
-        keywords, clock = dict(options), []
+        keywords, clock = {**options, **objects}, []
         learner = {"mappo": mappo, "iqn": iqn}[keywords.pop("learner", "mappo")]
         learner.train(env, out=folder, on_update=lambda _: clock.append(time.process_time()), **keywords)
         write_atomically(receipt, as_json({"options": options, "processor_seconds": clock[-1] - clock[0]}))

@@ -109,7 +109,7 @@ def from_observations(
         raise TypeError(complaint("act", "a function of key, observation, action_mask and memory", act))
     if not isinstance(encoder, Encoder | None):
         raise TypeError(complaint("encoder", "an Encoder, such as env.encoder", encoder))
-    return FromObservations(_as_pytree(act), _as_pytree(initial_memory), encoder)
+    return FromObservations(as_pytree(act), as_pytree(initial_memory), encoder)
 
 
 def as_policy(policy: PolicyLike) -> Policy:
@@ -118,7 +118,12 @@ def as_policy(policy: PolicyLike) -> Policy:
     is_ours = type(adapted).__module__.startswith("jaxstaghunt.")
     if is_ours and not isinstance(adapted, Adapted | FromObservations):
         return adapted
-    return UsersPolicy(adapted, classes_in(jax.tree.structure(adapted)))
+    return as_users(adapted)
+
+
+def as_users(policy: Policy) -> UsersPolicy:
+    """Mark a pytree as one that holds a user's code."""
+    return UsersPolicy(policy, classes_in(jax.tree.structure(policy)))
 
 
 def without_partners(policy: Policy) -> Policy:
@@ -144,10 +149,11 @@ def _adapted(policy: object) -> Policy:
     if not callable(policy):
         allowed = "a player's name, a function, or an object with initial_memory and act"
         raise TypeError(complaint("a policy", allowed, policy))
-    return Adapted(None, _as_pytree(policy))
+    return Adapted(None, as_pytree(policy))
 
 
-def _as_pytree(value: PyTree) -> PyTree:
+def as_pytree(value: PyTree) -> PyTree:
+    """Wrap a plain function, so that it can be a part of an argument of `jit`."""
     return Partial(value) if callable(value) and jax.tree_util.all_leaves([value]) else value
 
 

@@ -32,7 +32,8 @@ from jaxstaghunt.game.state import Events, State, no_events
 # A compiled program cannot raise, so it keeps a place in this list for the host.
 FAULTS = (
     None,
-    "a policy chose among logits that hold NaN; check its weights, and what it divides by",
+    "a policy chose among logits that hold NaN, or by a script's chance that is not from 0 to 1; "
+    "check its weights, and what it divides by",
     "a policy chose an action that is not from 0 to 8, for an agent that could act",
     "a reward is NaN or infinite; check what your rules pay, and any parameter that is traced",
 )

@@ -31,7 +31,7 @@ from jaxstaghunt.acting.play import (
     repeated,
 )
 from jaxstaghunt.analysis.players import Team, policies_of
-from jaxstaghunt.analysis.statistics import Moments, Row
+from jaxstaghunt.analysis.statistics import Moments, Row, columns
 from jaxstaghunt.env import Env, first_state, refresh_versions
 from jaxstaghunt.runs.players import Player, each_player, loaded
 
@@ -47,8 +47,16 @@ class Match(NamedTuple):
     eligible: Bool[np.ndarray, "N"] | None = None  # The agents that may spawn, if not all may.
 
 
-def play_matches(env: Env, match: Match, seed: int, numbers: Numbers) -> Float[np.ndarray, "E 2"]:
-    """Play these episodes, and return each side's mean return, or NaN if it has no seat.
+class Sides(NamedTuple):
+    """Means over each side's agents, in each episode. A side that has no seat has NaN."""
+
+    returns: Float[np.ndarray, "E 2"]
+    stags: Float[np.ndarray, "E 2"]
+    hares: Float[np.ndarray, "E 2"]
+
+
+def play_matches(env: Env, match: Match, seed: int, numbers: Numbers) -> Sides:
+    """Play these episodes, and return what each side has got.
 
     An episode has the same grid whoever plays, so that matches can be compared episode by episode.
     """
@@ -60,17 +68,25 @@ def play_matches(env: Env, match: Match, seed: int, numbers: Numbers) -> Float[n
     else:
         lineup = Lineup.of((first, *others), sides)
     ended = play(env, lineup, episodes._replace(notes=repeated(no_returns(env), len(numbers))), RETURNS)
-    returns, spawned, sides = fetched((ended.notes.total, ended.state.spawned, sides))
-    seats = spawned[:, None] & np.stack([sides == 0, sides > 0], axis=1)
-    totals = np.sum(returns[:, None] * seats, axis=2, dtype=np.float64)
-    return totals / np.where(seats.any(axis=2), seats.sum(axis=2), np.nan)
+    returns, last, sides = fetched((ended.notes.total, ended.state, sides))
+    seats = last.spawned[:, None] & np.stack([sides == 0, sides > 0], axis=1)
+    counts = np.where(seats.any(axis=2), seats.sum(axis=2), np.nan)
+    by_agent = returns, last.stags, last.hares
+    return Sides(*(np.sum(each[:, None] * seats, axis=2, dtype=np.float64) / counts for each in by_agent))
 
 
-def match_returns(env: Env, match: Match, seed: int, episodes: int, first_episode: int = 0) -> Moments:
-    """Return the first side's `mean_return` and the others' `partner_return` over so many episodes."""
+def match_results(env: Env, match: Match, seed: int, episodes: int, first_episode: int = 0) -> Moments:
+    """Return the first side's `mean_return`, `stags` and `hares`, and the others' `partner_return`."""
     matches, offset = partial(play_matches, env, match, seed), np.int64(first_episode).astype(np.int32)
-    batches = in_batches(env, episodes, lambda numbers: matches(offset + numbers))
-    return Moments({"mean_return": each[:, 0], "partner_return": each[:, 1]} for each in batches)
+    return Moments(
+        {
+            "mean_return": returns[:, 0],
+            "partner_return": returns[:, 1],
+            "stags": stags[:, 0],
+            "hares": hares[:, 0],
+        }
+        for returns, stags, hares in in_batches(env, episodes, lambda numbers: matches(offset + numbers))
+    )
 
 
 @jit
@@ -124,11 +140,15 @@ def crossplay(
     episodes, everyone = EPISODES("episodes", episodes), [*players.values(), *partners.values()]
     ours, theirs = policies_of(env, players, everyone), policies_of(env, partners, everyone)
     ours, theirs = ({name: traced_for(side[name], env) for name in side} for side in (ours, theirs))
-    return [
-        {"player": player, "partner": partner, "episodes": episodes}
-        | match_returns(env, Match(ours[player], (theirs[partner],)), seed, episodes).means()
-        for player, partner in progress.counted("cross-play", list(itertools.product(ours, theirs)))
-    ]
+
+    def row(player: str, partner: str) -> Row:
+        results = match_results(env, Match(ours[player], (theirs[partner],)), seed, episodes)
+        pair: Row = {"player": player, "partner": partner, "episodes": episodes}
+        for name in "mean_return", "partner_return":
+            pair |= columns(name, results.estimate(name))
+        return pair
+
+    return [row(*pair) for pair in progress.counted("cross-play", list(itertools.product(ours, theirs)))]
 
 
 def _by_name(argument: str, players: Players) -> Mapping[str, Player]:

@@ -31,6 +31,7 @@ from jaxstaghunt.analysis.statistics import (
     margins_in,
     summarise,
 )
+from jaxstaghunt.analysis.suites.scenarios import PARTS
 from jaxstaghunt.runs.folder import DIVERGED, FINISHED, UNFINISHED
 from jaxstaghunt.runs.user_code import brief
 
@@ -155,11 +156,18 @@ def _over_seeds(rows: Table) -> Mapping[str, Any]:
 
 
 def scores(report: Mapping[str, Any]) -> Figure:
-    """Draw the report of `analysis.score`: each condition's score in each scenario, and their mean."""
+    """Draw the report of `analysis.score`: each condition's score in each scenario, and on the whole suite.
+
+    If the suite has both parts, a first panel has a point for each condition's cooperation and safety.
+    """
     conditions = report.get("conditions", [report])
-    names = [*(_literal(row["scenario"], 30) for row in conditions[0]["scenarios"]), "mean"]
+    names = [*(_literal(row["scenario"], 30) for row in conditions[0]["scenarios"]), "score"]
     height = 1.3 + len(names) * (0.24 + 0.05 * len(conditions)) + 0.2 * (len(conditions) // 4)
-    figure, (axes,) = _panels(size=(7, min(height, 60)))
+    if all(conditions[0].get(part) is not None for part in PARTS):
+        figure, (plane, axes) = _panels(2, cols=2, size=(5.5, np.clip(height, 5, 60)))
+        _draw_parts(plane, conditions)
+    else:
+        figure, (axes,) = _panels(size=(7, min(height, 60)))
     offsets = np.linspace(-0.5, 0.5, len(conditions) + 4)[2:-2]
     for series, condition in enumerate(conditions):
         rows = [*condition["scenarios"], condition]
@@ -179,9 +187,25 @@ def scores(report: Mapping[str, Any]) -> Figure:
     axes.set_yticks(range(len(names)), names)
     axes.get_yticklabels()[-1].set_fontweight("bold")
     axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.set_xlabel(f"score on {_literal(report['suite'], 30)}: 0 is random, 1 the best scripted player")
+    axes.set_xlabel(f"score on {_literal(report['suite'], 30)}: 0 is the floor, and 1 the ceiling")
     figure.legend(loc="outside upper center", ncols=min(len(conditions), 4), frameon=False)
     return figure
+
+
+def _draw_parts(axes: Axes, conditions: Table) -> None:
+    """A score is constant along each diagonal, so better methods lie further up and to the right."""
+    for series, condition in enumerate(conditions):
+        across, up = (np.reshape(_errors(condition, part), (2, 1)) for part in PARTS)
+        x, y = (condition[part] for part in PARTS)
+        axes.errorbar(x, y, yerr=up, xerr=across, **_look(series, linestyle="none"), markersize=7)
+    values = [0, 1, *(condition[part] for condition in conditions for part in PARTS)]
+    limits = min(values) - 0.12, max(values) + 0.12
+    for score in (0, 0.5):
+        axes.axline((score, 1), (1, score), color="grey", linestyle=":", zorder=1)
+        axes.text(1, score + 0.02, f"score {score}", color="grey", rotation=-45, ha="center", va="center")
+    axes.plot(1, 1, "+", color="grey")
+    axes.annotate("score 1", (1, 1), (0, 6), textcoords="offset points", color="grey", ha="center")
+    axes.set(xlim=limits, ylim=limits, xlabel=PARTS[0], ylabel=PARTS[1], aspect="equal")
 
 
 def _status_label(condition: Mapping[str, Any]) -> str:

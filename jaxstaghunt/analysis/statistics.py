@@ -339,6 +339,12 @@ def mean_of_estimates(estimates: Sequence[Estimate]) -> Estimate:
     return mean, _reaching(mean, np.divide(list(map(margins, estimates)), len(estimates)))
 
 
+def sum_of_estimates(estimates: Sequence[Estimate], plus: float = 0) -> Estimate:
+    """Return the sum of independent estimates and an exact number."""
+    total = plus + sum(value for value, _ in estimates if value is not None)
+    return total, _reaching(total, list(map(margins, estimates)))
+
+
 # Margins and bounds
 
 

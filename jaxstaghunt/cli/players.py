@@ -12,8 +12,8 @@ from jaxstaghunt.game.build import game_params
 from jaxstaghunt.observations import OWNERS
 from jaxstaghunt.policies import Policy, seated, sight
 from jaxstaghunt.registry import DEFAULT_ID, make
-from jaxstaghunt.runs.folder import PRETRAINED, PRETRAINED_GAME, RunFolder
-from jaxstaghunt.runs.loading import Run
+from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.loading import Run, home_game
 from jaxstaghunt.runs.players import (
     WHO,
     BuiltIn,
@@ -46,12 +46,12 @@ def game_and_players(
     runs = {word: player for word, player in players.items() if isinstance(player, Run)}
     if steps and not runs:
         raise ValueError("steps needs a run folder")
-    has_pretrained = any(isinstance(each, BuiltIn) and each.name in PRETRAINED for each in found.values())
     if runs := _with_flags(runs, settings):
         _refuse_different_games(runs)
         env = next(iter(runs.values())).env
     else:
-        usual = PRETRAINED_GAME if has_pretrained else DEFAULT_ID
+        homes = (home_game(each.name) for each in found.values() if isinstance(each, BuiltIn))
+        usual = next(filter(None, homes), DEFAULT_ID)
         env = make(settings.get("env", usual), **subset(settings, ENVIRONMENT))
     return env, _seeing(env, players | runs, subset(settings, sight.OPTIONS), has_guest)
 

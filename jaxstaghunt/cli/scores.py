@@ -7,9 +7,9 @@ from jaxstaghunt._core.options import ListOf, option, subset, text
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import Row, columns, labelled
-from jaxstaghunt.analysis.suites.scales import ANCHOR_EPISODES
-from jaxstaghunt.analysis.suites.scenarios import BUILT_IN, DEFAULT_SUITE, read_suite
-from jaxstaghunt.analysis.suites.scores import MET, RESULTS, SCORE_EPISODES
+from jaxstaghunt.analysis.suites.scales import ANCHOR_EPISODES, anchor_names, frozen_name
+from jaxstaghunt.analysis.suites.scenarios import BUILT_IN, DEFAULT_SUITE, PARTS, read_suite
+from jaxstaghunt.analysis.suites.scores import MET, RESULTS
 from jaxstaghunt.cli import output, players
 from jaxstaghunt.cli.flags import ANALYSIS, SAMPLING, Flags, Settings, command
 from jaxstaghunt.cli.output import print_left_out, print_rows, print_sideways
@@ -26,7 +26,7 @@ OF_SUITES: Flags = {
     players.SEATS,
     {"players": option(None, ListOf(text), f"each is a sweep folder, {WHO}")},
     OF_SUITES,
-    {"episodes": option(SCORE_EPISODES, EPISODES, "episodes to play in each scenario")},
+    {"episodes": option(None, EPISODES, "episodes to play in each scenario; without it, the suite's number")},
 )
 def score(settings: Settings) -> None:
     """Score players on a suite of scenarios, beside partners that they did not choose."""
@@ -43,39 +43,53 @@ def scored(settings: Settings) -> Row:
 
 
 def _table(report: Row) -> Iterator[Row]:
-    """Yield each run's row for each scenario, and one without a scenario for its score on the suite."""
+    """Yield each run's row for each scenario, and one without a scenario for its scores on the suite."""
     for run in report.get("runs", [report]):
         labels = {"suite": report["suite"]} | subset(run, run.keys() - RESULTS)
         blank = dict.fromkeys(run["scenarios"][0])
-        yield from (labelled(labels, row) for row in (*run["scenarios"], blank | subset(run, blank)))
+        for part in _parts(run):
+            blank |= columns(part, (None, None))
+        yield from (labelled(labels, blank | row) for row in (*run["scenarios"], subset(run, blank)))
     yield from ({"suite": report["suite"]} | row for row in report.get("left_out", ()))
 
 
+def _parts(result: Row) -> list[str]:
+    return [part for part in PARTS if result[part] is not None]
+
+
+def _lines(result: Row, suite: str) -> list[Row]:
+    """Return the rows that the terminal shows: the scenarios, each part, and the whole suite."""
+    totals = [
+        {"scenario": f"all of {name}"} | columns("score", (result[column], result[f"{column}_interval"]))
+        for name, column in [*((part, part) for part in _parts(result)), (suite, "score")]
+    ]
+    return [*result["scenarios"], *totals]
+
+
 def _show(report: Row) -> None:
-    whole = f"all of {report['suite']}"
     if "conditions" in report:
-        _show_conditions(report, whole)
+        _show_conditions(report)
         return
-    rows = [*report["scenarios"], report | {"scenario": whole, MET: None}]
-    names = [name for name in report["scenarios"][0] if name != MET or report[MET]]
+    names = ["scenario", "mean_return", "partner_return", "score", *[MET] * bool(report[MET])]
     caption = "means with 95 % intervals across episodes"
     if report.get("status", FINISHED) != FINISHED:
         caption += f"; the run is {report['status']}"
     if "steps" in report:
         caption += f"; these are its weights at {report['steps']:,} steps"
-    print_rows([row | {MET: ", ".join(row[MET] or ())} for row in rows], names, caption)
+    rows = [row | {MET: ", ".join(row.get(MET) or ())} for row in _lines(report, report["suite"])]
+    print_rows(rows, names, caption)
 
 
-def _show_conditions(report: Row, whole: str) -> None:
+def _show_conditions(report: Row) -> None:
     conditions = report["conditions"]
-    counts = output.seed_counts(conditions)
-    lines = [whole, *counts]
+    counts, rows = output.seed_counts(conditions), [_lines(each, report["suite"]) for each in conditions]
+    lines = [*(row["scenario"] for row in rows[0][len(conditions[0]["scenarios"]) :]), *counts]
     for at, row in enumerate(conditions[0]["scenarios"]):
         lines.insert(at, _unused(row["scenario"], lines))
     table = {}
-    for condition in conditions:
+    for condition, own in zip(conditions, rows, strict=True):
         table[condition["name"]] = column = subset(condition, counts)
-        for line, row in zip(lines, (*condition["scenarios"], condition), strict=False):
+        for line, row in zip(lines, own, strict=False):
             column |= columns(line, (row["score"], row["score_interval"]))
     print_sideways(
         "score", table, lines, "95 % intervals are across seeds or, where there is one, across episodes"
@@ -100,9 +114,10 @@ def anchors(settings: Settings) -> None:
     rows = analysis.anchors(suite, **subset(settings, SAMPLING))
 
     def show() -> None:
-        print_rows(rows, ["scenario", "random_return", "frozen_random", "anchors"])
+        floor, ceiling = anchor_names(suite)
+        print_rows(rows, ["scenario", floor, frozen_name(floor), "anchors"])
         print_rows(
-            rows, ["scenario", "best_player", "best_return", "frozen_best"], "means with 95 % intervals"
+            rows, ["scenario", "best_player", ceiling, frozen_name(ceiling)], "means with 95 % intervals"
         )
 
     played = provenance((each.env for each in suite.scenarios), settings.get("seed", 0))

@@ -3,12 +3,15 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from jaxstaghunt._core.options import checked, options_of, plain_options, subset
 from jaxstaghunt.acting.interface import FromObservations, Policy, UsersPolicy
 from jaxstaghunt.acting.lineup import Lineup
+from jaxstaghunt.acting.pools import Pool
 from jaxstaghunt.acting.scripted import Plain, Scripted
+from jaxstaghunt.acting.switching import Switching
 from jaxstaghunt.env import Env
 from jaxstaghunt.observations import ENCODERS, OWNERS, Encoder, encoder_params
 from jaxstaghunt.registry import REGISTRY
@@ -103,8 +106,13 @@ def _own_encoder(member: Policy) -> Encoder | None:
 
 
 def _members(policy: Policy) -> list[Policy]:
-    if isinstance(policy, Lineup):
-        return [member for each in policy.policies.values() for member in _members(each)]
+    if isinstance(policy, UsersPolicy) and isinstance(policy.policy, Switching):
+        return _members(policy.policy)
+    if isinstance(policy, Switching):
+        return _members(policy.stags) + _members(policy.hares)
+    if isinstance(policy, Lineup | Pool):
+        parts = policy.members if isinstance(policy, Pool) else policy.policies.values()
+        return [member for each in parts for member in _members(each)]
     return [policy]
 
 
@@ -113,8 +121,13 @@ def _trained_members(policy: Policy) -> list[TrainedPolicy]:
 
 
 def _map_trained(function: Callable[[TrainedPolicy], Policy], policy: Policy) -> Policy:
+    mapped = partial(_map_trained, function)
+    if isinstance(policy, UsersPolicy) and isinstance(policy.policy, Switching):
+        return policy.replace(policy=mapped(policy.policy))
+    if isinstance(policy, Switching):
+        return policy.replace(stags=mapped(policy.stags), hares=mapped(policy.hares))
+    if isinstance(policy, Pool):
+        return policy.map_members(mapped)
     if isinstance(policy, Lineup):
-        return policy.replace(
-            policies={at: _map_trained(function, each) for at, each in policy.policies.items()}
-        )
+        return policy.replace(policies={at: mapped(each) for at, each in policy.policies.items()})
     return function(policy) if isinstance(policy, TrainedPolicy) else policy

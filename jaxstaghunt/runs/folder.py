@@ -225,9 +225,9 @@ class SweepFolder(Folder):
         return [run for member in members for run in member.runs()]
 
 
+PRETRAINED_FOLDER = Path(__file__).parents[1] / "policies" / "pretrained"
 PRETRAINED = {
-    name: RunFolder(Path(__file__).parents[1] / "policies" / "pretrained" / name)
-    for name in ("cooperator-v0", "defector-v0", "generalist-v0")
+    name: RunFolder(PRETRAINED_FOLDER / name) for name in ("cooperator-v0", "defector-v0", "generalist-v0")
 }
 PRETRAINED_GAME = "StagHunt-Dilemma-v0"
 

@@ -20,12 +20,13 @@ from jaxstaghunt._core.options import mapping, refuse_unknown
 from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.scripted import PLAYERS
+from jaxstaghunt.acting.tempers import Temper
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.learners import LEARNERS, learner_named
 from jaxstaghunt.registry import rebuild
 from jaxstaghunt.rule import Rule, read_rules
-from jaxstaghunt.runs import migrations, weights
-from jaxstaghunt.runs.folder import PRETRAINED, Folder, Row, RunFolder
+from jaxstaghunt.runs import backgrounds, migrations, weights
+from jaxstaghunt.runs.folder import PRETRAINED, PRETRAINED_GAME, Folder, Row, RunFolder
 from jaxstaghunt.runs.migrations import Json
 from jaxstaghunt.runs.record import UNVERIFIED, Record, computes_of, match_computed
 from jaxstaghunt.runs.user_code import Match, brief, is_own, is_run, match, shipped_rule
@@ -35,7 +36,10 @@ from jaxstaghunt.training.policy import TrainedPolicy, trained_policy
 from jaxstaghunt.training.setup import SELF, Absent, as_list, is_self, policy_of
 from jaxstaghunt.training.updates import weight_shapes
 
-NAMES = (*PLAYERS, *PRETRAINED)
+RULE_OF_THUMB = "impatient-v0"  # It hunts stags, and gives up after so many turns with none.
+PATIENCE = 12  # The best on practice-v1; `./run study suites` tunes it.
+SHORT_NAMES = (*PLAYERS, *PRETRAINED, RULE_OF_THUMB, backgrounds.PRACTICE)
+NAMES: tuple[str, ...] = (*SHORT_NAMES, *backgrounds.NAMES)
 
 Given = Mapping[str, Any]  # The user's objects, under the names of their options.
 
@@ -64,9 +68,25 @@ def load_policy(folder: RunFolder) -> TrainedPolicy:
 
 
 def built_in(name: str) -> Policy:
-    """Return the scripted or pretrained player of this name, whatever plugins or folders there are."""
+    """Return the shipped player of this name, whatever plugins or folders there are."""
     refuse_unknown([name], NAMES, "player")
-    return PLAYERS[name] if name in PLAYERS else load_partner(PRETRAINED[name], trains=False).policy
+    if name == RULE_OF_THUMB:
+        return impatient(PATIENCE)
+    if name in PRETRAINED:
+        return load_partner(PRETRAINED[name], trains=False).policy
+    return PLAYERS[name] if name in PLAYERS else backgrounds.player(name)
+
+
+def home_game(name: str) -> str | None:
+    """Return the id of the game in which a shipped player has learnt, or None if it has no networks."""
+    if background := backgrounds.BACKGROUNDS.get(name.partition("/")[0]):
+        return background.env
+    return None if name in PLAYERS else PRETRAINED_GAME
+
+
+def impatient(patience: int) -> Policy:
+    """Return the rule of thumb, with any patience."""
+    return Temper(patience=patience).playing(built_in("cooperator-v0"), built_in("defector-v0"))
 
 
 def _load(folder: RunFolder, given: Given) -> tuple[Experiment, TrainedPolicy, Record]:

@@ -14,6 +14,7 @@ from jaxstaghunt.env import Env
 from jaxstaghunt.runs.folder import RunFolder, SweepFolder, folder_named, holds_runs
 from jaxstaghunt.runs.loading import (
     NAMES,
+    SHORT_NAMES,
     PartnerRun,
     Run,
     built_in,
@@ -25,12 +26,12 @@ from jaxstaghunt.runs.loading import (
 from jaxstaghunt.runs.plugins import NO_PLUGINS, Plugins
 from jaxstaghunt.training.setup import SELF, by_seat, is_self
 
-WHO = f"a run folder, a plugin's player, or one of {', '.join(NAMES)}"
+WHO = f"a run folder, a plugin's player, one of {', '.join(SHORT_NAMES)}, or SUITE/PARTNER"
 
 
 @dataclasses.dataclass(frozen=True)
 class BuiltIn:
-    """A scripted or pretrained player. Unlike its name as a word, no plugin or folder can take its place."""
+    """A shipped player. Unlike its name as a word, no plugin or folder can take its place."""
 
     name: str
 

@@ -1,27 +1,32 @@
 """Whether a scenario is held out: which of its partners a player, or a parent of it, has met in training.
 
 A player is known by its *fingerprints*: a scripted one by its name, and a trained one by its actors' weights.
+One that switches between skills has theirs.
 """
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.pools import Pool
 from jaxstaghunt.acting.scripted import Plain, Scripted
+from jaxstaghunt.acting.switching import Switching
 from jaxstaghunt.analysis.conditions import copy_of
 from jaxstaghunt.runs import weights
 from jaxstaghunt.runs.folder import PRETRAINED, RunFolder, parent_of
 from jaxstaghunt.runs.loading import NAMES, Run, built_in
 from jaxstaghunt.runs.record import Record
-from jaxstaghunt.runs.user_code import describe, is_own, is_run, short_name
+from jaxstaghunt.runs.user_code import describe, is_own, is_run, short_name, unwrapped
 from jaxstaghunt.training.policy import Population, TrainedPolicy
 from jaxstaghunt.training.setup import is_self
 
 Fingerprints = set[str | tuple[str, str]]
+OF_MANY = {kind.__name__ for kind in (TrainedPolicy, Pool, Switching)}  # These names tell nobody apart.
 
 
 class TrainingPartners(NamedTuple):
@@ -32,7 +37,7 @@ class TrainingPartners(NamedTuple):
 
     def among(self, partners: Sequence[Policy]) -> list[str] | None:
         """Name those that are among the `partners`, or return None if there may be some that we miss."""
-        theirs = set().union(*map(_fingerprints, partners))
+        theirs = set().union(*map(_fingerprints, partners if self.players else ()))
         met = list(dict.fromkeys(name for name, fingerprints in self.players if fingerprints & theirs))
         return met if met or self.is_whole else None
 
@@ -80,7 +85,7 @@ def _recorded(record: Record, holders: list[RunFolder]) -> Iterator[tuple[str, F
             yield path.name, _of_file(copy_of(member, holders) or RunFolder.named(path))
         elif is_own(member):
             name = short_name(member)
-            yield name, set() if name == TrainedPolicy.__name__ else {("own", name)}
+            yield name, set() if name in OF_MANY else {("own", name)}
         elif not is_self(member):
             yield str(member), _fingerprints(built_in(member)) if member in NAMES else set()
     if record.origin and (parent := parent_of(record)):
@@ -90,6 +95,10 @@ def _recorded(record: Record, holders: list[RunFolder]) -> Iterator[tuple[str, F
 
 
 def _fingerprints(policy: Policy) -> Fingerprints:
+    if isinstance(policy, Pool):
+        return set().union(*map(_fingerprints, policy.members))
+    if isinstance(own := unwrapped(policy), Switching):  # Whoever has met a skill has met the partner's ways.
+        return _fingerprints(own.stags) | _fingerprints(own.hares)
     if isinstance(policy, Population):
         return _of_actors({name: leaf[:, 0] for name, leaf in named_leaves(policy.members.weights).items()})
     if isinstance(policy, TrainedPolicy):
@@ -106,7 +115,10 @@ def _of_file(folder: RunFolder) -> Fingerprints:
 
 
 def _of_actors(arrays: weights.Arrays) -> Fingerprints:
-    """Return a digest for each group's actor, since a policy may play with only some of them."""
+    """Return a digest for each group's actor, since a policy may play with only some of them.
+
+    One of zeros is how all backgrounds play at random, and identifies nobody.
+    """
     actors = fetched(weights.of_part("actor", arrays))
     groups = zip(*actors.values(), strict=True)
-    return {weights.digest(dict(zip(actors, rows, strict=True))) for rows in groups}
+    return {weights.digest(dict(zip(actors, rows, strict=True))) for rows in groups if any(map(np.any, rows))}

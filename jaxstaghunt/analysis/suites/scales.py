@@ -8,15 +8,20 @@ from collections.abc import Sequence
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.memory import fetched
+from jaxstaghunt._core.options import subset
 from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.play import EPISODES
-from jaxstaghunt.acting.scripted import TACTICS, Plain, Scripted
+from jaxstaghunt.acting.pools import Pool
+from jaxstaghunt.acting.scripted import Plain, Scripted
+from jaxstaghunt.acting.switching import Switching
 from jaxstaghunt.analysis.provenance import game_of
 from jaxstaghunt.analysis.statistics import Row, columns
 from jaxstaghunt.analysis.suites.scenarios import (
+    ANCHORS,
     CHOSEN,
     DEFAULT_SUITE,
+    FROM_RANDOM,
     Scenario,
     Suite,
     SuiteSource,
@@ -24,7 +29,7 @@ from jaxstaghunt.analysis.suites.scenarios import (
 )
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs import weights
-from jaxstaghunt.runs.loading import built_in
+from jaxstaghunt.runs.players import Found, as_one_policy
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.runs.user_code import SHIPPED_RULES
 from jaxstaghunt.training.policy import TrainedPolicy
@@ -43,14 +48,26 @@ def anchors(
     episodes: int = ANCHOR_EPISODES,
     plugins: Sequence[Source] = (),
 ) -> list[Row]:
-    """Measure each scenario's `random_return` and `best_return` anew, beside any that are frozen."""
-    scenarios, episodes = read_suite(suite, Plugins(plugins)).scenarios, EPISODES("episodes", episodes)
+    """Measure each scenario's floor and ceiling anew, beside any that are frozen.
+
+    In a suite whose floors are all random play, they are called `random_return` and `best_return`.
+    """
+    suite, episodes = read_suite(suite, Plugins(plugins)), EPISODES("episodes", episodes)
+    names = anchor_names(suite)
     return [
-        _measure(each, seed, episodes)
-        | dict(itertools.zip_longest(("frozen_random", "frozen_best"), each.anchors))
+        _measure(each, seed, episodes, names)
+        | dict(itertools.zip_longest(map(frozen_name, names), each.anchors))
         | {"anchors": stamp_of(each)}
-        for each in progress.counted("measuring the anchors", scenarios)
+        for each in progress.counted("measuring the anchors", suite.scenarios)
     ]
+
+
+def anchor_names(suite: Suite) -> tuple[str, str]:
+    return ANCHORS if any(each.anchor_names == ANCHORS for each in suite.scenarios) else FROM_RANDOM
+
+
+def frozen_name(anchor: str) -> str:
+    return f"frozen_{anchor.removesuffix('_return')}"
 
 
 def with_anchors(suite: Suite) -> list[Scenario]:
@@ -59,7 +76,7 @@ def with_anchors(suite: Suite) -> list[Scenario]:
     A user's suite may have been edited since its anchors were measured, and so may a file that it names.
     """
     for scenario in progress.counted("checking the anchors", [] if suite.is_built_in else suite.scenarios):
-        with scenario.entries.at("random_return"):
+        with scenario.entries.at(scenario.anchor_names[0]):
             _refuse_stale(scenario)
     return list(map(_anchored, progress.counted("measuring the anchors", suite.scenarios)))
 
@@ -70,34 +87,52 @@ def stamp_of(scenario: Scenario) -> str | None:
     The game is taken as its differences from the default one, so that a new parameter changes no stamp.
     """
     env, partners = scenario.env, list(map(_identity, scenario.partners))
+    named = {"floor_player": [scenario.floor_player], "ceiling_players": list(scenario.ceiling_players)}
+    measurers = [
+        [key, *(_identity(as_one_policy(player)) for _, player in players)]
+        for key, players in subset(named, scenario.entries).items()
+    ]
     game = game_of(dataclasses.replace(env, id=DEFAULT_ID))["params"]
     has_own_rules = any(type(rule) not in SHIPPED_RULES.values() for rule in env.rules)
-    if None in partners or has_own_rules or not isinstance(game.get("observation", ""), str):
+    has_own_players = None in itertools.chain(partners, *measurers)
+    if has_own_players or has_own_rules or not isinstance(game.get("observation", ""), str):
         return None
-    text = json.dumps([game, scenario.focal, sorted(map(str, partners))], sort_keys=True)
+    text = json.dumps([game, scenario.focal, sorted(map(str, partners)), *measurers], sort_keys=True)
     return f"for-{hashlib.sha256(text.encode()).hexdigest()[:10]}"
 
 
-def _identity(partner: Policy) -> str | None:
-    if isinstance(partner, Scripted | Plain):
-        return partner.__name__
-    if not isinstance(partner, TrainedPolicy):
-        return None
-    return weights.digest(fetched(named_leaves(partner.weights.actor)))
+def _identity(player: Policy) -> str | None:
+    if isinstance(player, Scripted | Plain):
+        return player.__name__
+    if isinstance(player, TrainedPolicy):
+        return weights.digest(fetched(named_leaves(player.weights.actor)))
+    if isinstance(player, Pool):
+        return str(list(map(_identity, player.members)))
+    if isinstance(player, Switching):  # One of a user's is wrapped, so this one is ours.
+        numbers = weights.digest(fetched(named_leaves(player.script)))
+        return str([numbers, _identity(player.stags), _identity(player.hares)])
+    return None
 
 
-def _measure(scenario: Scenario, seed: int, episodes: int) -> Row:
+def _earned(scenario: Scenario, named: tuple[str, Found], seed: int, episodes: int) -> tuple[float, list]:
+    name, player = named
+    side = scenario.side_of(name, as_one_policy(player))
+    row = scenario.play(side, seed, episodes).means()
+    return row["mean_return"], row["mean_return_interval"]
+
+
+def _measure(scenario: Scenario, seed: int, episodes: int, names: tuple[str, str] = ANCHORS) -> Row:
     """Measure both anchors. The best player is chosen on other episodes, or its luck would count."""
     with progress.stage("", 3) as stage:
         trial, few = dataclasses.replace(scenario, number=-1 - scenario.number), max(episodes // 4, 2)
-        tried = {
-            name: trial.play(built_in(name), seed, few).means() for name in progress.counted("", TACTICS)
-        }
-        best = max(tried, key=lambda name: tried[name]["mean_return"])
-        row: Row = {"scenario": scenario.name, "best_player": best}
-        for column, name in {"random_return": "random", "best_return": best}.items():
+        best, *rivals = scenario.ceiling_players
+        if rivals:
+            tried = progress.counted("", scenario.ceiling_players)
+            best = max(tried, key=lambda player: _earned(trial, player, seed, few)[0])
+        row: Row = {"scenario": scenario.name, "best_player": best[0]}
+        for column, player in zip(names, (scenario.floor_player, best), strict=True):
             stage.done += 1
-            row |= columns(column, scenario.play(built_in(name), seed, episodes).estimate("mean_return"))
+            row |= columns(column, _earned(scenario, player, seed, episodes))
     return row
 
 
@@ -105,13 +140,14 @@ def _anchored(scenario: Scenario) -> Scenario:
     """Measure a scenario's anchors if it has none. No caller's seed moves them."""
     if scenario.anchors:
         return scenario
-    row = _measure(scenario, 0, ANCHOR_EPISODES)
-    if row["best_return_interval"][0] <= row["random_return_interval"][1]:
+    row, (floor, ceiling) = _measure(scenario, 0, ANCHOR_EPISODES), scenario.anchor_names
+    if row["ceiling_interval"][0] <= row["floor_interval"][1]:
+        nobody = "no ceiling player" if "ceiling_players" in scenario.entries else "no scripted player"
         raise ValueError(
-            f"the scenario {scenario.name} has no scale, since no scripted player clearly beats random; "
-            "give it a random_return and a best_return"
+            f"the scenario {scenario.name} has no scale, since {nobody} clearly beats "
+            f"{scenario.floor_player[0]}; give it a {floor} and a {ceiling}"
         )
-    return dataclasses.replace(scenario, anchors=(row["random_return"], row["best_return"]))
+    return dataclasses.replace(scenario, anchors=(row["floor"], row["ceiling"]))
 
 
 def _refuse_stale(scenario: Scenario) -> None:
@@ -122,34 +158,32 @@ def _refuse_stale(scenario: Scenario) -> None:
         if scenario.stamp != stamp_of(scenario):
             raise _stale(scenario, f"these or focal have changed since the stamp {scenario.stamp} was made")
         return
-    zero, one = scenario.anchors
+    (zero, one), (floor, ceiling) = scenario.anchors, scenario.anchor_names
     if zero % 0.5:  # A measurement seldom comes to a whole or a half number, so such an anchor was chosen.
-        found, tolerance = _rough_return(scenario, "random")
+        found, tolerance = _rough_return(scenario, scenario.floor_player)
         if abs(found - zero) > tolerance:
-            raise _stale(scenario, f"random_return is {zero:g}, but random gets {found:.4g}")
+            raise _stale(scenario, f"{floor} is {zero:g}, but {scenario.floor_player[0]} gets {found:.4g}")
     if one % 0.5:
-        name, found, tolerance = _best_so_far(scenario, one)
+        found, tolerance, name = _best_so_far(scenario, one)
         if abs(found - one) > tolerance:
-            finding = f"best_return is {one:g}, but {name}, the best one tried, gets {found:.4g}"
-            raise _stale(scenario, finding)
+            raise _stale(scenario, f"{ceiling} is {one:g}, but {name}, the best one tried, gets {found:.4g}")
 
 
-def _best_so_far(scenario: Scenario, anchor: float) -> tuple[str, float, float]:
-    """Try the scripted players until one reaches the anchor, and return the best with its rough return."""
-    tried: dict[str, tuple[float, float]] = {}
-    for name in progress.counted("", TACTICS):
-        tried[name] = _rough_return(scenario, name)
-        best = max(tried, key=tried.__getitem__)
-        if len(tried) >= ALWAYS_TRIED and sum(tried[best]) >= anchor:
+def _best_so_far(scenario: Scenario, anchor: float) -> tuple[float, float, str]:
+    """Try the ceiling's players until one reaches the anchor. Return the best's rough return and name."""
+    tried: list[tuple[float, float, str]] = []
+    for player in progress.counted("", scenario.ceiling_players):
+        tried.append((*_rough_return(scenario, player), player[0]))
+        found, tolerance, _ = max(tried)
+        if len(tried) >= ALWAYS_TRIED and found + tolerance >= anchor:
             break
-    return best, *tried[best]
+    return max(tried)
 
 
-def _rough_return(scenario: Scenario, name: str) -> tuple[float, float]:
-    """Return what a built-in player earns in the focal seats, and how far from that a true anchor may lie."""
-    row, (zero, one) = scenario.play(built_in(name), 0, CHECK_EPISODES).means(), scenario.anchors
-    low, high = row["mean_return_interval"]
-    return row["mean_return"], MARGINS * (high - low) / 2 + SLACK * (one - zero)
+def _rough_return(scenario: Scenario, player: tuple[str, Found]) -> tuple[float, float]:
+    """Return what a player earns in the focal seats, and how far from that a true anchor may lie."""
+    (found, (low, high)), (zero, one) = _earned(scenario, player, 0, CHECK_EPISODES), scenario.anchors
+    return found, MARGINS * (high - low) / 2 + SLACK * (one - zero)
 
 
 def _stale(scenario: Scenario, finding: str) -> ValueError:

@@ -4,14 +4,16 @@ import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxstaghunt._core.documents import Section, read_mapping
-from jaxstaghunt._core.options import Integer, Real, complaint, mapping, refuse_unknown, subset, text
+from jaxstaghunt._core.options import Choice, Integer, Real, complaint, mapping, refuse_unknown, subset, text
 from jaxstaghunt.acting.interface import Policy
-from jaxstaghunt.analysis.matches import Match, match_returns
+from jaxstaghunt.acting.play import EPISODES
+from jaxstaghunt.acting.scripted import TACTICS
+from jaxstaghunt.analysis.matches import Match, match_results
 from jaxstaghunt.analysis.players import Team, blamed, focal_side, with_own_encoder
 from jaxstaghunt.analysis.statistics import Moments
 from jaxstaghunt.env import Env
@@ -20,14 +22,18 @@ from jaxstaghunt.policies import sight
 from jaxstaghunt.registry import make
 from jaxstaghunt.runs.folder import RunFolder
 from jaxstaghunt.runs.loading import load_partner
-from jaxstaghunt.runs.players import Player, each_player
+from jaxstaghunt.runs.players import BuiltIn, Found, Player, each_player
 from jaxstaghunt.runs.plugins import NO_PLUGINS, Plugins
 from jaxstaghunt.training.setup import as_list
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("built_in").glob("*.yaml"))}
-DEFAULT_SUITE = "dilemma-v0"
-SHARED = ("env", "params", "focal", "anchors")  # A suite may give these for all its scenarios.
-ANCHORS = ("random_return", "best_return")
+DEFAULT_SUITE = "dilemma-v1"
+SCORE_EPISODES = 512  # In each scenario of a suite that gives no number.
+PARTS = ("cooperation", "safety")
+# A suite may give these for all its scenarios.
+SHARED = ("env", "params", "focal", "part", "floor_player", "ceiling_players", "anchors")
+ANCHORS = ("floor", "ceiling")
+FROM_RANDOM = ("random_return", "best_return")  # The anchors' names where `random` is the floor.
 CHOSEN = "chosen"  # Anchors that are a scale of the user's own, and no measurement.
 LEAST_SCALE = 1e-6  # Of the game's largest value or cost. Returns have about seven digits.
 
@@ -41,9 +47,16 @@ class Scenario:
     env: Env
     focal: int
     partners: tuple[Policy, ...]
+    part: str | None
+    floor_player: tuple[str, Found]  # With its name. These are loaded only if an anchor is measured.
+    ceiling_players: tuple[tuple[str, Found], ...]
     anchors: tuple[float, ...]  # The returns that score 0 and 1, or none until they are measured.
     stamp: str | None  # What its file says of the anchors: a digest of what they were measured on, or CHOSEN.
     entries: Section  # The scenario as it was written, which gives an error its line.
+
+    @property
+    def anchor_names(self) -> tuple[str, str]:
+        return _anchor_names(self.entries)
 
     def side_of(self, name: str, policy: Policy) -> Policy | Team:
         """Fit a policy to the focal seats. It takes any options of the encoder, or is refused."""
@@ -59,14 +72,15 @@ class Scenario:
         return focal_side(self.env, name, policy)
 
     def play(self, side: Policy | Team, seed: int, episodes: int) -> Moments:
-        """Play with this side in the focal seats, and return its `mean_return` and the `partner_return`."""
+        """Play with this side in the focal seats, and return what `match_results` does."""
         match = Match(side, self.partners, self.focal)
-        return match_returns(self.env, match, seed, episodes, first_episode=self.number * episodes)
+        return match_results(self.env, match, seed, episodes, first_episode=self.number * episodes)
 
 
 class Suite(NamedTuple):
     name: str
     scenarios: list[Scenario]
+    episodes: int  # That a score plays in each scenario, unless it is told otherwise.
     is_built_in: bool = False
 
 
@@ -81,19 +95,21 @@ def read_suite(source: SuiteSource, plugins: Plugins = NO_PLUGINS) -> Suite:
     if isinstance(source, Suite):
         return source
     if isinstance(source, Mapping):
-        return Suite("own", _scenarios(_section("the suite", source), Path("own"), plugins))
+        return _suite("own", _section("the suite", source), Path("own"), plugins)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(complaint("suite", "a name, a path or a dict", source))
     if isinstance(source, str) and source in BUILT_IN:  # No plugin may stand in for its partners.
         path = BUILT_IN[source]
-        return Suite(source, _scenarios(read_mapping(path), path, NO_PLUGINS), is_built_in=True)
+        return _suite(source, read_mapping(path), path, NO_PLUGINS)._replace(is_built_in=True)
     if not (path := Path(source)).exists():
         raise ValueError(f"there is no suite {source}; give a file, or one of {', '.join(BUILT_IN)}")
-    return Suite(path.name, _scenarios(read_mapping(path), path, plugins))
+    return _suite(path.name, read_mapping(path), path, plugins)
 
 
-def _scenarios(entries: Section, path: Path, plugins: Plugins) -> list[Scenario]:
-    _refuse_unknown_keys(entries, (*SHARED, "scenarios"))
+def _suite(name: str, entries: Section, path: Path, plugins: Plugins) -> Suite:
+    _refuse_unknown_keys(entries, (*SHARED, "episodes", "scenarios"))
+    with entries.at("episodes"):
+        episodes = EPISODES("episodes", entries.get("episodes", SCORE_EPISODES))
     scenarios: list[Scenario] = []
     with entries.at("scenarios"):
         if not isinstance(listed := entries.get("scenarios"), list | tuple) or not listed:
@@ -106,11 +122,13 @@ def _scenarios(entries: Section, path: Path, plugins: Plugins) -> list[Scenario]
         with own.at("name"):
             if scenarios[-1].name in (each.name for each in scenarios[:-1]):
                 raise ValueError(f"two scenarios are named {scenarios[-1].name}")
-    return scenarios
+            if (scenarios[-1].part is None) != (scenarios[0].part is None):
+                raise ValueError("give every scenario a part, or none")
+    return Suite(name, scenarios, episodes)
 
 
 def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Scenario:
-    _refuse_unknown_keys(entries, ("name", "partners", *SHARED, *ANCHORS))
+    _refuse_unknown_keys(entries, ("name", "partners", *SHARED, *ANCHORS, *FROM_RANDOM))
     with entries.at("name"):
         name = _name(entries.get("name"))
     with entries.at("params" if "params" in entries else "env"):
@@ -124,15 +142,45 @@ def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Sc
             raise ValueError(
                 "partners must list at least one player" if free else "no seat is left for partners"
             )
-    with entries.at("best_return"):
-        anchors = tuple(Real()(key, entries[key]) for key in ANCHORS if key in entries)
-        if anchors and (len(anchors) < 2 or anchors[0] >= anchors[1]):
-            raise ValueError("give a random_return and a greater best_return, or neither")
-        if anchors and anchors[1] - anchors[0] < LEAST_SCALE * float(env.game.prize):
-            raise ValueError("best_return is so near random_return that rounding alone would decide a score")
+    with entries.at("part"):
+        part = Choice(*PARTS)("part", entries["part"]) if "part" in entries else None
+    with entries.at("floor_player"):
+        if len(floor := _anchor_players(entries, "floor_player", ["random"], path, plugins)) > 1:
+            raise ValueError(f"floor_player must be one player, not {len(floor)}")
+    with entries.at("ceiling_players"):
+        ceiling = _anchor_players(entries, "ceiling_players", TACTICS, path, plugins)
     with entries.at("anchors"):
         stamp = _stamp(entries.get("anchors"))
-    return Scenario(name, number, env, focal, partners, anchors, stamp, entries)
+    anchors = _anchors(entries, env)
+    return Scenario(name, number, env, focal, partners, part, floor[0], ceiling, anchors, stamp, entries)
+
+
+def _anchor_players(
+    entries: Section, key: str, usual: Iterable[str], path: Path, plugins: Plugins
+) -> tuple[tuple[str, Found], ...]:
+    if key not in entries:
+        return tuple((name, BuiltIn(name)) for name in usual)
+    if not (listed := as_list(entries[key])):
+        raise ValueError(f"{key} must name a player")
+    return tuple(each_player(listed, plugins, path.parent))
+
+
+def _anchor_names(entries: Section) -> tuple[str, str]:
+    return ANCHORS if entries.keys() & {"floor_player", *ANCHORS} else FROM_RANDOM
+
+
+def _anchors(entries: Section, env: Env) -> tuple[float, ...]:
+    floor, ceiling = names = _anchor_names(entries)
+    if misnamed := [key for key in FROM_RANDOM if key in entries and key not in names]:
+        with entries.at(misnamed[0]):
+            raise ValueError(f"{misnamed[0]} cannot go with floor_player, floor or ceiling; use the last two")
+    with entries.at(ceiling):
+        anchors = tuple(Real()(key, entries[key]) for key in names if key in entries)
+        if anchors and (len(anchors) < 2 or anchors[0] >= anchors[1]):
+            raise ValueError(f"give a {floor} and a greater {ceiling}, or neither")
+        if anchors and anchors[1] - anchors[0] < LEAST_SCALE * float(env.game.prize):
+            raise ValueError(f"{ceiling} is so near {floor} that rounding alone would decide a score")
+    return anchors
 
 
 def _name(value: object) -> str:

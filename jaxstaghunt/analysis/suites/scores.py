@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import SEED, complaint, subset
+from jaxstaghunt._core.options import SEED, OrNone, complaint, subset
 from jaxstaghunt.acting.interface import Policy, UsersPolicy, traced_for
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis import conditions
@@ -22,11 +22,19 @@ from jaxstaghunt.analysis.statistics import (
     grouped,
     labelled,
     mean_of_estimates,
+    sum_of_estimates,
     summarise,
 )
 from jaxstaghunt.analysis.suites.held_out import TrainingPartners, partners_of_policy, partners_of_run
 from jaxstaghunt.analysis.suites.scales import with_anchors
-from jaxstaghunt.analysis.suites.scenarios import DEFAULT_SUITE, Scenario, SuiteSource, read_suite
+from jaxstaghunt.analysis.suites.scenarios import (
+    ANCHORS,
+    DEFAULT_SUITE,
+    PARTS,
+    Scenario,
+    SuiteSource,
+    read_suite,
+)
 from jaxstaghunt.env import Env
 from jaxstaghunt.runs.folder import RunFolder, SweepFolder
 from jaxstaghunt.runs.loading import Run
@@ -34,9 +42,10 @@ from jaxstaghunt.runs.players import Player, as_one_policy, is_several, loaded, 
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.training.setup import as_list
 
-SCORE_EPISODES = 512
 MET = "partners_met"
-RESULTS = ("score", "score_interval", MET, "scenarios")
+SCORES = ("score", *PARTS)
+RESULTS = (*(f"{name}{suffix}" for name in SCORES for suffix in ("", "_interval")), MET, "scenarios")
+OF_SCENARIO = ("scenario", "part", *ANCHORS)  # The columns that do not depend on who is scored.
 
 
 class _Focal(NamedTuple):
@@ -53,18 +62,20 @@ def score(
     suite: SuiteSource = DEFAULT_SUITE,
     *,
     seed: int = 0,
-    episodes: int = SCORE_EPISODES,
+    episodes: int | None = None,
     steps: int | None = None,
     plugins: Sequence[Source] | Plugins = (),
 ) -> Row:
-    """Report a policy's `score` with its interval, and a row for each of the suite's `scenarios`.
+    """Report a policy's `score`, `cooperation` and `safety`, and a row for each of the suite's `scenarios`.
 
-    Random play scores 0, and the best scripted player 1. Given a sweep, or a list of folders and names, it
-    reports `conditions` with intervals across seeds, their `differences`, the `runs`, and those that were
-    `left_out`. `partners_met` names the suite's partners that were met in training, or is None if unknown.
+    Always hunting hares scores about 0, and the best response to every partner 1. Given a sweep, or a list of
+    folders and names, it reports `conditions` with intervals across seeds, their `differences`, the `runs`,
+    and those that were `left_out`. `partners_met` names the suite's partners that were met in training, or is
+    None if unknown. Without `episodes`, each scenario is played as often as the suite says.
     """
-    seed, episodes, plugins = SEED("seed", seed), EPISODES("episodes", episodes), Plugins.of(plugins)
-    suite = read_suite(suite, plugins)
+    seed, plugins = SEED("seed", seed), Plugins.of(plugins)
+    episodes, suite = OrNone(EPISODES)("episodes", episodes), read_suite(suite, plugins)
+    episodes = episodes or suite.episodes
     players, found = _focal_players(policy, plugins, steps, seed)
     # Whoever cannot play some scenario is refused before any is played.
     sides = [
@@ -137,17 +148,32 @@ def _score_player(
         | {MET: player.trained_beside.among(scenario.partners)}
         for scenario, side in progress.counted("", list(zip(scenarios, sides, strict=True)))
     ]
-    overall = columns("score", mean_of_estimates([(row["score"], row["score_interval"]) for row in rows]))
-    results = {EVALUATION_SEED: player.seed} | overall | _partners_met(rows) | {"scenarios": rows}
+    results = {EVALUATION_SEED: player.seed} | overall(rows) | _partners_met(rows) | {"scenarios": rows}
     return labelled(player.labels, results)
 
 
 def score_scenario(scenario: Scenario, side: Policy | Team, seed: int, episodes: int) -> Row:
-    """Return a scenario's row: `score = (mean_return - zero) / (one - zero)`, for its two anchors."""
-    returns, (zero, one) = scenario.play(side, seed, episodes).means(), scenario.anchors
-    values = returns["mean_return"], *returns["mean_return_interval"]
-    value, *interval = ((each - zero) / (one - zero) for each in values)
-    return {"scenario": scenario.name} | returns | columns("score", (value, interval))
+    """Return a scenario's row: `score = (mean_return - floor) / (ceiling - floor)`."""
+    results, (floor, ceiling) = scenario.play(side, seed, episodes).means(), scenario.anchors
+    values = results["mean_return"], *results["mean_return_interval"]
+    value, *interval = ((each - floor) / (ceiling - floor) for each in values)
+    labels = dict(zip(OF_SCENARIO, (scenario.name, scenario.part, floor, ceiling), strict=True))
+    return labels | results | columns("score", (value, interval))
+
+
+def overall(rows: Sequence[Row]) -> Row:
+    """Return each part's mean, or None if it has no scenario, and `score = 1 - sum(1 - part)`.
+
+    Scenarios that name no part make up a single one.
+    """
+    parts = {
+        label["part"]: mean_of_estimates([(row["score"], row["score_interval"]) for row in own])
+        for label, own in grouped(rows, ["part"])
+    }
+    result = columns("score", sum_of_estimates(list(parts.values()), plus=1 - len(parts)))
+    for part in PARTS:
+        result |= columns(part, parts.get(part, (None, None)))
+    return result
 
 
 def across_seeds(runs: list[Row], found: Sequence[Replicate] = ()) -> Row:
@@ -175,10 +201,10 @@ def _of_seeds(runs: list[Row]) -> Row:
     if len(runs) == 1:
         return subset(runs[0], RESULTS)
     scenarios = [
-        {"scenario": rows[0]["scenario"]} | means(rows, "mean_return", "partner_return", "score")
+        subset(rows[0], OF_SCENARIO) | means(rows, "mean_return", "partner_return", "stags", "hares", "score")
         for rows in zip(*(run["scenarios"] for run in runs), strict=True)
     ]
-    return means(runs, "score") | {"scenarios": scenarios}
+    return means(runs, *SCORES) | {"scenarios": scenarios}
 
 
 def _partners_met(rows: Sequence[Row]) -> Row:
