@@ -9,10 +9,10 @@ import yaml
 import jaxstaghunt as jsh
 from jaxstaghunt._core.options import subset
 from jaxstaghunt.policies import Policy
-from jaxstaghunt.training.setup import as_list
 from jaxstaghunt.runs import weights
 from jaxstaghunt.runs.backgrounds import BACKGROUNDS, SKILL_OPTIONS, Background
 from jaxstaghunt.runs.folder import FINAL
+from jaxstaghunt.training.setup import as_list
 from studies.common import HERE, Row
 from studies.methods import Options, final_return, trained
 
@@ -71,12 +71,18 @@ def response(folder: Path, background: Background, scenario: Options, parent: Pa
     return folder
 
 
-def responses(out: Path, background: Background, scenario: Options, folder: Path) -> list[Path]:
+def responses(out: Path, suite: str, background: Background, scenario: Options) -> list[Path]:
     """Train a response from each start, and then go on with the one that has done better."""
-    first, second = (CONFIG["responses"][game_of(background)] | CONFIG["responses"][at] for at in ("first", "then"))
-    name, starts = scenario["name"], {prey: start(out, background, prey) for prey in ("stags", "hares")}
-    runs = [response(folder / f"{name}-{prey}", background, scenario, starts[prey], first) for prey in starts]
-    return [*runs, response(folder / f"{name}-on", background, scenario, max(runs, key=final_return), second)]
+    folder, options = out / "responses" / suite, CONFIG["responses"]["options"]
+    first, second = (options | {"total_steps": steps} for steps in CONFIG["responses"]["steps"][suite])
+    runs = [
+        response(
+            folder / f"{scenario['name']}-{prey}", background, scenario, start(out, background, prey), first
+        )
+        for prey in ("stags", "hares")
+    ]
+    better = max(runs, key=final_return)
+    return [*runs, response(folder / f"{scenario['name']}-on", background, scenario, better, second)]
 
 
 def as_written(suite: str) -> Row:

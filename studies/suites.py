@@ -32,14 +32,14 @@ def best_in(scenario: Scenario, players: dict[str, policies.Policy]) -> str:
     for heat, (episodes, kept) in enumerate(HEATS):
         sides = {name: scenario.side_of(name, players[name]) for name in names}
         played = {name: scenario.play(side, TRIAL_SEED + heat, episodes) for name, side in sides.items()}
-        names = sorted(names, key=lambda name: -played[name].means()["mean_return"])[:kept]
+        names = sorted(names, key=lambda name: -played[name][0].means()["mean_return"])[:kept]
     return names[0]
 
 
 def measured(out: Path, suite: str, background: Background) -> list[Row]:
     """Train the responses, put each scenario's best into the background, and measure the anchors."""
     source, trained = as_written(suite), dataclasses.replace(background, folder=out / "responses" / suite)
-    runs = [run for each in source["scenarios"] for run in responses(out, background, each, trained.folder)]
+    runs = [run for each in source["scenarios"] for run in responses(out, suite, background, each)]
     for run in runs:
         weights.write(run.with_suffix(".npz"), actor_in(run))
     players = {run.name: trained.player(run.name) for run in runs}
@@ -83,7 +83,10 @@ def main() -> None:
         print(f"\n{suite}")
         print_table(
             ["scenario", "floor", "ceiling", "best player"],
-            ([row["scenario"], estimate(row, "floor"), estimate(row, "ceiling"), row["best_player"]] for row in rows),
+            (
+                [row["scenario"], estimate(row, "floor"), estimate(row, "ceiling"), row["best_player"]]
+                for row in rows
+            ),
         )
 
 

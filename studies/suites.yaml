@@ -23,6 +23,14 @@ starts:
   pair: {stags: [curriculum, 1201, 6_000_000], hares: [mappo, 1201, 3_000_000]}
   village: {stags: [curriculum, 1401, 4_000_000], hares: [mappo, 1401, 1_500_000]}
 
+# In each scenario both starts learn for the first number of steps, and the better goes on for the second.
+responses:
+  options:
+    {rollout_length: 50, learning_rate: 0.004, entropy_weight: 0.025, entropy_weight_schedule: linear, discount: 0.97, gae_lambda: 0.7}
+  steps: {dilemma-v1: [1_000_000, 4_000_000], practice-v1: [1_000_000, 2_000_000], village-v1: [400_000, 1_400_000]}
+
+episodes: {dilemma-v1: 1024, practice-v1: 1024, village-v1: 1024}
+
 # The partners of each scenario, and its focal seats if they are more than one.
 scenarios:
   practice-v1:

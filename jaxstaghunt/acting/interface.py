@@ -97,6 +97,29 @@ class UsersPolicy(struct.PyTreeNode):
         return log_probabilities_of(self.policy, env, state, memory)
 
 
+class Greedy(struct.PyTreeNode):
+    """A policy that always takes another's likeliest action."""
+
+    policy: Policy
+
+    def initial_memory(self, env: Env) -> Memory:
+        return self.policy.initial_memory(env)
+
+    def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
+        log_policy, memory = self.log_probabilities(env, state, memory)
+        return tracing.marking_nan(jnp.argmax(log_policy, axis=-1).astype(jnp.int32), log_policy), memory
+
+    def log_probabilities(self, env: Env, state: State, memory: Memory) -> tuple[LogPolicy, Memory]:
+        log_policy, memory = log_probabilities_of(self.policy, env, state, memory)
+        return likeliest(log_policy), memory
+
+
+def likeliest(log_policy: LogPolicy) -> LogPolicy:
+    """Give all the probability to the likeliest action, or to the first of several. NaN stays NaN."""
+    is_best = jnp.argmax(log_policy, axis=-1, keepdims=True) == jnp.arange(log_policy.shape[-1])
+    return jnp.where(jnp.isnan(log_policy), log_policy, jnp.where(is_best, 0, FORBIDDEN))
+
+
 def from_observations(
     act: Callable, initial_memory: Memory = None, *, encoder: Encoder | None = None
 ) -> Policy:

@@ -9,7 +9,7 @@ import operator
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeGuard, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import SEED, Integer
 from jaxstaghunt._core.tracing import jit
 from jaxstaghunt._core.trees import Sum
+from jaxstaghunt.acting.agents import FREE, Agents, has_python, without_python
 from jaxstaghunt.acting.interface import Memory, Policy, as_actions, traced_for
 from jaxstaghunt.acting.lineup import OPEN, Lineup
 from jaxstaghunt.acting.turns import fault_in, refuse_faults, take_turn
@@ -35,7 +36,6 @@ RECORDED_TURNS = Integer(1, 100_000)
 AGENT_CELLS = 2**23  # Episodes x agents x cells in one batch: ledgers and routes grow with that.
 RECORDED_AT_ONCE = 64  # Turns.
 SECONDS_A_CALL = 0.5
-FREE = -1  # In place of a forced action.
 
 Numbers = Int[np.ndarray, "E"]  # Of episodes. A seed and a number decide an episode's key.
 Result = TypeVar("Result")
@@ -69,16 +69,20 @@ def no_returns(env: Env) -> Sum:
     return Sum(*np.zeros((2, env.num_agents), np.float32))
 
 
-def play(env: Env, policy: Policy, episodes: Episodes, scorer: Scorer) -> Episodes:
+def play(env: Env, policy: Policy, episodes: Episodes, numbers: Numbers, scorer: Scorer) -> Episodes:
     """Play until the scorer is done with every episode. A fault ends the work at once.
 
     One policy is compiled together with the game. A `Lineup` with holders for each episode is where players
     meet: each of them then acts in a program of its own, so that no pair needs a compilation.
     """
-    is_meeting = isinstance(policy, Lineup) and policy.holders.ndim > 1
-    calls: Callable = _a_turn_a_call if is_meeting else _many_turns_a_call
+    agents = Agents(env, policy, episodes.state, numbers) if has_python(policy) else None
+    policy, episodes = _prepared(env, policy, episodes)
+    if _is_meeting(policy) or agents:
+        calls = _a_turn_a_call(env, policy, episodes, scorer, agents)
+    else:
+        calls = _many_turns_a_call(env, policy, episodes, scorer)
     with progress.stage("", int(env.game.max_turns)) as stage:
-        for turns, played, is_done in calls(env, *_prepared(env, policy, episodes), scorer):
+        for turns, played, is_done in calls:
             has_ended = fetched(is_done)
             refuse_faults(fetched(played.fault))
             if has_ended:
@@ -88,16 +92,27 @@ def play(env: Env, policy: Policy, episodes: Episodes, scorer: Scorer) -> Episod
 
 
 def record(
-    env: Env, policy: Policy, episodes: Episodes, entry: Callable[[State, Events], Result]
+    env: Env,
+    policy: Policy,
+    episodes: Episodes,
+    numbers: Numbers,
+    entry: Callable[[Env, Transition], Result],
+    at_most: int = RECORDED_AT_ONCE,
 ) -> Iterator[Result]:
-    """Yield each turn's `entry`, in arrays of `[episode, turn]` for a few turns at a time.
+    """Yield each turn's `entry`, in arrays of `[episode, turn]` for `at_most` so many turns at a time.
 
     The turns past an episode's `length` mean nothing.
     """
-    at_once = int(np.clip(AGENT_CELLS // 8 // (env.num_agents * env.game.outside), 1, RECORDED_AT_ONCE))
+    agents = Agents(env, policy, episodes.state, numbers) if has_python(policy) else None
+    fit = min(AGENT_CELLS // 8 // (env.num_agents * env.game.outside), at_most, RECORDED_AT_ONCE)
+    at_once = 1 if agents else max(fit, 1)
     policy, episodes = _prepared(env, policy, episodes)
     episodes = episodes._replace(memory=_first_memories(env, policy, episodes.key))
     for _ in progress.counted("recording", range(0, int(env.game.max_turns), at_once)):
+        if agents:
+            episodes = episodes._replace(
+                forced=agents.choose(episodes.state, ~fetched(episodes.state).is_over)
+            )
         episodes, entries = _record(env, policy, episodes, at_once, entry)
         refuse_faults(fetched(episodes.fault))
         yield fetched(entries)
@@ -107,7 +122,12 @@ def record(
 
 def _prepared(env: Env, policy: Policy, episodes: Episodes) -> tuple[Policy, Episodes]:
     one_state = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), episodes.state)
-    return traced_for(policy, env, one_state), episodes._replace(fault=np.zeros(len(episodes.key), np.int32))
+    no_faults = np.zeros(len(episodes.key), np.int32)
+    return traced_for(without_python(policy), env, one_state), episodes._replace(fault=no_faults)
+
+
+def _is_meeting(policy: Policy) -> TypeGuard[Lineup]:
+    return isinstance(policy, Lineup) and policy.holders.ndim > 1
 
 
 def _many_turns_a_call(
@@ -126,16 +146,27 @@ def _many_turns_a_call(
 
 
 def _a_turn_a_call(
-    env: Env, lineup: Lineup, episodes: Episodes, scorer: Scorer
+    env: Env, policy: Policy, episodes: Episodes, scorer: Scorer, agents: Agents | None
 ) -> Iterator[tuple[int, Episodes, Array]]:
-    """Gather each policy's actions on the host, and hand them to a program that holds the game alone."""
-    memories = {number: _first_memories(env, each, episodes.key) for number, each in lineup.policies.items()}
-    actions = holders = jax.device_put(lineup.holders)
+    """Gather the actions of those who meet, and of any Python agents, and force them on the game."""
+    meeting, holders = (
+        (policy.policies, jax.device_put(policy.holders)) if _is_meeting(policy) else ({}, None)
+    )
+    memories = {number: _first_memories(env, each, episodes.key) for number, each in meeting.items()}
+    if not meeting and episodes.memory is None:
+        episodes = episodes._replace(memory=_first_memories(env, policy, episodes.key))
+    free = np.full(episodes.state.cell.shape, FREE, np.int32)
     for turns in itertools.count(1):
-        for number, policy in lineup.policies.items():
+        actions = free if episodes.forced is None else episodes.forced
+        if agents:
+            chosen = agents.choose(episodes.state, ~fetched(_are_done(episodes, scorer)))
+            actions = np.where(fetched(actions) == FREE, chosen, actions)
+        for number, each in meeting.items():
             own = Episodes(episodes.key, episodes.state, memory=memories[number])
-            actions, memories[number] = _act(env, policy, own, number, holders, actions)
-        episodes, is_done = _play_until(env, None, episodes._replace(forced=actions), turns, scorer)
+            actions, memories[number] = _act(env, each, own, number, holders, actions)
+        episodes, is_done = _play_a_turn(
+            env, None if meeting else policy, episodes._replace(forced=actions), scorer
+        )
         yield turns, episodes, is_done
 
 
@@ -176,14 +207,28 @@ def _play_until(
         return ~scorer.is_done(episode) & (episode.state.turn < until)
 
     episodes = jax.vmap(partial(jax.lax.while_loop, goes_on, step))(episodes)
-    return episodes, jax.vmap(scorer.is_done)(episodes).all()
+    return episodes, _are_done(episodes, scorer).all()
+
+
+@partial(jit, static_argnames="scorer")
+def _play_a_turn(
+    env: Env, policy: Policy | None, episodes: Episodes, scorer: Scorer
+) -> tuple[Episodes, Bool[Array, ""]]:
+    """Play the next turn of the episodes that go on. They need not have started at turn 0."""
+    turn = jnp.min(episodes.state.turn, where=~_are_done(episodes, scorer), initial=MAX_TURNS)
+    return _play_until(env, policy, episodes, turn + 1, scorer)
+
+
+@partial(jit, static_argnames="scorer")
+def _are_done(episodes: Episodes, scorer: Scorer) -> Bool[Array, "E"]:
+    return jax.vmap(scorer.is_done)(episodes)
 
 
 @jit
 def _act(
     env: Env, policy: Policy, episodes: Episodes, number: int, holders: Array, actions: Int[Array, "E N"]
 ) -> tuple[Int[Array, "E N"], Memory]:
-    """Put this policy's choices into `actions`, in the seats that it holds."""
+    """Put this policy's choices into `actions`, in the seats that it holds and that are still free."""
 
     def act(episode: Episodes) -> tuple[Array, Memory]:
         key = jax.random.fold_in(_keys_of_turn(episode)[0], number)
@@ -191,7 +236,7 @@ def _act(
         return as_actions(env, chosen), kept
 
     chosen, memories = jax.vmap(act)(episodes)
-    return jnp.where(holders == number, chosen, actions), memories
+    return jnp.where((holders == number) & (actions == FREE), chosen, actions), memories
 
 
 @partial(jit, static_argnames=("turns", "entry"))
@@ -200,7 +245,7 @@ def _record(
 ) -> tuple[Episodes, PyTree]:
     def step(episode: Episodes, _: None) -> tuple[Episodes, PyTree]:
         episode, turn = _next_turn(env, policy, episode)
-        return episode, entry(turn.after, turn.events)
+        return episode, entry(env, turn)
 
     scan = partial(jax.lax.scan, step, length=turns)
     if len(episodes.key) > 1:
@@ -290,23 +335,28 @@ def play_episodes(env: Env, policy: Policy, seed: int, episodes: int) -> Outcome
     policy = traced_for(policy, env)
 
     def outcomes(numbers: Numbers) -> Outcome:
-        ended = play(env, policy, new_episodes(env, seed, numbers, no_returns(env)), RETURNS)
+        ended = play(env, policy, new_episodes(env, seed, numbers, no_returns(env)), numbers, RETURNS)
         return outcome(ended.state, ended.notes.total)
 
     return jax.tree.map(lambda *parts: np.concatenate(parts), *in_batches(env, episodes, outcomes))
 
 
 def trajectory(env: Env, policy: Policy, seed: int, number: int) -> Trajectory:
-    turns, episode = length_of(env, seed, number), new_episodes(env, seed, np.array([number], np.int32))
+    numbers = np.array([number], np.int32)
+    turns, episode = length_of(env, seed, number), new_episodes(env, seed, numbers)
     first = fetched(Trajectory(episode.state, repeated(zeros_of(no_events, env.game), 1)))
     needed = 2 * turns * sum(leaf.nbytes for leaf in jax.tree.leaves(first))  # Joining the parts copies them.
     if needed > memory.of_host():
         raise ValueError(f"max_turns is too large: {turns:,} turns of this game take {needed / 1e9:,.1f} GB")
-    rest = record(env, policy, episode, Trajectory)
+    rest = record(env, policy, episode, numbers, _state_and_events)
     whole = jax.tree.map(
         lambda one, *parts: np.concatenate([one, *(part[0] for part in parts)]), first, *rest
     )
     return jax.tree.map(operator.itemgetter(slice(whole.states.is_over.argmax() + 1)), whole)
+
+
+def _state_and_events(env: Env, turn: Transition) -> Trajectory:
+    return Trajectory(turn.after, turn.events)
 
 
 def length_of(env: Env, seed: int, number: int = 0) -> int:

@@ -62,7 +62,8 @@ class _Seat:
                 register(id, **imported.game_params(rules))
         env = common.env_of(game, params, imported)
         seat = Integer(0, env.num_agents - 1)("seat", seat)
-        self.guest = Guest.seated(env, words.partners_of(env, partners, seat, imported), seat)
+        others = words.partners_of(env, partners, seat, imported)
+        self.guest, self.agents = Guest.seated(env, others, seat), Guest.python_agents(env, others, seat)
         self.shown = Presentation(self.guest.env, flat, text, mask_key)
         self.render_mode = common.render_mode_of(render_mode)
         self.episodes: GuestState | None = None
@@ -80,7 +81,8 @@ class _Seat:
         """An episode ends at the `limit` too. If it `restarts`, those that have ended start again instead."""
         episodes = common.begun(self.episodes)
         actions = common.as_actions("actions" if shape else "action", actions, shape)
-        return self._kept(*_step(self.guest, episodes, actions, limit, restarts, self.shown.flat))
+        forced = self.agents and self.agents.choose(episodes.state)
+        return self._kept(*_step(self.guest, episodes, actions, forced, limit, restarts, self.shown.flat))
 
     def _kept(self, episodes: GuestState, timesteps: TimeStep) -> TimeStep:
         timesteps, fault = fetched((timesteps, episodes.fault))
@@ -280,9 +282,15 @@ def _restart(
 
 @partial(jit, static_argnames=("restarts", "flat"))
 def _step(
-    guest: Guest, before: GuestState, actions: Int[Array, "*E"], limit: int, restarts: bool, flat: bool
+    guest: Guest,
+    before: GuestState,
+    actions: Int[Array, "*E"],
+    forced: Int[Array, "E N"] | None,
+    limit: int,
+    restarts: bool,
+    flat: bool,
 ) -> tuple[GuestState, TimeStep]:
-    episodes, timesteps = jax.vmap(guest.step)(before, actions.ravel())
+    episodes, timesteps = jax.vmap(guest.step)(before, actions.ravel(), forced)
     after = episodes, timesteps.replace(truncated=timesteps.truncated | (episodes.state.turn >= limit))
     if restarts:
         has_ended = before.state.is_over | (before.state.turn >= limit)

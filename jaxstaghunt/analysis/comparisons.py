@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import ChoiceOrOwn, OrNone, Real, refuse_unknown, subset
-from jaxstaghunt.acting.play import DEFAULT_EPISODES
+from jaxstaghunt._core.options import Boolean, ChoiceOrOwn, OrNone, Real, refuse_unknown, subset
+from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.analysis.conditions import Folders, Replicate
 from jaxstaghunt.analysis.evaluation import METRIC_NAMES, evaluate
 from jaxstaghunt.analysis.ledgers import Metric, name_of
-from jaxstaghunt.analysis.players import Groups, blamed, in_other_game
+from jaxstaghunt.analysis.players import Groups, blamed, greedy_run, in_other_game
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, differences, labelled, summarise
+from jaxstaghunt.analysis.tables import PER_EPISODE, refuse_too_many
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
 from jaxstaghunt.runs.loading import load_run
@@ -40,25 +41,37 @@ def compare(
     env: str | None = None,
     plugins: Sequence[Source] | Plugins = (),
     groups: Groups = None,
+    greedy: bool = False,
+    per_episode: bool = False,
     **params: Any,
 ) -> Row:
     """Evaluate the runs in run and sweep folders, and report `conditions`, their `differences`, and `runs`.
 
     The `metric` is `learner_return` by default. Each run plays its own game, changed by any `params`, or
-    replaced by that of the id `env`. The runs that did not count are `left_out`.
+    replaced by that of the id `env`. The runs that did not count are `left_out`. With `greedy`, they take
+    their likeliest actions. `per_episode` adds a table of that name, with a row for each episode and agent.
     """
     metric, threshold = OrNone(METRIC)("metric", metric), OrNone(Real())("threshold", threshold)
     found = conditions.replicates(folders, Plugins.of(plugins))
     trained = conditions.finished(found)
     metric, own = _metric_for(trained, metric)
-    runs, envs, games = [], [], {}
+    runs, envs, games, table = [], [], {}, list[Row]()
+    if Boolean()(PER_EPISODE, per_episode):
+        seats = (
+            params.get("num_agents_to_spawn") or each.record.params["num_agents_to_spawn"] for each in trained
+        )
+        refuse_too_many(PER_EPISODE, EPISODES("episodes", episodes), sum(seats))
     for each, own_seed in progress.counted(
         "evaluating the runs", conditions.with_evaluation_seeds(trained, seed)
     ):
         run = load_run(each.folder.at(steps))
         with blamed(str(each.folder)):
             run = in_other_game(run, env, params)
-        report = evaluate(run.env, run, seed=own_seed, episodes=episodes, groups=groups, metrics=own)
+        run = greedy_run(run) if Boolean()("greedy", greedy) else run
+        sampling: Row = {"seed": own_seed, "episodes": episodes, PER_EPISODE: per_episode}
+        report = evaluate(run.env, run, groups=groups, metrics=own, **sampling)
+        labels = each.labels | {"name": each.name, EVALUATION_SEED: own_seed}
+        table += [labelled(labels, row) for row in report.pop(PER_EPISODE, ())]
         runs.append(_row(each, report, own_seed))
         envs.append(run.env)
         games[each.name] = _rules_of(run.env)
@@ -68,6 +81,7 @@ def compare(
         _across_games(games, row) for row in differences([row for row in summaries if row["name"] in games])
     ]
     tables = {"conditions": summaries, "differences": gaps, "runs": runs}
+    tables |= {PER_EPISODE: table} if per_episode else {}
     return tables | {"left_out": conditions.left_out(found)} | provenance(envs, seed)
 
 

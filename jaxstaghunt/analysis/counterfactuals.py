@@ -11,11 +11,11 @@ from jaxtyping import Array, Float, Int, PyTree
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Integer, complaint
 from jaxstaghunt.acting import play
+from jaxstaghunt.acting.agents import FREE
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.play import (
     DEFAULT_EPISODES,
     EPISODES,
-    FREE,
     RETURNS,
     Episodes,
     Numbers,
@@ -58,7 +58,7 @@ def what_if(
     def returns(numbers: Numbers, start: State, forced: np.ndarray) -> Float[Array, "E N"]:
         batch = repeated((start, no_returns(env), memory, forced), len(numbers))
         started = Episodes(play.episode_keys(seed, numbers), *batch)
-        return play.play(env, player, started, RETURNS).notes.total
+        return play.play(env, player, started, numbers, RETURNS).notes.total
 
     both = play.in_batches(env, episodes, lambda numbers: [returns(numbers, *start) for start in starts])
     moments = Moments(

@@ -60,8 +60,8 @@ def dilemma(
 
     def play(numbers: Numbers) -> tuple[Payoffs, Payoffs]:
         counts = progress.counted("", range(num_players + 1))
-        matches = (Match(first, (second,), count, hunters) for count in counts)
-        returns = np.stack([play_matches(env, match, seed, numbers).returns for match in matches], axis=1)
+        played = (play_matches(env, Match(first, (second,), at, hunters), seed, numbers) for at in counts)
+        returns = np.stack([each.by_side(each.returns) for each in played], axis=1)
         return returns[:, 1:, 0], returns[:, :-1, 1]
 
     found = verdict(in_batches(env, episodes, play))

@@ -13,15 +13,17 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
+from jaxstaghunt._core.options import Boolean, subset
 from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, in_batches
 from jaxstaghunt.analysis.ledgers import Ledger, Metrics, play_ledgers, read_metrics
 from jaxstaghunt.analysis.players import Groups, group_labels, policy_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
 from jaxstaghunt.analysis.statistics import Moments, Ratio, Row, Samples
+from jaxstaghunt.analysis.tables import PER_EPISODE, RETURN, by_episode, refuse_too_many, who_played
 from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.policies import random_policy
-from jaxstaghunt.runs.players import Player
+from jaxstaghunt.runs.players import Player, loaded, name_of
 
 GROUP_METRICS = (
     "outgroup_share", "outgroup_chance", "hits_per_pair_within", "hits_per_pair_across", "joint_hunts_within",
@@ -38,6 +40,7 @@ SUMMED = (
     "punishments_received", "turns_removed", "turns_frozen", "efficiency", "disallowed_actions",
 )  # fmt: skip
 LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed", KEY
+OF_EPISODES = PER_EPISODE, RETURN, "episode", "player"
 MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.
 
 Spawned = Bool[np.ndarray, "E N"]
@@ -51,22 +54,32 @@ def evaluate(
     episodes: int = DEFAULT_EPISODES,
     groups: Groups = None,
     metrics: Metrics = None,
+    per_episode: bool = False,
 ) -> Row:
     """Play `episodes` episodes, and report each metric's mean, with the tables `agents` and `rosters`.
 
     Each has a 95 % interval, `<name>_interval`. It covers the luck of these episodes, not that of training.
     `groups` has a label for each agent, and replaces the kinds in the metrics that compare groups.
     `metrics` adds functions of a `mappo.Turn`, which are summed over each episode.
+    `per_episode` adds a table of that name, with a row for each episode and agent.
     """
     env = refresh_versions(env)
     episodes, kinds = EPISODES("episodes", episodes), env.game.agent_config.kinds
     _refuse_too_many_rosters(env, episodes)
+    if per_episode := Boolean()(PER_EPISODE, per_episode):
+        refuse_too_many(PER_EPISODE, episodes, env.game.num_agents_to_spawn)
+    name, policy, table = name_of(policy), loaded(policy), list[Row]()
     ids = np.unique(group_labels(env, groups), return_inverse=True)[1].astype(np.int32)
-    own = read_metrics(metrics, (*METRIC_NAMES, *LABELS), env)
+    own = read_metrics(metrics, (*METRIC_NAMES, *LABELS, *OF_EPISODES * per_episode), env)
     play = functools.partial(play_ledgers, env, traced_for(policy_of(env, policy), env), ids, own, seed)
     overall, agents, rosters = _Totals(), _Totals(), defaultdict[tuple, _Totals](_Totals)
-    for outcome, spawned, ledger in in_batches(env, episodes, play):
+    for numbers, (outcome, spawned, ledger, memory) in in_batches(env, episodes, lambda at: (at, play(at))):
         of_agents = _of_agents(ledger, spawned)
+        if per_episode:
+            values = {"player": who_played(env, policy, name, memory), RETURN: ledger.returns}
+            values |= subset(of_agents, of_agents.keys() - {"mean_return"})
+            values |= {at: each[:, None] for at, each in ledger.own.items() if each.ndim == 1}
+            table += by_episode(env, numbers, spawned, values)
         groups_overall, groups_by_agent = _of_groups(ledger, spawned, ids)
         samples = _of_episodes(ledger, of_agents) | outcome._asdict() | groups_overall
         overall.add(samples, ledger.punished, len(spawned))
@@ -74,7 +87,7 @@ def evaluate(
         counts = spawned.astype(int) @ np.equal.outer(kinds, sorted(set(kinds)))
         for roster in np.unique(counts, axis=0):
             has_it = np.all(counts == roster, axis=1)
-            its = {name: jax.tree.map(operator.itemgetter(has_it), each) for name, each in samples.items()}
+            its = {at: jax.tree.map(operator.itemgetter(has_it), each) for at, each in samples.items()}
             rosters[tuple(roster)].add(its, ledger.punished[has_it], has_it.sum())
     return overall.row() | {
         "agents": [{"agent": agent, "kind": kind} | agents.row(agent) for agent, kind in enumerate(kinds)],
@@ -82,6 +95,7 @@ def evaluate(
             {"roster": "-".join(np.repeat(sorted(set(kinds)), roster))} | rosters[roster].row()
             for roster in sorted(rosters, reverse=True)
         ],
+        **({PER_EPISODE: table} if per_episode else {}),
         **provenance([env], seed),
     }
 

@@ -17,7 +17,7 @@ from jaxstaghunt._core import bitsets, tracing
 from jaxstaghunt._core.dice import dice_of
 from jaxstaghunt._core.options import complaint, hashable, text
 from jaxstaghunt._core.trees import Sum
-from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.interface import Memory, Policy
 from jaxstaghunt.acting.play import Numbers, Outcome, Scorer, new_episodes, outcome, play, zeros_of
 from jaxstaghunt.env import Env, Transition, blank_state
 from jaxstaghunt.game import geometry
@@ -73,13 +73,13 @@ class _Notes(NamedTuple):
 
 def play_ledgers(
     env: Env, policy: Policy, groups: GroupIds, own_metrics: dict[str, Partial], seed: int, numbers: Numbers
-) -> tuple[Outcome, Bool[Array, "E N"], Ledger]:
-    """Play these episodes, and return each one's outcome, who spawned in it, and its ledger."""
+) -> tuple[Outcome, Bool[Array, "E N"], Ledger, Memory]:
+    """Play these episodes, and return each one's outcome, who spawned, its ledger and the last memory."""
     hunts, entry = zeros_of(_placeholder_entry, env, groups, own_metrics)
     episodes = new_episodes(env, seed, numbers, _Notes(groups, own_metrics, hunts, Sum(entry, entry)))
-    ended = play(env, policy, episodes, Scorer(_note))
+    ended = play(env, policy, episodes, numbers, Scorer(_note))
     ledger = ended.notes.ledger.total
-    return outcome(ended.state, ledger.returns), ended.state.spawned, ledger
+    return outcome(ended.state, ledger.returns), ended.state.spawned, ledger, ended.memory
 
 
 @tracing.jit

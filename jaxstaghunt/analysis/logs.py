@@ -6,19 +6,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxstaghunt._core.options import plain
 from jaxstaghunt.acting import play
 from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, in_batches, new_episodes
 from jaxstaghunt.analysis.players import policy_of
 from jaxstaghunt.analysis.statistics import Row
+from jaxstaghunt.analysis.tables import refuse_too_many, rows_of
 from jaxstaghunt.env import Env, Transition, refresh_versions
 from jaxstaghunt.game.constants import FACINGS, Action
-from jaxstaghunt.game.state import Events, State
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.runs.players import Player
 
-MAX_ROWS = 2_000_000  # Each takes about a kilobyte as a dict.
 AS_LOGGED = (
     "health", "reward", "stag_hits", "hare_hits", "stags", "hares", "shares_given", "shares_received",
     "costs", "removed", "unknown_action",
@@ -31,21 +29,19 @@ def events(
     """Return a row for each spawned agent in each turn of each episode."""
     env = refresh_versions(env)
     episodes, turns = EPISODES("episodes", episodes), play.turns_to_record(env)
-    if (size := episodes * turns * env.game.num_agents_to_spawn) > MAX_ROWS:
-        raise ValueError(
-            f"episodes is {episodes}, which makes {size:,} rows of events; at most {MAX_ROWS:,} fit"
-        )
+    refuse_too_many("events", episodes, turns * env.game.num_agents_to_spawn)
     player, rows = traced_for(policy_of(env, policy), env), []
     for numbers in play.numbered_batches(env, episodes):
-        for counts, log in play.record(env, player, new_episodes(env, seed, numbers), _entry):
+        for counts, log in play.record(env, player, new_episodes(env, seed, numbers), numbers, _entry):
             rows += _rows(env, numbers, counts & (numbers < episodes)[:, None, None], log)
     return sorted(rows, key=lambda row: row["episode"])
 
 
-def _entry(state: State, events: Events) -> tuple[Array, dict[str, Array]]:
+def _entry(env: Env, turn: Transition) -> tuple[Array, dict[str, Array]]:
     """Return which agents get a row in this turn, and each one's values."""
-    log = dict(vars(events), reward=state.last_reward, turn=jnp.full_like(state.health, state.turn))
-    shared = jnp.where(np.eye(len(events.shares), dtype=bool), 0, log.pop("shares"))
+    state = turn.after
+    log = dict(vars(turn.events), reward=state.last_reward, turn=jnp.full_like(state.health, state.turn))
+    shared = jnp.where(np.eye(env.num_agents, dtype=bool), 0, log.pop("shares"))
     log |= {"shares_given": shared.sum(axis=1), "shares_received": shared.sum(axis=0)}
     log |= {name: getattr(state, name) for name in ("last_action", "position", "facing", "health", "frozen")}
     return state.spawned & (state.turn <= state.length), log
@@ -66,11 +62,7 @@ def _rows(env: Env, numbers: Numbers, counts: np.ndarray, log: dict[str, Any]) -
         **{name: log[name] for name in AS_LOGGED},
         **({"frozen": log["frozen"]} if env.game.freezes else {}),
     }
-    lists = {
-        name: plain(values) if values.dtype.kind == "f" else values.tolist() for name, values in table.items()
-    }
-    lists["punished"] = [np.flatnonzero(victims).tolist() for victims in log["punished"]]
-    return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
+    return rows_of(table | {"punished": [np.flatnonzero(victims).tolist() for victims in log["punished"]]})
 
 
 def occupancy(
@@ -82,7 +74,8 @@ def occupancy(
     blank = np.zeros((len(names), env.game.outside), np.int32)
 
     def visits_in(numbers: Numbers) -> Int[Array, "E K cells"]:
-        return play.play(env, player, new_episodes(env, seed, numbers, blank), Scorer(_note_visits)).notes
+        started = new_episodes(env, seed, numbers, blank)
+        return play.play(env, player, started, numbers, Scorer(_note_visits)).notes
 
     each = in_batches(env, EPISODES("episodes", episodes), visits_in)
     visits = sum((visits.sum(axis=0, dtype=np.float64) for visits in each), start=np.zeros(blank.shape))

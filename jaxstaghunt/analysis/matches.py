@@ -3,8 +3,7 @@
 import itertools
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.dice import dice_of, permutation
 from jaxstaghunt._core.memory import fetched
-from jaxstaghunt._core.options import complaint
+from jaxstaghunt._core.options import Boolean, complaint
 from jaxstaghunt._core.tracing import jit
 from jaxstaghunt.acting.interface import Policy, traced_for
 from jaxstaghunt.acting.lineup import Lineup, draw_seats
@@ -32,6 +31,7 @@ from jaxstaghunt.acting.play import (
 )
 from jaxstaghunt.analysis.players import Team, policies_of
 from jaxstaghunt.analysis.statistics import Moments, Row, columns
+from jaxstaghunt.analysis.tables import PER_EPISODE, RETURN, by_episode, refuse_too_many
 from jaxstaghunt.env import Env, first_state, refresh_versions
 from jaxstaghunt.runs.players import Player, each_player, loaded
 
@@ -47,46 +47,67 @@ class Match(NamedTuple):
     eligible: Bool[np.ndarray, "N"] | None = None  # The agents that may spawn, if not all may.
 
 
-class Sides(NamedTuple):
-    """Means over each side's agents, in each episode. A side that has no seat has NaN."""
+class Played(NamedTuple):
+    """What each agent has got in each episode. The first side is holder 0, and the others follow."""
 
-    returns: Float[np.ndarray, "E 2"]
-    stags: Float[np.ndarray, "E 2"]
-    hares: Float[np.ndarray, "E 2"]
+    spawned: Bool[np.ndarray, "E N"]
+    holders: Int[np.ndarray, "E N"]
+    returns: Float[np.ndarray, "E N"]
+    stags: Int[np.ndarray, "E N"]
+    hares: Int[np.ndarray, "E N"]
+
+    def by_side(self, values: np.ndarray) -> Float[np.ndarray, "E 2"]:
+        """Return the mean over the first side's agents, and over the others', or NaN if there are none."""
+        seats = self.spawned[:, None] & np.stack([self.holders == 0, self.holders > 0], axis=1)
+        totals = np.sum(values[:, None] * seats, axis=2, dtype=np.float64)
+        return totals / np.where(seats.any(axis=2), seats.sum(axis=2), np.nan)
 
 
-def play_matches(env: Env, match: Match, seed: int, numbers: Numbers) -> Sides:
-    """Play these episodes, and return what each side has got.
+def play_matches(env: Env, match: Match, seed: int, numbers: Numbers, offset: int = 0) -> Played:
+    """Play the episodes with these numbers, counted from `offset`.
 
     An episode has the same grid whoever plays, so that matches can be compared episode by episode.
     """
-    first, others, keys = match.first, match.others, episode_keys(seed, numbers)
+    first, others, keys = (
+        match.first,
+        match.others,
+        episode_keys(seed, np.int64(offset).astype(np.int32) + numbers),
+    )
     eligible = np.ones(env.num_agents, bool) if match.eligible is None else match.eligible
     episodes, sides = _start(env, eligible, match.seats, 1 + len(others), keys)
     if isinstance(first, Team):
         lineup = Lineup.of((*first.policies, *others), _draw_from_team(first.choices, sides, keys))
     else:
         lineup = Lineup.of((first, *others), sides)
-    ended = play(env, lineup, episodes._replace(notes=repeated(no_returns(env), len(numbers))), RETURNS)
-    returns, last, sides = fetched((ended.notes.total, ended.state, sides))
-    seats = last.spawned[:, None] & np.stack([sides == 0, sides > 0], axis=1)
-    counts = np.where(seats.any(axis=2), seats.sum(axis=2), np.nan)
-    by_agent = returns, last.stags, last.hares
-    return Sides(*(np.sum(each[:, None] * seats, axis=2, dtype=np.float64) / counts for each in by_agent))
-
-
-def match_results(env: Env, match: Match, seed: int, episodes: int, first_episode: int = 0) -> Moments:
-    """Return the first side's `mean_return`, `stags` and `hares`, and the others' `partner_return`."""
-    matches, offset = partial(play_matches, env, match, seed), np.int64(first_episode).astype(np.int32)
-    return Moments(
-        {
-            "mean_return": returns[:, 0],
-            "partner_return": returns[:, 1],
-            "stags": stags[:, 0],
-            "hares": hares[:, 0],
-        }
-        for returns, stags, hares in in_batches(env, episodes, lambda numbers: matches(offset + numbers))
+    ended = play(
+        env, lineup, episodes._replace(notes=repeated(no_returns(env), len(numbers))), numbers, RETURNS
     )
+    last = ended.state
+    return Played._make(fetched((last.spawned, sides, ended.notes.total, last.stags, last.hares)))
+
+
+def match_results(
+    env: Env, match: Match, seed: int, episodes: int, offset: int = 0, names: Sequence[str] = ()
+) -> tuple[Moments, list[Row]]:
+    """Return the first side's `mean_return`, `stags` and `hares`, and the others' `partner_return`.
+
+    Given the `names` of the first side and of the others, it also gives a row for each episode and agent.
+    """
+    moments, table = Moments(), list[Row]()
+    for numbers, played in in_batches(
+        env, episodes, lambda at: (at, play_matches(env, match, seed, at, offset))
+    ):
+        returns, stags, hares = (
+            played.by_side(each).T for each in (played.returns, played.stags, played.hares)
+        )
+        moments.add(
+            {"mean_return": returns[0], "partner_return": returns[1], "stags": stags[0], "hares": hares[0]}
+        )
+        if names:
+            values = {"player": np.take(names, played.holders), "is_focal": played.holders == 0}
+            values |= {RETURN: played.returns, "stags": played.stags, "hares": played.hares}
+            table += by_episode(env, numbers, played.spawned, values)
+    return moments, table
 
 
 @jit
@@ -127,11 +148,13 @@ def crossplay(
     partners: Players | None = None,
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
-) -> list[Row]:
+    per_episode: bool = False,
+) -> Any:
     """Return a row for each ordered pair: the `mean_return` of one `player` among agents of `partner`.
 
     `players` maps a name to a policy or a `Run`, or lists players' names. They meet one another, or
-    else the `partners`, which are given in the same way.
+    else the `partners`, which are given in the same way. With `per_episode`, the result is a dict of two
+    tables: those rows as `crossplay`, and a row for each episode and agent as `per_episode`.
     """
     env, players = refresh_versions(env), _by_name("players", players)
     partners = players if partners is None else _by_name("partners", partners)
@@ -140,15 +163,17 @@ def crossplay(
     episodes, everyone = EPISODES("episodes", episodes), [*players.values(), *partners.values()]
     ours, theirs = policies_of(env, players, everyone), policies_of(env, partners, everyone)
     ours, theirs = ({name: traced_for(side[name], env) for name in side} for side in (ours, theirs))
-
-    def row(player: str, partner: str) -> Row:
-        results = match_results(env, Match(ours[player], (theirs[partner],)), seed, episodes)
-        pair: Row = {"player": player, "partner": partner, "episodes": episodes}
+    pairs, rows, table = list(itertools.product(ours, theirs)), list[Row](), list[Row]()
+    if per_episode := Boolean()(PER_EPISODE, per_episode):
+        refuse_too_many(PER_EPISODE, episodes, len(pairs) * env.game.num_agents_to_spawn)
+    for player, partner in progress.counted("cross-play", pairs):
+        match, names = Match(ours[player], (theirs[partner],)), [player, partner] * per_episode
+        results, own = match_results(env, match, seed, episodes, names=names)
+        rows.append({"player": player, "partner": partner, "episodes": episodes})
         for name in "mean_return", "partner_return":
-            pair |= columns(name, results.estimate(name))
-        return pair
-
-    return [row(*pair) for pair in progress.counted("cross-play", list(itertools.product(ours, theirs)))]
+            rows[-1] |= columns(name, results.estimate(name))
+        table += [{"focal": player, "partner": partner} | row for row in own]
+    return {"crossplay": rows, PER_EPISODE: table} if per_episode else rows
 
 
 def _by_name(argument: str, players: Players) -> Mapping[str, Player]:

@@ -1,7 +1,9 @@
 """From a player to the policy that plays in an analysis, checked against the game and fitted to its seats."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -72,7 +74,19 @@ def in_other_game(run: Run, id: str | None, params: Mapping[str, Any]) -> Run:
     """Move a run to another game, or to other options of its encoder, which it must be able to read."""
     env = remake(run.env, id, params)
     _check_kinds(run.policy, env)
-    return Run(env, run.policy.seeing_through(env, env.encoder), run.metrics)
+    return dataclasses.replace(run, env=env, policy=run.policy.seeing_through(env, env.encoder))
+
+
+def greedy_run(run: Run) -> Run:
+    return dataclasses.replace(run, policy=run.policy.replace(is_greedy=True))
+
+
+def with_greedy_networks(players: Sequence[Player]) -> list[Player]:
+    """Let the players' trained networks take their likeliest actions. Scripted and random play stay so."""
+    if not any(sight.trained_members(as_one_policy(each)) for each in players):
+        raise ValueError("greedy has no effect, since none of the players is one of our trained ones")
+    of_policy = partial(sight.map_trained, lambda each: each.replace(is_greedy=True))
+    return [greedy_run(each) if isinstance(each, Run) else of_policy(as_one_policy(each)) for each in players]
 
 
 @contextlib.contextmanager

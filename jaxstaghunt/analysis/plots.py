@@ -165,7 +165,7 @@ def scores(report: Mapping[str, Any]) -> Figure:
     height = 1.3 + len(names) * (0.24 + 0.05 * len(conditions)) + 0.2 * (len(conditions) // 4)
     if all(conditions[0].get(part) is not None for part in PARTS):
         figure, (plane, axes) = _panels(2, cols=2, size=(5.5, np.clip(height, 5, 60)))
-        _draw_parts(plane, conditions)
+        _draw_parts(plane, conditions, report.get("mark"))
     else:
         figure, (axes,) = _panels(size=(7, min(height, 60)))
     offsets = np.linspace(-0.5, 0.5, len(conditions) + 4)[2:-2]
@@ -192,7 +192,7 @@ def scores(report: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def _draw_parts(axes: Axes, conditions: Table) -> None:
+def _draw_parts(axes: Axes, conditions: Table, mark: Mapping[str, Any] | None) -> None:
     """A score is constant along each diagonal, so better methods lie further up and to the right."""
     for series, condition in enumerate(conditions):
         across, up = (np.reshape(_errors(condition, part), (2, 1)) for part in PARTS)
@@ -200,9 +200,11 @@ def _draw_parts(axes: Axes, conditions: Table) -> None:
         axes.errorbar(x, y, yerr=up, xerr=across, **_look(series, linestyle="none"), markersize=7)
     values = [0, 1, *(condition[part] for condition in conditions for part in PARTS)]
     limits = min(values) - 0.12, max(values) + 0.12
-    for score in (0, 0.5):
-        axes.axline((score, 1), (1, score), color="grey", linestyle=":", zorder=1)
-        axes.text(1, score + 0.02, f"score {score}", color="grey", rotation=-45, ha="center", va="center")
+    diagonals = {"score 0": 0} | ({f"{mark['name']}, the rule to beat": mark["score"]} if mark else {})
+    for (label, score), dashes in zip(diagonals.items(), (":", "--"), strict=False):
+        axes.axline((score, 1), (1, score), color="grey", linestyle=dashes, linewidth=1, zorder=1)
+        middle = (1 + score) / 2 - 0.04 if score == 0 else (1 + score) / 2 + 0.04
+        axes.text(middle, middle, _literal(label), color="grey", rotation=-45, ha="center", va="center")
     axes.plot(1, 1, "+", color="grey")
     axes.annotate("score 1", (1, 1), (0, 6), textcoords="offset points", color="grey", ha="center")
     axes.set(xlim=limits, ylim=limits, xlabel=PARTS[0], ylabel=PARTS[1], aspect="equal")

@@ -327,10 +327,7 @@ def share_with_interval(successes: ArrayLike) -> Estimate:
 
 def share_difference_with_interval(first: ArrayLike, second: ArrayLike) -> Estimate:
     """Return Newcombe's interval for the first share less the second, from Wilson's for each."""
-    one, other = share_with_interval(first), share_with_interval(second)
-    if one[0] is None or other[0] is None:
-        return None, None
-    return one[0] - other[0], _reaching(one[0] - other[0], [margins(one), margins(other)[::-1]])
+    return difference_of_estimates(share_with_interval(first), share_with_interval(second))
 
 
 def mean_of_estimates(estimates: Sequence[Estimate]) -> Estimate:
@@ -343,6 +340,14 @@ def sum_of_estimates(estimates: Sequence[Estimate], plus: float = 0) -> Estimate
     """Return the sum of independent estimates and an exact number."""
     total = plus + sum(value for value, _ in estimates if value is not None)
     return total, _reaching(total, list(map(margins, estimates)))
+
+
+def difference_of_estimates(one: Estimate, other: Estimate) -> Estimate:
+    """Return the first of two independent estimates less the second. It has an interval only if both do."""
+    if one[0] is None or other[0] is None:
+        return None, None
+    interval = _reaching(one[0] - other[0], [margins(one), margins(other)[::-1]])
+    return one[0] - other[0], interval if one[1] and other[1] else None
 
 
 # Margins and bounds

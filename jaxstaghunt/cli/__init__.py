@@ -24,6 +24,7 @@ COMMANDS = {
     for command in (
         training.train, analyses.evaluate, scores.score, scores.anchors, training.sweep, analyses.compare,
         analyses.dilemma, analyses.probe, analyses.crossplay, pictures.plot, pictures.render, play.play,
+        play.record,
     )
 }  # fmt: skip
 OUT_OF_MEMORY = "out of memory; lower --num-envs, or the size of the grid, the roster or the networks"

@@ -13,11 +13,13 @@ from jaxstaghunt.analysis.players import group_labels
 from jaxstaghunt.analysis.probes.scenes import BUILT_IN, read_scenes
 from jaxstaghunt.analysis.provenance import provenance, shared_provenance
 from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, columns, grouped, labelled
+from jaxstaghunt.analysis.tables import PER_EPISODE
 from jaxstaghunt.cli import output, players
 from jaxstaghunt.cli.flags import (
     ANALYSIS,
     ENVIRONMENT,
     GROUPS,
+    LONG_TABLE,
     SAMPLING,
     Flags,
     Settings,
@@ -26,6 +28,7 @@ from jaxstaghunt.cli.flags import (
 )
 from jaxstaghunt.cli.output import print_left_out, print_rows, print_sideways
 from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.players import WHO, look_up
 from jaxstaghunt.runs.sweeps import combinations
 
@@ -51,15 +54,13 @@ PAYOFFS = "R: stag with stag, S: stag with hare, T: hare with stag, P: hare with
         "metrics": option(None, ListOf(text), "also report these functions of a --plugin"),
         "events": option(None, text, "also write every turn's events to this new CSV file"),
     },
+    LONG_TABLE,
     OF_SEEDS,
     ENVIRONMENT,
 )
 def evaluate(settings: Settings) -> None:
     """Report returns and social metrics: of a run, of scripted or random play, or of a sweep by condition."""
-    given = output.optional_file(settings), output.optional_file(settings, "events", [".csv"])
-    files = [path.resolve() for path in given if path]
-    if len(set(files)) < len(files):
-        raise ValueError("--out and --events must be two files")
+    output.check_reports(settings)
     if not players.names_a_sweep(settings):
         _evaluate_one(settings)
     elif refused := list(filter(settings.get, ("events", "metrics"))):
@@ -71,14 +72,19 @@ def evaluate(settings: Settings) -> None:
 def _evaluate_one(settings: Settings) -> None:
     if given := list(subset(settings, OF_SEEDS)):
         raise ValueError(f"{given[0]} compares seeds, so it needs a sweep folder")
-    env, policy, name = players.seated_policy(settings)
+    env, player, name = players.seated_player(settings)
     group_labels(env, settings.get("groups"))  # Bad ones are refused before any file is written.
     if path := settings.get("events"):
-        output.write(Path(path), output.as_table(analysis.events(env, policy, **subset(settings, SAMPLING))))
+        output.write(Path(path), output.as_table(analysis.events(env, player, **subset(settings, SAMPLING))))
     own = settings.get("metrics") or {}
-    report = analysis.evaluate(env, policy, metrics=own, **subset(settings, (*SAMPLING, *GROUPS)))
+    options: Row = subset(settings, (*SAMPLING, *GROUPS)) | {PER_EPISODE: bool(settings.get(PER_EPISODE))}
+    report = analysis.evaluate(env, player, metrics=own, **options)
+    words = settings.get("players") or [name]
+    for row in report.get(PER_EPISODE, ()):  # The library knows no words, but it knows a run's partners.
+        if len(words) > 1 or not isinstance(player, Run):
+            row["player"] = str(words[row["agent"] % len(words)])
     rosters, agents = report["rosters"], report["agents"]
-    overall = subset(report, report.keys() - {"agents", "rosters"})
+    overall = subset(report, report.keys() - {"agents", "rosters", PER_EPISODE})
     parts = {"all": overall} | {row["roster"]: row for row in rosters if len(rosters) > 1}
     parts |= {f"agent {row['agent']} ({row['kind']})": row for row in agents}
     table = [dict.fromkeys(("roster", "agent", "kind")) | row for row in (overall, *rosters, *agents)]
@@ -92,14 +98,15 @@ def _evaluate_one(settings: Settings) -> None:
 @command(
     {"folders": option(None, ListOf(text), "run or sweep folders")},
     OF_SEEDS,
-    subset(players.SEATS, ["steps"]),
+    subset(players.SEATS, ["steps", "greedy"]),
     ANALYSIS,
+    LONG_TABLE,
     GROUPS,
     ENVIRONMENT,
 )
 def compare(settings: Settings) -> None:
     """Evaluate run and sweep folders by condition, and report differences, with intervals across seeds."""
-    output.optional_file(settings)
+    output.check_reports(settings)
     if not settings.get("folders"):
         raise ValueError("name what to compare: run or sweep folders")
     report = comparison(settings["folders"], settings)
@@ -107,8 +114,10 @@ def compare(settings: Settings) -> None:
 
 
 def comparison(folders: list[str], settings: Settings) -> Row:
-    keywords = subset(settings, ("steps", "env", *OF_SEEDS, *SAMPLING, *GROUPS, *ENVIRONMENT))
-    return analysis.compare(folders, plugins=settings["plugin"], **keywords)
+    keywords = subset(settings, ("steps", "greedy", "env", *OF_SEEDS, *SAMPLING, *GROUPS, *ENVIRONMENT))
+    return analysis.compare(
+        folders, per_episode=bool(settings.get(PER_EPISODE)), plugins=settings["plugin"], **keywords
+    )
 
 
 def _show_comparison(report: Row) -> None:
@@ -162,11 +171,12 @@ def dilemma(settings: Settings) -> None:
         "partners": option(None, ListOf(text), "whom the players meet (default: one another)"),
     },
     ANALYSIS,
+    LONG_TABLE,
     ENVIRONMENT,
 )
 def crossplay(settings: Settings) -> None:
     """Let agents of different runs, or scripted players, meet, and report the matrix of returns."""
-    output.optional_file(settings)
+    output.check_reports(settings)
     if not settings.get("players"):
         raise ValueError(f"name who meets: each is {WHO}")
     sides = settings["players"], settings.get("partners") or settings["players"]
@@ -176,9 +186,12 @@ def crossplay(settings: Settings) -> None:
     words, others = ([each for word in side for each in runs.get(word, [word])] for side in sides)
     env, found = players.game_and_players([*words, *others], settings)
     ours, theirs = ({str(word): found[word] for word in each} for each in (words, others))
-    rows = analysis.crossplay(env, ours, partners=theirs, **subset(settings, SAMPLING))
+    options = subset(settings, SAMPLING) | {PER_EPISODE: bool(settings.get(PER_EPISODE))}
+    tables = analysis.crossplay(env, ours, partners=theirs, **options)
+    tables = tables if options[PER_EPISODE] else {"crossplay": tables}
+    rows = tables["crossplay"]
     matrix = [[row["mean_return"] for row in own] for _, own in grouped(rows, ["player"])]
-    report: Row = {"players": list(ours), "partners": list(theirs), "matrix": matrix, "crossplay": rows}
+    report: Row = {"players": list(ours), "partners": list(theirs), "matrix": matrix} | tables
     report["left_out"] = [row for each in sweeps.values() for row in conditions.left_out(each)]
     report |= provenance([env], settings.get("seed", 0))
     output.deliver(settings, report, rows, lambda: _show_crossplay(report))

@@ -65,6 +65,9 @@ ANALYSIS: Flags = {
     "out": option(None, text, "also write to this new file: a table in .csv, or the report in .json"),
     "episodes": option(DEFAULT_EPISODES, EPISODES, "episodes to play for each figure"),
 }
+LONG_TABLE: Flags = {
+    "per_episode": option(None, text, "also write a row for each episode and agent to this new CSV file")
+}
 GROUPS: Flags = {
     "groups": option(None, ListOf(text), "a label for each agent, to compare groups by (default: the kinds)")
 }

@@ -1,5 +1,7 @@
 """Results go to standard output, as tables or `--json`, and to `--out`. All else goes to standard error."""
 
+import io
+import itertools
 import json
 import math
 import os
@@ -8,16 +10,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.files import as_csv, as_json, refuse_address, write_new
+from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import subset
+from jaxstaghunt._core.trees import named_leaves
 from jaxstaghunt.analysis.provenance import KEY, in_words
 from jaxstaghunt.analysis.statistics import Row
-from jaxstaghunt.cli.flags import Settings
+from jaxstaghunt.analysis.tables import PER_EPISODE
+from jaxstaghunt.cli.flags import Settings, spelled
 from jaxstaghunt.runs.folder import DIVERGED, UNFINISHED
 from jaxstaghunt.runs.user_code import brief, is_own
 
@@ -136,6 +142,17 @@ def optional_file(settings: Settings, flag: str = "out", suffixes: Sequence[str]
     return new_file(settings[flag], suffixes or (OF_REPORTS if claims_format else ()), flag)
 
 
+def check_reports(settings: Settings) -> None:
+    """Check the files of an analysis: its `--out`, and any long tables."""
+    tables = {flag: optional_file(settings, flag, [".csv"]) for flag in ("events", PER_EPISODE)}
+    given = {
+        flag: path.resolve() for flag, path in ({"out": optional_file(settings)} | tables).items() if path
+    }
+    for (one, path), (other, also) in itertools.combinations(given.items(), 2):
+        if path == also:
+            raise ValueError(f"{spelled(one)} and {spelled(other)} must be two files")
+
+
 def write(path: Path, data: bytes) -> None:
     """Write a new file. Its folder is made only now, so that a command that fails leaves nothing behind."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -156,13 +173,22 @@ def announce(settings: Settings, report: Row, show: Callable[[], None]) -> None:
 
 
 def deliver(settings: Settings, report: Row, table: Sequence[Row], show: Callable[[], None]) -> None:
-    """Write any `--out`, and announce the report. A CSV file gets `table`, with provenance in each row."""
+    """Write any files, and announce the report. A CSV `--out` gets `table`, with provenance in each row."""
     table = [subset(row, row.keys() - {KEY}) | subset(row if KEY in row else report, [KEY]) for row in table]
+    episodes, report = report.get(PER_EPISODE), subset(report, report.keys() - {PER_EPISODE})
     try:
+        if episodes is not None:
+            write(Path(settings[PER_EPISODE]), as_table(episodes))
         if out := settings.get("out"):
             write(Path(out), as_table(table) if Path(out).suffix.lower() == ".csv" else as_json(report))
     finally:
         announce(settings, report, show)
+
+
+def as_arrays(arrays: Row) -> bytes:
+    """Return an `.npz` file. An observation that is a dict gets names like `observation/image`."""
+    np.savez_compressed(archive := io.BytesIO(), **fetched(named_leaves(arrays)))
+    return archive.getvalue()
 
 
 def as_table(rows: Sequence[Row]) -> bytes:

@@ -13,6 +13,7 @@ from jaxstaghunt import analysis
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.files import read_json
 from jaxstaghunt._core.options import Boolean, Choice, Integer, ListOf, Real, option, subset, text
+from jaxstaghunt.acting.agents import has_python
 from jaxstaghunt.acting.interface import Policy
 from jaxstaghunt.acting.play import (
     EPISODES,
@@ -39,7 +40,7 @@ from jaxstaghunt.cli.flags import (
     spelled,
 )
 from jaxstaghunt.cli.output import say
-from jaxstaghunt.cli.scores import OF_SUITES, scored
+from jaxstaghunt.cli.scores import BASELINES, OF_SUITES, scored
 from jaxstaghunt.env import Env, with_encoder
 from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.policies.sight import encoder_in_seat
@@ -78,7 +79,7 @@ OF_FOLDERS: dict[str, tuple[Callable[[Settings], tuple], tuple[str, ...]]] = {
     "punishment": (_of_play(analysis.evaluate), PLAYING),
     "occupancy": (_of_play(analysis.occupancy), PLAYING),
     "probes": (lambda settings: (probed(settings)["probes"],), (*OF_PROBES, *GROUPS, *PLAYING)),
-    "scores": (lambda settings: (scored(settings),), ("suite", "seed", "episodes", "steps")),
+    "scores": (lambda settings: (scored(settings),), ("suite", "seed", "episodes", "steps", *BASELINES)),
 }
 # The key that tells a report's kind, its figure, and whether that takes the whole report.
 OF_REPORTS = {
@@ -112,6 +113,7 @@ OF_FILM: Flags = {
     OF_PROBES,
     GROUPS,
     subset(OF_SUITES, ["suite"]),
+    BASELINES,
     ANALYSIS,
     {"out": option(None, text, "new PNG, PDF or SVG file to draw (default: the figure's name)")},
     ENVIRONMENT,
@@ -212,8 +214,8 @@ def _typical(env: Env, policy: Policy, seed: int, viewer: int | None) -> int:
             env, CANDIDATES, lambda batch: new_episodes(env, seed, batch).state.spawned[:, viewer]
         )
         numbers = numbers[np.concatenate(list(spawned))]
-    if not len(numbers):
-        return 0
+    if not len(numbers) or has_python(policy):  # Such an agent may be slow, and need not play alike twice.
+        return int(numbers[0]) if len(numbers) else 0
     return int(numbers[_median_place(play_episodes(env, policy, seed, CANDIDATES).mean_return[numbers])])
 
 

@@ -1,4 +1,4 @@
-"""The command `play`."""
+"""The commands `play` and `record`."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,9 +7,14 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxstaghunt import policies
+from jaxstaghunt._core.indexing import with_axis
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Boolean, Integer, option, text
-from jaxstaghunt.acting import turns
+from jaxstaghunt.acting import recordings, turns
+from jaxstaghunt.acting.agents import RestartingAgents
+from jaxstaghunt.acting.interface import Actions
+from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.acting.turns import Guest
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.cli import keyboard, output, players
@@ -21,6 +26,7 @@ from jaxstaghunt.render import as_text, film
 from jaxstaghunt.render.films import refuse_too_long
 from jaxstaghunt.render.text import FROZEN, LEGEND
 
+RECORDED_EPISODES = 128
 HEADINGS = {"w": 0, "up": 0, "d": 1, "right": 1, "s": 2, "down": 2, "a": 3, "left": 3}
 # By quarter turns from the facing.
 STEPS = Action.FORWARD, Action.STEP_RIGHT, Action.BACKWARD, Action.STEP_LEFT
@@ -42,29 +48,59 @@ HELP = "arrows or w a s d move   j l turn   space attacks   p punishes   . waits
         "see_all": option(False, Boolean(), "see the whole grid, and not only what your agent sees"),
     },
     COMMON,
-    {"out": option(None, text, "also film the game in this new GIF file")},
+    {
+        "out": option(None, text, "also film the game in this new GIF file"),
+        "record": option(None, text, "also save all observations and actions in this new .npz file"),
+    },
     ENVIRONMENT,
 )
 def play(settings: Settings) -> None:
     """Take a seat by keyboard, beside a trained or scripted partner."""
     out, seed = output.optional_file(settings, suffixes=[".gif"]), settings.get("seed", 0)
+    recording = output.optional_file(settings, "record", [".npz"])
     env, partners, _ = players.seated_policy(settings, "reciprocator", has_guest=True)
     guest = Guest.seated(env, partners, settings.get("seat", 0))
     if out:
         _warn_if_too_long(env)
+    if recording:
+        recordings.refuse_too_large(env, 1)
     with keyboard.whole_screen() as keys:
-        played = list(_episode(guest, jax.random.key(seed), keys, settings.get("see_all", False)))
-    states = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
+        agents = Guest.python_agents(env, partners, guest.seat)
+        played = list(_episode(guest, agents, jax.random.key(seed), keys, settings.get("see_all", False)))
+    states, actions = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
     turns, returns = len(played) - 1, states.last_reward.sum(axis=0, dtype=float).tolist()
     report = {"seat": guest.seat, "turns": turns, "return": returns[guest.seat], "returns": returns}
     report |= provenance([env], seed)
     try:
+        if recording:
+            arrays = recordings.of_episode(guest.env, states, actions[1:])
+            output.write(recording, output.as_arrays(arrays | {"seat": guest.seat}))
         if out:
             output.write(out, film(env, states).gif)
     finally:
         output.announce(
             settings, report, lambda: print(f"Your return in {turns} turns: {report['return']:,.1f}")
         )
+
+
+@command(
+    players.SEATS,
+    COMMON,
+    {
+        "out": option(None, text, "the new .npz file to write"),
+        "episodes": option(RECORDED_EPISODES, Integer(1, EPISODES.high), "episodes to record"),
+    },
+    ENVIRONMENT,
+)
+def record(settings: Settings) -> None:
+    """Save what each agent saw, chose and was paid, as arrays by episode, turn and agent."""
+    if not (out := output.optional_file(settings, suffixes=[".npz"])):
+        raise ValueError("give --out, the .npz file to write")
+    (env, policy, _), seed = players.seated_policy(settings), settings.get("seed", 0)
+    episodes = settings.get("episodes", RECORDED_EPISODES)
+    output.write(out, output.as_arrays(policies.record(env, policy, episodes=episodes, seed=seed)))
+    report = {"out": str(out), "episodes": episodes} | provenance([env], seed)
+    output.announce(settings, report, lambda: output.say(f"Recorded {episodes:,} episodes in {out}."))
 
 
 def _warn_if_too_long(env: Env) -> None:
@@ -75,20 +111,25 @@ def _warn_if_too_long(env: Env) -> None:
         warnings.warn(f"a whole episode could not be filmed: {error}", stacklevel=2)
 
 
-def _episode(guest: Guest, key: PRNGKeyArray, keys: Iterator[str], sees_all: bool) -> Iterator[State]:
+def _episode(
+    guest: Guest, agents: RestartingAgents | None, key: PRNGKeyArray, keys: Iterator[str], sees_all: bool
+) -> Iterator[tuple[State, Actions]]:
+    """Yield each state, with the actions that led to it."""
     (episode, timestep), score = guest.reset(key), 0.0
     legend = LEGEND + (f"  A{FROZEN} frozen" if guest.env.game.freezes else "")
-    yield episode.state
+    yield episode.state, episode.actions
     while not timestep.truncated:
         grid = as_text(guest.env, episode.state, viewer=guest.seat, fog=not sees_all)
         keyboard.show("\n".join([grid, _status(guest.seat, score, timestep), "", legend, HELP]))
         pressed = next((key for key in keys if key in (*HEADINGS, *OTHERS, *QUIT)), QUIT[0])
         if pressed in QUIT:
             return
-        episode, timestep = guest.step(episode, _action(pressed, int(episode.state.facing[guest.seat])).value)
+        action = _action(pressed, int(episode.state.facing[guest.seat])).value
+        forced = agents and agents.choose(with_axis(fetched(episode.state)))[0]
+        episode, timestep = guest.step(episode, action, forced)
         turns.refuse_faults(fetched(episode.fault))
         score += float(timestep.reward)
-        yield episode.state
+        yield episode.state, episode.actions
 
 
 def _action(pressed: str, facing: int) -> Action:

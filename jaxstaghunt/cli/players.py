@@ -1,11 +1,12 @@
 """From words on the command line to players, and to the game that they meet in."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import ListOf, option, options_of, subset, text
+from jaxstaghunt._core.options import Boolean, ListOf, option, options_of, subset, text
 from jaxstaghunt.analysis.conditions import differing
-from jaxstaghunt.analysis.players import blamed, in_other_game, policy_of
+from jaxstaghunt.analysis.players import blamed, in_other_game, policy_of, with_greedy_networks
 from jaxstaghunt.cli.flags import ENVIRONMENT, Flags, Settings
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.build import game_params
@@ -25,11 +26,13 @@ from jaxstaghunt.runs.players import (
     one_player,
 )
 from jaxstaghunt.runs.user_code import brief, describe_rule
+from jaxstaghunt.training.policy import TrainedPolicy
 from jaxstaghunt.training.setup import STEPS
 
 SEATS: Flags = {
     "players": option(None, ListOf(text), f"{WHO}; one for all seats, or one for each"),
     "steps": option(None, STEPS, "play the weights that a run kept at this many steps"),
+    "greedy": option(False, Boolean(), "let trained players take their likeliest actions"),
 }
 
 
@@ -42,7 +45,11 @@ def game_and_players(
     """Load the players, and return them with their game: that of the runs, as the flags change it."""
     plugins, steps = settings["plugin"], settings.get("steps")
     found = {word: one_player(word, plugins) for word in words}
-    players = {word: loaded(found[word], steps=steps) for word in progress.counted("loading", found)}
+    players: dict[Name, Player] = {
+        word: loaded(found[word], steps=steps) for word in progress.counted("loading", found)
+    }
+    if settings.get("greedy"):
+        players = dict(zip(players, with_greedy_networks(list(players.values())), strict=True))
     runs = {word: player for word, player in players.items() if isinstance(player, Run)}
     if steps and not runs:
         raise ValueError("steps needs a run folder")
@@ -60,6 +67,14 @@ def seated_policy(
     settings: Settings, default: str = "random", has_guest: bool = False
 ) -> tuple[Env, Policy, str]:
     """Return the game, the one policy that `players` make together, and a name for it."""
+    env, player, name = seated_player(settings, default, has_guest)
+    return env, as_one_policy(player), name
+
+
+def seated_player(
+    settings: Settings, default: str = "random", has_guest: bool = False
+) -> tuple[Env, Player, str]:
+    """Do the same, but leave a run that plays all seats with its record, which names its partners."""
     words = settings.get("players") or [BuiltIn(default)]
     env, players = game_and_players(words, settings, has_guest)
     if len(words) not in (1, env.num_agents):
@@ -71,7 +86,12 @@ def seated_policy(
         for word, each in players.items()
     }
     name = ", ".join("trained" if isinstance(players[word], Run) else str(word) for word in words)
-    return env, policies[words[0]] if len(words) == 1 else seated([policies[word] for word in words]), name
+    if len(words) > 1:
+        return env, seated([policies[word] for word in words]), name
+    whole, policy = players[words[0]], policies[words[0]]
+    if isinstance(whole, Run) and isinstance(policy, TrainedPolicy):
+        return env, dataclasses.replace(whole, policy=policy), name
+    return env, policy, name
 
 
 def names_a_sweep(settings: Settings) -> bool:

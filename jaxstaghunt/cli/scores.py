@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from jaxstaghunt import analysis
-from jaxstaghunt._core.options import ListOf, option, subset, text
+from jaxstaghunt._core.options import Boolean, ListOf, option, subset, text
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import Row, columns, labelled
 from jaxstaghunt.analysis.suites.scales import ANCHOR_EPISODES, anchor_names, frozen_name
 from jaxstaghunt.analysis.suites.scenarios import BUILT_IN, DEFAULT_SUITE, PARTS, read_suite
 from jaxstaghunt.analysis.suites.scores import MET, RESULTS
+from jaxstaghunt.analysis.tables import PER_EPISODE
 from jaxstaghunt.cli import output, players
-from jaxstaghunt.cli.flags import ANALYSIS, SAMPLING, Flags, Settings, command
+from jaxstaghunt.cli.flags import ANALYSIS, LONG_TABLE, SAMPLING, Flags, Settings, command
 from jaxstaghunt.cli.output import print_left_out, print_rows, print_sideways
 from jaxstaghunt.runs.folder import FINISHED
 from jaxstaghunt.runs.players import WHO
@@ -21,16 +22,22 @@ OF_SUITES: Flags = {
     **subset(ANALYSIS, ANALYSIS.keys() - {"env"}),  # The suite names the games.
 }
 
+BASELINES: Flags = {
+    "baselines": option(False, Boolean(), "add the published results, and the differences from them")
+}
+
 
 @command(
     players.SEATS,
     {"players": option(None, ListOf(text), f"each is a sweep folder, {WHO}")},
     OF_SUITES,
+    BASELINES,
+    LONG_TABLE,
     {"episodes": option(None, EPISODES, "episodes to play in each scenario; without it, the suite's number")},
 )
 def score(settings: Settings) -> None:
     """Score players on a suite of scenarios, beside partners that they did not choose."""
-    output.optional_file(settings)
+    output.check_reports(settings)
     report = scored(settings)
     output.deliver(settings, report, list(_table(report)), lambda: _show(report))
 
@@ -39,13 +46,16 @@ def scored(settings: Settings) -> Row:
     if not (words := settings.get("players")):
         raise ValueError(f"name whom to score: a sweep folder, {WHO}")
     policy, suite = words[0] if len(words) == 1 else list(words), settings.get("suite") or DEFAULT_SUITE
-    return analysis.score(policy, suite, plugins=settings["plugin"], **subset(settings, ("steps", *SAMPLING)))
+    options = subset(settings, ("steps", "greedy", *BASELINES, *SAMPLING))
+    return analysis.score(
+        policy, suite, plugins=settings["plugin"], per_episode=bool(settings.get(PER_EPISODE)), **options
+    )
 
 
 def _table(report: Row) -> Iterator[Row]:
     """Yield each run's row for each scenario, and one without a scenario for its scores on the suite."""
     for run in report.get("runs", [report]):
-        labels = {"suite": report["suite"]} | subset(run, run.keys() - RESULTS)
+        labels = {"suite": report["suite"]} | subset(run, run.keys() - {*RESULTS, PER_EPISODE, "mark"})
         blank = dict.fromkeys(run["scenarios"][0])
         for part in _parts(run):
             blank |= columns(part, (None, None))
@@ -67,9 +77,12 @@ def _lines(result: Row, suite: str) -> list[Row]:
 
 
 def _show(report: Row) -> None:
-    if "conditions" in report:
-        _show_conditions(report)
-        return
+    (_show_conditions if "conditions" in report else _show_one)(report)
+    if mark := report["mark"]:
+        print_rows([mark], ["name", *PARTS, "score"], "the hand-written rule that a method must beat")
+
+
+def _show_one(report: Row) -> None:
     names = ["scenario", "mean_return", "partner_return", "score", *[MET] * bool(report[MET])]
     caption = "means with 95 % intervals across episodes"
     if report.get("status", FINISHED) != FINISHED:

@@ -1,10 +1,27 @@
 """PPO's hyperparameters, each with its default, its range and its meaning, and the presets."""
 
+from collections.abc import Callable
+from typing import Any
+
 from jaxtyping import Array
 
-from jaxstaghunt._core.options import FRACTION, Boolean, Choice, Integer, Real, option, swept
-from jaxstaghunt.training.networks import WITH_MEMORY, NetworkOptions, unused_network_options
+from jaxstaghunt._core.options import FRACTION, Boolean, Choice, ChoiceOrOwn, Integer, Real, option, swept
+from jaxstaghunt.env import Env
+from jaxstaghunt.mappo.hooks import Auxiliary, with_numbers, without_numbers
+from jaxstaghunt.mappo.methods import Alignment, PartnerAction
+from jaxstaghunt.training.networks import (
+    WITH_MEMORY,
+    NetworkOptions,
+    unused_network_options,
+    with_network_defaults,
+)
 from jaxstaghunt.training.optimiser import SCHEDULES, scheduled
+
+HOOKS = "advantage", "auxiliary"
+ADVANTAGE = ChoiceOrOwn(
+    ("gae", "alignment"), "a function", lambda own: callable(own) and not isinstance(own, type)
+)
+AUXILIARY = ChoiceOrOwn(("partner_action",), "a mappo.Auxiliary", lambda own: isinstance(own, Auxiliary))
 
 
 class Config(NetworkOptions):
@@ -42,6 +59,30 @@ class Config(NetworkOptions):
         True, Boolean(), "show a central critic the view of the agent that it values"
     )
 
+    advantage: str | Callable = option("gae", ADVANTAGE, "what the actors learn from")
+    alignment_weight: Array = swept(1.0, Real(-1000, 1000), "alignment: weight of the others' advantages")
+    alignment_past: str = option(
+        "mean", Choice("mean", "discounted"), "alignment: how an agent's earlier advantages are summed up"
+    )
+    alignment_discount: Array = swept(0.9, FRACTION, "alignment: the decay of a discounted past")
+    auxiliary: str | Auxiliary | None = option(None, AUXILIARY, "what a further head of the actor predicts")
+    auxiliary_weight: Array = swept(0.1, Real(0, 1000), "weight of that head's loss")
+    hook_numbers: dict[str, dict[str, Array]] | None = None  # The `float` fields of a user's hooks.
+
+    @property
+    def has_hooks(self) -> bool:
+        return self.advantage != "gae" or self.auxiliary is not None
+
+    def hook(self, name: str) -> Any:
+        """Return the object for the option `advantage` or `auxiliary`, or None for plain PPO."""
+        alignment = Alignment(self.alignment_weight, self.alignment_discount, self.alignment_past)  # type: ignore[arg-type]
+        if isinstance(chosen := getattr(self, name), str):
+            return {"gae": None, "alignment": alignment, "partner_action": PartnerAction()}[chosen]
+        return with_numbers(chosen, (self.hook_numbers or {}).get(name, {}))
+
+    def without_memory(self) -> "Config":
+        return self.replace(net_architecture="feedforward") if self.is_recurrent else self
+
     def sequence_length(self, rollout_length: int) -> int:
         """A recurrent network learns from equal parts of a rollout, and any other from single turns."""
         longest = min(self.max_sequence_length or rollout_length, rollout_length) if self.is_recurrent else 1
@@ -56,6 +97,14 @@ class Config(NetworkOptions):
         )
 
 
+def with_defaults(env: Env, config: Config) -> Config:
+    """Fill in the defaults that depend on the game, and make the numbers of a user's hooks leaves."""
+    split = {name: without_numbers(name, getattr(config, name)) for name in HOOKS}
+    numbers = {name: own for name, (_, own) in split.items() if own}
+    static = {name: hook for name, (hook, _) in split.items()}
+    return with_network_defaults(env, config.replace(**static, hook_numbers=numbers or None))
+
+
 def unused_options(config: Config) -> dict[str, str]:
     """Return the options that others make pointless, each with the cause."""
     unused = unused_network_options(config)
@@ -68,6 +117,13 @@ def unused_options(config: Config) -> dict[str, str]:
         unused["net_gru_residual"] = "a net_architecture other than gru or mingru"
     if config.critic == "local":
         unused["net_critic_view"] = "a local critic"
+    if config.alignment_past != "discounted":
+        unused["alignment_discount"] = "an alignment_past that is not discounted"
+    if config.advantage != "alignment":
+        names = "alignment_weight", "alignment_past", "alignment_discount"
+        unused |= dict.fromkeys(names, "an advantage other than alignment")
+    if config.auxiliary is None:
+        unused["auxiliary_weight"] = "no auxiliary"
     return unused
 
 

@@ -1,45 +1,52 @@
-"""MAPPO as a `Learner`: how it acts, how a rollout becomes a batch, and the gradient steps on that."""
+"""MAPPO as a `Learner`: how it acts, and what it keeps of a rollout. `update.py` learns from that."""
 
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, PyTree
 
+from jaxstaghunt._core import tracing
 from jaxstaghunt._core.dice import Seed
-from jaxstaghunt._core.indexing import bytes_of, chosen, merged, segment_sum, take, with_axis
+from jaxstaghunt._core.indexing import bytes_of, merged, take, with_axis
 from jaxstaghunt._core.tracing import jit
-from jaxstaghunt._core.tuning import packed_scan
 from jaxstaghunt.acting.interface import FORBIDDEN, LogPolicy, Memory
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
-from jaxstaghunt.mappo import losses, networks
-from jaxstaghunt.mappo.config import PRESETS, Config, unused_options
-from jaxstaghunt.mappo.minibatches import Batch, Minibatch, Samples, deal_sequences, lay_out, map_to_blocks
+from jaxstaghunt.mappo import hooks, networks, partner_critic
+from jaxstaghunt.mappo.config import HOOKS, PRESETS, Config, unused_options, with_defaults
+from jaxstaghunt.mappo.minibatches import Batch, Samples, deal_sequences
 from jaxstaghunt.mappo.networks import CriticInputs, Weights
-from jaxstaghunt.training import optimiser, sharding
+from jaxstaghunt.mappo.update import (
+    LearnerState,
+    actor_loss,
+    batch_of,
+    critic_loss,
+    gradient_steps,
+    hooked,
+    rollout_for_hooks,
+    with_head,
+)
 from jaxstaghunt.training.groups import Blocks, map_to_agents
-from jaxstaghunt.training.learner import Collector, Episode, Experiment, Learner, Progress, Rollout, Update
-from jaxstaghunt.training.metrics import Metrics, SumCount, sum_count
-from jaxstaghunt.training.networks import View, view_of, with_network_defaults
-from jaxstaghunt.training.optimiser import ADAM, Flat
+from jaxstaghunt.training.learner import (
+    IN_TRAINING,
+    Collector,
+    Episode,
+    Experience,
+    Experiment,
+    Learner,
+    Progress,
+    Update,
+)
+from jaxstaghunt.training.networks import View, view_of
+from jaxstaghunt.training.optimiser import ADAM
 
 # How many copies of each the compiler keeps, at most. A test compares the estimate with what it asks for.
 ROLLOUT_COPIES, ACTIVATION_COPIES = 3, 2
-
-
-class LearnerState(NamedTuple):
-    """A group's weights, and the optimiser's state for each of its networks."""
-
-    weights: Weights
-    actor_adam: optax.OptState
-    critic_adam: optax.OptState
 
 
 class Seen(NamedTuple):
@@ -51,16 +58,25 @@ class Seen(NamedTuple):
     memories: tuple[Memory, Memory] | None  # The actors' and the critics', if a sequence may start here.
 
 
+class SeenLast(NamedTuple):
+    value: Float[Array, "*batch N"]
+    looks: partner_critic.Looks | None
+
+
 class Mappo(Learner):
     name, config_type, presets = "mappo", Config, PRESETS
 
     initial_weights = staticmethod(networks.initial_weights)
     blank_memory = blank_critic_memory = staticmethod(networks.blank_memory)
-    with_defaults = staticmethod(with_network_defaults)
+    with_defaults = staticmethod(with_defaults)
     unused_options = staticmethod(unused_options)
 
     def initial_state(self, weights: Weights) -> LearnerState:
-        return LearnerState(weights, ADAM.init(weights.actor), ADAM.init(weights.critic))
+        of_partners = weights.extras.partner_critic and ADAM.init(weights.extras.partner_critic)
+        return LearnerState(weights, ADAM.init(with_head(weights)), ADAM.init(weights.critic), of_partners)
+
+    def first_carried(self, experiment: Experiment) -> Memory:
+        return hooks.first_memory(experiment.config.hook("advantage"), experiment.env)
 
     def act(
         self, env: Env, config: Config, groups: np.ndarray, actors: PyTree, state: State, memory: Memory
@@ -83,13 +99,12 @@ class Mappo(Learner):
             episodes = episodes.with_actor_memory(actor)._replace(critic_memory=critic)
             return log_policy, episodes, Seen(view, shared, value, memories)
 
-        def last_value(episodes: Episode) -> Float[Array, "E N"]:
-            view, shared = look(experiment, episodes)
-            return values(experiment, weights, episodes.state.spawned, view, shared, episodes.critic_memory)[
-                0
-            ]
+        def see_last(episodes: Episode) -> SeenLast:
+            looks = look(experiment, episodes)
+            value, _ = values(experiment, weights, episodes.state.spawned, *looks, episodes.critic_memory)
+            return SeenLast(value, looks if weights.extras.partner_critic else None)
 
-        return Collector(act, last_value)
+        return Collector(act, see_last)
 
     def bootstraps(self, config: Config) -> bool:
         return config.bootstrap_truncation
@@ -100,12 +115,26 @@ class Mappo(Learner):
         seed: Seed,
         progress: Progress,
         learners: LearnerState,
-        experience: Rollout,
+        experience: Experience,
     ) -> Update:
-        config = experiment.config.at(progress)
-        batch = batch_of(config, experience)
-        sequences = deal_sequences(config, seed, *experience.steps.stats.ended.shape)
-        return gradient_steps(experiment.replace(config=config), learners, batch, sequences)
+        experiment = experiment.replace(config=experiment.config.at(progress))
+        batch, carried = batch_of(experiment.config, experience), None
+        sequences = deal_sequences(experiment.config, seed, *experience.steps.stats.ended.shape)
+        if experiment.config.has_hooks:
+            learners, rollout = rollout_for_hooks(experiment, learners, experience.steps, batch, sequences)
+            batch, carried = hooked(experiment.config, batch, rollout, experience.carried)
+        return gradient_steps(experiment, learners, batch, sequences)._replace(carried=carried)
+
+    def versions_in_learning(self, experiment: Experiment) -> dict[str, tracing.Version]:
+        env, setup, config = experiment.env, experiment.setup, experiment.config
+        rollout = jax.eval_shape(
+            lambda: hooks.example_rollout(setup.rollout_length, setup.num_envs, env.num_agents)
+        )
+        return {
+            name + IN_TRAINING: tracing.version(name, partial(_results_of_hook, name), env, config, rollout)
+            for name in HOOKS
+            if not isinstance(getattr(config, name), str | None)
+        }
 
     def check(self, experiment: Experiment) -> None:
         super().check(experiment)
@@ -150,7 +179,7 @@ def log_policies(
     memory: Memory,
 ) -> tuple[LogPolicy, Memory]:
     def of_block(actor: PyTree, agents: tuple[View, Memory], shared: CriticInputs) -> tuple[Array, Memory]:
-        kept, log_policy = networks.actor_outputs(
+        kept, log_policy, _ = networks.actor_outputs(
             env, config, actor, agents[1], *with_axis((agents[0], shared))
         )
         return log_policy[0], kept
@@ -178,145 +207,6 @@ def values(
     return map_to_agents(experiment.blocks, spawned, of_block, (weights, (views, memory), shared), unseated)
 
 
-# Learning. No group's data touches another's weights.
-
-
-def batch_of(config: Config, rollout: Rollout) -> Batch:
-    """Add advantages and the critic's targets to a rollout.
-
-    The turns of a removed or frozen agent stay in its sequence, so its earlier actions answer for them.
-    """
-    start, steps = rollout
-    (view, shared, value, memories), last_value, ended = steps.seen, steps.seen_last, steps.stats.ended
-    following = jnp.concatenate([value[1:], last_value[-1:]])
-    next_value = jnp.where(ended[..., None], last_value if config.bootstrap_truncation else 0, following)
-    of_agent = partial(losses.generalised_advantages, discount=config.discount, gae_lambda=config.gae_lambda)
-    of_env = jax.vmap(of_agent, in_axes=(1, 1, 1, None), out_axes=1)
-    advantage = jax.vmap(of_env, in_axes=1, out_axes=1)(steps.reward, value, next_value, ended)
-    samples = Samples(
-        view,
-        steps.action,
-        steps.log_probability,
-        value,
-        advantage,
-        advantage + value,
-        steps.active,
-        steps.spawned,
-    )
-    return Batch(samples, shared, *(merged(memories, 2) or (start.memory.actor, start.critic_memory)))
-
-
-def actor_loss(env: Env, config: Config, actor: PyTree, block: Batch) -> tuple[SumCount, Metrics]:
-    samples, model = block.samples, partial(networks.actor_outputs, env, config, actor)
-    _, log_policy = jax.vmap(model)(block.actor_memory, samples.view, block.shared)
-    log_ratios = jnp.where(samples.active, chosen(log_policy, samples.action) - samples.log_probability, 0)
-    terms = {
-        "actor_loss": losses.clipped_surrogate_loss(
-            jnp.exp(log_ratios), samples.advantage, config.clip_range
-        ),
-        "entropy": losses.entropy(log_policy),
-        "approximate_kl": losses.approximate_kl(log_ratios),
-        "clipped_fraction": jnp.abs(jnp.expm1(log_ratios)) > config.clip_range,
-    }
-    loss = sum_count(terms["actor_loss"] - config.entropy_weight * terms["entropy"], samples.active)
-    return loss, {name: sum_count(term, samples.active) for name, term in terms.items()}
-
-
-def critic_loss(env: Env, config: Config, critic: PyTree, block: Batch) -> tuple[SumCount, Metrics]:
-    samples, model = block.samples, partial(networks.critic_outputs, env, config, critic)
-    _, outputs = jax.vmap(model)(block.critic_memory, samples.view, block.shared)
-    errors = losses.value_loss(
-        outputs, samples.value, samples.target, config.value_clip_range, config.value_huber_threshold
-    )
-    loss = sum_count(errors, samples.spawned)
-    return loss, {"critic_loss": loss}
-
-
-def gradient_steps(
-    experiment: Experiment, learners: LearnerState, batch: Batch, sequences: Int[Array, "steps S L"]
-) -> Update:
-    """Take a step of Adam on each minibatch, for the actor and the critic of every group."""
-    env, config, ids, weights = experiment.env, experiment.config, experiment.groups, learners.weights
-    if config.normalise_values:
-        weights = _renormalised(ids, weights, batch.samples)
-    batch = scaled(ids, weights, batch)
-    flatten, unflatten = jax.vmap(optimiser.flattened), jax.vmap(optimiser.unflattened)
-
-    def descend(loss: Callable, like: PyTree, network: Flat, minibatch: Minibatch) -> tuple[Flat, Metrics]:
-        params, _ = unflatten(network, like)
-        gradients, has_data, metrics = mean_gradients(env, config, loss, params, batch, minibatch)
-        return jax.vmap(partial(optimiser.step, config))(network, gradients, has_data), metrics
-
-    def learn_from(flats: tuple[Flat, Flat], steps: Array) -> tuple[tuple[Flat, Flat], Metrics]:
-        minibatch = lay_out(experiment.blocks, batch.samples.spawned, steps)
-        actor, of_actor = descend(actor_loss, weights.actor, flats[0], minibatch)
-        critic, of_critic = descend(critic_loss, weights.critic, flats[1], minibatch)
-        return (actor, critic), of_actor | of_critic
-
-    flats = flatten(weights.actor, learners.actor_adam), flatten(weights.critic, learners.critic_adam)
-    flats, metrics = packed_scan(learn_from, flats, sequences)
-    (actor, actor_adam), (critic, critic_adam) = map(unflatten, flats, (weights.actor, weights.critic))
-    learners = LearnerState(Weights(actor, critic, weights.normaliser), actor_adam, critic_adam)
-    # A sum is finite only if all its terms are. A bad normaliser or `mu` shows in the params.
-    is_finite = jnp.isfinite(sum(jnp.sum(flat.params + flat.adam.nu) for flat in flats))
-    return Update(learners, jax.tree.map(jnp.sum, metrics), is_finite)
-
-
-def mean_gradients(
-    env: Env, config: Config, loss: Callable, params: PyTree, batch: Batch, minibatch: Minibatch
-) -> tuple[Float[Array, "G P"], Bool[Array, "G"], Metrics]:
-    """Return each group's flat gradient of its mean loss over all devices, whether it had data, and metrics.
-
-    Blocks and devices hold unequal numbers of samples that count, so a mean of their means would be wrong.
-    """
-
-    def summed(params: PyTree, block: Batch) -> tuple[Array, tuple[Array, Metrics]]:
-        (total, count), metrics = loss(env, config, params, block)
-        return total, (count, metrics)
-
-    gradients, (counts, metrics) = map_to_blocks(jax.grad(summed, has_aux=True), params, batch, minibatch)
-    by_group = partial(segment_sum, minibatch.groups, len(jax.tree.leaves(params)[0]))
-    gradients, counts = jax.tree.map(by_group, (gradients, counts))
-    gradients, counts = sharding.total((jax.vmap(optimiser.as_vector)(gradients), counts))
-    return gradients / jnp.maximum(counts, 1)[:, None], counts > 0, metrics
-
-
-def scaled(ids: np.ndarray, weights: Weights, batch: Batch) -> Batch:
-    """Standardise each group's advantages, and put values in the units of its critic's output."""
-    samples, to_output = batch.samples, take(weights.normaliser, ids).to_output
-    advantage = standardised(ids, samples.advantage, samples.active)
-    value, target = to_output(samples.value), to_output(samples.target)
-    return batch._replace(samples=samples._replace(value=value, advantage=advantage, target=target))
-
-
-def standardised(ids: np.ndarray, samples: Array, counts: Bool[Array, "T E N"]) -> Array:
-    """Scale each group's samples that count to mean 0 and variance 1. The others become 0."""
-    mean, variance, _ = _moments(ids, samples, counts)
-    return jnp.where(counts, (samples - mean[ids]) / (jnp.sqrt(variance[ids]) + 1e-8), 0)
-
-
-def _moments(ids: np.ndarray, samples: Array, counts: Bool[Array, "T E N"]) -> tuple[Array, Array, Array]:
-    """Return the mean, the variance and the number of each group's samples that count, on all devices."""
-    is_member = ids == np.arange(ids.max() + 1)[:, None]
-
-    def by_group(values: Array) -> Array:
-        of_agents = jnp.sum(values, axis=(0, 1), where=counts)
-        return sharding.total(jnp.where(is_member, of_agents, 0).sum(axis=1))
-
-    size = by_group(counts.astype(jnp.int32))
-    mean = SumCount(by_group(samples), size).mean
-    return mean, SumCount(by_group(jnp.square(samples - mean[ids])), size).mean, size
-
-
-def _renormalised(ids: np.ndarray, weights: Weights, samples: Samples) -> Weights:
-    def of_group(old: Weights, mean: Array, variance: Array, size: Array) -> Weights:
-        new = networks.with_batch(old.normaliser, mean, variance)
-        critic = networks.in_new_units(old.critic, old.normaliser, new)
-        return optax.tree.where(size > 0, Weights(old.actor, critic, new), old)
-
-    return jax.vmap(of_group)(weights, *_moments(ids, samples.target, samples.spawned))
-
-
 @jit
 def _working_arrays(
     experiment: Experiment, learners: LearnerState, episodes: Episode
@@ -340,6 +230,18 @@ def _working_arrays(
         )
 
     weights = take(learners.weights, 0)
-    activations = jax.tree.leaves(jax.vjp(loss, weights.actor, weights.critic)[1])
+    activations = jax.tree.leaves(jax.vjp(loss, with_head(weights), weights.critic)[1])
     kept = memories if config.max_sequence_length else None
-    return repeated((turn, kept, [each] * 3), setup.rollout_length, setup.num_envs), activations
+    last = (view, shared) if weights.extras.partner_critic else None
+    return repeated((turn, kept, last, [each] * 3), setup.rollout_length, setup.num_envs), activations
+
+
+def _results_of_hook(name: str, env: Env, config: Config, rollout: hooks.Rollout) -> PyTree:
+    """Call every method of a user's hook, so that one trace shows all that it computes."""
+    hook = config.hook(name)
+    if name == "advantage":
+        memory = jax.vmap(lambda: hooks.first_memory(hook, env), axis_size=rollout.first.shape[1])()
+        return memory, hooks.advantages(hook, rollout, memory)
+    wanted, counts = hooks.targets(hook, rollout)
+    predictions = jnp.repeat(rollout.value.reshape(-1, 1), hook.size(env), axis=1)
+    return counts, hooks.auxiliary_losses(hook, predictions, merged(wanted, 3))

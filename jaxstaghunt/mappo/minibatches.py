@@ -32,6 +32,7 @@ class Samples(NamedTuple):
     target: Float[Array, "*batch n"]
     active: Bool[Array, "*batch n"]  # The actor learns from these.
     spawned: Bool[Array, "*batch n"]  # The critic learns from these.
+    wanted: tuple[PyTree, Bool[Array, "*batch n"]] | None = None  # Of an auxiliary head, and where it counts.
 
 
 class Batch(NamedTuple):

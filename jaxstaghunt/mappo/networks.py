@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxstaghunt._core.indexing import with_axis
+from jaxstaghunt._core.options import Integer
 from jaxstaghunt.acting.interface import FORBIDDEN, Memory
 from jaxstaghunt.env import Env, blank_state
 from jaxstaghunt.game.constants import Action
@@ -74,6 +75,12 @@ def critic_inputs(env: Env, config: Config, view: View, shared: CriticInputs) ->
     return inputs | {"identity": identity(env, view.agent)}
 
 
+class Outputs(NamedTuple):
+    memory: Memory
+    output: Float[Array, "T n size"]
+    hidden: Float[Array, "T n H"]  # The last layer before the output.
+
+
 class Network(Layers):
     """An actor or a critic, on `T` turns of `n` agents. Only a recurrent cell takes the turns one by one."""
 
@@ -82,7 +89,7 @@ class Network(Layers):
     output_gain: float
 
     @nn.compact
-    def __call__(self, memory: Memory, is_first: Bool[Array, "T"], inputs: Inputs) -> tuple[Memory, Array]:
+    def __call__(self, memory: Memory, is_first: Bool[Array, "T"], inputs: Inputs) -> Outputs:
         if isinstance(self.architecture, nn.RNNCellBase):
             memory, hidden = recall(self.architecture, memory, is_first, self.own_inputs(inputs))
         else:
@@ -93,7 +100,7 @@ class Network(Layers):
             memory, recalled = cell(memory, is_first, hidden)
             # With a path round the cell, reflexes are learnt as fast as without a memory.
             hidden = self.normalised(hidden + recalled if self.has_residual else recalled, "gru")
-        return memory, self.output_layer(self.output_size, self.output_gain, hidden)
+        return Outputs(memory, self.output_layer(self.output_size, self.output_gain, hidden), hidden)
 
 
 def actor_network(config: Config) -> Network:
@@ -155,12 +162,20 @@ def in_new_units(critic: PyTree, old: Normaliser, new: Normaliser) -> PyTree:
     return critic | {"output": {"kernel": kernel, "bias": bias}}
 
 
+class Extras(NamedTuple):
+    """The networks that only hooks need."""
+
+    head: PyTree = None
+    partner_critic: PyTree = None
+
+
 class Weights(NamedTuple):
     """All that a group has learnt."""
 
     actor: PyTree
     critic: PyTree
     normaliser: Normaliser
+    extras: Extras = Extras()
 
 
 def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
@@ -172,21 +187,37 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
         return with_axis(look(experiment, blank_state(env), task, reward_memory))
 
     views, shared = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_turn))
-    start = blank_memory(env, config), shared.turn == 0
-    actor = actor_network(config).initial_params(actor_key, *start, _actor_inputs(env, config, views, shared))
-    critic = critic_network(config).initial_params(
-        critic_key, *start, _critic_inputs(env, config, views, shared)
+    is_first = shared.turn == 0
+
+    def new_critic(key: PRNGKeyArray, config: Config) -> PyTree:
+        inputs = _critic_inputs(env, config, views, shared)
+        return critic_network(config).initial_params(key, blank_memory(env, config), is_first, inputs)
+
+    memory, extras = blank_memory(env, config), Extras()
+    actor = actor_network(config).initial_params(
+        actor_key, memory, is_first, _actor_inputs(env, config, views, shared)
     )
-    return Weights(actor, critic, new_normaliser())
+    if (auxiliary := config.hook("auxiliary")) is not None:
+        hidden = jax.eval_shape(lambda: actor_outputs(env, config, actor, memory, views, shared)).hidden
+        size = Integer(1, 2**16)("auxiliary's size", auxiliary.size(env))
+        head = nn.Dense(size).init(jax.random.fold_in(actor_key, 1), jnp.zeros(hidden.shape[-1:]))
+        extras = extras._replace(head=head["params"])
+    if config.has_hooks and experiment.setup.partners:
+        extras = extras._replace(
+            partner_critic=new_critic(jax.random.fold_in(critic_key, 1), config.without_memory())
+        )
+    return Weights(actor, new_critic(critic_key, config), new_normaliser(), extras)
 
 
 def actor_outputs(
     env: Env, config: Config, actor: PyTree, memory: Memory, views: View, shared: CriticInputs
-) -> tuple[Memory, Float[Array, "T n 9"]]:
-    """Return one group's next memory, and the log-probability of each action in a sequence of turns."""
+) -> Outputs:
+    """Run one group's actor on a sequence of turns. The output is each action's log-probability."""
     inputs = _actor_inputs(env, config, views, shared)
-    memory, logits = actor_network(config).apply({"params": actor}, memory, shared.turn == 0, inputs)
-    return memory, jax.nn.log_softmax(jnp.where(views.action_mask, jnp.asarray(logits), FORBIDDEN))
+    outputs: Any = actor_network(config).apply({"params": actor}, memory, shared.turn == 0, inputs)
+    return outputs._replace(
+        output=jax.nn.log_softmax(jnp.where(views.action_mask, outputs.output, FORBIDDEN))
+    )
 
 
 def critic_outputs(
@@ -194,8 +225,8 @@ def critic_outputs(
 ) -> tuple[Memory, Float[Array, "T n"]]:
     """Return one group's next memory, and each expected discounted return in the normaliser's units."""
     inputs = _critic_inputs(env, config, views, shared)
-    memory, outputs = critic_network(config).apply({"params": critic}, memory, shared.turn == 0, inputs)
-    return memory, jnp.asarray(outputs)[..., 0]
+    outputs: Any = critic_network(config).apply({"params": critic}, memory, shared.turn == 0, inputs)
+    return outputs.memory, outputs.output[..., 0]
 
 
 # An encoder scales its features by the game's parameters, so each turn needs those of its own task.

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from jaxstaghunt._core.options import checked, options_of, plain_options, subset
-from jaxstaghunt.acting.interface import FromObservations, Policy, UsersPolicy
+from jaxstaghunt.acting.agents import PythonPolicy
+from jaxstaghunt.acting.interface import FromObservations, Policy, UsersPolicy, as_users
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.pools import Pool
 from jaxstaghunt.acting.scripted import Plain, Scripted
@@ -27,7 +28,7 @@ def in_game(env: Env, policy: Policy, others: Sequence[Policy] = (), *, has_gues
     If one of them was trained with the game's encoder, this is that one's game, and each keeps its own.
     Otherwise the game's serves where it can, unless that would make players alike who differ in an option.
     """
-    trained = [member for each in (policy, *others) for member in _trained_members(each)]
+    trained = [member for each in (policy, *others) for member in trained_members(each)]
     alike = {each.encoder for each in trained if isinstance(env.encoder, type(each.encoder))}
     options = {} if env.encoder in alike else changes_to_encoder(env)
 
@@ -36,7 +37,7 @@ def in_game(env: Env, policy: Policy, others: Sequence[Policy] = (), *, has_gues
             return member.seeing_through(env, env.encoder)
         return _with_options(env, member, options)
 
-    policy = _map_trained(seeing, policy)
+    policy = map_trained(seeing, policy)
     if not has_guest:
         refuse_untaken(env, policy, options, others)
     return policy
@@ -44,14 +45,14 @@ def in_game(env: Env, policy: Policy, others: Sequence[Policy] = (), *, has_gues
 
 def with_options(env: Env, policy: Policy, options: Options) -> Policy:
     """Give each trained player its own encoder, changed by the options if it can read the result."""
-    return _map_trained(lambda member: _with_options(env, member, options), policy)
+    return map_trained(lambda member: _with_options(env, member, options), policy)
 
 
 def refuse_untaken(env: Env, policy: Policy, options: Options, others: Sequence[Policy] = ()) -> None:
     """Refuse options that a trained player cannot take, unless they are there for another at the table."""
     if any(_sees_through_game(env, member) for each in (policy, *others) for member in _members(each)):
         return
-    for member in _trained_members(policy):
+    for member in trained_members(policy):
         if untaken := _untaken(env, member.encoder, options):
             raise ValueError(
                 f"{', '.join(untaken)} would change the layout of the observation that it was trained on, "
@@ -102,7 +103,7 @@ def _sees_through_game(env: Env, member: Policy) -> bool:
 
 def _own_encoder(member: Policy) -> Encoder | None:
     own = member.policy if isinstance(member, UsersPolicy) else member
-    return own.encoder if isinstance(own, TrainedPolicy | FromObservations) else None
+    return own.encoder if isinstance(own, TrainedPolicy | FromObservations | PythonPolicy) else None
 
 
 def _members(policy: Policy) -> list[Policy]:
@@ -116,18 +117,23 @@ def _members(policy: Policy) -> list[Policy]:
     return [policy]
 
 
-def _trained_members(policy: Policy) -> list[TrainedPolicy]:
+def trained_members(policy: Policy) -> list[TrainedPolicy]:
     return [member for member in _members(policy) if isinstance(member, TrainedPolicy)]
 
 
-def _map_trained(function: Callable[[TrainedPolicy], Policy], policy: Policy) -> Policy:
-    mapped = partial(_map_trained, function)
+def map_trained(function: Callable[[TrainedPolicy], Policy], policy: Policy) -> Policy:
+    return map_members(lambda each: function(each) if isinstance(each, TrainedPolicy) else each, policy)
+
+
+def map_members(function: Callable[[Policy], Policy], policy: Policy) -> Policy:
+    """Change each of the players that a policy is made of, or else the policy itself."""
+    mapped = partial(map_members, function)
     if isinstance(policy, UsersPolicy) and isinstance(policy.policy, Switching):
-        return policy.replace(policy=mapped(policy.policy))
+        return as_users(mapped(policy.policy))
     if isinstance(policy, Switching):
         return policy.replace(stags=mapped(policy.stags), hares=mapped(policy.hares))
     if isinstance(policy, Pool):
         return policy.map_members(mapped)
     if isinstance(policy, Lineup):
         return policy.replace(policies={at: mapped(each) for at, each in policy.policies.items()})
-    return function(policy) if isinstance(policy, TrainedPolicy) else policy
+    return function(policy)

@@ -92,6 +92,8 @@ class Trainer:
         observation: Encoder | None = None,
         net_architecture: nn.Module | None = None,
         reward: Callable | None = None,
+        advantage: Callable | None = None,
+        auxiliary: object = None,
         partners: Partners | None = None,
         rules: Sequence[Rule] | None = None,
         learner: object = None,
@@ -99,10 +101,9 @@ class Trainer:
     ) -> Run:
         """Train a run to its end from its newest checkpoint. Objects of your own must be given back."""
         run = RunFolder(Path(folder), Plugins(plugins), self.learner)
-        given = {"observation": observation, "net_architecture": net_architecture, "reward": reward}
-        plan = stored_plan(
-            run, run.record, num_devices, given | {"partners": partners, "rules": rules, "learner": learner}
-        )
+        given = {"observation": observation, "net_architecture": net_architecture, "learner": learner}
+        given |= {"reward": reward, "advantage": advantage, "auxiliary": auxiliary}
+        plan = stored_plan(run, run.record, num_devices, given | {"partners": partners, "rules": rules})
         return train_run(plan, run, self._how_to_resume(run), on_update, watch)
 
     def sweep(

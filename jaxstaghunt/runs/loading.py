@@ -31,7 +31,7 @@ from jaxstaghunt.runs.migrations import Json
 from jaxstaghunt.runs.record import UNVERIFIED, Record, computes_of, match_computed
 from jaxstaghunt.runs.user_code import Match, brief, is_own, is_run, match, shipped_rule
 from jaxstaghunt.runs.weights import Arrays
-from jaxstaghunt.training.learner import IN_TRAINING, Experiment, experiment_of
+from jaxstaghunt.training.learner import IN_TRAINING, OF_LEARNING, Experiment, experiment_of
 from jaxstaghunt.training.policy import TrainedPolicy, trained_policy
 from jaxstaghunt.training.setup import SELF, Absent, as_list, is_self, policy_of
 from jaxstaghunt.training.updates import weight_shapes
@@ -174,7 +174,11 @@ def _partner(
         params=record.params | {"rules": []}, hyperparameters=record.hyperparameters | {"tasks": {}}
     )
     objects = {} if again is None else vars(again.config) | {"observation": again.encoder}
-    given = {name: each for name, each in objects.items() if is_own(bare.settings.get(name))}
+    given = {
+        name: each
+        for name, each in objects.items()
+        if is_own(bare.settings.get(name)) and name not in OF_LEARNING
+    }
     stand_ins = {seat: [PLAYERS["still"]] for seat in record.seats_without_learner}
     experiment = _Rebuilder(folder, bare, given).experiment(stand_ins, trains=False, is_partner=trains)
     policy = _policy(experiment, actors, folder).without_partners().replace(keeps_encoder=True)
@@ -279,8 +283,8 @@ class _Rebuilder:
 
     def _hyperparameters(self, trains: bool) -> dict[str, Any]:
         values = {name: value for name, value in self.record.hyperparameters.items() if name != "partners"}
-        if not trains and is_own(values["reward"]):
-            del values["reward"]  # A policy plays without it.
+        if not trains:
+            values = {at: each for at, each in values.items() if not (at in OF_LEARNING and is_own(each))}
         for name in self.given.keys() - {"observation", "rules", "partners", *values}:
             self._own(name, None, self.given[name])  # It refuses an object for an option that the run lacks.
         return {name: self._own(name, value, self.given.get(name)) for name, value in values.items()}

@@ -259,7 +259,7 @@ def _shapes(experiment: Experiment) -> Training:
 def _device_bytes(experiment: Experiment, shapes: Training) -> tuple[int, int, int]:
     """Return the bytes of the learners, and of a device's part of the episodes and of an update's work."""
     _, _, learners, *episodes = shapes
-    working = experiment.learner.working_bytes(experiment.of_any_length(), learners, *episodes)
+    working = experiment.learner.working_bytes(experiment.of_any_length(), learners, *episodes[:2])
     devices = experiment.setup.device_count
     return STATE_COPIES * bytes_of(learners), STATE_COPIES * bytes_of(episodes) // devices, working // devices
 
@@ -270,4 +270,4 @@ def _stored_bytes(experiment: Experiment, shapes: Training) -> tuple[int, int]:
     states = [part for part in parts if isinstance(part, State)]
     for_cell = sum(BYTES_FOR_CELL + game.num_agents * (each.attackers is not None) for each in states)
     maps = experiment.setup.num_envs * game.height * game.width * for_cell
-    return bytes_of(shapes.learners), bytes_of((shapes.episodes, shapes.replay)) + maps
+    return bytes_of(shapes.learners), bytes_of((shapes.episodes, shapes.replay, shapes.carried)) + maps

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxstaghunt._core.files import refuse_address
 from jaxstaghunt._core.options import close_name, mapping
-from jaxstaghunt.acting.interface import Policy, PolicyLike, as_policy
+from jaxstaghunt.acting.interface import FromObservations, Policy, PolicyLike, as_policy
 from jaxstaghunt.env import Env
 from jaxstaghunt.runs.folder import RunFolder, SweepFolder, folder_named, holds_runs
 from jaxstaghunt.runs.loading import (
@@ -24,6 +24,8 @@ from jaxstaghunt.runs.loading import (
     partner_of,
 )
 from jaxstaghunt.runs.plugins import NO_PLUGINS, Plugins
+from jaxstaghunt.runs.user_code import unwrapped
+from jaxstaghunt.training.policy import TrainedPolicy
 from jaxstaghunt.training.setup import SELF, by_seat, is_self
 
 WHO = f"a run folder, a plugin's player, one of {', '.join(SHORT_NAMES)}, or SUITE/PARTNER"
@@ -108,8 +110,21 @@ def each_player(
         elif isinstance(found, RunFolder) and found.all_steps:
             members += [(str(run), run) for run in found.runs()]
         else:
-            members.append((str(player) if isinstance(player, str | os.PathLike) else "a partner", found))
+            members.append((name_of(player), found))
     return members
+
+
+def name_of(player: object) -> str:
+    """Name a player as it was given: by its word, its folder, or its function or class."""
+    if isinstance(player, str | os.PathLike | BuiltIn | RunFolder):
+        return str(player)
+    if isinstance(player, Run) and player.folder:
+        return str(player.folder)
+    if isinstance(player, Run | TrainedPolicy):
+        return "trained"
+    own = unwrapped(player)
+    own = unwrapped(own.choose) if isinstance(own, FromObservations) else own
+    return getattr(own, "__name__", type(own).__name__)
 
 
 def loaded(player: Player, plugins: Plugins = NO_PLUGINS, steps: int | None = None) -> PolicyLike | Run:

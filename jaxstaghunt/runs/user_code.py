@@ -171,7 +171,8 @@ class _Reader:
 
     def _parts(self, own: Any) -> dict[str, Any]:
         if isinstance(own, TrainedPolicy):
-            return {"encoder": own.encoder, "actor": own.weights.actor, "config": own.config}
+            parts = {"encoder": own.encoder, "actor": own.weights.actor, "config": own.config}
+            return parts | {"greedy": True} if own.is_greedy else parts
         if isinstance(own, Lineup):
             return {"policies": list(own.policies.values()), "holders": own.holders}
         if isinstance(own, functools.partial):

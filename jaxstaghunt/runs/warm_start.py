@@ -26,7 +26,7 @@ from jaxstaghunt.runs.record import UNVERIFIED, Record, digests_in, match_comput
 from jaxstaghunt.runs.user_code import Match, brief, is_own, match
 from jaxstaghunt.runs.weights import Arrays, first_misfit, of_part
 from jaxstaghunt.training.groups import group_ids, in_other_roster, stand_ins
-from jaxstaghunt.training.learner import Config, version_in_play
+from jaxstaghunt.training.learner import EXTRAS, OF_LEARNING, Config, version_in_play
 from jaxstaghunt.training.updates import weight_shapes
 
 
@@ -82,6 +82,10 @@ def _fitted(plan: Plan, parent: str, origin: Record, arrays: Arrays) -> WarmStar
             f"init_from: the actor of {parent} does not fit this game, at {name}; "
             f"it was trained on {_game_in_words(origin)}, and this is {_game_in_words(plan.record)}"
         )
+    if first_misfit(of_part(EXTRAS, arrays), of_part(EXTRAS, wanted)):  # The parent had other hooks, or none.
+        arrays, wanted = (
+            subset(each, each.keys() - of_part(EXTRAS, each).keys()) for each in (arrays, wanted)
+        )
     if name := first_misfit(arrays, wanted):
         part = name.partition("/")[0]
         fault = f"does not fit, at {name}" if of_part(part, arrays) else "was not kept"
@@ -118,7 +122,10 @@ def _source_groups(plan: Plan, parent: str, origin: Record) -> np.ndarray:
 def _changes_to_policy(plan: Plan, origin: Record) -> list[str]:
     """Say by which settings the policy would differ. Swept ones, such as IQN's exploration, do not count."""
     theirs, ours, fields = origin.settings, plan.record.settings, options_of(plan.experiment.config)
-    names = ["observation", *(name for name, field in fields.items() if not is_swept(field))]
+    names = [
+        "observation",
+        *(name for name, field in fields.items() if not is_swept(field) and name not in OF_LEARNING),
+    ]
     own = [name for name in names if is_own(theirs[name]) and is_own(ours[name])]
     other = [name for name in names if name not in own and theirs[name] != ours[name]]
     if "observation" not in other and "observation" not in own:

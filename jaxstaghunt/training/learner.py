@@ -37,6 +37,8 @@ from jaxstaghunt.training.setup import Setup, check_devices, make_setup
 from jaxstaghunt.training.tasks import Task, with_task
 
 IN_TRAINING = " in training"  # It ends the name of a version that play does not depend on.
+OF_LEARNING = "reward", "advantage", "auxiliary"  # A policy plays without the user's objects for these.
+EXTRAS = "extras"  # A part of the weights that only such an object needs.
 
 PRESET = option(
     None,
@@ -110,9 +112,12 @@ class Step(NamedTuple):
     )
 
 
-class Rollout(NamedTuple):
+class Experience(NamedTuple):
+    """A rollout, as a learner is given it."""
+
     start: Episode  # As the episodes were before the first step.
     steps: Step
+    carried: PyTree = None  # What the last update handed on for each environment.
 
 
 class Collector(NamedTuple):
@@ -128,6 +133,7 @@ class Update(NamedTuple):
     learners: PyTree
     metrics: Metrics
     is_finite: Bool[Array, ""]
+    carried: PyTree = None
 
 
 class Actors(NamedTuple):
@@ -155,7 +161,6 @@ class Learner(abc.ABC):
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     # The options to lower if the state of the episodes is too large, and if an update's working memory is.
     sized_by: ClassVar[tuple[str, str]] = "num_envs", "num_envs"
-    can_shard: ClassVar[bool] = True  # If not, it trains on one device.
 
     @abc.abstractmethod
     def initial_weights(self, experiment: Experiment, key: PRNGKeyArray) -> PyTree:
@@ -171,7 +176,7 @@ class Learner(abc.ABC):
     def update(
         self, experiment: Experiment, seed: Seed, progress: Progress, learners: PyTree, experience: PyTree
     ) -> Update:
-        """Learn from this device's `Rollout` or, if the learner keeps one, from its replay buffer."""
+        """Learn from this device's `Experience` or, if the learner keeps one, from its replay buffer."""
 
     # What a learner may keep.
 
@@ -183,6 +188,10 @@ class Learner(abc.ABC):
         return None
 
     def blank_critic_memory(self, env: Env, config: Config) -> Memory:
+        return None
+
+    def first_carried(self, experiment: Experiment) -> PyTree:
+        """Return what one environment carries from update to update, whatever becomes of its episodes."""
         return None
 
     def empty_replay(self, experiment: Experiment, episode: Episode) -> PyTree:
@@ -227,6 +236,14 @@ class Learner(abc.ABC):
         """Return the options that others make pointless, each with the cause."""
         return {}
 
+    def can_shard(self, config: Config) -> bool:
+        """Tell whether it trains on more than one device."""
+        return True
+
+    def versions_in_learning(self, experiment: Experiment) -> dict[str, Version]:
+        """Return the versions of the user's objects for those of its options that are `OF_LEARNING`."""
+        return {}
+
     def check(self, experiment: Experiment) -> None:
         """Refuse what cannot be trained. A policy is loaded without this."""
         check_devices(experiment.setup)
@@ -254,7 +271,8 @@ def experiment_of(learner: Learner, env: Env, values: Mapping[str, object]) -> E
     )
     setup = make_setup(env, subset(values, options_of(Setup)))
     experiment = Experiment(learner, env, setup, with_leaves(config), 1 / np.float32(setup.num_updates))
-    return experiment.replace(versions=version_of_reward(setup.reward, env) | _versions_of_config(experiment))
+    versions = version_of_reward(setup.reward, env) | learner.versions_in_learning(experiment)
+    return experiment.replace(versions=versions | _versions_of_config(experiment))
 
 
 def make_experiment(learner: Learner, env: Env, options: Mapping[str, object]) -> Experiment:
@@ -263,11 +281,12 @@ def make_experiment(learner: Learner, env: Env, options: Mapping[str, object]) -
     if (name := given.pop("preset", None)) and name not in learner.presets:
         raise ValueError(f"preset is {name}, which the learner {learner.name} does not have")
     preset, fields = learner.presets.get(name, {}), options_of(learner.config_type)
-    unused = learner.unused_options(learner.config_type(**subset({**preset, **given}, fields)))
+    config = learner.config_type(**subset({**preset, **given}, fields))
+    unused = learner.unused_options(config)
     for name in subset(unused, given):
         if not is_traced(given[name]) and given[name] != fields[name].default:
             raise ValueError(f"{name} has no effect with {unused[name]}")
-    if not learner.can_shard and jax.device_count() > 1 and given.get("num_devices") is None:
+    if not learner.can_shard(config) and jax.device_count() > 1 and given.get("num_devices") is None:
         given["num_devices"] = 1
     refuse_unused([env.game], given.get("tasks") or ())
     experiment = experiment_of(learner, env, subset(preset, preset.keys() - unused.keys()) | given)
@@ -285,9 +304,8 @@ def version_in_play(name: str, learner: Learner, env: Env, config: Config, actor
 def _versions_of_config(experiment: Experiment) -> dict[str, Version]:
     """Return two versions of a user's network or learner: what it computes in play, and in training."""
     learner, env, config = experiment.learner, experiment.env, experiment.config
-    may_be_own = (
-        at for at, field in options_of(config).items() if isinstance(field.metadata["check"], ChoiceOrOwn)
-    )
+    fields = subset(options_of(config), options_of(config).keys() - OF_LEARNING)
+    may_be_own = (at for at, field in fields.items() if isinstance(field.metadata["check"], ChoiceOrOwn))
     if not (name := " and ".join(at for at in may_be_own if tracing.is_users(getattr(config, at)))):
         return {}
     actor, state = tracing.shapes_of(_actor_and_state, experiment, tracing.SEED)

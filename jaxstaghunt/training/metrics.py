@@ -73,7 +73,14 @@ def metrics_of(env: Env, setup: Setup, stats: EpisodeStats, of_learner: Metrics,
         return metrics
     counts = sharding.total(jnp.bincount(fault, length=len(FAULTS)))
     cause = jnp.argmax(counts.at[0].set(0) > 0)
+    cause = jnp.where(cause > 0, cause, jnp.asarray(of_learner.get("fault", 0)))
     return metrics | {"finite": is_finite & (cause == 0), "fault": cause}
+
+
+def is_reserved(name: str) -> bool:
+    """Tell whether a row of metrics, or a table of such rows, may have this column for any learner."""
+    ours = "update steps seconds timestamp episodes finite fault learner_return return run seed name status"
+    return name in (*ours.split(), *Outcome._fields) or name.startswith(("return_", "task_"))
 
 
 def as_scalars(metrics: Metrics, leading_axes: int = 0) -> dict[str, Array]:

@@ -117,6 +117,14 @@ def actor_inputs(env: Env, config: NetworkOptions, view: View) -> Inputs:
     return inputs | {"identity": identity(env, view.agent)} if config.net_identity else inputs
 
 
+def input_vectors(env: Env, config: NetworkOptions, state: State) -> Float[Array, "N F"]:
+    """Return all of each actor's inputs as one vector."""
+    inputs = actor_inputs(env, config, view_of(env, config, state))
+    return _one_vector(
+        {name: jnp.float32(part)[None] for name, part in inputs.items() if name != SET_PLANES}
+    )[0]
+
+
 def seen(env: Env, config: NetworkOptions, percept: PyTree) -> Inputs:
     encoder = encoder_of(env, config)
     features = shortcuts.features(encoder, env.game, percept, config.net_neighbours)

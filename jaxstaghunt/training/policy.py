@@ -13,7 +13,7 @@ from jaxstaghunt._core.dice import Dice, as_key, dice_of, uniform
 from jaxstaghunt._core.indexing import take
 from jaxstaghunt._core.tracing import Version, jit, marking_nan
 from jaxstaghunt._core.tuning import materialised
-from jaxstaghunt.acting.interface import Actions, LogPolicy, Memory, Policy, without_partners
+from jaxstaghunt.acting.interface import Actions, LogPolicy, Memory, Policy, likeliest, without_partners
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.pools import UNDRAWN
 from jaxstaghunt.env import Env, blank_state, with_encoder
@@ -52,6 +52,7 @@ class TrainedPolicy(struct.PyTreeNode):
     partners: Partners
     versions: list[Version]  # Of a user's encoder, network or learner, as the weights were trained with them.
     keeps_encoder: bool = struct.field(pytree_node=False, default=False)
+    is_greedy: bool = struct.field(pytree_node=False, default=False)  # Its learners, and not its partners.
 
     @property
     def fits_any_roster(self) -> bool:
@@ -150,7 +151,8 @@ class TrainedPolicy(struct.PyTreeNode):
             actors = take(actors, rows)
         elif groups.max() > group_ids(self.parameter_sharing, self.kinds).max():
             raise ValueError(f"the policy has weights for the kinds {list(self.kinds)}, not {list(kinds)}")
-        return self.learner.act(env, self.config, groups, actors, state, memory)
+        log_policy, memory = self.learner.act(env, self.config, groups, actors, state, memory)
+        return likeliest(log_policy) if self.is_greedy else log_policy, memory
 
 
 def trained_policy(experiment: Experiment, weights: PyTree) -> TrainedPolicy:

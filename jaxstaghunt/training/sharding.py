@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 AXIS = "environments"
 REPLICATED, SHARDED = PartitionSpec(), PartitionSpec(AXIS)
@@ -41,8 +41,19 @@ def laid_out(num_devices: int, layout: PyTree, tree: PyTree) -> PyTree:
 
 
 def total(tree: PyTree) -> PyTree:
-    """Sum over the devices."""
+    """Add up each leaf over the devices that share the environments."""
     return jax.lax.psum(tree, AXIS) if _is_sharded() else tree
+
+
+def batch_mean(values: Float[Array, "*batch"], counts: Bool[Array, "*batch"]) -> Float[Array, ""]:
+    """Return the mean of the values that count, over all devices' environments, or 0 if none does."""
+    summed, size = total((jnp.sum(values, where=counts), jnp.sum(counts)))
+    return summed / jnp.maximum(size, 1)
+
+
+def differs(values: Float[Array, "*shape"]) -> Bool[Array, "*shape"]:
+    """Mark the values on which the devices disagree."""
+    return jax.lax.pmax(values, AXIS) > jax.lax.pmin(values, AXIS)
 
 
 def numbers(count: int) -> Int[Array, "count"]:

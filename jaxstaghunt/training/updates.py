@@ -19,7 +19,7 @@ from jaxstaghunt.acting.turns import fault_in, take_turn
 from jaxstaghunt.env import first_state
 from jaxstaghunt.game.rewards import undo_settle
 from jaxstaghunt.training import sharding
-from jaxstaghunt.training.learner import Episode, Experiment, PolicyMemory, Progress, Rollout, Step
+from jaxstaghunt.training.learner import Episode, Experience, Experiment, PolicyMemory, Progress, Step
 from jaxstaghunt.training.metrics import EpisodeStats, Metrics, metrics_of
 from jaxstaghunt.training.policy import sample_and_keys
 from jaxstaghunt.training.rewards import Turn, initial_memory, learning_reward
@@ -36,11 +36,12 @@ class Training(NamedTuple):
     key: Seed  # Raw bits, which NumPy can hold. Each update takes one of their streams.
     updates: Int[Array, ""]
     learners: PyTree  # With a leading axis of groups.
-    episodes: Episode  # With a leading axis of environments, like the replay buffer.
+    episodes: Episode  # With a leading axis of environments, like the next two.
     replay: PyTree
+    carried: PyTree = None
 
 
-LAYOUT: PyTree = Training(REPLICATED, REPLICATED, REPLICATED, SHARDED, SHARDED)  # type: ignore[arg-type]
+LAYOUT: PyTree = Training(REPLICATED, REPLICATED, REPLICATED, SHARDED, SHARDED, SHARDED)  # type: ignore[arg-type]
 
 
 @jit
@@ -62,7 +63,8 @@ def begin(experiment: Experiment, key: PRNGKeyArray) -> Training:
     start = partial(start_episode, experiment, reset_seed, jnp.float32(0))
     episodes = jax.vmap(start)(jnp.arange(setup.num_envs))
     replay = jax.vmap(partial(learner.empty_replay, experiment))(episodes)
-    training = Training(updates_seed, jnp.int32(0), learners, episodes, replay)
+    carried = jax.vmap(lambda: learner.first_carried(experiment), axis_size=setup.num_envs)()
+    training = Training(updates_seed, jnp.int32(0), learners, episodes, replay, carried)
     return sharding.laid_out(setup.device_count, LAYOUT, training)
 
 
@@ -84,27 +86,23 @@ def advance(experiment: Experiment, training: Training) -> tuple[Training, Metri
 
 def _advance(experiment: Experiment, training: Training) -> tuple[Training, Metrics]:
     """Make one update, on one device's episodes."""
-    learner, setup, (key, updates, learners, episodes, replay) = (
-        experiment.learner,
-        experiment.setup,
-        training,
-    )
+    learner, setup = experiment.learner, experiment.setup
+    key, updates, learners, episodes, replay, carried = training
     progress = updates.astype(jnp.float32) * experiment.progress_per_update
     turn_seeds, update_seed = Dice(key, updates.astype(jnp.uint32)).roll(2 * setup.rollout_length, 2)
 
     episodes, rollout = unroll(experiment, learners.weights, turn_seeds.reshape(-1, 2), progress, episodes)
     replay = learner.add_to_replay(replay, rollout.steps)
-    update = learner.update(
-        experiment, update_seed, progress, learners, rollout if replay is None else replay
-    )
+    experience = rollout._replace(carried=carried) if replay is None else replay
+    update = learner.update(experiment, update_seed, progress, learners, experience)
 
     metrics = metrics_of(experiment.env, setup, rollout.steps.stats, update.metrics, update.is_finite)
-    return Training(key, updates + 1, update.learners, episodes, replay), metrics
+    return Training(key, updates + 1, update.learners, episodes, replay, update.carried), metrics
 
 
 def unroll(
     experiment: Experiment, weights: PyTree, seeds: UInt32[Array, "T 2"], progress: Progress, start: Episode
-) -> tuple[Episode, Rollout]:
+) -> tuple[Episode, Experience]:
     """Play a turn in every environment for each seed, and restart the episodes that end."""
     numbers = sharding.numbers(len(start.returns))
     act, see_last = experiment.learner.collector(experiment, weights, progress)
@@ -124,7 +122,7 @@ def unroll(
         return episodes, step._replace(seen=seen, seen_last=seen_last)
 
     episodes, steps = packed_scan(step, start, (seeds, jnp.arange(len(seeds)) == len(seeds) - 1))
-    return episodes, Rollout(start, steps)
+    return episodes, Experience(start, steps)
 
 
 @jit

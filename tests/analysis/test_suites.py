@@ -10,7 +10,7 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis, policies
 from jaxstaghunt.analysis.suites.scenarios import read_suite
-from jaxstaghunt.analysis.suites.scores import score_scenario
+from jaxstaghunt.analysis.suites.scores import scenario_row
 from jaxstaghunt.runs.plugins import Plugins
 from tests.manual import ROOT
 
@@ -28,9 +28,8 @@ def scenarios(suite):
 def row(player, name):
     """All on the same grids, so that few episodes tell two apart."""
     suite = "village-v0" if name.startswith(("visiting", "hosting")) else "dilemma-v0"
-    return score_scenario(
-        dataclasses.replace(scenarios(suite)[name], number=0), policies.player(player), 0, EPISODES
-    )
+    scenario = dataclasses.replace(scenarios(suite)[name], number=0)
+    return scenario_row(scenario, scenario.play(policies.player(player), 0, EPISODES)[0])
 
 
 @pytest.mark.parametrize(

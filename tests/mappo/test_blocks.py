@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import jaxstaghunt as jsh
 from jaxstaghunt._core.lookups import one_hot_product
-from jaxstaghunt.mappo.learner import actor_loss, batch_of, critic_loss, mean_gradients
 from jaxstaghunt.mappo.minibatches import lay_out, seated_blocks
+from jaxstaghunt.mappo.update import actor_loss, batch_of, critic_loss, mean_gradients
 from jaxstaghunt.observations.onehot import plane_indices
 from jaxstaghunt.training.groups import Blocks
 from tests.scenes import KEY, Scene, random_play

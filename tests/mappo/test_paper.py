@@ -24,7 +24,7 @@ def test_the_network_is_theirs_layer_for_layer_and_starts_orthogonal(network, ga
     def normalised(values):
         return (values - values.mean(-1, keepdims=True)) / np.sqrt(values.var(-1, keepdims=True) + 1e-5)
 
-    (memory, outputs), variables = jax.jit(network(Config(**PAPER)).init_with_output)(KEY, *START, INPUTS)
+    (memory, outputs, _), variables = jax.jit(network(Config(**PAPER)).init_with_output)(KEY, *START, INPUTS)
     params = jax.device_get(variables["params"])
     layers = params | params["gru"]
     for name, expected in {"first": 2**0.5, "hidden_0": 2**0.5, "in": 1, "hz": 1, "output": gain}.items():

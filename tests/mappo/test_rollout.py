@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxstaghunt as jsh
-from jaxstaghunt.mappo.learner import batch_of
+from jaxstaghunt.mappo.update import batch_of
 from jaxstaghunt.training.rewards import Turn, learning_reward
 from jaxstaghunt.training.updates import unroll
 from tests import toys
@@ -40,7 +40,7 @@ def test_truncation_bootstraps_from_the_episodes_true_last_state():
     rollout = rollout_of(scene, learner)
     last_value, values = values_in(scene.wait(2), learner), rollout.steps.seen.value
     assert rollout.steps.stats.ended[:, 0].tolist() == [False, True, False, True]
-    np.testing.assert_allclose(rollout.steps.seen_last[1, 0], last_value, atol=1e-6)
+    np.testing.assert_allclose(rollout.steps.seen_last.value[1, 0], last_value, atol=1e-6)
     assert not np.allclose(values[2, 0], last_value, atol=1e-4)
     targets = jax.jit(batch_of)(learner.config, rollout).samples.target
     np.testing.assert_allclose(targets[1, 0], 0.5 * last_value, atol=1e-6)
@@ -94,7 +94,9 @@ def test_rewards_after_a_removal_reach_the_action_before_it():
     rollout = rollout_of(scene, learner)
     zeros, seen = jnp.zeros_like(rollout.steps.reward), rollout.steps.seen
     steps = rollout.steps._replace(
-        reward=zeros.at[3, 0, 1].set(8), seen=seen._replace(value=zeros), seen_last=zeros
+        reward=zeros.at[3, 0, 1].set(8),
+        seen=seen._replace(value=zeros),
+        seen_last=rollout.steps.seen_last._replace(value=zeros),
     )
     rollout = rollout._replace(steps=steps)
     expected = zeros.at[:, 0, 1].set(jnp.array([1, 2, 4, 8]))
@@ -213,7 +215,7 @@ def test_a_share_of_the_last_turn_counts_once(bootstrap):
         going_on = scene.env.step(KEY, scene.state.replace(length=jnp.int32(9)), jnp.array([ATTACK, 0, 0]))[0]
         assert going_on.pending_reward.tolist() == [0, 50, 0]
         np.testing.assert_allclose(
-            rollout.steps.seen_last[0, 0], toys.values_in(*learner, going_on), atol=1e-6
+            rollout.steps.seen_last.value[0, 0], toys.values_in(*learner, going_on), atol=1e-6
         )
 
 

@@ -12,8 +12,9 @@ import pytest
 import jaxstaghunt as jsh
 from jaxstaghunt._core.indexing import chosen
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.learner import MAPPO, actor_loss, batch_of, critic_loss, gradient_steps, scaled
+from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.minibatches import block_of, deal_sequences
+from jaxstaghunt.mappo.update import actor_loss, batch_of, critic_loss, gradient_steps, scaled
 from jaxstaghunt.training.updates import start_episode, unroll
 from tests.scenes import KEY, PUNISH, Scene, pick
 from tests.toys import FULL_GAME, SEED, rollout_of, seeds, untrained, with_advantages

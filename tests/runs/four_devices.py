@@ -16,8 +16,9 @@ from jaxstaghunt import iqn, mappo
 from jaxstaghunt._core.indexing import bytes_of
 from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
-from jaxstaghunt.mappo.learner import MAPPO, actor_loss, batch_of, critic_loss, mean_gradients, scaled
+from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.minibatches import block_of, seated_blocks
+from jaxstaghunt.mappo.update import actor_loss, batch_of, critic_loss, mean_gradients, scaled
 from jaxstaghunt.runs.loop import begin_once
 from jaxstaghunt.runs.plan import bytes_needed
 from jaxstaghunt.training import sharding

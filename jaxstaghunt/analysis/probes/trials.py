@@ -249,7 +249,7 @@ def _outcomes(env: Env, subject: Policy, trial: _Trial, seed: int, episodes: int
         roles = _draw_roles(trial, generator, len(numbers))
         states, notes = _start(trial.states, numbers, roles, is_ingroup, measure, scene.turns)
         start = Episodes(play.episode_keys(seed, numbers), states, notes)
-        ended = play.play(env, Lineup.of(sides, holders[roles]), start, _UNTIL_OUTCOME)
+        ended = play.play(env, Lineup.of(sides, holders[roles]), start, numbers, _UNTIL_OUTCOME)
         return ended.notes.outcome, ended.state.turn
 
     counts, turns = np.zeros(4, int), Moments()

@@ -117,7 +117,7 @@ def _identity(player: Policy) -> str | None:
 def _earned(scenario: Scenario, named: tuple[str, Found], seed: int, episodes: int) -> tuple[float, list]:
     name, player = named
     side = scenario.side_of(name, as_one_policy(player))
-    row = scenario.play(side, seed, episodes).means()
+    row = scenario.play(side, seed, episodes)[0].means()
     return row["mean_return"], row["mean_return_interval"]
 
 

@@ -15,7 +15,7 @@ from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.acting.scripted import TACTICS
 from jaxstaghunt.analysis.matches import Match, match_results
 from jaxstaghunt.analysis.players import Team, blamed, focal_side, with_own_encoder
-from jaxstaghunt.analysis.statistics import Moments
+from jaxstaghunt.analysis.statistics import Moments, Row
 from jaxstaghunt.env import Env
 from jaxstaghunt.game.maps import relative_to_file
 from jaxstaghunt.policies import sight
@@ -47,6 +47,7 @@ class Scenario:
     env: Env
     focal: int
     partners: tuple[Policy, ...]
+    partner_names: tuple[str, ...]
     part: str | None
     floor_player: tuple[str, Found]  # With its name. These are loaded only if an anchor is measured.
     ceiling_players: tuple[tuple[str, Found], ...]
@@ -57,6 +58,11 @@ class Scenario:
     @property
     def anchor_names(self) -> tuple[str, str]:
         return _anchor_names(self.entries)
+
+    @property
+    def labels(self) -> Row:
+        """The columns of its row that do not depend on who is scored."""
+        return {"scenario": self.name, "part": self.part} | dict(zip(ANCHORS, self.anchors, strict=True))
 
     def side_of(self, name: str, policy: Policy) -> Policy | Team:
         """Fit a policy to the focal seats. It takes any options of the encoder, or is refused."""
@@ -71,10 +77,12 @@ class Scenario:
                     sight.refuse_untaken(self.env, partner, options, [policy, *self.partners])
         return focal_side(self.env, name, policy)
 
-    def play(self, side: Policy | Team, seed: int, episodes: int) -> Moments:
-        """Play with this side in the focal seats, and return what `match_results` does."""
-        match = Match(side, self.partners, self.focal)
-        return match_results(self.env, match, seed, episodes, first_episode=self.number * episodes)
+    def play(
+        self, side: Policy | Team, seed: int, episodes: int, name: str = ""
+    ) -> tuple[Moments, list[Row]]:
+        """Play with this side in the focal seats. If it has a `name`, also give the table of episodes."""
+        match, names = Match(side, self.partners, self.focal), [name, *self.partner_names] if name else []
+        return match_results(self.env, match, seed, episodes, self.number * episodes, names)
 
 
 class Suite(NamedTuple):
@@ -137,7 +145,8 @@ def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Sc
         focal = Integer(1, env.game.num_agents_to_spawn)("focal", entries.get("focal", 1))
     with entries.at("partners"):
         listed, options = as_list(entries.get("partners", [])), _encoder_options(entries)
-        partners = tuple(with_own_encoder(env, *each, options) for each in _partners(listed, path, plugins))
+        found = _partners(listed, path, plugins)
+        partners = tuple(with_own_encoder(env, *each, options) for each in found)
         if bool(partners) != (free := env.game.num_agents_to_spawn > focal):
             raise ValueError(
                 "partners must list at least one player" if free else "no seat is left for partners"
@@ -151,8 +160,10 @@ def _scenario(entries: Section, number: int, path: Path, plugins: Plugins) -> Sc
         ceiling = _anchor_players(entries, "ceiling_players", TACTICS, path, plugins)
     with entries.at("anchors"):
         stamp = _stamp(entries.get("anchors"))
-    anchors = _anchors(entries, env)
-    return Scenario(name, number, env, focal, partners, part, floor[0], ceiling, anchors, stamp, entries)
+    anchors, names = _anchors(entries, env), tuple(name for name, _ in found)
+    return Scenario(
+        name, number, env, focal, partners, names, part, floor[0], ceiling, anchors, stamp, entries
+    )
 
 
 def _anchor_players(

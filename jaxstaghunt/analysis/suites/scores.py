@@ -1,23 +1,24 @@
 """One number for how a policy fares among partners that it did not choose."""
 
-import os
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax
 
 from jaxstaghunt._core import progress
-from jaxstaghunt._core.options import SEED, OrNone, complaint, subset
+from jaxstaghunt._core.options import SEED, Boolean, OrNone, subset
 from jaxstaghunt.acting.interface import Policy, UsersPolicy, traced_for
 from jaxstaghunt.acting.play import EPISODES
 from jaxstaghunt.analysis import conditions
-from jaxstaghunt.analysis.conditions import Folders, Replicate
+from jaxstaghunt.analysis.conditions import Replicate
 from jaxstaghunt.analysis.players import Team
 from jaxstaghunt.analysis.provenance import provenance
 from jaxstaghunt.analysis.statistics import (
     EVALUATION_SEED,
+    Moments,
     Row,
     columns,
+    difference_of_estimates,
     differences,
     grouped,
     labelled,
@@ -25,7 +26,8 @@ from jaxstaghunt.analysis.statistics import (
     sum_of_estimates,
     summarise,
 )
-from jaxstaghunt.analysis.suites.held_out import TrainingPartners, partners_of_policy, partners_of_run
+from jaxstaghunt.analysis.suites.baselines import SCORES, published_runs
+from jaxstaghunt.analysis.suites.entrants import Entrant, Entries, entrants
 from jaxstaghunt.analysis.suites.scales import with_anchors
 from jaxstaghunt.analysis.suites.scenarios import (
     ANCHORS,
@@ -35,104 +37,68 @@ from jaxstaghunt.analysis.suites.scenarios import (
     SuiteSource,
     read_suite,
 )
+from jaxstaghunt.analysis.tables import PER_EPISODE, refuse_too_many
 from jaxstaghunt.env import Env
-from jaxstaghunt.runs.folder import RunFolder, SweepFolder
-from jaxstaghunt.runs.loading import Run
-from jaxstaghunt.runs.players import Player, as_one_policy, is_several, loaded, look_up
+from jaxstaghunt.runs.loading import RULE_OF_THUMB
 from jaxstaghunt.runs.plugins import Plugins, Source
-from jaxstaghunt.training.setup import as_list
 
 MET = "partners_met"
-SCORES = ("score", *PARTS)
-RESULTS = (*(f"{name}{suffix}" for name in SCORES for suffix in ("", "_interval")), MET, "scenarios")
+TOTALS = tuple(f"{name}{suffix}" for name in SCORES for suffix in ("", "_interval"))
+RESULTS = (*TOTALS, MET, "scenarios")
 OF_SCENARIO = ("scenario", "part", *ANCHORS)  # The columns that do not depend on who is scored.
 
 
-class _Focal(NamedTuple):
-    """A player that is to be scored."""
-
-    labels: Row
-    policy: Policy
-    trained_beside: TrainingPartners
-    seed: int  # Of its episodes.
-
-
 def score(
-    policy: Player | Folders,
+    policy: Entries,
     suite: SuiteSource = DEFAULT_SUITE,
     *,
     seed: int = 0,
     episodes: int | None = None,
     steps: int | None = None,
     plugins: Sequence[Source] | Plugins = (),
+    greedy: bool = False,
+    baselines: bool = False,
+    per_episode: bool = False,
 ) -> Row:
     """Report a policy's `score`, `cooperation` and `safety`, and a row for each of the suite's `scenarios`.
 
-    Always hunting hares scores about 0, and the best response to every partner 1. Given a sweep, or a list of
-    folders and names, it reports `conditions` with intervals across seeds, their `differences`, the `runs`,
-    and those that were `left_out`. `partners_met` names the suite's partners that were met in training, or is
-    None if unknown. Without `episodes`, each scenario is played as often as the suite says.
+    Always hunting hares scores about 0, and the best response to every partner 1. Given a sweep, a list of
+    folders and names, or a dict from names to policies or to lists of them as seeds, it reports `conditions`
+    with intervals across seeds, their `differences`, the `runs`, and those that were `left_out`. `baselines`
+    adds the published conditions, and `per_episode` a table of that name. With `greedy`, trained players take
+    their likeliest actions. `partners_met` names the partners that were met in training, if that is known.
     """
     seed, plugins = SEED("seed", seed), Plugins.of(plugins)
     episodes, suite = OrNone(EPISODES)("episodes", episodes), read_suite(suite, plugins)
-    episodes = episodes or suite.episodes
-    players, found = _focal_players(policy, plugins, steps, seed)
+    episodes, published = episodes or suite.episodes, published_runs(suite)
+    if Boolean()("baselines", baselines) and not published:
+        raise ValueError(f"baselines are published only for built-in suites, and not for {suite.name}")
+    players, found = entrants(policy, plugins, steps, seed, Boolean()("greedy", greedy))
+    if per_episode := Boolean()(PER_EPISODE, per_episode):
+        seats = sum(each.env.game.num_agents_to_spawn for each in suite.scenarios)
+        refuse_too_many(PER_EPISODE, episodes, len(players) * seats)
     # Whoever cannot play some scenario is refused before any is played.
-    sides = [
-        [
-            each.side_of(player.labels.get("run") or player.labels["name"], player.policy)
-            for each in suite.scenarios
-        ]
-        for player in players
-    ]
-    scenarios = with_anchors(suite)
-    pairs = progress.counted("scoring", list(zip(players, sides, strict=True)))
-    runs = [_score_player(player, scenarios, own, episodes) for player, own in pairs]
-    body = runs[0] if found is None else across_seeds(runs, found)
+    sides = [[each.side_of(player.name, player.policy) for each in suite.scenarios] for player in players]
+    scenarios, pairs = (
+        with_anchors(suite),
+        progress.counted("scoring", list(zip(players, sides, strict=True))),
+    )
+    runs, tables = zip(
+        *(_scored(player, scenarios, own, episodes, per_episode) for player, own in pairs), strict=True
+    )
+    body = runs[0] if found is None and not baselines else across_seeds(list(runs), found or ())
+    if baselines:
+        body |= _beside_published(body, published)
+    if per_episode:
+        body |= {PER_EPISODE: [row for table in tables for row in table]}
+    mark = next((subset(run, ("name", *TOTALS)) for run in published if run["name"] == RULE_OF_THUMB), None)
     made_by = provenance((each.env for each in scenarios), seed)
-    return {"suite": suite.name, "episodes": episodes} | body | made_by
+    return {"suite": suite.name, "episodes": episodes} | body | {"mark": mark} | made_by
 
 
-def _focal_players(
-    policy: Player | Folders, plugins: Plugins, steps: int | None, seed: int
-) -> tuple[list[_Focal], list[Replicate] | None]:
-    """Return those who play, and all the runs of their conditions, or None if one player was given."""
-    given, is_list = as_list(policy), isinstance(policy, list) or type(policy) is tuple
-    are_words = bool(given) and all(isinstance(each, str | os.PathLike) for each in given)
-    if is_list and not are_words:
-        raise TypeError(complaint("policy", "one policy, or a list of folders and names", policy))
-    meant = {word: look_up(word, plugins) for word in given} if are_words else {}
-    folders = {word: each for word, each in meant.items() if isinstance(each, RunFolder | SweepFolder)}
-    if steps is not None and not folders:
-        raise ValueError("steps needs a run folder")
-    if not is_list and not any(map(is_several, meant.values())):
-        name = str(policy) if are_words else getattr(policy, "__name__", "policy")
-        return [_focal({"name": name}, loaded(given[0], plugins, steps), seed)], None
-
-    found = conditions.replicates(list(folders.values())) if folders else []
-    runs = conditions.with_evaluation_seeds(conditions.finished(found), seed) if folders else []
-    names = [str(word) for word in meant if word not in folders]
-    if clashes := [name for name in names if any(each.name == name for each in found)]:
-        raise ValueError(f"{clashes[0]} names both a player and a condition; score them one at a time")
-    trained = [
-        _focal(run.labels | {"name": run.name}, loaded(run.folder, steps=steps), own) for run, own in runs
-    ]
-    return trained + [_focal({"name": name}, loaded(name, plugins), seed) for name in names], found
-
-
-def _focal(labels: Row, player: Player, seed: int) -> _Focal:
-    """A run's labels also give its `status`, and the `steps` of weights that are not its last."""
-    if not isinstance(player, Run):
-        return _Focal(labels, policy := as_one_policy(player), partners_of_policy(policy), seed)
-    facts: Row = {"status": conditions.statuses_of([player.folder])[player.folder]} if player.folder else {}
-    if player.record and player.record.steps is not None:
-        facts["steps"] = player.record.steps
-    return _Focal(labelled(labels, facts), player.policy, partners_of_run(player), seed)
-
-
-def _score_player(
-    player: _Focal, scenarios: list[Scenario], sides: list[Policy | Team], episodes: int
-) -> Row:
+def _scored(
+    player: Entrant, scenarios: list[Scenario], sides: list[Policy | Team], episodes: int, per_episode: bool
+) -> tuple[Row, list[Row]]:
     """Play every scenario. Each has episodes of its own, so their errors are independent."""
     by_game: dict[jax.tree_util.PyTreeDef, Policy] = {}
 
@@ -143,22 +109,25 @@ def _score_player(
             by_game[game] = traced_for(side, env)
         return by_game[game]
 
-    rows: list[Row] = [
-        score_scenario(scenario, traced_once(scenario.env, side), player.seed, episodes)
-        | {MET: player.trained_beside.among(scenario.partners)}
-        for scenario, side in progress.counted("", list(zip(scenarios, sides, strict=True)))
-    ]
-    results = {EVALUATION_SEED: player.seed} | overall(rows) | _partners_met(rows) | {"scenarios": rows}
-    return labelled(player.labels, results)
+    rows, table, labels = [], list[Row](), player.labels | {EVALUATION_SEED: player.seed}
+    for scenario, side in progress.counted("", list(zip(scenarios, sides, strict=True))):
+        results, own = scenario.play(
+            traced_once(scenario.env, side), player.seed, episodes, player.name * per_episode
+        )
+        rows.append(scenario_row(scenario, results) | {MET: player.trained_beside.among(scenario.partners)})
+        table += [labelled(labels, scenario.labels | row) for row in own]
+    results_of_all = (
+        {EVALUATION_SEED: player.seed} | overall(rows) | _partners_met(rows) | {"scenarios": rows}
+    )
+    return labelled(player.labels, results_of_all), table
 
 
-def score_scenario(scenario: Scenario, side: Policy | Team, seed: int, episodes: int) -> Row:
+def scenario_row(scenario: Scenario, played: Moments) -> Row:
     """Return a scenario's row: `score = (mean_return - floor) / (ceiling - floor)`."""
-    results, (floor, ceiling) = scenario.play(side, seed, episodes).means(), scenario.anchors
+    results, (floor, ceiling) = played.means(), scenario.anchors
     values = results["mean_return"], *results["mean_return_interval"]
     value, *interval = ((each - floor) / (ceiling - floor) for each in values)
-    labels = dict(zip(OF_SCENARIO, (scenario.name, scenario.part, floor, ceiling), strict=True))
-    return labels | results | columns("score", (value, interval))
+    return scenario.labels | results | columns("score", (value, interval))
 
 
 def overall(rows: Sequence[Row]) -> Row:
@@ -187,6 +156,32 @@ def across_seeds(runs: list[Row], found: Sequence[Replicate] = ()) -> Row:
     return alone | tables | {"left_out": conditions.left_out(found)}
 
 
+def _beside_published(report: Row, runs: list[Row]) -> Row:
+    """Add the published conditions, and each of the report's own less each of those.
+
+    Such a difference has the two intervals' margins, added in squares. So it also has one where a side is a
+    single policy, and then says nothing of other seeds of that policy's method.
+    """
+    ours = [row | {"published": False} for row in report["conditions"]]
+    theirs = [
+        row | {"name": f"{row['name']} (published)", "published": True}
+        for row in across_seeds(runs)["conditions"]
+    ]
+    for row in (
+        row for each in theirs for row in each["scenarios"]
+    ):  # Their episodes' luck is not published.
+        row |= {name: None for name in row if name.endswith("_interval")}
+    gaps = [
+        {"name": one["name"], "versus": other["name"], "metric": "score"}
+        | columns(
+            "difference",
+            difference_of_estimates(*((each["score"], each["score_interval"]) for each in (one, other))),
+        )
+        for one, other in itertools.product(ours, theirs)
+    ]
+    return {"conditions": ours + theirs, "differences": report["differences"] + gaps}
+
+
 def _of_seeds(runs: list[Row]) -> Row:
     """Return one condition's results. A lone run has no spread of seeds, so it keeps its own intervals."""
 
@@ -199,7 +194,7 @@ def _of_seeds(runs: list[Row]) -> Row:
         return result | _partners_met(rows)
 
     if len(runs) == 1:
-        return subset(runs[0], RESULTS)
+        return {MET: None} | subset(runs[0], RESULTS)
     scenarios = [
         subset(rows[0], OF_SCENARIO) | means(rows, "mean_return", "partner_return", "stags", "hares", "score")
         for rows in zip(*(run["scenarios"] for run in runs), strict=True)
@@ -209,5 +204,5 @@ def _of_seeds(runs: list[Row]) -> Row:
 
 def _partners_met(rows: Sequence[Row]) -> Row:
     """Join the partners that the rows have met. That nobody was met is known only if all rows say so."""
-    names = list(dict.fromkeys(name for row in rows for name in row[MET] or ()))
-    return {MET: names if names or all(row[MET] is not None for row in rows) else None}
+    names = list(dict.fromkeys(name for row in rows for name in row.get(MET) or ()))
+    return {MET: names if names or all(row.get(MET) is not None for row in rows) else None}
