@@ -6,9 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from types import SimpleNamespace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import jaxstaghunt as jsh
 from benchmarks import machine, trials
@@ -36,9 +39,27 @@ def first_update(num_agents: int, parameter_sharing: str) -> float:
     return (times[0] - started) - (times[1] - times[0])
 
 
-def first_score() -> float:
+def first_score(suite: str = "dilemma-v0") -> float:
     started = time.perf_counter()
-    analysis.score("generalist-v0", "dilemma-v0")
+    analysis.score("generalist-v0", suite)
+    return time.perf_counter() - started
+
+
+def outside_score(in_python: bool) -> float:
+    """Score one greedy network of 64 hidden units, as a batched NumPy agent or in JAX."""
+    env, generator = jsh.make("StagHunt-Dilemma-v0"), np.random.default_rng(0)
+    first, second = (
+        generator.standard_normal(shape, np.float32) for shape in ((env.observation_spec.size, 64), (64, 9))
+    )
+
+    def act(observation: Any, action_mask: Any) -> Any:
+        return ((observation @ first).clip(0) @ second - 1e9 * ~action_mask).argmax(axis=-1)
+
+    started = time.perf_counter()
+    if in_python:
+        analysis.score(policies.from_python(lambda count: SimpleNamespace(act=act), batched=True))
+    else:
+        analysis.score(policies.from_observations(lambda key, seen, mask, memory: (act(seen, mask), memory)))
     return time.perf_counter() - started
 
 
@@ -82,8 +103,11 @@ SECONDS = {
     "training, 32 agents": (first_update, 32, "kind"),
     "training, 32 agents with no sharing": (first_update, 32, "none"),
 }
-WAITS = {
-    "`score` of `generalist-v0`, with compilation": (first_score,),
+WAITS: dict[str, tuple] = {
+    "`score` of `generalist-v0`, with compilation": (first_score, "dilemma-v1"),
+    "the same on `village-v1`": (first_score, "village-v1"),
+    "`score` of a small network in JAX": (outside_score, False),
+    "the same as a batched NumPy agent": (outside_score, True),
     "a film of 50 turns, after compilation": (second_film,),
     "`jaxstaghunt train --help`": (showing_help,),
 }

@@ -86,7 +86,7 @@ def analyses() -> dict[str, Callable[[], PyTree]]:
         "probe": lambda: analysis.probe(
             jsh.make("StagHunt-Pair-v0"), "random", "first_attack", episodes=EPISODES
         ),
-        "score": lambda: analysis.score("generalist-v0", episodes=EPISODES),
+        "score": lambda: analysis.score("generalist-v0", "dilemma-v0", episodes=EPISODES),
         "what_if": what_if,
         "Gymnasium": through_gymnasium,
     }

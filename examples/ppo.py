@@ -26,7 +26,7 @@ from jaxstaghunt import analysis, policies
 @dataclasses.dataclass(frozen=True)
 class Config:
     env: str = "StagHunt-Pair-v0"
-    suite: str = "dilemma-v0"  # Its games must have the roster of `env`.
+    suite: str = "dilemma-v1"  # Its games must have the roster of `env`.
     seed: int = 0
     total_steps: int = 1_500_000
     num_envs: int = 128

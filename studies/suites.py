@@ -15,15 +15,17 @@ from jaxstaghunt._core.files import as_json, write_atomically
 from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis.suites.scenarios import Scenario, read_suite
 from jaxstaghunt.runs import weights
-from jaxstaghunt.runs.backgrounds import BACKGROUNDS, Background
+from jaxstaghunt.runs.backgrounds import BACKGROUNDS, PRACTICE, Background
+from jaxstaghunt.runs.loading import impatient
 from studies.backgrounds import CONFIG, actor_in, as_written, responses, with_partners, with_skills
 from studies.common import Row, estimate, print_table
 
-RIVALS = "cooperator-v0", "defector-v0", "generalist-v0", "impatient-v0"
+RIVALS = "cooperator-v0", "defector-v0", "generalist-v0"
 HEATS = (128, 4), (1024, 1)  # The episodes of each round, and how many players go on from it.
 TRIAL_SEED = 1  # The anchors are measured with the seed 0, so the winner's luck does not count.
 ANCHOR_EPISODES = 8192
 LEAST_SCALE = 10
+PATIENCES = 4, 6, 8, 10, 12, 15, 18, 21, 25, 30
 
 
 def best_in(scenario: Scenario, players: dict[str, policies.Policy]) -> str:
@@ -68,6 +70,16 @@ def as_file(suite: str, rows: list[Row]) -> bytes:
     return (head + yaml.safe_dump(source, sort_keys=False, default_flow_style=None, width=110)).encode()
 
 
+def tune_the_rule(out: Path) -> None:
+    """Print the score of `impatient-v0` with each patience. The best is `loading.PATIENCE`."""
+    source = yaml.safe_load((out / f"{PRACTICE}.yaml").read_text())
+    for scenario in source["scenarios"]:
+        scenario["anchors"] = "chosen"  # They have only just been measured.
+    suite = read_suite(with_partners(source, with_skills(out, PRACTICE)))
+    reports = {patience: analysis.score(impatient(patience), suite) for patience in PATIENCES}
+    print_table(["patience", "score"], ([at, estimate(report, "score", 2)] for at, report in reports.items()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs", "suites"), help="folder for runs and suites")
@@ -88,6 +100,8 @@ def main() -> None:
                 for row in rows
             ),
         )
+        if suite == PRACTICE:
+            tune_the_rule(arguments.out)
 
 
 if __name__ == "__main__":

@@ -156,7 +156,7 @@ def test_a_files_partners_come_from_beside_it_or_from_a_plugin_and_never_from_he
 def test_the_plot_has_each_scenario_and_the_mean_and_names_stay_text():
     (axes,) = plots.scores(score(attacker, suite({"name": "$x^$"}, {"random_return": -2}))).axes
     axes.figure.draw_without_rendering()
-    assert [label.get_text() for label in axes.get_yticklabels()] == [r"\$x^\$", "s1", "mean"]
+    assert [label.get_text() for label in axes.get_yticklabels()] == [r"\$x^\$", "s1", "score"]
     assert axes.containers[0][0].get_xdata().tolist() == [0.5, -1, -0.25]
 
 

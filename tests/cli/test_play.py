@@ -13,6 +13,7 @@ import threading
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -45,6 +46,14 @@ def test_keys_move_by_the_compass_and_the_game_stops_with_the_input(typing):
     assert ". . @>**" in screens
     assert "A^" not in screens.split("turn 0")[0]
     assert Image.open("game.gif").n_frames == 4
+
+
+def test_a_persons_play_is_recorded_with_their_seat(typing):
+    typing("dd ", "--record game.npz")
+    recording = np.load("game.npz")
+    assert (recording["seat"], recording["observation"].shape[:3]) == (0, (1, 3, 2))
+    assert recording["action"][0, 2].tolist() == [7, 0]
+    assert recording["reward"][0].tolist() == [[0, 0], [0, 0], [3, 0]]
 
 
 def test_a_film_that_might_be_too_long_is_warned_of_before_the_game(typing):

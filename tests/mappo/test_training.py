@@ -128,6 +128,9 @@ def test_the_choices_combine_with_a_memory(observation, choices):
 
 
 NEEDS = {
+    **dict.fromkeys(("alignment_weight", "alignment_discount"), {"advantage": "alignment", "alignment_past": "discounted"}),
+    "alignment_past": {"advantage": "alignment"},
+    "auxiliary_weight": {"auxiliary": "partner_action"},
     "net_channels": {"net_architecture": "convolutional"},
     "final_entropy_weight": {"entropy_weight_schedule": "linear"},
     "max_sequence_length": {"net_architecture": "gru"},
@@ -172,6 +175,12 @@ CHANGES = {
     "value_huber_threshold": 0.1,
     "death_masking": True,
     "max_sequence_length": 2,
+    "advantage": "alignment",
+    "alignment_weight": 9,
+    "alignment_past": "discounted",
+    "alignment_discount": 0.1,
+    "auxiliary": "partner_action",
+    "auxiliary_weight": 9,
 }
 
 
@@ -179,6 +188,7 @@ CHANGES = {
 OF_SHAPES = [
     "parameter_sharing", "critic", "tasks", "bootstrap_truncation", "net_architecture", "net_hidden_sizes",
     "net_channels", "net_identity", "net_critic_view", "net_orthogonal", "net_layer_norm", "net_neighbours",
+    "auxiliary",
 ]  # fmt: skip
 SWEPT = [name for name, field in options_of(Config).items() if is_swept(field)]
 

@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import PartitionSpec
 
 import jaxstaghunt as jsh
-from jaxstaghunt import iqn, mappo
+from jaxstaghunt import custom, iqn, mappo
 from jaxstaghunt._core.indexing import bytes_of
 from jaxstaghunt.custom.learner import CUSTOM
 from jaxstaghunt.iqn.learner import IQN
@@ -26,6 +26,7 @@ from jaxstaghunt.training.groups import Blocks
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.sharding import AXIS, REPLICATED
 from jaxstaghunt.training.updates import advance, begin
+from tests.runs import test_own_learner as own
 from tests.runs.test_warm_start import Linear
 from tests.scenes import KEY, Scene, pick
 from tests.toys import FULL, FULL_GAME, FULL_IQN, rollout_of, untrained, with_advantages
@@ -104,10 +105,19 @@ def a_batch_that_does_not_divide_is_refused():
         mappo.train(jsh.make(**FULL_GAME), **FULL)
 
 
+def a_users_learner_sums_over_the_devices_and_is_stopped_if_it_forgets_to():
+    rows = custom.train(own.BARE, learner=own.Counter(), num_devices=4, **own.BRIEF).metrics
+    assert [(row["paid"], row["samples"]) for row in rows] == [(-0.25, 32), (-0.5, 32)]
+    forgetful = own.changed(update=lambda self, key, weights, batch: batch.observation.std())
+    with pytest.raises((ValueError, FloatingPointError), match="devices"):
+        custom.train(own.BARE, learner=forgetful, num_devices=4, **own.BRIEF)
+
+
 if __name__ == "__main__":
     gradients_equal_those_on_one_device_with_unequal_numbers_of_active_agents()
     the_sharded_update_lowers_for_cuda_and_tpu()
     no_device_builds_more_than_its_part_of_the_start()
     a_batch_that_does_not_divide_is_refused()
+    a_users_learner_sums_over_the_devices_and_is_stopped_if_it_forgets_to()
     mappo.sweep(jsh.make(**FULL_GAME), {}, seeds=[0, 1], out=sys.argv[1], **FULL)
     iqn.train(jsh.make(**FULL_GAME), out=f"{sys.argv[1]}/iqn", **FULL_IQN)
