@@ -74,7 +74,8 @@ def response(folder: Path, background: Background, scenario: Options, parent: Pa
 def responses(out: Path, suite: str, background: Background, scenario: Options) -> list[Path]:
     """Train a response from each start, and then go on with the one that has done better."""
     folder, options = out / "responses" / suite, CONFIG["responses"]["options"]
-    first, second = (options | {"total_steps": steps} for steps in CONFIG["responses"]["steps"][suite])
+    budgets = CONFIG["responses"]["steps"][suite][scenario["part"]]
+    first, second = (options | {"total_steps": steps} for steps in budgets)
     runs = [
         response(
             folder / f"{scenario['name']}-{prey}", background, scenario, start(out, background, prey), first

@@ -2,9 +2,8 @@
 
 import argparse
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import yaml
@@ -13,14 +12,17 @@ import jaxstaghunt as jsh
 from benchmarks import machine
 from jaxstaghunt import analysis
 from jaxstaghunt._core.files import as_csv, as_json, write_atomically
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis import plots
 from jaxstaghunt.analysis.statistics import grouped, have_own_episodes
+from jaxstaghunt.analysis.suites.baselines import published_row
 from jaxstaghunt.analysis.suites.scores import across_seeds
 from studies.common import HERE, Row, episodes_of, estimate, print_table
 from studies.methods import trained, tuned
 
 CONFIG = yaml.safe_load((HERE / "baselines.yaml").read_text())
 THRESHOLD = 2.5  # A seed cooperates if it takes so many stags for each hunter. Fixed before any run was made.
+OF_TRAINING = "seed", "total_steps", "tuned", "processor_seconds", "self_play_return", "stags_each"
 HEADINGS = ["method", "score", "self-play return", "seeds that cooperate", "processor seconds"]
 
 
@@ -52,21 +54,8 @@ def measured(folder: Path, suite: str) -> Row:
     return json.loads(kept.read_text())
 
 
-def as_row(run: Mapping[str, Any]) -> Row:
-    """For the CSV file: a column for the score in each scenario, too."""
-    names = (
-        "name",
-        "seed",
-        "evaluation_seed",
-        "total_steps",
-        "tuned",
-        "processor_seconds",
-        "self_play_return",
-        "stags_each",
-        "score",
-    )
-    row = {name: run[name] for name in names} | {each["scenario"]: each["score"] for each in run["scenarios"]}
-    return {name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}
+def as_row(run: Row) -> Row:
+    return published_row(run, subset(run, OF_TRAINING))
 
 
 def lines(rows: Sequence[Row]) -> Iterator[list[str]]:

@@ -6,6 +6,19 @@ from jaxstaghunt.analysis import plots
 from studies.common import each_seed, estimate, evaluated, print_table, trained
 
 THRESHOLD = 5  # A seed cooperates if it takes this many stags an episode. Fixed before any run was made.
+SIDES = {"scripted": ("stag_hunter", "hare_hunter"), "learned": ("cooperator-v0", "defector-v0")}
+
+
+def predictions(rewards: list[float]) -> None:
+    """Print the dilemma test of each stake, with scripted players and with learned ones."""
+    env, lines = jsh.make("StagHunt-Pair-v0"), []
+    for players, (cooperator, defector) in SIDES.items():
+        for row in analysis.dilemma_sweep(
+            env, {"stag_reward": rewards}, cooperator=cooperator, defector=defector
+        ):
+            payoffs = (estimate(row, name) for name in "RTPS")
+            lines.append([players, f"{row['stag_reward']:g}", *payoffs, row["game"], row["risk_dominant"]])
+    print_table(["players", "`stag_reward`", "R", "T", "P", "S", "game", "risk-dominant"], lines)
 
 
 def main() -> None:
@@ -15,21 +28,7 @@ def main() -> None:
     returns, hares = (
         analysis.summarise(rows, metric, by="stag_reward") for metric in ("mean_return", "hares")
     )
-    games = analysis.dilemma_sweep(
-        jsh.make("StagHunt-Pair-v0"), {"stag_reward": [row["stag_reward"] for row in stags]}
-    )
-    print_table(
-        ["`stag_reward`", "R", "T", "P", "S", "game", "risk-dominant"],
-        (
-            [
-                f"{row['stag_reward']:g}",
-                *(estimate(row, name) for name in "RTPS"),
-                row["game"],
-                row["risk_dominant"],
-            ]
-            for row in games
-        ),
-    )
+    predictions([row["stag_reward"] for row in stags])
     print_table(
         ["`stag_reward`", "share that cooperate", "stags, by seed", "hares", "return"],
         (

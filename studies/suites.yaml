@@ -28,7 +28,11 @@ starts:
 responses:
   options:
     {rollout_length: 50, learning_rate: 0.004, entropy_weight: 0.025, entropy_weight_schedule: linear, discount: 0.97, gae_lambda: 0.7}
-  steps: {dilemma-v1: [1_000_000, 4_000_000], practice-v1: [1_000_000, 2_000_000], village-v1: [400_000, 1_400_000]}
+  # Where stags do not pay, a hare hunter has little left to learn.
+  steps:
+    dilemma-v1: {cooperation: [1_000_000, 4_000_000], safety: [500_000, 1_500_000]}
+    practice-v1: {cooperation: [500_000, 1_500_000], safety: [500_000, 500_000]}
+    village-v1: {cooperation: [400_000, 1_400_000], safety: [300_000, 600_000]}
 
 episodes: {dilemma-v1: 1024, practice-v1: 1024, village-v1: 1024}
 

@@ -6,7 +6,11 @@ import pytest
 
 import jaxstaghunt as jsh
 from jaxstaghunt._core.files import locked
-from studies import baselines, methods
+from jaxstaghunt.analysis.suites.baselines import FOLDER, published_runs
+from jaxstaghunt.analysis.suites.scenarios import PARTS, read_suite
+from jaxstaghunt.runs.backgrounds import BACKGROUNDS
+from studies import baselines, methods, proof
+from studies.common import estimate
 from tests.manual import ROOT
 from tests.toys import BRIEF, SMALL
 
@@ -14,7 +18,7 @@ ENV = jsh.make("StagHunt-Pair-v0", **SMALL)
 
 
 def stored_rows(suite):
-    with (ROOT / "docs" / "results" / f"{suite}.csv").open(encoding="utf-8-sig") as file:
+    with (FOLDER / f"{suite}.csv").open(encoding="utf-8-sig") as file:
         return [
             {name: value if name in ("name", "tuned") else float(value) for name, value in row.items()}
             for row in csv.DictReader(file)
@@ -28,10 +32,18 @@ def test_the_manual_has_the_table_of_every_seed_of_every_method(suite):
         (method, seed) for method in config["suites"][suite]["methods"] for seed in config["seeds"]
     ]
     assert len({row["total_steps"] for row in rows}) == 1
-    manual, readme = ((ROOT / page).read_text() for page in ("docs/baselines.md", "README.md"))
     for cells in baselines.lines(rows):
-        assert f"| {' | '.join(cells)} |" in manual
-        assert suite != "dilemma-v0" or f"| {' | '.join(cells[1:3])} |" in readme
+        assert f"| {' | '.join(cells)} |" in (ROOT / "docs" / "baselines.md").read_text()
+
+
+@pytest.mark.parametrize("suite", BACKGROUNDS)
+def test_the_manual_has_the_published_scores_of_the_shipped_players(suite):
+    runs = published_runs(read_suite(suite))
+    assert [run["name"] for run in runs] == list(proof.SHIPPED)
+    for run in runs:
+        cells = [f"`{run['name']}`", *(f"{run[name]:z.2f}" for name in PARTS), estimate(run, "score", 2)]
+        for page in ["docs/baselines.md", *["README.md"] * (suite == "dilemma-v1")]:
+            assert f"| {' | '.join(cells)} |" in (ROOT / page).read_text()
 
 
 def test_every_method_has_as_many_settings_to_try():

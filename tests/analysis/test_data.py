@@ -29,7 +29,9 @@ def mean(rows, **where):
 def test_a_score_has_a_row_for_each_episode_and_agent_with_who_played_it():
     source = suite({"partners": [punisher, "still"]}, {"focal": 2})
     table = analysis.score(attacker, source, episodes=256, per_episode=True)["per_episode"]
-    assert len({(row["scenario"], row["episode"], row["agent"]) for row in table}) == len(table) == 2 * 256 * 3
+    assert (
+        len({(row["scenario"], row["episode"], row["agent"]) for row in table}) == len(table) == 2 * 256 * 3
+    )
     assert {(row["scenario"], row["player"], row["is_focal"], row["episode_return"]) for row in table} == {
         ("s0", "attacker", True, -4), ("s0", "punisher", False, -8), ("s0", "still", False, 0),
         ("s1", "attacker", True, -4), ("s1", "still", False, 0),
@@ -99,7 +101,9 @@ def test_a_greedy_player_takes_its_likeliest_action():
 
 
 def attacking(turns):
-    return lambda key, env, state: jax.numpy.full(env.num_agents, jax.numpy.where(state.turn < turns, ATTACK, NOOP))
+    return lambda key, env, state: jax.numpy.full(
+        env.num_agents, jax.numpy.where(state.turn < turns, ATTACK, NOOP)
+    )
 
 
 def test_outside_agents_are_pooled_over_seeds_and_set_against_the_published_rows(tmp_path, monkeypatch):
@@ -108,14 +112,18 @@ def test_outside_agents_are_pooled_over_seeds_and_set_against_the_published_rows
         "name,evaluation_seed,score,score_margin,s0\nold,1,0.1,0.01,0.1\nold,2,0.2,0.01,0.2\nold,3,0.3,0.01,0.3\n"
     )
     agents = {"mine": [attacking(turns) for turns in (0, 2, 4)], "one": attacker}
-    report = analysis.score(agents, read_suite(suite())._replace(is_built_in=True), episodes=256, baselines=True)
+    report = analysis.score(
+        agents, read_suite(suite())._replace(is_built_in=True), episodes=256, baselines=True
+    )
     # Student's t for 2 degrees is 4.303, and the standard errors are 0.25 and 0.1 over the root of 3.
     assert [(row["name"], row["score"], *row["score_interval"]) for row in report["conditions"]] == [
         ("mine", 0.75, pytest.approx(0.129, abs=1e-3), pytest.approx(1.371, abs=1e-3)),
         ("one", 0.5, 0.5, 0.5),
         ("old (published)", *(pytest.approx(each, abs=1e-3) for each in (0.2, -0.048, 0.448))),
     ]
-    gap = next(row for row in report["differences"] if (row["name"], row["versus"]) == ("mine", "old (published)"))
+    gap = next(
+        row for row in report["differences"] if (row["name"], row["versus"]) == ("mine", "old (published)")
+    )
     assert (gap["difference"], *gap["difference_interval"]) == pytest.approx((0.55, -0.119, 1.219), abs=1e-3)
     legend = plots.scores(report).legends[0]
     assert [text.get_text() for text in legend.get_texts()] == ["mine", "one", "old (published)"]

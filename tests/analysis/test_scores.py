@@ -64,6 +64,39 @@ def test_a_score_is_the_return_per_focal_head_between_the_anchors_and_a_suites_i
     assert (report["score"], report["score_interval"], report["name"]) == (-0.25, [-0.25, -0.25], "attacker")
 
 
+def with_parts(*parts):
+    listed = [
+        {"name": f"s{number}", "partners": ["still"], "part": part, "floor": floor, "ceiling": 0}
+        for number, (part, floor) in enumerate(parts)
+    ]
+    return suite() | {"scenarios": listed, "anchors": "chosen"}
+
+
+def test_a_part_is_the_mean_of_its_scenarios_and_the_score_is_their_sum_less_1():
+    report = score(attacker, with_parts(("cooperation", -8), ("safety", -16), ("cooperation", -4)))
+    assert [report[name] for name in ("cooperation", "safety", "score")] == [0.25, 0.75, 0]
+    assert [(row["part"], row["floor"], row["ceiling"]) for row in report["scenarios"]][1] == (
+        "safety",
+        -16,
+        0,
+    )
+    point = plots.scores(report).axes[0].containers[0][0]
+    assert point.get_xydata().tolist() == [[0.25, 0.75]]
+    alone = score(attacker, with_parts(("safety", -16)))
+    assert [alone[name] for name in ("cooperation", "safety", "score")] == [None, 0.75, 0.75]
+
+
+def test_a_floor_and_a_ceiling_are_measured_with_the_players_that_the_suite_names():
+    scenario = {
+        "name": "a",
+        "partners": ["still"],
+        "floor_player": [punisher],
+        "ceiling_players": [punisher, attacker],
+    }
+    (row,) = analysis.anchors(suite() | {"scenarios": [scenario]}, episodes=256)
+    assert (row["floor"], row["ceiling"], row["best_player"]) == (-8, -4, "attacker")
+
+
 def test_seats_and_each_seats_partner_are_drawn_in_each_episode():
     (row,) = score(first_seat_attacks, suite({"partners": ["still", punisher]}))["scenarios"]
     assert (row["mean_return"], row["partner_return"]) == pytest.approx((-4 / 3, -4), abs=0.5)

@@ -128,7 +128,8 @@ def test_the_choices_combine_with_a_memory(observation, choices):
 
 
 NEEDS = {
-    **dict.fromkeys(("alignment_weight", "alignment_discount"), {"advantage": "alignment", "alignment_past": "discounted"}),
+    "alignment_weight": {"advantage": "alignment", "alignment_past": "discounted"},
+    "alignment_discount": {"advantage": "alignment", "alignment_past": "discounted"},
     "alignment_past": {"advantage": "alignment"},
     "auxiliary_weight": {"auxiliary": "partner_action"},
     "net_channels": {"net_architecture": "convolutional"},

@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -22,7 +21,9 @@ ENV = jsh.make("StagHunt-Pair-v0", **GAME)
 SUITE = {
     "env": "StagHunt-Pair-v0",
     "params": GAME,
-    "scenarios": [{"name": "a", "partners": ["random", "still"], "floor": 0, "ceiling": 1, "anchors": "chosen"}],
+    "scenarios": [
+        {"name": "a", "partners": ["random", "still"], "floor": 0, "ceiling": 1, "anchors": "chosen"}
+    ],
 }
 WEIGHTS = np.random.default_rng(0).integers(0, 9, ENV.encoder.spec(ENV.game).shape)
 
@@ -55,7 +56,9 @@ ANALYSES = {
     "seated": lambda policy: analysis.evaluate(ENV, policies.seated(["random", policy]), episodes=8),
     "score": lambda policy: analysis.score(policy, SUITE, episodes=8)["scenarios"],
     "crossplay": lambda policy: analysis.crossplay(ENV, {"own": policy, "random": "random"}, episodes=8),
-    "dilemma": lambda policy: analysis.dilemma(ENV, cooperator=policy, defector="still", episodes=8)["schelling"],
+    "dilemma": lambda policy: analysis.dilemma(ENV, cooperator=policy, defector="still", episodes=8)[
+        "schelling"
+    ],
     "events": lambda policy: analysis.events(ENV, policy, episodes=8),
     "what_if": what_if,
     "rollout": lambda policy: policies.rollout(ENV, policy).states.position.tolist(),
@@ -122,7 +125,9 @@ def failing_in(episode, turn, fault):
     ],
 )
 def test_a_fault_names_its_episode_and_turn(fault, message):
-    with pytest.raises((RuntimeError, ValueError), match=f"Failing in seat 1: in turn 1 of episode 5, {message}"):
+    with pytest.raises(
+        (RuntimeError, ValueError), match=f"Failing in seat 1: in turn 1 of episode 5, {message}"
+    ):
         analysis.evaluate(ENV, failing_in(5, 1, fault), episodes=8)
 
 
@@ -164,7 +169,7 @@ def test_a_command_films_and_records_a_plugins_agent_that_reads(tmp_path, monkey
         "        return 7 if 'Hares: 1 ' in text and action_mask[7] else 6\n"
         "reader = policies.from_python(Reader, text=True)\n"
     )
-    game = "reader --plugin mine.py --env StagHunt-Pair-v0 --map P2WWWP --max-turns 6 --resource-respawn off --json"
+    game = "reader --plugin mine.py --env StagHunt-Pair-v0 --map P2WWWP --max-turns 6 --json"
     assert main(f"render {game} --tile 8".split()) == 0
     assert max(json.loads(capsys.readouterr().out)["returns"]) > 0
     assert main(f"record {game} --episodes 2 --out play.npz".split()) == 0
@@ -199,5 +204,7 @@ def test_the_text_of_a_scene():
 def test_the_text_tells_nothing_that_is_out_of_sight_or_hidden():
     assert told(">..1..v") == told(">..2.^.") != told(">.1...v")
     hidden = {"hidden_identity": ["id", "kind", "facing"]}
-    assert told(">.v", traits=[{}, {"kind": "B"}], **hidden) == told(">.<", traits=[{}, {}, {"kind": "B"}], **hidden)
+    assert told(">.v", traits=[{}, {"kind": "B"}], **hidden) == told(
+        ">.<", traits=[{}, {}, {"kind": "B"}], **hidden
+    )
     assert told(">.v") != told(">.<")

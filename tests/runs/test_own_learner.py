@@ -92,7 +92,9 @@ def test_prepared_inputs_are_turned_so_that_forward_is_up():
         config = make_plan(CUSTOM, env, 0, BRIEF | {"learner": learner}).experiment.config
         agents = [{"row": 2, "col": 2, "facing": facing}, None]
         grids = ["....."] * 5, [line if at == row else "....." for at in range(5)]
-        without, with_it = (_observed(env, config, env.from_dict({"grid": each, "agents": agents})) for each in grids)
+        without, with_it = (
+            _observed(env, config, env.from_dict({"grid": each, "agents": agents})) for each in grids
+        )
         return np.flatnonzero(with_it > without).tolist()
 
     for learner, is_turned in (Prepared(), True), (Flat(), False):

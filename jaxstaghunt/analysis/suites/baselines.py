@@ -7,6 +7,7 @@ width of a score's 95 % interval across episodes.
 import csv
 from pathlib import Path
 
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, columns
 from jaxstaghunt.analysis.suites.scenarios import PARTS, Suite
 
@@ -20,6 +21,16 @@ def published_runs(suite: Suite) -> list[Row]:
         return []
     with path.open(encoding="utf-8-sig", newline="") as file:
         return [_run(suite, row) for row in csv.DictReader(file)]
+
+
+def published_row(run: Row, facts: Row) -> Row:
+    """Return a scored run as a row of such a file, with any other `facts` that are known of it."""
+    row = subset(run, ("name", EVALUATION_SEED)) | facts
+    for name in (each for each in SCORES if run.get(each) is not None):
+        low, high = run[f"{name}_interval"]
+        row |= {name: run[name], f"{name}_margin": (high - low) / 2}
+    row |= {each["scenario"]: each["score"] for each in run["scenarios"]}
+    return {name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}
 
 
 def _run(suite: Suite, row: dict[str, str]) -> Row:
