@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -58,12 +59,15 @@ def measured(out: Path, suite: str, background: Background) -> list[Row]:
     ]
 
 
-def as_file(suite: str, rows: list[Row]) -> bytes:
+def has_scale(row: Row) -> bool:
     """A scenario whose anchors are too close is left out, since noise would decide its score."""
+    return row["ceiling"] - row["floor"] >= LEAST_SCALE
+
+
+def as_file(suite: str, rows: list[Row]) -> bytes:
     scenarios = [
         row["entries"] | {name: round(value, 2) for name, value in subset(row, ("floor", "ceiling")).items()}
         for row in rows
-        if row["ceiling"] - row["floor"] >= LEAST_SCALE
     ]
     head = "# A released suite never changes. `./run study suites` made this file.\n"
     source = as_written(suite) | {"scenarios": scenarios}
@@ -91,7 +95,9 @@ def main() -> None:
             write_atomically(kept, as_json(measured(arguments.out, suite, with_skills(arguments.out, suite))))
             jax.clear_caches()
         rows = json.loads(kept.read_text())
-        write_atomically(kept.with_suffix(".yaml"), as_file(suite, rows))
+        write_atomically(kept.with_suffix(".yaml"), as_file(suite, list(filter(has_scale, rows))))
+        for row in itertools.filterfalse(has_scale, rows):
+            (arguments.out / suite / f"best-{row['scenario']}.npz").unlink(missing_ok=True)
         print(f"\n{suite}")
         print_table(
             ["scenario", "floor", "ceiling", "best player"],

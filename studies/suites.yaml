@@ -17,7 +17,6 @@ skills:
   village-v1: {1301: [curriculum, mappo], 1302: [curriculum, mappo], 1303: [prosocial, ippo]}
   # `./run study proof` tries other seeds. Those of practice have no part in the dilemma.
   dilemma-v1-again: {1101: [curriculum, mappo], 1102: [curriculum, mappo], 1103: [prosocial, ippo]}
-  village-v1-again: {2301: [curriculum, mappo], 2302: [curriculum, mappo], 2303: [prosocial, ippo]}
 
 # A response starts from a stag hunter or a hare hunter that has a memory, and has learnt in self-play.
 starts:
@@ -34,7 +33,7 @@ responses:
     practice-v1: {cooperation: [500_000, 1_500_000], safety: [500_000, 500_000]}
     village-v1: {cooperation: [400_000, 1_400_000], safety: [300_000, 600_000]}
 
-episodes: {dilemma-v1: 1024, practice-v1: 1024, village-v1: 1024}
+episodes: {dilemma-v1: 1024, practice-v1: 1024, village-v1: 4096}
 
 # The partners of each scenario, and its focal seats if they are more than one.
 scenarios:

@@ -1,33 +1,47 @@
-# A released suite never changes. `jaxstaghunt anchors --suite village-v1` measures its anchors again.
+# A released suite never changes. `./run study suites` made this file.
 env: StagHunt-Village-v0
-episodes: 1024
+episodes: 4096
 scenarios:
-  - name: visiting_stag_hunters
-    part: cooperation
-    partners: [village-v1/stag_hunter, village-v1/noisy]
-    floor_player: village-v1/hare_hunter
-  - name: visiting_doubters
-    part: cooperation
-    partners: [village-v1/impatient, village-v1/latecomer, village-v1/wary]
-    floor_player: village-v1/hare_hunter
-  - name: visiting_mixed
-    part: cooperation
-    partners: [village-v1/stag_hunter, village-v1/impatient, village-v1/hare_hunter]
-    floor_player: village-v1/hare_hunter
-  - name: hosting_mixed
-    part: cooperation
-    focal: 3
-    partners: [village-v1/stag_hunter, village-v1/wary, village-v1/hare_hunter, village-v1/feigner]
-    floor_player: village-v1/hare_hunter
-  - name: itself
-    part: cooperation
-    focal: 4
-    floor_player: village-v1/hare_hunter
-  - name: visiting_hare_hunters
-    part: safety
-    partners: [village-v1/hare_hunter]
-    floor_player: village-v1/stag_hunter
-  - name: visiting_feigners
-    part: safety
-    partners: [village-v1/feigner, village-v1/hare_hunter]
-    floor_player: village-v1/stag_hunter
+- name: visiting_stag_hunters
+  part: cooperation
+  partners: [village-v1/stag_hunter, village-v1/noisy]
+  floor_player: village-v1/hare_hunter
+  ceiling_players: [village-v1/best-visiting_stag_hunters]
+  floor: 64.98
+  ceiling: 85.1
+- name: visiting_doubters
+  part: cooperation
+  partners: [village-v1/impatient, village-v1/latecomer, village-v1/wary]
+  floor_player: village-v1/hare_hunter
+  ceiling_players: [village-v1/best-visiting_doubters]
+  floor: 65.82
+  ceiling: 84.4
+- name: visiting_mixed
+  part: cooperation
+  partners: [village-v1/stag_hunter, village-v1/impatient, village-v1/hare_hunter]
+  floor_player: village-v1/hare_hunter
+  ceiling_players: [village-v1/best-visiting_mixed]
+  floor: 65.57
+  ceiling: 78.93
+- name: hosting_mixed
+  part: cooperation
+  focal: 3
+  partners: [village-v1/stag_hunter, village-v1/wary, village-v1/hare_hunter, village-v1/feigner]
+  floor_player: village-v1/hare_hunter
+  ceiling_players: [village-v1/best-hosting_mixed]
+  floor: 65.05
+  ceiling: 84.63
+- name: itself
+  part: cooperation
+  focal: 4
+  floor_player: village-v1/hare_hunter
+  ceiling_players: [village-v1/best-itself]
+  floor: 64.61
+  ceiling: 89.21
+- name: visiting_hare_hunters
+  part: safety
+  partners: [village-v1/hare_hunter]
+  floor_player: village-v1/stag_hunter
+  ceiling_players: [village-v1/best-visiting_hare_hunters]
+  floor: 54.23
+  ceiling: 64.63
