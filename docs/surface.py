@@ -9,6 +9,7 @@ import operator
 from typing import Any
 
 import jaxstaghunt as jsh
+from jaxstaghunt import custom
 from jaxstaghunt._core.options import options_of
 from jaxstaghunt.cli import COMMANDS, flags
 from jaxstaghunt.cli.flags import POSITIONAL, spelled
@@ -33,6 +34,10 @@ MEMBERS = {
     "jaxstaghunt.Env.encoder, with tokens": (
         lambda: jsh.make(observation="tokens").encoder,
         ["num_dropped", "num_sufficient"],
+    ),
+    "jaxstaghunt.custom.Learner": (
+        lambda: custom.Learner,
+        ["prepared_inputs", "sees_global_state", "bootstraps", "uses_every_device"],
     ),
     "jaxstaghunt.Env.game": (lambda: jsh.make().game, ["values", "agent_config.kind_ids"]),
 }

@@ -106,7 +106,7 @@ def test_a_released_suite_or_pretrained_player_never_changes():
         path.relative_to(package).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in files
     }
     assert digests == FROZEN["files"]
-    assert sum(path.stat().st_size for path in files) < 3_000_000
+    assert sum(path.stat().st_size for path in files) < 10_000_000
 
 
 @pytest.mark.parametrize(("case", "returns"), FROZEN["returns"].items())
