@@ -31,7 +31,7 @@ def practice() -> gymnasium.Env:
 
 if __name__ == "__main__":
     model = PPO("MlpPolicy", make_vec_env(practice, 4), n_steps=256, batch_size=256, gamma=0.9, seed=0)
-    model.learn(30_000)
+    model.learn(30_000)  # Enough to try the path. With so few steps, it plays little better than at random.
     player = policies.from_python(lambda count: Agent(model), encoder=GAME.encoder, batched=True)
     report = analysis.score(player)
     print({name: report[name] for name in ("score", "score_interval", "cooperation", "safety")})

@@ -15,15 +15,18 @@ import yaml
 from benchmarks import machine
 from jaxstaghunt import analysis
 from jaxstaghunt._core.files import as_csv, as_json, write_atomically
+from jaxstaghunt.analysis import plots
 from jaxstaghunt.analysis.suites.baselines import published_row
 from jaxstaghunt.analysis.suites.scenarios import PARTS, Suite, read_suite
+from jaxstaghunt.analysis.suites.scores import across_seeds
+from jaxstaghunt.runs.loading import RULE_OF_THUMB
 from studies.backgrounds import CONFIG as SUITES
 from studies.backgrounds import as_written, with_partners, with_skills
 from studies.common import HERE, Row, estimate, print_table
 from studies.methods import trained
 
 CONFIG = yaml.safe_load((HERE / "proof.yaml").read_text())
-SHIPPED = "cooperator-v0", "defector-v0", "generalist-v0", "impatient-v0"
+SHIPPED = "cooperator-v0", "defector-v0", "generalist-v0", RULE_OF_THUMB
 ANCHOR_EPISODES = 1024
 
 
@@ -68,8 +71,9 @@ def report(out: Path, suite: str) -> None:
     players = {method: str(outsider(out, suite, method)) for method in CONFIG["suites"][suite]}
     players |= {name: name for name in SHIPPED}
     rows = scored(out / f"{suite}-scores.json", players, lambda: read_suite(suite))
-    published = [published_row(row, {}) for row in rows if row["name"] in SHIPPED]
-    write_atomically(out / f"{suite}.csv", as_csv(published))
+    shipped = [row for row in rows if row["name"] in SHIPPED]
+    write_atomically(out / f"{suite}.csv", as_csv([published_row(row, {}) for row in shipped]))
+    plots.scores({"suite": suite, "mark": shipped[-1]} | across_seeds(shipped)).savefig(out / f"{suite}.png")
     print(f"\n{suite}")
     print_table(["player", *PARTS, "score", "highest scenario", "stags in self-play"], map(line, rows))
     if f"{suite}-again" in SUITES["skills"]:

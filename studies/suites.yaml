@@ -33,7 +33,7 @@ responses:
     practice-v1: {cooperation: [500_000, 1_500_000], safety: [500_000, 500_000]}
     village-v1: {cooperation: [400_000, 1_400_000], safety: [300_000, 600_000]}
 
-episodes: {dilemma-v1: 1024, practice-v1: 1024, village-v1: 4096}
+episodes: {dilemma-v1: 1024, practice-v1: 1024, village-v1: 5120}
 
 # The partners of each scenario, and its focal seats if they are more than one.
 scenarios:

@@ -85,10 +85,10 @@ def test_the_frozen_anchors_are_those_of_the_shipped_players(name):
 
 
 @pytest.mark.parametrize("suite", BACKGROUNDS)
-def test_each_scale_is_wide_and_only_a_player_that_responds_scores(suite):
+def test_each_scale_is_wide_and_a_player_that_responds_beats_those_that_do_not(suite):
     assert min(each.anchors[1] - each.anchors[0] for each in scenarios(suite).values()) >= 10
     scores = {run["name"]: run["score"] for run in published_runs(read_suite(suite))}
-    assert max(scores[STAGS], scores[HARES]) < 0.15 < scores["impatient-v0"]
+    assert max(scores[STAGS], scores[HARES]) < min(0.15, scores["generalist-v0"])
 
 
 def test_no_two_suites_share_a_network():

@@ -1,6 +1,6 @@
 # A released suite never changes. `./run study suites` made this file.
 env: StagHunt-Village-v0
-episodes: 4096
+episodes: 5120
 scenarios:
 - name: visiting_stag_hunters
   part: cooperation
