@@ -51,6 +51,6 @@ if __name__ == "__main__":
     env = jsh.make("StagHunt-Dilemma-v0")
     turned = jsh.make("StagHunt-Dilemma-v0", rotate_view=True)  # One reflex then serves all four facings.
     clone = cloned(turned, "cooperator-v0", episodes=512, steps=4000)
-    for name, player in {"cooperator-v0": "cooperator-v0", "its clone": clone}.items():
+    for name, player in {"cooperator-v0": policies.player("cooperator-v0"), "its clone": clone}.items():
         report = analysis.evaluate(env, player)
         print(name, round(report["mean_return"], 1), np.round(report["mean_return_interval"], 1))

@@ -85,8 +85,8 @@ class RecurrentPPO(custom.Learner):
         return jnp.zeros(WIDTH)
 
     def act(self, weights: Weights, observation: Array, memory: Array) -> tuple[Array, Array]:
-        logits, memory = Actor().apply(weights.actor.params, observation[None], jnp.zeros(1, bool), memory)
-        return logits[0], memory  # type: ignore[return-value]
+        logits, kept = Actor().apply(weights.actor.params, observation[None], jnp.zeros(1, bool), memory)
+        return logits[0], jnp.asarray(kept)
 
     def update(self, key: PRNGKeyArray, weights: Weights, batch: custom.Batch) -> custom.Update:
         value, advantage = self.estimates(weights.critic.params, batch)

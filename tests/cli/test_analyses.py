@@ -235,7 +235,7 @@ VALUES = {
     "over_training": "", "what": "punishment", "viewer": "0", "caption": "false", "tile": "8", "fps": "2",
     "env": "StagHunt-Pair-v0 --height 7 --width 9 --max-turns 8", "steps": "32",
     "metric": "hares", "threshold": "1", "partners": "still", "groups": "x y", "by_subject": "",
-    "by_partner": "", "suite": "other.json", "episode": "40",
+    "by_partner": "", "suite": "other.json", "episode": "40", "greedy": "", "per_episode": "rows.csv",
 }  # fmt: skip
 BY_AGENT = "groups", "by_subject", "by_partner"
 SPECIAL = {
@@ -246,6 +246,8 @@ SPECIAL = {
         "StagHunt-Pair-v0",
     ),
     ("plot", "suite"): (f"s/run-000 --what scores {SUITE}", "other.json"),
+    ("score", "baselines"): (f"still --suite practice-v1 {FEW}", ""),
+    ("plot", "baselines"): (f"still --what scores --suite practice-v1 {FEW}", ""),
     ("plot", "metric"): ("s", "entropy"),
     ("plot", "threshold"): (f"s/run-000 --what conditions {FEW}", "1"),
     ("plot", "probes"): (f"s/run-000 --what probes {FEW}", "choice"),
