@@ -112,7 +112,7 @@ def episodes_at(experiment, state):
 
 @jax.jit
 def values_in(experiment, weights, state):
-    return MAPPO.collector(experiment, weights, 0.0).see_last(episodes_at(experiment, state))[0]
+    return MAPPO.collector(experiment, weights, 0.0).see_last(episodes_at(experiment, state)).value[0]
 
 
 def rollout_of(scene, learner):
