@@ -118,8 +118,7 @@ class Switching(struct.PyTreeNode):
 def witnessed(game: Game, state: State, before: Glance, radius: int) -> Witnessed:
     """Return what each agent has witnessed. A deed must have been in its view before the turn, and after."""
     terrain, is_self = Terrain(state), np.eye(game.num_agents, dtype=bool)
-    attacks = jnp.full_like(state.last_action, Action.ATTACK)
-    aimed = beams.trace_beams(game, state.words, state.cell, state.facing, attacks)  # No attacker has moved.
+    aimed = beams.aimed_cells(game, state, Action.ATTACK)  # No attacker has moved.
 
     def in_view(viewers: Int[Array, "N"]) -> Bool[Array, "viewer doer beam"]:
         def shows(cells: Array) -> Array:

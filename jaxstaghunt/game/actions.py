@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Int
 from jaxstaghunt._core import bitsets
 from jaxstaghunt._core.tracing import usual_promotion
 from jaxstaghunt.game import cells, geometry
-from jaxstaghunt.game.beams import attack_shape, nearness, trace_beams
+from jaxstaghunt.game.beams import aimed_cells, attack_shape, nearness, trace_beams
 from jaxstaghunt.game.constants import STAG, Action
 from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State
@@ -154,7 +154,6 @@ def punish(game: Game, state: State, intent: Intent) -> tuple[State, Bool[Array,
 
 def shielded(game: Game, state: State) -> Bool[Array, "N N"]:
     """A matrix whose entry `[i, j]` says that j is in the beam that i would fire, but behind its victim."""
-    punishing = jnp.full_like(state.facing, Action.PUNISH)
-    reach = trace_beams(game, state.words, state.cell, state.facing, punishing)
+    reach = aimed_cells(game, state, Action.PUNISH)
     hit = jax.vmap(_victims, (None, None, 0))(game, state, reach)
     return jnp.any(state.cell[:, None] == reach[:, None], axis=2) & ~hit

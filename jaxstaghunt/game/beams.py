@@ -71,6 +71,11 @@ def _shadows(lane: np.ndarray, distance: np.ndarray) -> np.ndarray:
     return ends_lane | ((distance == 0) & further_out)
 
 
+def aimed_cells(game: Game, state: State, action: Action) -> Int[Array, "N B"]:
+    """The beam of each agent, if all took this action where they now stand."""
+    return trace_beams(game, state.words, state.cell, state.facing, jnp.full_like(state.facing, action))
+
+
 def attacked_cells(game: Game, before: State, after: State) -> Bool[Array, "N cells"]:
     """The cells that each agent's ATTACK covered in this turn, from where it stood `before`."""
     attacks = jnp.where(after.last_action == Action.ATTACK, after.last_action, Action.NOOP.value)

@@ -79,10 +79,8 @@ def score(
         refuse_too_many(PER_EPISODE, episodes, len(players) * seats)
     # Whoever cannot play some scenario is refused before any is played.
     sides = [[each.side_of(player.name, player.policy) for each in suite.scenarios] for player in players]
-    scenarios, pairs = (
-        with_anchors(suite),
-        progress.counted("scoring", list(zip(players, sides, strict=True))),
-    )
+    scenarios = with_anchors(suite)
+    pairs = progress.counted("scoring", list(zip(players, sides, strict=True)))
     runs, tables = zip(
         *(_scored(player, scenarios, own, episodes, per_episode) for player, own in pairs), strict=True
     )
@@ -167,9 +165,8 @@ def _beside_published(report: Row, runs: list[Row]) -> Row:
         row | {"name": f"{row['name']} (published)", "published": True}
         for row in across_seeds(runs)["conditions"]
     ]
-    for row in (
-        row for each in theirs for row in each["scenarios"]
-    ):  # Their episodes' luck is not published.
+    # The luck of their episodes is not published.
+    for row in (row for each in theirs for row in each["scenarios"]):
         row |= {name: None for name in row if name.endswith("_interval")}
     gaps = [
         {"name": one["name"], "versus": other["name"], "metric": "score"}
