@@ -9,9 +9,10 @@ import pytest
 
 import jaxstaghunt as jsh
 from docs.surface import surface
-from jaxstaghunt import mappo
+from jaxstaghunt import custom, mappo
 from jaxstaghunt.cli import main
 from tests.manual import ROOT
+from tests.released_learner import Habit
 from tests.replays import replay
 
 DATA = ROOT / "tests" / "data"
@@ -66,6 +67,17 @@ def test_a_run_of_format_1_opens_and_resumes_to_the_weights_that_it_ended_with(s
         return max(jax.tree.leaves(gaps))
 
     assert distance(resumed) < 1e-5 < 1e-4 < distance(earlier)
+
+
+def test_a_run_of_a_users_learner_of_format_1_opens_and_resumes_to_its_weights(tmp_path):
+    folder = shutil.copytree(DATA / "format_1" / "custom", tmp_path / "run")
+    ended = jsh.load(folder, learner=Habit()).policy.weights.actor
+    (folder / "weights.npz").unlink()
+    shutil.rmtree(folder / "checkpoints" / "320")
+    updates = []
+    resumed = custom.resume(folder, learner=Habit(), on_update=lambda row: updates.append(row["update"]))
+    assert updates == [9, 10] and np.abs(ended).max() > 0.01
+    np.testing.assert_allclose(resumed.policy.weights.actor, ended, atol=1e-6)
 
 
 def test_a_sweep_of_format_1_opens_and_its_policy_plays_as_it_did(sweep, capsys):

@@ -5,7 +5,7 @@ option came with a correction. Only what the first release already stored is req
 """
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +44,14 @@ REQUIRED = frozenset(
     bootstrap_truncation net_architecture net_hidden_sizes net_channels net_dtype net_turn_view net_identity
     net_critic_view partners checkpoint_every keep_weights_every tensorboard""".split()  # noqa: SIM905
 )
+# Those of them that a learner gained only after its own first release.
+GAINED = {"custom": ("net_turn_view", "net_identity")}
 
 
-def with_newer_options(values: Json, owner: type | None, path: Path) -> Json:
+def with_newer_options(values: Json, owner: type | None, path: Path, gained: Iterable[str] = ()) -> Json:
     """Add the options of the class `owner` that were not there when `values` were stored at `path`."""
     lacking = {name: field for name, field in options_of(owner).items() if name not in values}
-    if required := [name for name in lacking if name in REQUIRED]:
+    if required := [name for name in lacking if name in REQUIRED.difference(gained)]:
         raise ValueError(f"{path} is damaged: it lacks {required[0]!r}")
     return values | {name: FORMER_OPTIONS.get(name, plain(field.default)) for name, field in lacking.items()}
 
@@ -63,11 +65,12 @@ def current_params(params: Json, path: Path) -> Json:
     return params | {"agent_config": _current_roster(params["agent_config"], path)}
 
 
-def current_hyperparameters(values: Json, config_type: type | None, path: Path) -> Json:
+def current_hyperparameters(values: Json, learner: str, config_type: type | None, path: Path) -> Json:
     """Return stored hyperparameters as this release would have written them."""
     if values.get("reward") == "svo" and "svo_threshold" not in values:
         values = values | {"reward": "svo-v0"}  # `svo` was corrected when it gained its threshold.
-    values = with_newer_options(with_newer_options(values, Setup, path), config_type, path)
+    values = with_newer_options(values, Setup, path)
+    values = with_newer_options(values, config_type, path, GAINED.get(learner, ()))
     if "agent_config" in (tasks := values["tasks"] or {}):
         rosters = {
             how: [_current_roster(each, path) for each in listed]

@@ -88,7 +88,9 @@ class Record:
             learner=name,
             env=stored["env"],
             params=migrations.current_params(stored["params"], path),
-            hyperparameters=migrations.current_hyperparameters(stored["hyperparameters"], config_type, path),
+            hyperparameters=migrations.current_hyperparameters(
+                stored["hyperparameters"], name, config_type, path
+            ),
             computes=Computes(computes["tracer"], computes["digests"]) if computes else None,
             seed=stored["seed"],
             name=stored.get("name"),
