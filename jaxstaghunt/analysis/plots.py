@@ -198,7 +198,7 @@ def _draw_parts(axes: Axes, conditions: Table, mark: Mapping[str, Any] | None) -
         across, up = (np.reshape(_errors(condition, part), (2, 1)) for part in PARTS)
         x, y = (condition[part] for part in PARTS)
         axes.errorbar(x, y, yerr=up, xerr=across, **_look(series, linestyle="none"), markersize=7)
-    values = [0, 1, *(condition[part] for condition in conditions for part in PARTS)]
+    values = [0, 1, *axes.dataLim.extents]
     limits = min(values) - 0.12, max(values) + 0.12
     diagonals = {"score 0": 0} | ({f"{mark['name']}, the rule to beat": mark["score"]} if mark else {})
     for (label, score), dashes in zip(diagonals.items(), (":", "--"), strict=False):

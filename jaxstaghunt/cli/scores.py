@@ -103,7 +103,8 @@ def _show_conditions(report: Row) -> None:
     for condition, own in zip(conditions, rows, strict=True):
         table[condition["name"]] = column = subset(condition, counts)
         for line, row in zip(lines, own, strict=False):
-            column |= columns(line, (row["score"], row["score_interval"]))
+            interval = row["score_interval"]  # It sets the digits shown, and a published scenario has none.
+            column |= columns(line, (row["score"] if interval else f"{row['score']:z.2f}", interval))
     print_sideways(
         "score", table, lines, "95 % intervals are across seeds or, where there is one, across episodes"
     )
