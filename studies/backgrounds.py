@@ -72,18 +72,19 @@ def response(folder: Path, background: Background, scenario: Options, parent: Pa
 
 
 def responses(out: Path, suite: str, background: Background, scenario: Options) -> list[Path]:
-    """Train a response from each start, and then go on with the one that has done better."""
+    """Train a response from each start, and then go on with the one that has done best."""
     folder, options = out / "responses" / suite, CONFIG["responses"]["options"]
+    options = options | CONFIG["responses"]["in_scenarios"].get(suite, {}).get(scenario["name"], {})
     budgets = CONFIG["responses"]["steps"][suite][scenario["part"]]
     first, second = (options | {"total_steps": steps} for steps in budgets)
     runs = [
         response(
             folder / f"{scenario['name']}-{prey}", background, scenario, start(out, background, prey), first
         )
-        for prey in ("stags", "hares")
+        for prey in CONFIG["starts"][game_of(background)]
     ]
-    better = max(runs, key=final_return)
-    return [*runs, response(folder / f"{scenario['name']}-on", background, scenario, better, second)]
+    best = max(runs, key=final_return)
+    return [*runs, response(folder / f"{scenario['name']}-on", background, scenario, best, second)]
 
 
 def as_written(suite: str) -> Row:

@@ -32,7 +32,6 @@ ANCHOR_EPISODES = 1024
 
 def outsider(out: Path, suite: str, method: str) -> Path:
     options, env = CONFIG["methods"][method] | {"seed": CONFIG["seed"]}, read_suite(suite).scenarios[0].env
-    options["total_steps"] = options["total_steps"] * 2 // env.num_agents
     trained(folder := out / "outsiders" / suite / method, env, options)
     return folder
 

@@ -9,8 +9,10 @@ methods:
     {preset: quick, reward: all, total_steps: 3_000_000, tasks: {stag_probability: {schedule: [0.9, 0.9, 0.5, 0.5, 0.5]}}}
   iqn_rich_stags: {learner: iqn, total_steps: 3_000_000, tasks: {stag_reward: {schedule: [50, 50, 12, 12, 12]}}}
   inequity: {preset: quick, reward: inequity, guilt: 0.1, total_steps: 2_000_000}
+  # In a village, it stops before it has found the stags.
+  brief_inequity: {preset: quick, reward: inequity, guilt: 0.1, total_steps: 1_000_000}
   gru: {preset: quick, net_architecture: gru, total_steps: 2_000_000}
 suites:
   dilemma-v1: [worthless_hares, team_reward, iqn_rich_stags, inequity, gru]
-  village-v1: [worthless_hares, team_reward, inequity]
+  village-v1: [worthless_hares, team_reward, inequity, brief_inequity]
   practice-v1: []

@@ -98,7 +98,7 @@ class Background:
 SKILL_OPTIONS = {"parameter_sharing": "all", "net_neighbours": 1}
 PRACTICE = "practice-v1"
 _PRACTISED = ("stag_hunter", "noisy", "impatient", "latecomer", "hare_hunter")
-_VILLAGERS = ("stag_hunter", "noisy", "impatient", "latecomer", "wary", "hare_hunter", "feigner")
+_VILLAGERS = (*_PRACTISED, "wary", "free_rider", "feigner")
 BACKGROUNDS = {
     name: Background(*settings, PRETRAINED_FOLDER / name)
     for name, settings in {

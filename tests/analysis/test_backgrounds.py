@@ -88,12 +88,13 @@ def test_the_frozen_anchors_are_those_of_the_shipped_players(name):
 def test_each_scale_is_wide_and_a_player_that_responds_beats_those_that_do_not(suite):
     assert min(each.anchors[1] - each.anchors[0] for each in scenarios(suite).values()) >= 10
     scores = {run["name"]: run["score"] for run in published_runs(read_suite(suite))}
-    assert max(scores[STAGS], scores[HARES]) < min(0.15, scores["generalist-v0"])
+    assert max(scores[STAGS], scores[HARES]) < min(0.15, scores["generalist-v0"], scores["impatient-v0"])
+    assert scores["impatient-v0"] > 0.15 or suite == "village-v1"  # Its skills were learnt in pairs.
 
 
 def test_no_two_suites_share_a_network():
     skills = [_fingerprints(each.pool(each.partners)) for each in BACKGROUNDS.values()]
-    assert list(map(len, skills)) == [12, 6, 6]
+    assert list(map(len, skills)) == [12, 9, 6]
     assert not any(one & other for one, other in itertools.combinations(skills, 2))
 
 
