@@ -72,19 +72,20 @@ def response(folder: Path, background: Background, scenario: Options, parent: Pa
 
 
 def responses(out: Path, suite: str, background: Background, scenario: Options) -> list[Path]:
-    """Train a response from each start, and then go on with the one that has done best."""
-    folder, options = out / "responses" / suite, CONFIG["responses"]["options"]
-    options = options | CONFIG["responses"]["in_scenarios"].get(suite, {}).get(scenario["name"], {})
-    budgets = CONFIG["responses"]["steps"][suite][scenario["part"]]
-    first, second = (options | {"total_steps": steps} for steps in budgets)
-    runs = [
-        response(
-            folder / f"{scenario['name']}-{prey}", background, scenario, start(out, background, prey), first
+    """In each variant, train a response from each start, and then go on with the one that has done best."""
+    config, runs = CONFIG["responses"], list[Path]()
+    starts = {prey: start(out, background, prey) for prey in CONFIG["starts"][game_of(background)]}
+    for number, variant in enumerate(config["variants"][suite].get(scenario["name"], [{}])):
+        stem = out / "responses" / suite / f"{scenario['name']}{number or ''}"
+        first, second = (
+            config["options"] | variant | {"total_steps": steps}
+            for steps in config["steps"][suite][scenario["part"]]
         )
-        for prey in CONFIG["starts"][game_of(background)]
-    ]
-    best = max(runs, key=final_return)
-    return [*runs, response(folder / f"{scenario['name']}-on", background, scenario, best, second)]
+        own = [
+            response(Path(f"{stem}-{prey}"), background, scenario, at, first) for prey, at in starts.items()
+        ]
+        runs += [*own, response(Path(f"{stem}-on"), background, scenario, max(own, key=final_return), second)]
+    return runs
 
 
 def as_written(suite: str) -> Row:

@@ -64,7 +64,7 @@ scenarios:
   floor_player: dilemma-v1/hare_hunter
   ceiling_players: [dilemma-v1/best-itself]
   floor: 63.71
-  ceiling: 109.39
+  ceiling: 115.25
 - name: hare_hunter
   part: safety
   partners: [dilemma-v1/hare_hunter]

@@ -36,7 +36,7 @@ scenarios:
   floor_player: practice-v1/hare_hunter
   ceiling_players: [practice-v1/best-itself]
   floor: 63.51
-  ceiling: 105.5
+  ceiling: 109.48
 - name: hare_hunter
   part: safety
   partners: [practice-v1/hare_hunter]
