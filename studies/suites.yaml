@@ -33,7 +33,7 @@ responses:
     dilemma-v1: {cooperation: [1_000_000, 4_000_000], safety: [500_000, 1_500_000]}
     practice-v1: {cooperation: [500_000, 1_500_000], safety: [500_000, 500_000]}
     village-v1: {cooperation: [400_000, 3_000_000], safety: [400_000, 3_000_000]}
-  # Several focal seats earn more each if they learn from the mean reward. Each variant has responses of its own.
+  # Several focal seats earn more each if they learn from the mean reward. Each variant is trained apart.
   variants:
     dilemma-v1: {itself: [{}, {reward: all}]}
     practice-v1: {itself: [{}, {reward: all}]}

@@ -76,7 +76,8 @@ def test_a_run_of_a_users_learner_of_format_1_opens_and_resumes_to_its_weights(t
     shutil.rmtree(folder / "checkpoints" / "320")
     updates = []
     resumed = custom.resume(folder, learner=Habit(), on_update=lambda row: updates.append(row["update"]))
-    assert updates == [9, 10] and np.abs(ended).max() > 0.01
+    assert updates == [9, 10]
+    assert np.abs(ended).max() > 0.01
     np.testing.assert_allclose(resumed.policy.weights.actor, ended, atol=1e-6)
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from jaxstaghunt.mappo import losses, networks
 from jaxstaghunt.mappo.config import Config
-from jaxstaghunt.mappo.learner import standardised
 from jaxstaghunt.mappo.losses import generalised_advantages
+from jaxstaghunt.mappo.update import standardised
 from jaxstaghunt.training.metrics import sum_count
 
 REWARDS, VALUES, NEXT_VALUES = jnp.array([[1.0, 0, 2], [2, 4, 1], [4, 6, 8]])  # Surprises of 1, -1 and 5.
