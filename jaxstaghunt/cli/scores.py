@@ -103,8 +103,9 @@ def _show_conditions(report: Row) -> None:
     for condition, own in zip(conditions, rows, strict=True):
         table[condition["name"]] = column = subset(condition, counts)
         for line, row in zip(lines, own, strict=False):
-            interval = row["score_interval"]  # It sets the digits shown, and a published scenario has none.
-            column |= columns(line, (row["score"] if interval else f"{row['score']:z.2f}", interval))
+            column |= columns(line, (row["score"], row["score_interval"]))
+            if not row["score_interval"]:  # It sets the digits shown, and a published scenario has none.
+                column[line] = f"{row['score']:z.2f}"
     print_sideways(
         "score", table, lines, "95 % intervals are across seeds or, where there is one, across episodes"
     )
