@@ -14,12 +14,14 @@ from benchmarks.timing import Timing, Trial, compare
 from jaxstaghunt import rules
 from jaxstaghunt.observations import ENCODERS
 
-PEERS = "storm_np", "overcooked"
+PEERS = "storm_np", "storm_np_rules", "overcooked", "overcooked_rules"
 SIZES, ON_ACCELERATORS = (64, 256, 1024, 4096), (1024, 4096, 16_384, 65_536, 262_144)
 
 ROWS: dict[str, tuple[Callable[[int], Trial], tuple[int, ...]]] = {
     "storm_np": (trials.storm, SIZES[:3]),
-    "overcooked": (trials.overcooked, (*SIZES, 16_384)),
+    "storm_np_rules": (partial(trials.storm, observes=False), SIZES[:3]),
+    "overcooked": (trials.overcooked, SIZES),
+    "overcooked_rules": (partial(trials.overcooked, observes=False), (*SIZES, 16_384)),
     "rules": (partial(trials.game, observes=False), (*SIZES, 16_384)),
     **{name: (partial(trials.game, observation=name), SIZES) for name in ENCODERS},
     "compact": (partial(trials.game, compact=True), SIZES[2:]),
@@ -32,7 +34,8 @@ ROWS: dict[str, tuple[Callable[[int], Trial], tuple[int, ...]]] = {
     "training_dense": (partial(trials.training, observation=trials.Dense(rotate_view=True)), (128, 512)),
 }
 RATIOS = [
-    ("rules", "overcooked"),
+    ("rules", "overcooked_rules"),
+    ("onehot", "overcooked"),
     ("rules_random_lengths", "rules"),
     ("onehot_random_lengths", "onehot"),
     ("wandering_prey", "onehot"),
@@ -40,7 +43,20 @@ RATIOS = [
     ("onehot", "writing"),
     ("training", "training_dense"),
 ]
-PLOTTED = ("overcooked", "rules", "individual", "onehot", "tokens", "storm_np")
+PANELS = {  # Each row's label, colour and line. A game has one colour in both panels.
+    "The rules alone": {
+        "rules": ("ours", "C0", "o-"),
+        "overcooked_rules": ("JaxMARL overcooked", "C1", "s--"),
+        "storm_np_rules": ("JaxMARL storm_np", "C3", "^--"),
+    },
+    "With observations": {
+        "writing": ("only writing onehot's array", "grey", ":"),
+        "onehot": ("ours, onehot", "C0", "o-"),
+        "individual": ("ours, individual", "C9", "D-"),
+        "overcooked": ("JaxMARL overcooked", "C1", "s--"),
+        "storm_np": ("JaxMARL storm_np", "C3", "^--"),
+    },
+}
 
 Results = dict[str, dict[int, Timing]]
 
@@ -74,21 +90,22 @@ def plot(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
-    figure = Figure((7, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for row, marker in zip(PLOTTED, "sov^Dx", strict=True):
-        if timings := results.get(row):
-            speeds = [timing.steps_per_second for timing in timings.values()]
-            style, label = ("--", f"JaxMARL {row}") if row in PEERS else ("-", row)
-            axes.plot(list(timings), speeds, style, marker=marker, label=label)
-    axes.set(xscale="log", yscale="log", xlabel="environments", ylabel="steps a second")
-    axes.set_xticks(sorted({size for row in PLOTTED for size in results.get(row, ())}))
-    axes.set_xticks([], minor=True)
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.yaxis.set_major_formatter(EngFormatter())
-    axes.set_title(machine.describe(), fontsize="medium")
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside right center", frameon=False)
+    figure = Figure((8, 4.4), layout="constrained")
+    for axes, (title, rows) in zip(figure.subplots(1, 2, sharey=True), PANELS.items(), strict=True):
+        for row, (label, colour, style) in rows.items():
+            if timings := results.get(row):
+                speeds = [timing.steps_per_second for timing in timings.values()]
+                axes.plot(list(timings), speeds, style, color=colour, label=label)
+        axes.set(xscale="log", yscale="log", xlabel="environments", title=title)
+        axes.set_xticks(sorted({size for row in rows for size in results.get(row, ())}))
+        axes.set_xticks([], minor=True)
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        axes.yaxis.set_major_formatter(EngFormatter())
+        axes.grid(alpha=0.3)
+        if axes.lines:
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, frameon=False, fontsize=8)
+    figure.axes[0].set_ylabel("steps a second")
+    figure.suptitle(machine.describe(), fontsize="medium")
     figure.savefig(path, dpi=130, metadata={"Software": None} if path.suffix == ".png" else None)
 
 

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -76,29 +77,32 @@ def training(
     )
 
 
-def storm(num_envs: int) -> Trial:
+def storm(num_envs: int, observes: bool = True) -> Trial:
     payoffs = jnp.array([[[4, 0], [2, 2]], [[4, 2], [0, 2]]])
     env = _peer("storm_np", num_agents=3, grid_size=13, obs_size=9, payoff_matrix=payoffs)
-
-    def step(carry: tuple, key: PRNGKeyArray) -> tuple:
-        action_key, step_key = jax.random.split(key)
-        actions = jax.random.randint(action_key, (num_envs, 3), 0, env.action_space(0).n)
-        return jax.vmap(env.step)(jax.random.split(step_key, num_envs), carry[1], actions)[:3]
-
-    start = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), num_envs))
-    return looped(step, jax.jit(step)(start, jax.random.key(0)), num_envs)
+    actions = partial(jax.random.randint, shape=(num_envs, 3), minval=0, maxval=env.action_space(0).n)
+    return _of_peer(env, num_envs, observes, actions)
 
 
-def overcooked(num_envs: int) -> Trial:
-    """Its rules alone: the observations are not used."""
+def overcooked(num_envs: int, observes: bool = True) -> Trial:
     env = _peer("overcooked")
 
+    def actions(key: PRNGKeyArray) -> dict:
+        return dict(zip(env.agents, jax.random.randint(key, (2, num_envs), 0, 6), strict=True))
+
+    return _of_peer(env, num_envs, observes, actions)
+
+
+def _of_peer(env: Any, num_envs: int, observes: bool, actions: Callable[[PRNGKeyArray], Any]) -> Trial:
+    """Step a JaxMARL game. Observations that the carry leaves out are never computed."""
+
     def step(carry: tuple, key: PRNGKeyArray) -> tuple:
         action_key, step_key = jax.random.split(key)
-        actions = dict(zip(env.agents, jax.random.randint(action_key, (2, num_envs), 0, 6), strict=True))
-        return jax.vmap(env.step)(jax.random.split(step_key, num_envs), carry[0], actions)[1:3]
+        keys = jax.random.split(step_key, num_envs)
+        seen, states, rewards = jax.vmap(env.step)(keys, carry[1], actions(action_key))[:3]
+        return seen if observes else None, states, rewards
 
-    start = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), num_envs))[1:]
+    start = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), num_envs))
     return looped(step, jax.jit(step)(start, jax.random.key(0)), num_envs)
 
 

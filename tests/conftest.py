@@ -1,5 +1,6 @@
 import gc
 import os
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -45,6 +46,15 @@ settings.load_profile("seeded")
 def own_import_path(monkeypatch):
     """A plugin adds its folder."""
     monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def bounded_memory():
+    """Files share compiled programs, which saves time. Kept to the end, they take over 10 GB a worker."""
+    yield
+    if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > 6_000_000:  # In kilobytes.
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
