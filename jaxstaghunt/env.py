@@ -1,6 +1,7 @@
 """The environment: the rules and an encoder, behind `reset` and `step`."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,25 +9,29 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import struct
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxstaghunt import rule
+from jaxstaghunt import channels, rule
 from jaxstaghunt._core import tracing
 from jaxstaghunt._core.dice import Dice, Seed, as_key, dice_of
 from jaxstaghunt._core.options import Boolean, is_traced, options_of, plain, subset
 from jaxstaghunt._core.tracing import Version, jit, usual_promotion
-from jaxstaghunt._core.tuning import varying_like
+from jaxstaghunt._core.tuning import cond_any, varying_like
+from jaxstaghunt.channels import Channels
 from jaxstaghunt.game import edits, snapshots, world
-from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.build import change_game, game_params
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.reset import fixed_terrain, new_episode
+from jaxstaghunt.game.reset import fixed_terrain, new_episode, new_round
 from jaxstaghunt.game.rewards import settle
 from jaxstaghunt.game.state import Events, State, empty_state, no_events
 from jaxstaghunt.game.turn import play_turn
 from jaxstaghunt.observations import Encoder, encoder_params
 from jaxstaghunt.rule import changed_rules, is_rule_setting
+
+IN_REPORTS = " in reports"  # It ends the name of a version that neither play nor training depends on.
 
 
 class TimeStep(struct.PyTreeNode):
@@ -37,7 +42,7 @@ class TimeStep(struct.PyTreeNode):
     terminated: Bool[Array, ""]  # Never set: nothing but time ends an episode.
     truncated: Bool[Array, ""]
     active: Bool[Array, "N"]
-    action_mask: Bool[Array, "N 9"]
+    action_mask: Bool[Array, "N A"]
     events: Events
 
 
@@ -50,10 +55,21 @@ class Env(struct.PyTreeNode):
     rules: rule.Rules = ()
     # What a user's rules and encoder computed when they were last traced.
     versions: dict[str, Version] = struct.field(default_factory=dict, compare=False)
+    channels: Channels = struct.field(pytree_node=False, default=())
 
     @property
     def num_agents(self) -> int:
         return self.game.num_agents
+
+    @property
+    def num_actions(self) -> int:
+        """The 9 moves, times the number of each rule's choices."""
+        return math.prod(channels.factors(self.channels))
+
+    @property
+    def others(self) -> Int[np.ndarray, "N N-1"]:
+        """A row for each agent: the ids that follow its own, round the roster. So all seats count alike."""
+        return (np.arange(self.num_agents)[:, None] + np.arange(1, self.num_agents)) % self.num_agents
 
     @property
     def params(self) -> dict[str, Any]:
@@ -64,7 +80,7 @@ class Env(struct.PyTreeNode):
     @property
     def observation_spec(self) -> PyTree:
         """The shapes, dtypes and bounds of one agent's observation."""
-        return self.encoder.spec(self.game)
+        return channels.observation_spec(self)
 
     @property
     def global_state_spec(self) -> PyTree:
@@ -85,8 +101,8 @@ class Env(struct.PyTreeNode):
 
     @jit
     def observe(self, state: State) -> PyTree:
-        """What each agent sees of a state."""
-        return self.encoder.observe(self.game, check_state(self.game, state))
+        """What each agent sees of a state, and what the rules tell it."""
+        return channels.observation(self, check_state(self.game, state))
 
     @jit
     def global_state(self, state: State) -> PyTree:
@@ -94,9 +110,14 @@ class Env(struct.PyTreeNode):
         return self.encoder.global_state(self.game, check_state(self.game, state))
 
     @jit
-    def action_mask(self, state: State) -> Bool[Array, "N 9"]:
+    def action_mask(self, state: State) -> Bool[Array, "N A"]:
         """The actions that each agent may take in a state."""
-        return action_mask(self.game, check_state(self.game, state))
+        return channels.action_mask(self, check_state(self.game, state))
+
+    @usual_promotion()
+    def action(self, move: ArrayLike, /, **choices: ArrayLike) -> Int[Array, "*batch"]:
+        """Join moves with choices, which are named by their rules, as in `env.action(1, Talk=2)`."""
+        return channels.combined(self.channels, move, choices)
 
     @usual_promotion()
     def edit(self, state: State, *, strict: bool = False, **fields: Any) -> State:
@@ -107,13 +128,31 @@ class Env(struct.PyTreeNode):
         return edits.edit(self.game, check_state(self.game, state), fields, Boolean()("strict", strict))
 
     @jit
+    def new_round(
+        self, key: PRNGKeyArray, state: State, playing: Bool[Array, "N"], *, when: ArrayLike = True
+    ) -> State:
+        """The state on a fresh grid, with the agents that are `playing` on it. The others wait.
+
+        Counts of prey, pending rewards, memories and the clock run on. Give any condition as `when`: a batch
+        then pays for the grid only in turns in which some episode needs one.
+        """
+        if check_state(self.game, state).current_round is None:
+            raise ValueError("new_round needs a rule with has_rounds = True")
+        playing, is_due = edits.as_array_like("playing", playing, state.spawned), jnp.asarray(when, bool)
+        return cond_any(
+            is_due,
+            lambda: optax.tree.where(is_due, new_round(self.game, dice_of(key), state, playing), state),
+            varying_like(state, state.turn),
+        )
+
+    @jit
     def free_cells(self, state: State) -> Bool[Array, "H W"]:
         """Where prey may appear: floor with no agent that is neither sand nor a declared spawn point."""
         return world.free_cells(self.game, check_state(self.game, state))
 
     def flatten(self, observation: PyTree) -> Float[Array, "*batch D"]:
         """Observations as float32 vectors, under any leading axes."""
-        return self.encoder.flatten(self.game, observation)
+        return channels.flattened(self, observation)
 
     def compact(self) -> "Env":
         """The same environment with observations that are cheap to store. `flatten` expands them exactly."""
@@ -125,7 +164,9 @@ class Env(struct.PyTreeNode):
 
     def from_dict(self, snapshot: Mapping[str, Any]) -> State:
         """The state that a snapshot describes. Only `grid` and the agents' places are required."""
-        state = snapshots.from_dict(self.game, snapshot)
+        state = rule.with_blank_choices(self, snapshots.from_dict(self.game, snapshot))
+        counts = {each.rule: each.choices for each in channels.choosing(self.channels)}
+        state = snapshots.with_stored_choices(snapshots.with_stored_round(state, snapshot), snapshot, counts)
         return snapshots.with_stored_memory(_with_first_memories(self, state), snapshot)
 
 
@@ -153,10 +194,27 @@ class Transition(NamedTuple):
     dice: Dice
     actions: Int[Array, "N"] | None = None  # As they were chosen, allowed or not.
 
+    @property
+    def in_its_round(self) -> State:
+        """The state `after` or, if a rule has begun a new round, the last one on the old grid."""
+        if self.after.current_round is None:
+            return self.after
+        paid = self.played.replace(last_reward=self.after.last_reward)
+        return optax.tree.where(self.after.round > self.before.round, paid, self.after)
+
 
 def transition(env: Env, dice: Dice, state: State, actions: Array, order: Array | None = None) -> Transition:
     """Play one turn, let any added rules act, and settle the last turn's rewards. Nothing is checked."""
-    played, events = play_turn(env.game, dice, varying_like(state, dice.seed[0]), actions, order)
+    if env.rules or state.choices or state.current_round:
+        rule.refuse_other_rules(env, state)
+    play = partial(play_turn, env.game, dice, varying_like(state, dice.seed[0]))
+    if state.choices:
+        moves, choices, is_unknown = channels.read_actions(env, state, actions)
+        played, events = play(moves, order)
+        played = played.replace(choices=varying_like(choices, played.turn))
+        events = events.replace(unknown_action=is_unknown)
+    else:
+        played, events = play(actions, order)
     after = _after_turn(env, dice, played, events) if env.rules else played
     return Transition(state, played, settle(after), events, dice, actions)
 
@@ -183,12 +241,12 @@ def _step(
 def make_timestep(env: Env, played: State, shown: State, events: Events) -> TimeStep:
     """The outcome of the turn that led to `played`, with the view of `shown`. A reset makes them differ."""
     return TimeStep(
-        observation=env.encoder.observe(env.game, shown),
+        observation=channels.observation(env, shown),
         reward=played.last_reward,
         terminated=jnp.asarray(False),
         truncated=played.is_over,
         active=shown.active,
-        action_mask=action_mask(env.game, shown),
+        action_mask=channels.action_mask(env, shown),
         events=events,
     )
 
@@ -197,10 +255,25 @@ def with_encoder(env: Env, encoder: Encoder) -> Env:
     return dataclasses.replace(env, encoder=encoder)
 
 
+def with_channels(env: Env) -> Env:
+    """Let the rules check the game, and measure what passes between them and the agents."""
+    found: list[Channels] = [()]
+    for each in env.rules:
+        each.check_game(env)
+    if any(rule.overrides(each, "observe") or rule.num_choices(each, env) > 1 for each in env.rules):
+        tracing.shapes_of(lambda env: found.append(channels.channels_of(env, blank_state(env))), env)
+    return dataclasses.replace(env, channels=found[-1])
+
+
 def refresh_versions(env: Env) -> Env:
     """Trace a user's encoder and rules again, so that no program of their earlier behaviour is reused."""
     parts: dict[str, tuple[object, Callable]] = {"observation": (env.encoder, _encoder_outputs)}
     parts |= {f"rules[{at}]": (each, partial(_rule_outputs, at)) for at, each in enumerate(env.rules)}
+    parts |= {
+        f"rules[{at}]{IN_REPORTS}": (each, partial(_rule_reports, at))
+        for at, each in enumerate(env.rules)
+        if rule.overrides(each, "turn_metrics") or rule.overrides(each, "badges")
+    }
     env = dataclasses.replace(env, versions={})
     for name, (part, outputs) in parts.items():  # The encoder is first, since a rule may call `env.observe`.
         if tracing.is_users(part):
@@ -216,7 +289,9 @@ def placeholders(env: Env) -> tuple[State, Events]:
 
 def blank_state(env: Env) -> State:
     """A placeholder state for shape inference."""
-    return _with_first_memories(env, empty_state(env.game, fixed_terrain(env.game)))
+    return _with_first_memories(
+        env, rule.with_blank_choices(env, empty_state(env.game, fixed_terrain(env.game)))
+    )
 
 
 def _rule_outputs(place: int, env: Env, seed: Seed, state: State, events: Events) -> PyTree:
@@ -226,7 +301,13 @@ def _rule_outputs(place: int, env: Env, seed: Seed, state: State, events: Events
         own.initial_memory(env, state),
         own.after_reset(key, env, state),
         own.after_turn(key, env, state, events),
+        own.observe(env, state) if rule.overrides(own, "observe") else None,
+        own.choice_mask(env, state) if rule.name_of(own) in state.choices else None,
     )
+
+
+def _rule_reports(place: int, env: Env, seed: Seed, state: State, events: Events) -> PyTree:
+    return dict(env.rules[place].turn_metrics(env, state, events)), env.rules[place].badges(env, state)
 
 
 def _encoder_outputs(env: Env, seed: Seed, state: State, events: Events) -> PyTree:

@@ -6,7 +6,7 @@ from typing import Any
 from jaxstaghunt._core import requirements, tracing
 from jaxstaghunt._core.options import options_of, refuse_unknown, subset, text
 from jaxstaghunt._core.tracing import without_addresses
-from jaxstaghunt.env import Env, blank_state, refresh_versions
+from jaxstaghunt.env import Env, blank_state, refresh_versions, with_channels
 from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game, warn_of_unused
 from jaxstaghunt.game.maps import ARENA
 from jaxstaghunt.game.parameters import Game
@@ -116,7 +116,7 @@ def _build(id: str, base: Mapping[str, Any], changes: Mapping[str, Any], warns: 
     game = make_game(subset(base, game_options), subset(changes, game_options))
     if warns:
         warn_of_unused(game, changes, base)
-    env = Env(id, make_encoder(game, observation, options), game, rules)
+    env = with_channels(Env(id, make_encoder(game, observation, options), game, rules))
     if env.encoder is observation:
         check_own_encoder(game, env.encoder, tracing.shapes_of(blank_state, env))
     return refresh_versions(env)

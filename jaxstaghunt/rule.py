@@ -3,6 +3,7 @@
 A rule's `float` fields are set by names such as `Commons.rate`, or through the whole list `rules`.
 """
 
+import copy
 import dataclasses
 import typing
 import zlib
@@ -11,15 +12,17 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray, PyTree
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxstaghunt._core.dice import Dice
-from jaxstaghunt._core.options import Real, complaint, hashable, plain, refuse_unknown
+from jaxstaghunt._core.options import Check, Integer, ListOf, Real, complaint, hashable, plain, refuse_unknown
 from jaxstaghunt._core.tuning import varying_like
 from jaxstaghunt.game.edits import with_memory
-from jaxstaghunt.game.state import Events, State, as_memory
+from jaxstaghunt.game.state import Events, Round, State, as_memory
 
 Env = Any  # `jaxstaghunt.Env`, whose module imports this one.
+BADGES = b"\x00123456789abcdefghijklmnopqrstuvwxyz#"  # By choice. The last serves all from there on.
 
 
 @typing.dataclass_transform(frozen_default=True)
@@ -31,9 +34,29 @@ class Rule:
 
     bounds: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """The least and the greatest value of any of its `float` fields."""
+    choices: Any = 1
+    """How many options each agent has with each move: a number, or a method that takes the `Env`."""
+    has_rounds: ClassVar[bool] = False
+    """Whether it calls `env.new_round`."""
 
     def __init_subclass__(cls) -> None:
         _register_pytree(dataclasses.dataclass(frozen=True)(cls))
+
+    def check_game(self, env: Env) -> None:
+        """Raise if the rule's settings do not fit the game. `make` calls it."""
+
+    def require(self, field: str, low: int, high: int, *, axes: int = 0) -> None:
+        """Refuse a field unless it holds whole numbers from `low` to `high`, in lists `axes` deep.
+
+        None passes if it is the field's default.
+        """
+        check: Check = Integer(low, high)
+        for _ in range(axes):
+            check = ListOf(check)
+        name, value = f"{name_of(self)}.{field}", getattr(self, field)
+        is_unset = value is None and getattr(type(self), field, 0) is None
+        if not is_unset and repr(check(name, value)) != repr(_as_tuples(plain(value))):  # As with 2.0.
+            raise TypeError(complaint(name, "written in plain whole numbers", value))
 
     def after_reset(self, key: PRNGKeyArray, env: Env, state: State) -> State:
         """The first state of an episode, before anyone observes it."""
@@ -54,6 +77,34 @@ class Rule:
     def remember(self, state: State, memory: PyTree) -> State:
         """The state with another memory for this rule, of the same shapes."""
         return with_memory(state, {name_of(self): memory})
+
+    def chosen(self, state: State) -> Int[Array, "N"]:
+        """Each agent's choice in the latest turn. It is 0 after a reset, and where a choice was masked."""
+        if name_of(self) not in state.choices:
+            raise ValueError(f"the state has no choices of {name_of(self)}, whose choices must be 2 or more")
+        return state.choices[name_of(self)]
+
+    def choice_mask(self, env: Env, state: State) -> Bool[Array, "N choices"]:
+        """What each agent may choose next. By default, any that can act may choose all. 0 is never masked."""
+        return jnp.repeat(state.can_act[:, None], num_choices(self, env), axis=1)
+
+    def observe(self, env: Env, state: State) -> Float[Array, "N F"]:
+        """What each agent is told, beside what it sees. Let 0 stand for nothing to tell."""
+        return jnp.zeros((env.num_agents, 0), jnp.float32)
+
+    def in_words(self, env: Env, agent: int, told: Float[np.ndarray, "F"]) -> str:
+        """One agent's row of `observe` as text, for a person or a language model. It runs on the host."""
+        return f"{name_of(self)} tells you: {', '.join(f'{each:.3g}' for each in told)}." if len(told) else ""
+
+    def turn_metrics(self, env: Env, state: State, events: Events) -> Mapping[str, Array]:
+        """Numbers by name, one or one for each agent, which `evaluate` sums over each episode."""
+        return {}
+
+    def badges(self, env: Env, state: State) -> Int[Array, "N"] | None:
+        """The ASCII code of a mark that pictures put on each agent, or 0. By default it shows the choice."""
+        if name_of(self) not in state.choices:
+            return None
+        return jnp.asarray(list(BADGES))[jnp.minimum(self.chosen(state), len(BADGES) - 1)]
 
 
 Rules = tuple[Rule, ...]
@@ -86,8 +137,29 @@ def _register_pytree(kind: Any) -> None:
     jax.tree_util.register_pytree_with_keys(kind, flatten, unflatten)
 
 
+def overrides(rule: Rule, method: str) -> bool:
+    return getattr(type(rule), method) is not getattr(Rule, method)
+
+
 def has_memory(rule: Rule) -> bool:
-    return type(rule).initial_memory is not Rule.initial_memory
+    return overrides(rule, "initial_memory")
+
+
+def num_choices(rule: Rule, env: Env) -> int:
+    count = rule.choices(env) if callable(rule.choices) else rule.choices
+    return Integer(1, 2**31 - 1)(f"{name_of(rule)}.choices", count)
+
+
+def has_rounds(env: Env) -> bool:
+    return any(rule.has_rounds for rule in env.rules)
+
+
+def with_blank_choices(env: Env, state: State) -> State:
+    """Give a state the choices and the round that its game's rules need, as they are after a reset."""
+    zeros = jnp.zeros_like(state.last_action)
+    choices = {name_of(rule): zeros for rule in env.rules if num_choices(rule, env) > 1}
+    first = Round(jnp.int32(0), jnp.int32(0), zeros.astype(bool)) if has_rounds(env) else None
+    return state.replace(choices=choices, current_round=first)
 
 
 def with_first_memories(env: Env, state: State) -> State:
@@ -95,9 +167,17 @@ def with_first_memories(env: Env, state: State) -> State:
     return state.replace(memory={name: as_memory(name, memory) for name, memory in memories.items()})
 
 
+def refuse_other_rules(env: Env, state: State) -> None:
+    remembering = {name_of(rule) for rule in env.rules if has_memory(rule)}
+    choosing = {name_of(rule) for rule in env.rules if num_choices(rule, env) > 1}
+    wanted = remembering, choosing, has_rounds(env)
+    if (state.memory.keys(), state.choices.keys(), state.current_round is not None) != wanted:
+        raise ValueError("the state is of a game with other rules; convert it with to_dict")
+
+
 def after_reset(env: Env, dice: Dice, state: State) -> State:
     """Give the rules their first memories, and let each change the first state in turn."""
-    state = varying_like(with_first_memories(env, state), state.turn)
+    state = varying_like(with_first_memories(env, with_blank_choices(env, state)), state.turn)
     for rule, key in _with_keys(env.rules, dice, "after_reset"):
         state = _checked_result(rule, "after_reset", state, rule.after_reset(key, env, state))
     return state
@@ -105,8 +185,6 @@ def after_reset(env: Env, dice: Dice, state: State) -> State:
 
 def after_turn(env: Env, dice: Dice, state: State, events: Events) -> State:
     """Let each rule change the state in turn."""
-    if state.memory.keys() != {name_of(rule) for rule in env.rules if has_memory(rule)}:
-        raise ValueError("the state is of a game with other rules; convert it with to_dict")
     for rule, key in _with_keys(env.rules, dice, "after_turn"):
         state = _checked_result(rule, "after_turn", state, rule.after_turn(key, env, state, events))
     return state
@@ -209,7 +287,13 @@ def _read_rule(where: str, rule: object) -> Rule:
         )
     name, swept = name_of(rule), swept_fields(rule)
     refuse_unknown(rule.bounds, swept, f"float field in the bounds of {name}")
+    rule = copy.copy(rule)
     for field in vars(rule).keys() - swept:
-        hashable(f"{name}.{field}", getattr(rule, field))
+        object.__setattr__(rule, field, hashable(f"{name}.{field}", _as_tuples(getattr(rule, field))))
     numbers = {at: Real(*rule.bounds.get(at, ()))(f"{name}.{at}", getattr(rule, at)) for at in swept}
     return _with_numbers(rule, {at: jnp.asarray(number, jnp.float32) for at, number in numbers.items()})
+
+
+def _as_tuples(value: object) -> object:
+    """Turn lists into tuples, since a static field must hash, and JSON has only lists."""
+    return tuple(map(_as_tuples, value)) if type(value) in (list, tuple) else value  # type: ignore[call-overload]

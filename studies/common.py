@@ -14,6 +14,7 @@ from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis.conditions import own_seed
 from jaxstaghunt.analysis.statistics import columns, difference_with_interval
 from jaxstaghunt.runs.folder import RunFolder
+from jaxstaghunt.runs.plugins import NO_PLUGINS
 
 HERE = Path(__file__).parent
 EVALUATION_SEED = 1000  # Each run's own follows from this.
@@ -33,6 +34,8 @@ def trained(name: str, description: str | None) -> tuple[Path, list[Row]]:
     if "total_steps" in changes and "keep_weights_every" in config:  # As many are kept.
         scale = changes["total_steps"] / config["total_steps"]
         changes["keep_weights_every"] = math.ceil(config["keep_weights_every"] * scale)
+    if "rules" in config["vary"]:
+        config["vary"]["rules"] = [list(map(NO_PLUGINS.rule, words)) for words in config["vary"]["rules"]]
     print(machine.describe(), flush=True)
     results = mappo.sweep(**config | changes, out=out)
     return out, [

@@ -12,7 +12,7 @@ from docs.surface import surface
 
 ROOT = Path(jaxstaghunt.__file__).parent
 LAYERS = [
-    "_core", "game", "observations", "rule", "env", "vector", "registry", "rules",
+    "_core", "game", "observations", "rule", "channels", "env", "vector", "registry", "rules",
     "render", "acting", "training", "learners", "runs", "policies", "mappo", "iqn", "custom",
     "__init__", "adapters", "analysis", "cli", "__main__",
 ]  # fmt: skip

@@ -11,9 +11,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Int, PyTree
 
+from jaxstaghunt import channels
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.tracing import jit
-from jaxstaghunt.acting.interface import Policy
+from jaxstaghunt.acting.interface import Policy, as_seen_by
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.scripted import PLAYERS
 from jaxstaghunt.env import Env, refresh_versions, with_encoder
@@ -22,6 +23,7 @@ from jaxstaghunt.game.state import State
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.observations.onehot import OneHot
 from jaxstaghunt.observations.words import in_words
+from jaxstaghunt.rule import Rules
 
 FREE = -1  # In place of a forced action.
 
@@ -38,6 +40,7 @@ class PythonPolicy:
     encoder: Encoder | None
     text: bool
     batched: bool
+    rules: Rules | None = None
 
     @property
     def __name__(self) -> str:
@@ -53,13 +56,14 @@ class PythonPolicy:
         )
 
     def seeing(self, env: Env) -> Env:
-        """Return the game with the encoder of the agents' observations, or of their text."""
+        """Return the game with the rules that the agents know, and the encoder of their view or its text."""
         encoder = self.encoder or env.encoder
         if self.text and type(encoder) is not OneHot:
             raise ValueError(
                 f"text describes the onehot view, and {self.__name__} would see through "
                 f"{type(encoder).__name__}; give from_python a onehot encoder"
             )
+        env = as_seen_by(env, self.encoder, self.rules)
         return refresh_versions(with_encoder(env, encoder.compact() if self.text else encoder))
 
 
@@ -98,7 +102,7 @@ class Agents:
     """The Python agents of one batch of episodes, which are made for it and used for no other."""
 
     def __init__(self, env: Env, policy: Policy, states: State, numbers: Int[np.ndarray, "E"]) -> None:
-        self._numbers, self._turns, self._sides = numbers, fetched(states.turn), []
+        self._env, self._numbers, self._turns, self._sides = env, numbers, fetched(states.turn), []
         for own, seats in python_seats(policy, fetched(states.spawned)):
             seeing, places = own.seeing(env), np.stack(np.nonzero(seats))
             groups = [places] if own.batched else list(places.T[..., None])
@@ -107,16 +111,22 @@ class Agents:
 
     def choose(self, states: State, goes_on: Bool[np.ndarray, "E"]) -> Forced:
         """Return the agents' actions in the episodes that go on, and `FREE` for every other seat."""
-        self._turns, can_act = fetched(_turn_and_can_act(states))
-        actions = np.full(can_act.shape, FREE, np.int32)
+        self._turns = fetched(states.turn)
+        actions = np.full(states.cell.shape, FREE, np.int32)
         for policy, env, agents in self._sides:
-            shown = fetched(_observed(env, states))
+            *shown, decides = fetched(_observed(env, states))
+            renumbered = fetched(
+                channels.actions_in_game(self._env, env.channels, np.arange(env.num_actions))
+            )
             for agent in (each for each in agents if goes_on[each.episodes].any()):
                 at = agent.episodes, agent.seats
-                arguments = _arguments(policy, env, *jax.tree.map(operator.itemgetter(at), shown))
+                arguments = _arguments(
+                    policy, env, agent.seats, *jax.tree.map(operator.itemgetter(at), shown)
+                )
                 with self._blamed(policy, *at):
                     chosen = agent.own.act(*arguments)
-                actions[at] = self._checked(policy, agent, chosen, can_act[at] & goes_on[agent.episodes])
+                counts = decides[at] & goes_on[agent.episodes]
+                actions[at] = renumbered[self._checked(policy, agent, chosen, counts, env.num_actions - 1)]
         return actions
 
     def _made(self, policy: PythonPolicy, episodes: np.ndarray, seats: np.ndarray) -> _Agent:
@@ -128,7 +138,9 @@ class Agents:
             )
         return _Agent(own, episodes, seats)
 
-    def _checked(self, policy: PythonPolicy, agent: _Agent, chosen: Any, counts: np.ndarray) -> np.ndarray:
+    def _checked(
+        self, policy: PythonPolicy, agent: _Agent, chosen: Any, counts: np.ndarray, last: int
+    ) -> np.ndarray:
         """The action of an agent that cannot act may be any whole number."""
         shape, wanted = (
             (counts.shape, f"{len(counts)} whole numbers") if policy.batched else ((), "a whole number")
@@ -139,11 +151,11 @@ class Agents:
             actions = np.asarray(None)
         if actions.dtype.kind not in "iu" or actions.shape != shape:
             place = self._place(policy, agent.episodes, agent.seats)
-            raise ValueError(f"{place}, act must give {wanted} from 0 to 8, not {reprlib.repr(chosen)}")
+            raise ValueError(f"{place}, act must give {wanted} from 0 to {last}, not {reprlib.repr(chosen)}")
         actions = actions.reshape(-1)
-        if (wrong := np.flatnonzero(counts & ((actions < 0) | (actions >= len(Action))))[:1]).size:
+        if (wrong := np.flatnonzero(counts & ((actions < 0) | (actions > last)))[:1]).size:
             place = self._place(policy, agent.episodes[wrong], agent.seats[wrong])
-            raise ValueError(f"{place}, act gave {actions[wrong].item()}, which is not from 0 to 8")
+            raise ValueError(f"{place}, act gave {actions[wrong].item()}, which is not from 0 to {last}")
         return np.where(counts, actions, Action.NOOP)
 
     @contextlib.contextmanager
@@ -179,12 +191,14 @@ class RestartingAgents:
 
 
 def _arguments(
-    policy: PythonPolicy, env: Env, observations: PyTree, masks: np.ndarray
+    policy: PythonPolicy, env: Env, seats: np.ndarray, observations: PyTree, masks: np.ndarray
 ) -> tuple[Any, np.ndarray]:
     """Return what `act` is given for some seats, or for the only one."""
     if policy.text:
-        each = zip(observations["field"], observations["status"], masks, strict=True)
-        texts = [in_words(env.game, env.encoder, *one) for one in each]  # type: ignore[arg-type]
+        rows = (
+            jax.tree.map(operator.itemgetter(at), (seats, observations, masks)) for at in range(len(seats))
+        )
+        texts = [_as_text(env, *row) for row in rows]
         return (texts, masks) if policy.batched else (texts[0], masks[0])
     return (
         (observations, masks)
@@ -193,11 +207,14 @@ def _arguments(
     )
 
 
-@jit
-def _observed(env: Env, states: State) -> tuple[PyTree, Bool[Array, "E N 9"]]:
-    return jax.vmap(lambda state: (env.observe(state), env.action_mask(state)))(states)
+def _as_text(env: Env, seat: int, seen: dict[str, np.ndarray], mask: np.ndarray) -> str:
+    view = in_words(env.game, env.encoder, seen["field"], seen["status"], mask)  # type: ignore[arg-type]
+    return "\n".join([view, *channels.in_words(env, seat, seen.get(channels.TOLD, np.zeros(0)), mask)])
 
 
 @jit
-def _turn_and_can_act(states: State) -> tuple[Array, Array]:
-    return states.turn, states.can_act
+def _observed(env: Env, states: State) -> tuple[PyTree, Bool[Array, "E N A"], Bool[Array, "E N"]]:
+    def of_one(state: State) -> tuple:
+        return env.observe(state), env.action_mask(state), channels.decides(env, state)
+
+    return jax.vmap(of_one)(states)

@@ -1,6 +1,7 @@
 """The policy interface, and how a user's function or object becomes a policy that `jit` can take."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol, TypeAlias, runtime_checkable
 
@@ -10,14 +11,16 @@ from flax import struct
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
+from jaxstaghunt import channels
 from jaxstaghunt._core import tracing
 from jaxstaghunt._core.dice import Seed, as_key, dice_of
 from jaxstaghunt._core.options import complaint
 from jaxstaghunt._core.tracing import Version
 from jaxstaghunt._core.trees import classes_in
-from jaxstaghunt.env import Env, as_integers, blank_state, check_state
+from jaxstaghunt.env import Env, as_integers, blank_state, check_state, with_channels, with_encoder
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations.encoder import Encoder
+from jaxstaghunt.rule import Rule, Rules, read_rules
 
 FORBIDDEN = -1e9  # A logit whose probability is exactly 0, yet whose entropy term is not NaN.
 
@@ -62,16 +65,28 @@ class FromObservations(struct.PyTreeNode):
     choose: Callable
     start: Memory | Callable[[Env], Memory]
     encoder: Encoder | None = struct.field(pytree_node=False)
+    rules: Rules | None = None
 
     def initial_memory(self, env: Env) -> Memory:
         return jax.tree.map(jnp.asarray, self.start(env) if callable(self.start) else self.start)
 
     def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
-        observation = (self.encoder or env.encoder).observe(env.game, check_state(env.game, state))
-        result = self.choose(key, observation, env.action_mask(state), memory)
+        own, state = as_seen_by(env, self.encoder, self.rules), check_state(env.game, state)
+        result = self.choose(key, channels.observation(own, state), channels.action_mask(own, state), memory)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("act must return (actions, memory), even if the memory is None")
-        return result
+        return channels.actions_in_game(env, own.channels, as_actions(env, result[0])), result[1]
+
+
+def as_seen_by(env: Env, encoder: Encoder | None, rules: Rules | None) -> Env:
+    """Return the game as it is to a user's agent, which knows the `rules` that it names.
+
+    If it names none, one with an encoder of its own knows none, and any other knows those of the game.
+    """
+    if encoder is None and rules is None:
+        return env
+    known = with_channels(dataclasses.replace(env, rules=rules or ())).channels
+    return channels.as_known(with_encoder(env, encoder or env.encoder), known)
 
 
 class UsersPolicy(struct.PyTreeNode):
@@ -121,18 +136,27 @@ def likeliest(log_policy: LogPolicy) -> LogPolicy:
 
 
 def from_observations(
-    act: Callable, initial_memory: Memory = None, *, encoder: Encoder | None = None
+    act: Callable,
+    initial_memory: Memory = None,
+    *,
+    encoder: Encoder | None = None,
+    rules: Sequence[Rule] | None = None,
 ) -> Policy:
     """Make a policy of the function `act(key, observation, action_mask, memory) -> (actions, memory)`.
 
     Its arrays have a leading axis of agents. `initial_memory` is a pytree, or a function of the `Env`.
-    It sees through `encoder`, or else through the game's.
+    It sees through `encoder`, or else through the game's. It is told by, and chooses for, the `rules` that it
+    was made with. Without them, those are none if it has an `encoder`, and else the game's.
     """
     if not callable(act):
         raise TypeError(complaint("act", "a function of key, observation, action_mask and memory", act))
     if not isinstance(encoder, Encoder | None):
         raise TypeError(complaint("encoder", "an Encoder, such as env.encoder", encoder))
-    return FromObservations(as_pytree(act), as_pytree(initial_memory), encoder)
+    return FromObservations(as_pytree(act), as_pytree(initial_memory), encoder, known_rules(rules))
+
+
+def known_rules(rules: Sequence[Rule] | None) -> Rules | None:
+    return None if rules is None else read_rules(rules)
 
 
 def as_policy(policy: PolicyLike) -> Policy:
@@ -157,7 +181,9 @@ def without_partners(policy: Policy) -> Policy:
 def log_probabilities_of(policy: Policy, env: Env, state: State, memory: Memory) -> tuple[LogPolicy, Memory]:
     if not hasattr(policy, "log_probabilities"):
         raise TypeError("a policy that holds a seat has no method log_probabilities: it only acts")
-    return policy.log_probabilities(env, state, memory)
+    table, memory = policy.log_probabilities(env, state, memory)
+    is_of_moves = table.shape[-1] < env.num_actions  # It knows no rule, and so chooses 0.
+    return channels.table_in_game(env, (), table, FORBIDDEN) if is_of_moves else table, memory
 
 
 def as_actions(env: Env, chosen: Array) -> Actions:

@@ -13,6 +13,7 @@ from jaxstaghunt._core.indexing import bytes_of, with_axis
 from jaxstaghunt._core.tracing import jit, shapes_of
 from jaxstaghunt.acting import play
 from jaxstaghunt.acting.interface import Actions, Policy, traced_for
+from jaxstaghunt.channels import decides
 from jaxstaghunt.env import Env, Transition, blank_state
 from jaxstaghunt.game.state import State
 
@@ -22,13 +23,13 @@ BYTES_AT_ONCE = 2**26  # Of the turns that are fetched together.
 
 def entry(env: Env, before: State, actions: Actions, after: State) -> Recording:
     """Return one turn. `counts` marks the agents whose actions counted, and none past the episode's end."""
-    is_played = ~before.is_over
+    is_played, counts = ~before.is_over, decides(env, before)
     whole = {
         "observation": env.observe(before),
         "action_mask": env.action_mask(before),
-        "action": jnp.where(before.can_act, actions, 0),
+        "action": jnp.where(counts, actions, 0),
         "reward": after.last_reward,
-        "counts": before.can_act,
+        "counts": counts,
     }
 
     def unless_over(leaf: Array) -> Array:

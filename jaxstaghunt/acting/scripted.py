@@ -179,7 +179,7 @@ def _noted(survey: Survey, hunts: Hunts, memory: Notes) -> Notes:
 
 def random_policy(key: PRNGKeyArray, env: Env, state: State) -> Int[Array, "N"]:
     """Each agent picks uniformly among its allowed actions."""
-    return jax.random.categorical(key, jnp.where(action_mask(env.game, state), 0.0, -jnp.inf))
+    return jax.random.categorical(key, jnp.where(env.action_mask(state), 0.0, -jnp.inf))
 
 
 @with_usual_promotion
@@ -199,8 +199,8 @@ class Plain(struct.PyTreeNode):
         return random_policy(key, env, state) if self.name == "random" else jnp.zeros_like(state.facing), None
 
     def log_probabilities(self, env: Env, state: State, memory: None) -> tuple[LogPolicy, None]:
-        is_chosen = (self.name == "random") | (jnp.arange(len(Action)) == Action.NOOP)
-        logits = jnp.where(action_mask(env.game, state) & is_chosen, jnp.float32(0), FORBIDDEN)
+        is_chosen = (self.name == "random") | (jnp.arange(env.num_actions) == Action.NOOP)
+        logits = jnp.where(env.action_mask(state) & is_chosen, jnp.float32(0), FORBIDDEN)
         return jax.nn.log_softmax(logits), None
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -112,12 +113,17 @@ class Switching(struct.PyTreeNode):
         if not isinstance(result, tuple) or len(result) != 2 or jnp.shape(result[0]) != state.cell.shape:
             raise TypeError("a script must return (the chance of hunting stags, memory), for one agent")
         chance, script = result
+        if state.current_round is not None:  # A wait does not try an agent's patience.
+            script = jax.vmap(optax.tree.where)(state.waiting, memory.script, script)
         return jnp.float32(chance), memory._replace(script=script, before=Glance.at(state))
 
 
 def witnessed(game: Game, state: State, before: Glance, radius: int) -> Witnessed:
     """Return what each agent has witnessed. A deed must have been in its view before the turn, and after."""
     terrain, is_self = Terrain(state), np.eye(game.num_agents, dtype=bool)
+    if state.current_round is not None:  # A fresh grid shows nothing of the last turn.
+        unseen = Glance.at(state)._replace(cell=jnp.full_like(state.cell, game.outside))
+        before = optax.tree.where(state.turn == state.round_start, unseen, before)
     aimed = beams.aimed_cells(game, state, Action.ATTACK)  # No attacker has moved.
 
     def in_view(viewers: Int[Array, "N"]) -> Bool[Array, "viewer doer beam"]:

@@ -35,7 +35,8 @@ FAULTS = (
     None,
     "a policy chose among logits that hold NaN, or by a script's chance that is not from 0 to 1; "
     "check its weights, and what it divides by",
-    "a policy chose an action that is not from 0 to 8, for an agent that could act",
+    "a policy chose an action that is not from 0 to 8, or below num_actions where rules add choices, "
+    "for an agent that could act",
     "a reward is NaN or infinite; check what your rules pay, and any parameter that is traced",
     "the devices' weights have come apart; your update must add up its gradients with custom.total",
 )

@@ -4,14 +4,13 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxstaghunt._core import requirements
 from jaxstaghunt._core.dice import as_key
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Choice, OrNone
 from jaxstaghunt.env import Env, as_integers, refresh_versions
-from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.registry import make
 from jaxstaghunt.render import as_text, frame
@@ -41,11 +40,11 @@ def env_of(env: Env | str, params: dict[str, Any], plugins: Plugins) -> Env:
     return refresh_versions(env)
 
 
-def as_actions(name: str, values: Any, shape: tuple[int, ...]) -> Array:
+def as_actions(env: Env, name: str, values: Any, shape: tuple[int, ...]) -> Array:
     """The game would play a number that is no action as NOOP, and so hide a fault in the caller's code."""
     actions, given = as_integers(name, values := np.asarray(values), shape), values.ravel()
-    if (wrong := given[(given < 0) | (given >= len(Action))]).size:
-        raise ValueError(f"{name} must be from 0 to {len(Action) - 1}, not {wrong[0]}")
+    if (wrong := given[(given < 0) | (given >= env.num_actions)]).size:
+        raise ValueError(f"{name} must be from 0 to {env.num_actions - 1}, not {wrong[0]}")
     return actions
 
 
@@ -72,8 +71,3 @@ def begun(episode: Any) -> Any:
     if episode is None:
         raise RuntimeError("no episode has begun: call reset first")
     return episode
-
-
-def global_vector(env: Env, state: State) -> Float[Array, "G"]:
-    """The global state, as the input of a central critic."""
-    return env.encoder.global_features(env.game, env.global_state(state))

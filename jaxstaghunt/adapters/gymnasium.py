@@ -28,7 +28,7 @@ from jaxstaghunt.acting.turns import Guest, GuestState
 from jaxstaghunt.adapters import common, words
 from jaxstaghunt.adapters.spaces import Presentation
 from jaxstaghunt.env import Env, TimeStep
-from jaxstaghunt.game.constants import MAX_TURNS, Action
+from jaxstaghunt.game.constants import MAX_TURNS
 from jaxstaghunt.game.state import State, no_events
 from jaxstaghunt.registry import DEFAULT_ID, LISTENERS, REGISTRY, register
 from jaxstaghunt.runs.plugins import Plugins, Source
@@ -80,7 +80,7 @@ class _Seat:
     ) -> TimeStep:
         """An episode ends at the `limit` too. If it `restarts`, those that have ended start again instead."""
         episodes = common.begun(self.episodes)
-        actions = common.as_actions("actions" if shape else "action", actions, shape)
+        actions = common.as_actions(self.guest.env, "actions" if shape else "action", actions, shape)
         forced = self.agents and self.agents.choose(episodes.state)
         return self._kept(*_step(self.guest, episodes, actions, forced, limit, restarts, self.shown.flat))
 
@@ -126,7 +126,7 @@ class SeatEnv(_Seated, gymnasium.Env):
         self.render_mode = self._seat.render_mode
         self.observation_space, self.action_space = (
             self._seat.shown.space(),
-            gymnasium.spaces.Discrete(len(Action)),
+            gymnasium.spaces.Discrete(self._seat.guest.env.num_actions),
         )
 
     @property
@@ -189,7 +189,7 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
         self._has_ended = np.zeros(self.num_envs, bool)
         self.render_mode = self._seat.render_mode
         self.single_observation_space = self._seat.shown.space()
-        self.single_action_space = gymnasium.spaces.Discrete(len(Action))
+        self.single_action_space = gymnasium.spaces.Discrete(self._seat.guest.env.num_actions)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 

@@ -17,9 +17,8 @@ from jaxmarl.environments import spaces
 from jaxmarl.environments.multi_agent_env import MultiAgentEnv
 
 from jaxstaghunt.adapters import common
+from jaxstaghunt.channels import decides, global_vector
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.actions import action_mask
-from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.registry import DEFAULT_ID
 from jaxstaghunt.runs.plugins import Plugins, Source
@@ -47,7 +46,7 @@ class StagHunt(MultiAgentEnv):
         self.observation_spaces = {
             name: _Unbounded(-jnp.inf, jnp.inf, shapes[name].shape) for name in self.agents
         }
-        self.action_spaces = {name: spaces.Discrete(len(Action)) for name in self.agents}
+        self.action_spaces = {name: spaces.Discrete(self._env.num_actions) for name in self.agents}
 
     @partial(jit, static_argnums=0)
     def reset(self, key: PRNGKeyArray) -> tuple[ByAgent, State]:
@@ -63,18 +62,19 @@ class StagHunt(MultiAgentEnv):
             key, state, jnp.stack([jnp.squeeze(actions[name]) for name in self.agents])
         )
         dones = dict.fromkeys([*self.agents, "__all__"], timestep.truncated)
-        return self.get_obs(after), after, self._by_agent(timestep.reward), dones, {"active": state.can_act}
+        info = {"active": decides(self._env, state)}
+        return self.get_obs(after), after, self._by_agent(timestep.reward), dones, info
 
     @partial(jit, static_argnums=0)
     def get_obs(self, state: State) -> ByAgent:
         """A row of `world_state` is the global state and a one-hot id, since each agent has its own value."""
-        shared = jnp.tile(common.global_vector(self._env, state), (self.num_agents, 1))
+        shared = jnp.tile(global_vector(self._env, state), (self.num_agents, 1))
         world_state = jnp.hstack([shared, jnp.eye(self.num_agents, dtype=shared.dtype)])
         return self._by_agent(self._env.flatten(self._env.observe(state))) | {"world_state": world_state}
 
     @partial(jit, static_argnums=0)
     def get_avail_actions(self, state: State) -> ByAgent:
-        return self._by_agent(action_mask(self._env.game, state))
+        return self._by_agent(self._env.action_mask(state))
 
     def world_state_size(self) -> int:
         return self._world_state_size

@@ -21,6 +21,7 @@ from pettingzoo.utils import parallel_to_aec
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt.adapters import common
 from jaxstaghunt.adapters.spaces import Presentation, unbounded
+from jaxstaghunt.channels import decides, global_vector
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
@@ -65,7 +66,7 @@ class _Parallel(ParallelEnv):
         self.possible_agents, self.agents = [f"agent_{agent}" for agent in range(env.num_agents)], list[str]()
         self.observation_spaces = {name: self._shown.space() for name in self.possible_agents}
         self.action_spaces: dict[str, spaces.Space] = {
-            name: spaces.Discrete(len(Action)) for name in self.possible_agents
+            name: spaces.Discrete(env.num_actions) for name in self.possible_agents
         }
         self.state_space = unbounded(
             jax.eval_shape(lambda: _global(env, env.reset(jax.random.key(0))[0])).shape
@@ -116,13 +117,14 @@ class _Parallel(ParallelEnv):
     def _in_order(self, actions: Mapping[str, Any], state: State) -> Array:
         refuse_unknown(actions, self.possible_agents, "agent")
         actions = {name: action for name, action in actions.items() if action is not None}
-        for name, can_act in zip(self.possible_agents, state.can_act.tolist(), strict=True):
-            if can_act and name not in actions:
-                raise ValueError(f"{name} is on the grid, so it needs an action")
+        counts = fetched(_decides(self._env, state))
+        for name, is_needed in zip(self.possible_agents, counts, strict=True):
+            if is_needed and name not in actions:
+                raise ValueError(f"{name} is on the grid or has a choice, so it needs an action")
         chosen = np.array([actions.get(name, Action.NOOP) for name in self.possible_agents])
-        if chosen.shape == state.can_act.shape:  # One that cannot act may be given a filler, such as -1.
-            chosen = np.where(state.can_act, chosen, np.zeros_like(chosen))
-        return common.as_actions("actions", chosen, (self._env.num_agents,))
+        if chosen.shape == counts.shape:  # One that cannot act may be given a filler, such as -1.
+            chosen = np.where(counts, chosen, np.zeros_like(chosen))
+        return common.as_actions(self._env, "actions", chosen, (self._env.num_agents,))
 
     def _by_agent(self, state: State, timestep: TimeStep) -> tuple[dict, dict]:
         seen = _flatten(self._env, timestep.observation) if self._shown.flat else timestep.observation
@@ -140,7 +142,8 @@ class _Parallel(ParallelEnv):
 
 
 _flatten = jit(Env.flatten)
-_global = jit(common.global_vector)
+_global = jit(global_vector)
+_decides = jit(decides)
 
 
 @jit

@@ -11,7 +11,6 @@ from gymnasium import spaces
 
 from jaxstaghunt._core.options import Boolean, Choice, OrNone
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.constants import Action
 from jaxstaghunt.observations import Board, Individual
 from jaxstaghunt.observations.encoder import Spec
 
@@ -58,7 +57,7 @@ class Presentation:
             for name, text in self.constants.items()
         }
         own = _nested(copy.deepcopy(self.layout))  # Each space has a generator of its own.
-        mask = spaces.Box(0, 1, (len(Action),), np.int8)
+        mask = spaces.Box(0, 1, (self.env.num_actions,), np.int8)
         return _nested(self._beside(spaces.Dict({**own, **texts}) if texts else own, mask))  # type: ignore[dict-item]
 
     def value(self, observation: Any, action_mask: Any, batch: int | None = None) -> Any:

@@ -6,6 +6,7 @@ from jaxstaghunt.analysis.dilemmas import dilemma, dilemma_sweep
 from jaxstaghunt.analysis.evaluation import evaluate
 from jaxstaghunt.analysis.logs import events, occupancy
 from jaxstaghunt.analysis.matches import crossplay
+from jaxstaghunt.analysis.populations import evolution
 from jaxstaghunt.analysis.probes.trials import ProbeLog, probe
 from jaxstaghunt.analysis.statistics import summarise
 from jaxstaghunt.analysis.suites.scales import anchors
@@ -20,6 +21,7 @@ __all__ = [
     "dilemma_sweep",
     "evaluate",
     "events",
+    "evolution",
     "learning_curves",
     "occupancy",
     "probe",

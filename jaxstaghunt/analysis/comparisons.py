@@ -24,7 +24,8 @@ from jaxstaghunt.runs.migrations import with_learner_return
 from jaxstaghunt.runs.plugins import Plugins, Source
 from jaxstaghunt.runs.user_code import describe_rule
 
-METRIC = ChoiceOrOwn((*METRIC_NAMES, "learner_return"), "a function", callable)
+OF_RULES = "words", "gifts_given", "gifts_received", "turns_waiting"  # A game without the rule has None.
+METRIC = ChoiceOrOwn((*METRIC_NAMES, *OF_RULES, "learner_return"), "a function", callable)
 DEFAULT_METRIC = "learner_return"
 # These are counted in a game's rewards, so those of two games are not on one scale.
 OF_REWARDS = ("learner_return", "mean_return", "efficiency", "shares_given", "shares_received", "costs")
@@ -75,6 +76,8 @@ def compare(
         runs.append(_row(each, report, own_seed))
         envs.append(run.env)
         games[each.name] = _rules_of(run.env)
+    if not any(metric in row for row in runs):
+        raise ValueError(f"metric is {metric}, and no run's game has the rule that gives it")
     names = dict.fromkeys(each.name for each in found)
     summaries = [_summary(found, name, runs, metric, threshold) for name in names]
     gaps = [
@@ -114,7 +117,7 @@ def _row(run: Replicate, report: Row, seed: int) -> Row:
 
 def _summary(found: list[Replicate], name: str, runs: list[Row], metric: str, threshold: float | None) -> Row:
     """Return a condition's row, which it keeps even if it has lost all its seeds."""
-    own = [row for row in runs if row["name"] == name] or [{metric: None}]
+    own = [{metric: None} | row for row in runs if row["name"] == name] or [{metric: None}]
     (summary,) = summarise(own, metric, threshold=threshold)
     condition = next(each.condition for each in found if each.name == name)
     return labelled({"name": name} | condition, summary | conditions.lost_seeds(found, name))

@@ -85,11 +85,11 @@ def _start(env: Env, state: State, name: str, change: Change) -> tuple[State, In
     actions, allowed = np.full(env.num_agents, FREE, np.int32), fetched(env.action_mask(start))
     for agent, action in forced.items():
         agent = Integer(0, env.num_agents - 1)(f"an agent in {name}", agent)
-        actions[agent] = Integer(0, len(Action) - 1)(f"an action in {name}", action)
+        actions[agent] = Integer(0, env.num_actions - 1)(f"an action in {name}", action)
         if not allowed[agent, actions[agent]]:
-            raise ValueError(
-                f"{name} has agent {agent} {Action(actions[agent]).name}, which it may not do now"
-            )
+            choice, move = divmod(actions[agent], len(Action))
+            words = Action(move).name + " with that choice" * bool(choice)
+            raise ValueError(f"{name} has agent {agent} {words}, which it may not do now")
     return fetched(start), actions
 
 

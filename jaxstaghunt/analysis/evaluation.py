@@ -6,10 +6,11 @@
 import functools
 import operator
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
@@ -19,10 +20,13 @@ from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, in_batches
 from jaxstaghunt.analysis.ledgers import Ledger, Metrics, play_ledgers, read_metrics
 from jaxstaghunt.analysis.players import Groups, group_labels, policy_of
 from jaxstaghunt.analysis.provenance import KEY, provenance
+from jaxstaghunt.analysis.signals import ChoiceTable
 from jaxstaghunt.analysis.statistics import Moments, Ratio, Row, Samples
 from jaxstaghunt.analysis.tables import PER_EPISODE, RETURN, by_episode, refuse_too_many, who_played
+from jaxstaghunt.channels import choosing
 from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.policies import random_policy
+from jaxstaghunt.rule import has_rounds
 from jaxstaghunt.runs.players import Player, loaded, name_of
 
 GROUP_METRICS = (
@@ -38,12 +42,15 @@ METRIC_NAMES = (
 SUMMED = (
     "stags", "hares", "shares_given", "shares_received", "costs", "punishments_given",
     "punishments_received", "turns_removed", "turns_frozen", "efficiency", "disallowed_actions",
+    "turns_waiting",
 )  # fmt: skip
 LABELS = "episodes", "punished", "agents", "rosters", "agent", "kind", "roster", "run", "name", "seed", KEY
+OF_ROUNDS = "turns_waiting", "met"  # Only a game of rounds has these.
 OF_EPISODES = PER_EPISODE, RETURN, "episode", "player"
 MAX_NUMBERS = 10**8  # In a report. Each takes 32 bytes in a list.
 
 Spawned = Bool[np.ndarray, "E N"]
+Pairs = Mapping[str, Int[Array, "E N N"]]  # Counts of what the row did to the column, or with it.
 
 
 def evaluate(
@@ -62,6 +69,7 @@ def evaluate(
     `groups` has a label for each agent, and replaces the kinds in the metrics that compare groups.
     `metrics` adds functions of a `mappo.Turn`, which are summed over each episode.
     `per_episode` adds a table of that name, with a row for each episode and agent.
+    Rules add their own metrics, the table `choices`, and with rounds `met`: who played with whom.
     """
     env = refresh_versions(env)
     episodes, kinds = EPISODES("episodes", episodes), env.game.agent_config.kinds
@@ -70,7 +78,9 @@ def evaluate(
         refuse_too_many(PER_EPISODE, episodes, env.game.num_agents_to_spawn)
     name, policy, table = name_of(policy), loaded(policy), list[Row]()
     ids = np.unique(group_labels(env, groups), return_inverse=True)[1].astype(np.int32)
-    own = read_metrics(metrics, (*METRIC_NAMES, *LABELS, *OF_EPISODES * per_episode), env)
+    has_choices, choices = bool(choosing(env.channels)), ChoiceTable()
+    optional = *OF_EPISODES * per_episode, *OF_ROUNDS * has_rounds(env), *["choices"] * has_choices
+    own = read_metrics(metrics, (*METRIC_NAMES, *LABELS, *optional), env)
     play = functools.partial(play_ledgers, env, traced_for(policy_of(env, policy), env), ids, own, seed)
     overall, agents, rosters = _Totals(), _Totals(), defaultdict[tuple, _Totals](_Totals)
     for numbers, (outcome, spawned, ledger, memory) in in_batches(env, episodes, lambda at: (at, play(at))):
@@ -82,19 +92,25 @@ def evaluate(
             table += by_episode(env, numbers, spawned, values)
         groups_overall, groups_by_agent = _of_groups(ledger, spawned, ids)
         samples = _of_episodes(ledger, of_agents) | outcome._asdict() | groups_overall
-        overall.add(samples, ledger.punished, len(spawned))
-        agents.add(of_agents | groups_by_agent, ledger.punished, spawned.sum(axis=0))
+        pairs = {"punished": ledger.punished} | ({"met": ledger.meetings.rounds} if ledger.meetings else {})
+        overall.add(samples, pairs, len(spawned))
+        agents.add(of_agents | groups_by_agent, pairs, spawned.sum(axis=0))
+        choices.add(numbers, ledger.choices)
         counts = spawned.astype(int) @ np.equal.outer(kinds, sorted(set(kinds)))
         for roster in np.unique(counts, axis=0):
             has_it = np.all(counts == roster, axis=1)
-            its = {at: jax.tree.map(operator.itemgetter(has_it), each) for at, each in samples.items()}
-            rosters[tuple(roster)].add(its, ledger.punished[has_it], has_it.sum())
+            its, its_pairs = (
+                {at: jax.tree.map(operator.itemgetter(has_it), each) for at, each in part.items()}
+                for part in (samples, pairs)
+            )
+            rosters[tuple(roster)].add(its, its_pairs, has_it.sum())
     return overall.row() | {
         "agents": [{"agent": agent, "kind": kind} | agents.row(agent) for agent, kind in enumerate(kinds)],
         "rosters": [
             {"roster": "-".join(np.repeat(sorted(set(kinds)), roster))} | rosters[roster].row()
             for roster in sorted(rosters, reverse=True)
         ],
+        **({"choices": choices.rows(episodes)} if has_choices else {}),
         **({PER_EPISODE: table} if per_episode else {}),
         **provenance([env], seed),
     }
@@ -105,17 +121,20 @@ class _Totals:
 
     def __init__(self) -> None:
         self._moments = Moments()
-        self._punished = self._episodes = np.zeros((), np.int64)
+        self._episodes, self._pairs = np.zeros((), np.int64), dict[str, np.ndarray]()
 
-    def add(self, samples: Samples, punished: Int[np.ndarray, "E N N"], episodes: int | np.ndarray) -> None:
+    def add(self, samples: Samples, pairs: Pairs, episodes: int | np.ndarray) -> None:
         self._moments.add(samples)
-        self._punished = self._punished + punished.sum(axis=0, dtype=np.int64)
         self._episodes = self._episodes + episodes
+        for name, counts in pairs.items():
+            self._pairs[name] = self._pairs.get(name, 0) + np.sum(counts, axis=0, dtype=np.int64)
 
     def row(self, *agent: int) -> Row:
         episodes = int(self._episodes[agent])
-        punished = (self._punished[agent] / episodes).tolist() if episodes else None
-        return {"episodes": episodes, **self._moments.means(*agent), "punished": punished}
+        pairs = {
+            at: (each[agent] / episodes).tolist() if episodes else None for at, each in self._pairs.items()
+        }
+        return {"episodes": episodes, **self._moments.means(*agent), **pairs}
 
 
 def _refuse_too_many_rosters(env: Env, episodes: int) -> None:
@@ -139,7 +158,8 @@ def _of_agents(ledger: Ledger, spawned: Spawned) -> dict[str, Float[np.ndarray, 
                 f"the metric {name} is NaN or infinite in some episodes; it is summed over the turns, "
                 "so make it give 0 where it has no value, for example with jnp.where"
             )
-    turns, hits = ledger.turns[:, None], ledger.punished.sum(axis=2)
+    hits, meetings = ledger.punished.sum(axis=2), ledger.meetings
+    turns = meetings.turns.diagonal(axis1=1, axis2=2) if meetings else ledger.turns[:, None]  # Without waits.
     metrics = {
         "mean_return": ledger.returns,
         "stags": ledger.stags,
@@ -160,6 +180,7 @@ def _of_agents(ledger: Ledger, spawned: Spawned) -> dict[str, Float[np.ndarray, 
         "sustainability": _divided(ledger.reward_times, ledger.num_rewards),
         "peace": 1 - _divided(ledger.turns_removed + ledger.turns_frozen, turns),
         "disallowed_actions": ledger.disallowed,
+        **({"turns_waiting": ledger.turns[:, None] - turns} if meetings else {}),
         **{name: values for name, values in ledger.own.items() if values.ndim > 1},
     }
     return {name: np.where(spawned, values, np.nan) for name, values in metrics.items()}
@@ -176,6 +197,7 @@ def _of_episodes(ledger: Ledger, of_agents: dict[str, np.ndarray]) -> dict[str, 
         "failed_hunts": ledger.failed_hunts,
         "distance": _divided(ledger.distances.sum(axis=1), ledger.num_distances.sum(axis=1)),
         "equality": equality(of_agents["mean_return"]),
+        **({"efficiency": _divided(ledger.returns.sum(axis=1), ledger.turns)} if ledger.meetings else {}),
         **{name: values for name, values in ledger.own.items() if values.ndim == 1},
     }
 
@@ -200,6 +222,10 @@ def _of_groups(ledger: Ledger, spawned: Spawned, groups: Int[np.ndarray, "N"]) -
     is_other = groups != groups[:, None]
     relations = np.stack([~is_other & ~np.eye(len(groups), dtype=bool), is_other], axis=-1) & is_other.any()
     pairs = np.einsum("ej,ijr->eir", spawned.astype(np.float64), relations) * spawned[..., None]
+    if ledger.meetings:  # A pair counts for the share of the episode that it played together.
+        pairs = np.einsum(
+            "eij,ijr->eir", _divided(ledger.meetings.turns, ledger.turns[:, None, None]), relations
+        )
     hits = np.einsum("eij,ijr->eir", ledger.punished.astype(np.float64), relations)
     by_chance = hits.sum(axis=-1) * np.nan_to_num(_divided(pairs[..., 1], pairs.sum(axis=-1)))
     distances = split(ledger.distances, ledger.distances_across)

@@ -12,19 +12,19 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxstaghunt import rule
-from jaxstaghunt._core import bitsets, tracing
+from jaxstaghunt import channels, rule
+from jaxstaghunt._core import bitsets, indexing, tracing
 from jaxstaghunt._core.dice import dice_of
 from jaxstaghunt._core.options import complaint, hashable, text
 from jaxstaghunt._core.trees import Sum
 from jaxstaghunt.acting.interface import Memory, Policy
 from jaxstaghunt.acting.play import Numbers, Outcome, Scorer, new_episodes, outcome, play, zeros_of
+from jaxstaghunt.analysis import signals
 from jaxstaghunt.env import Env, Transition, blank_state
 from jaxstaghunt.game import geometry
-from jaxstaghunt.game.actions import allowed_or_noop
 from jaxstaghunt.game.beams import attacked_cells
 from jaxstaghunt.game.constants import STAG
-from jaxstaghunt.game.state import Terrain, no_events
+from jaxstaghunt.game.state import State, Terrain, no_events
 from jaxstaghunt.game.world import after_healing
 from jaxstaghunt.runs.user_code import describe, short_name
 from jaxstaghunt.training.rewards import Turn, example_turn
@@ -34,6 +34,20 @@ Hunts = Bool[Array, "N cells"]
 """Who has struck at the stag on each cell. A hunt runs from its first wound until it falls or is whole."""
 Metric = Callable[[Turn], ArrayLike]
 Metrics = Mapping[str, Metric] | Sequence[Metric] | None
+
+
+class Meetings(NamedTuple):
+    """Who played with whom, in a game of rounds. On the diagonal is what each agent played in all."""
+
+    rounds: Int[Array, "N N"]
+    turns: Int[Array, "N N"]
+
+
+class Unfinished(NamedTuple):
+    """What a later turn will settle."""
+
+    hunts: Hunts
+    choices: signals.Open
 
 
 class Ledger(NamedTuple):
@@ -61,13 +75,15 @@ class Ledger(NamedTuple):
     num_distances_across: Float[Array, "N"]
     num_rewards: Int[Array, "N"]  # Turns with a reward above 0.
     reward_times: Float[Array, "N"]  # The sum of those turns' numbers.
-    own: dict[str, Float[Array, "*N"]]  # The user's metrics.
+    own: dict[str, Float[Array, "*N"]]  # The metrics of the user and of the rules.
+    choices: dict[str, signals.Counts]
+    meetings: Meetings | None
 
 
 class _Notes(NamedTuple):
     groups: GroupIds
     own_metrics: Mapping[str, Partial]
-    hunts: Hunts
+    unfinished: Unfinished
     ledger: Sum
 
 
@@ -75,42 +91,53 @@ def play_ledgers(
     env: Env, policy: Policy, groups: GroupIds, own_metrics: dict[str, Partial], seed: int, numbers: Numbers
 ) -> tuple[Outcome, Bool[Array, "E N"], Ledger, Memory]:
     """Play these episodes, and return each one's outcome, who spawned, its ledger and the last memory."""
-    hunts, entry = zeros_of(_placeholder_entry, env, groups, own_metrics)
-    episodes = new_episodes(env, seed, numbers, _Notes(groups, own_metrics, hunts, Sum(entry, entry)))
+    unfinished, entry = zeros_of(_placeholder_entry, env, groups, own_metrics)
+    episodes = new_episodes(env, seed, numbers, _Notes(groups, own_metrics, unfinished, Sum(entry, entry)))
     ended = play(env, policy, episodes, numbers, Scorer(_note))
     ledger = ended.notes.ledger.total
     return outcome(ended.state, ledger.returns), ended.state.spawned, ledger, ended.memory
 
 
 @tracing.jit
-def _placeholder_entry(env: Env, groups: GroupIds, own_metrics: dict[str, Partial]) -> tuple[Hunts, Ledger]:
+def _placeholder_entry(
+    env: Env, groups: GroupIds, own_metrics: dict[str, Partial]
+) -> tuple[Unfinished, Ledger]:
     """Return the entry of a placeholder turn, for shape inference."""
     state = blank_state(env)
     hunts = jnp.zeros((env.num_agents, len(Terrain(state))), bool)
     turn = Transition(state, state, state, no_events(env.game), dice_of(jax.random.key(0)), state.last_action)
-    return _entry(env, groups, own_metrics, hunts, state.last_reward, turn)
+    return _entry(
+        env, groups, own_metrics, Unfinished(hunts, signals.none_open(env)), state.last_reward, turn
+    )
 
 
 def _note(env: Env, notes: _Notes, turn: Transition) -> _Notes:
-    hunts, entry = _entry(env, notes.groups, notes.own_metrics, notes.hunts, notes.ledger.total.returns, turn)
-    return notes._replace(hunts=hunts, ledger=notes.ledger.plus(entry))
+    returns = notes.ledger.total.returns
+    unfinished, entry = _entry(env, notes.groups, notes.own_metrics, notes.unfinished, returns, turn)
+    return notes._replace(unfinished=unfinished, ledger=notes.ledger.plus(entry))
 
 
 def _entry(
-    env: Env, groups: GroupIds, metrics: Mapping[str, Partial], hunts: Hunts, returns: Array, turn: Transition
-) -> tuple[Hunts, Ledger]:
-    """Return the hunts that go on, and what this turn adds to the ledger."""
-    game, before, after, events = env.game, turn.before, turn.after, turn.events
-    hunts, joint, failed, has_escaped = _follow_hunts(env, hunts, turn)
-    for_users = Turn(env, after, events, after.last_reward, returns + after.last_reward)
+    env: Env,
+    groups: GroupIds,
+    metrics: Mapping[str, Partial],
+    unfinished: Unfinished,
+    returns: Array,
+    turn: Transition,
+) -> tuple[Unfinished, Ledger]:
+    """Return what is still unfinished, and what this turn adds to the ledger."""
+    game, before, after, events = env.game, turn.before, turn.in_its_round, turn.events
+    hunts, joint, failed, has_escaped = _follow_hunts(env, unfinished.hunts, turn)
+    unanswered, choices = signals.follow(env, unfinished.choices, turn)
+    for_users = Turn(env, turn.after, events, after.last_reward, returns + after.last_reward)
     is_pair = after.active & after.active[:, None] & ~jnp.eye(game.num_agents, dtype=bool)
     distances = geometry.distance(game, after.cell, after.cell[:, None])
     is_across = is_pair & (groups != groups[:, None])
     across = joint & jnp.any(joint & (groups[:, None] != groups[joint.argmax(axis=0)]), axis=0)
-    chosen = jnp.asarray(turn.actions)
-    is_disallowed = before.can_act & (allowed_or_noop(game, before, chosen) != chosen)
+    is_allowed = indexing.chosen(channels.action_mask(env, before), jnp.asarray(turn.actions)) > 0
+    is_disallowed = channels.decides(env, before) & ~is_allowed
     is_rewarded = after.last_reward > 0
-    return hunts, Ledger(
+    return Unfinished(hunts, unanswered), Ledger(
         turns=jnp.int32(1),
         joint_hunts=joint.any(axis=0).sum(),
         joint_hunts_across=across.any(axis=0).sum(),
@@ -125,7 +152,7 @@ def _entry(
         shares=jnp.where(jnp.eye(game.num_agents, dtype=bool), 0, events.shares),
         disallowed=is_disallowed.astype(jnp.int32),
         punished=events.punished.astype(jnp.int32),
-        turns_removed=(before.spawned & ~before.active).astype(jnp.int32),
+        turns_removed=(before.plays & ~before.active).astype(jnp.int32),
         turns_frozen=(after.frozen > 0).astype(jnp.int32),
         distances=jnp.sum(distances, axis=1, where=is_pair, dtype=jnp.float32),
         num_distances=is_pair.sum(axis=1, dtype=jnp.float32),
@@ -134,7 +161,14 @@ def _entry(
         num_rewards=is_rewarded.astype(jnp.int32),
         reward_times=is_rewarded * after.turn.astype(jnp.float32),
         own={name: _own_value(name, metric, for_users) for name, metric in metrics.items()},
+        choices=choices,
+        meetings=None if before.current_round is None else _meetings(before),
     )
+
+
+def _meetings(state: State) -> Meetings:
+    together = (state.plays & state.plays[:, None]).astype(jnp.int32)
+    return Meetings(together * (state.turn == state.round_start), together)
 
 
 # Hunts
@@ -177,12 +211,15 @@ def name_of(metric: Metric) -> str:
 
 
 def read_metrics(metrics: Metrics, taken: Container[str], env: Env) -> dict[str, Partial]:
-    """Check the metrics, and name them. Each becomes a pytree that says what it now computes in this game."""
+    """Check the metrics, and name them. Each becomes a pytree that says what it now computes in this game.
+
+    Those of the game's rules come first.
+    """
     if not isinstance(metrics, Mapping | list | tuple | None):
         raise TypeError(complaint("metrics", "a list of functions, or a dict of them", metrics))
     pairs = metrics.items() if isinstance(metrics, Mapping) else [(None, each) for each in metrics or ()]
     found: dict[str, Partial] = {}
-    for given, metric in pairs:
+    for given, metric in [*metrics_of_rules(env), *pairs]:
         if not callable(metric):
             raise TypeError(complaint("metrics", "functions of a Turn", metric))
         name = name_of(metric) if given is None else text("the name of a metric", given)
@@ -194,6 +231,27 @@ def read_metrics(metrics: Metrics, taken: Container[str], env: Env) -> dict[str,
         version = tracing.version(f"metric {name}", partial(_own_value, name, metric), example_turn(env))
         found[name] = Partial(_call, Partial(metric), version)
     return found
+
+
+def metrics_of_rules(env: Env) -> list[tuple[str, Metric]]:
+    def names(place: int) -> list[str]:
+        return list(tracing.shapes_of(partial(_of_rule, place), example_turn(env)))
+
+    places = (at for at, each in enumerate(env.rules) if rule.overrides(each, "turn_metrics"))
+    return [(name, _RuleMetric(place, name)) for place in places for name in names(place)]
+
+
+def _of_rule(place: int, turn: Turn) -> dict[str, Array]:
+    return dict(turn.env.rules[place].turn_metrics(turn.env, turn.state, turn.events))
+
+
+@dataclasses.dataclass(frozen=True)
+class _RuleMetric:
+    place: int
+    name: str
+
+    def __call__(self, turn: Turn) -> Array:
+        return _of_rule(self.place, turn)[self.name]
 
 
 def _call(metric: Metric, version: tracing.Version, turn: Turn) -> ArrayLike:

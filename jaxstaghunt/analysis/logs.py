@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
+from jaxstaghunt._core.options import subset
 from jaxstaghunt.acting import play
 from jaxstaghunt.acting.interface import traced_for
 from jaxstaghunt.acting.play import DEFAULT_EPISODES, EPISODES, Numbers, Scorer, in_batches, new_episodes
@@ -15,6 +16,7 @@ from jaxstaghunt.analysis.tables import refuse_too_many, rows_of
 from jaxstaghunt.env import Env, Transition, refresh_versions
 from jaxstaghunt.game.constants import FACINGS, Action
 from jaxstaghunt.policies import random_policy
+from jaxstaghunt.rule import has_rounds
 from jaxstaghunt.runs.players import Player
 
 AS_LOGGED = (
@@ -39,12 +41,14 @@ def events(
 
 def _entry(env: Env, turn: Transition) -> tuple[Array, dict[str, Array]]:
     """Return which agents get a row in this turn, and each one's values."""
-    state = turn.after
+    state = turn.in_its_round
     log = dict(vars(turn.events), reward=state.last_reward, turn=jnp.full_like(state.health, state.turn))
     shared = jnp.where(np.eye(env.num_agents, dtype=bool), 0, log.pop("shares"))
     log |= {"shares_given": shared.sum(axis=1), "shares_received": shared.sum(axis=0)}
     log |= {name: getattr(state, name) for name in ("last_action", "position", "facing", "health", "frozen")}
-    return state.spawned & (state.turn <= state.length), log
+    log |= {"round": jnp.full_like(state.health, state.round), "waiting": state.waiting}
+    log |= {f"choice_{name}": chosen for name, chosen in state.choices.items()}
+    return state.spawned & (state.turn <= turn.after.length), log
 
 
 def _rows(env: Env, numbers: Numbers, counts: np.ndarray, log: dict[str, Any]) -> list[Row]:
@@ -61,6 +65,8 @@ def _rows(env: Env, numbers: Numbers, counts: np.ndarray, log: dict[str, Any]) -
         "facing": np.where(log["position"][:, 0] >= 0, np.take(FACINGS, log["facing"]), np.array(None)),
         **{name: log[name] for name in AS_LOGGED},
         **({"frozen": log["frozen"]} if env.game.freezes else {}),
+        **subset(log, ("round", "waiting") * has_rounds(env)),
+        **{name: values for name, values in log.items() if name.startswith("choice_")},
     }
     return rows_of(table | {"punished": [np.flatnonzero(victims).tolist() for victims in log["punished"]]})
 
@@ -87,4 +93,4 @@ def occupancy(
 
 
 def _note_visits(env: Env, visits: Int[Array, "K cells"], turn: Transition) -> Array:
-    return visits.at[env.game.agent_config.kind_ids, turn.after.cell].add(1, mode="drop")
+    return visits.at[env.game.agent_config.kind_ids, turn.in_its_round.cell].add(1, mode="drop")

@@ -166,10 +166,11 @@ def crossplay(
     pairs, rows, table = list(itertools.product(ours, theirs)), list[Row](), list[Row]()
     if per_episode := Boolean()(PER_EPISODE, per_episode):
         refuse_too_many(PER_EPISODE, episodes, len(pairs) * env.game.num_agents_to_spawn)
+    of_groups = {"group_size": size} if (size := env.game.num_agents_to_spawn) > 2 else {}
     for player, partner in progress.counted("cross-play", pairs):
         match, names = Match(ours[player], (theirs[partner],)), [player, partner] * per_episode
         results, own = match_results(env, match, seed, episodes, names=names)
-        rows.append({"player": player, "partner": partner, "episodes": episodes})
+        rows.append({"player": player, "partner": partner, "episodes": episodes} | of_groups)
         for name in "mean_return", "partner_return":
             rows[-1] |= columns(name, results.estimate(name))
         table += [{"focal": player, "partner": partner} | row for row in own]

@@ -143,6 +143,11 @@ def focal_side(env: Env, name: str, policy: Policy) -> Policy | Team:
         return whole
     unlearnt = seats_without_learner(policy.partners)
     learnt = [agent for agent in range(len(policy.kinds)) if agent not in unlearnt]
+    if unlearnt and not policy.fits_any_roster and set(policy.channels) & set(env.channels):
+        raise ValueError(  # What a rule remembers of each agent cannot be renumbered.
+            f"{name} is scored in every seat, but has used {policy.channels[0].rule} only in some; "
+            "train it with self among each seat's partners, or with net_neighbours"
+        )
     if not policy.fits_any_roster:
         return _with_known_ids(env, name, whole, learnt) if unlearnt else whole
     groups, kinds = group_ids(policy.parameter_sharing, policy.kinds)[learnt], env.game.agent_config.kinds

@@ -16,11 +16,13 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
 from jaxstaghunt._core.options import refuse_unknown, subset
+from jaxstaghunt.analysis.populations import advantages, destinations
 from jaxstaghunt.analysis.statistics import (
     EVALUATION_SEED,
     Row,
@@ -36,8 +38,8 @@ from jaxstaghunt.runs.folder import DIVERGED, FINISHED, UNFINISHED
 from jaxstaghunt.runs.user_code import brief
 
 __all__ = [
-    "conditions", "crossplay", "learning_curves", "occupancy", "payoffs", "probes", "punishment", "schelling",
-    "scores",
+    "conditions", "crossplay", "evolution", "learning_curves", "occupancy", "payoffs", "probes", "punishment",
+    "schelling", "scores",
 ]  # fmt: skip
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's.
@@ -65,6 +67,8 @@ PAYOFFS = {
     "P": "P: hare with hare",
     "S": "S: stag with hare",
 }
+FILLS = {"stable": "black", "unstable": "white", "saddle": "0.65", "neutral": "#f0e442"}  # Of rest points.
+CORNERS = np.array([[0, 0], [1, 0], [0.5, 0.75**0.5]])  # Of the simplex.
 MAX_LETTERED = 12  # A larger matrix has no room for its numbers.
 
 
@@ -297,6 +301,75 @@ def _draw_returns(axes: Axes, rows: Table, x: str, labels: Mapping[str, str]) ->
         xs, ys = ([row[key] for row in rows] for key in (x, name))
         axes.errorbar(xs, ys, errors, **_look(series), markersize=5, capsize=3, label=label)
     axes.set_ylabel("return, with 95 % interval")
+
+
+# Figures of populations
+
+
+def evolution(report: Mapping[str, Any]) -> Figure:
+    """Draw the report of `analysis.evolution`: the line of two players' mixes, or the simplex of three.
+
+    Colours mark the basins, and dots the rest points. More players get a bar for each basin.
+    """
+    players, payoffs = report["players"], np.array(report["payoffs"], float)
+    if len(players) > len(CORNERS):
+        figure, (axes,) = _panels(size=(5.5, 1 + 0.35 * len(players)))
+        errors = np.transpose([_errors(row, "basin") for row in players])
+        labels = [_literal(row["player"], 30) for row in players]
+        axes.barh(range(len(players)), [row["basin"] for row in players], xerr=errors, tick_label=labels)
+        axes.set(xlim=(0, 1), ylim=(len(players) - 0.5, -0.5), xlabel="basin, with 95 % interval")
+        return figure
+    figure, (axes,) = _panels(size=(5, 3.4 if len(players) == 2 else 5))
+    corners = (_draw_line if len(players) == 2 else _draw_simplex)(axes, payoffs, players)
+    for kind, rows in grouped(report["rest_points"], ["stability"]):
+        points = np.array([list(row["shares"].values()) for row in rows]) @ corners
+        look = {"markerfacecolor": FILLS[kind["stability"]], "markersize": 8, "clip_on": False, "zorder": 4}
+        axes.plot(*points.T, "ko", **look, label=kind["stability"])
+    figure.legend(loc="outside lower center", ncols=len(FILLS), frameon=False)
+    return figure
+
+
+def _draw_line(axes: Axes, payoffs: np.ndarray, players: Table) -> np.ndarray:
+    """Draw how fast the first player's share changes, and return where each player is alone."""
+    share = np.linspace(0, 1, 401)
+    mixes = np.stack([share, 1 - share], axis=1)
+    rate, ends = share * advantages(payoffs, mixes)[:, 0], destinations(payoffs, mixes.clip(1e-9))
+    axes.plot(share, rate, "k")
+    axes.axhline(0, color="grey", linewidth=1)
+    for at in range(2):
+        axes.fill_between(share, rate, where=ends == at, color=COLOURS[at], alpha=0.25, linewidth=0)
+    for at in (at for at in range(25, len(share), 50) if rate[at]):
+        axes.plot(share[at], 0, ">" if rate[at] > 0 else "<", color="grey", markersize=5)
+    for side, row in zip(("right", "left"), players, strict=True):
+        axes.set_title(_basin_label(row), loc=side, fontsize="small")  # type: ignore[arg-type]
+    axes.set(
+        xlim=(0, 1), xlabel=f"share of {_literal(players[0]['player'], 40)}", ylabel="its rate of change"
+    )
+    return np.array([[1, 0], [0, 0]])
+
+
+def _draw_simplex(axes: Axes, payoffs: np.ndarray, players: Table) -> np.ndarray:
+    """Draw the flow among three players, and return where each is alone."""
+    x, y = np.meshgrid(np.linspace(0, 1, 240), np.linspace(0, CORNERS[2, 1], 208))
+    mixes = np.stack([x, y, np.ones_like(x)], axis=-1) @ np.linalg.inv(np.c_[CORNERS, np.ones(3)])
+    is_inside, ends = np.all(mixes > 0, axis=-1), np.full(x.shape, np.nan)
+    ends[is_inside] = destinations(payoffs, mixes[is_inside])
+    colours = ListedColormap(["white", *COLOURS[:3]])
+    axes.pcolormesh(x, y, ends, cmap=colours, vmin=-1.5, vmax=2.5, alpha=0.25, rasterized=True)
+    flow = np.where(is_inside[..., None], mixes * advantages(payoffs, mixes) @ CORNERS, np.nan)
+    axes.streamplot(x, y, *np.moveaxis(flow, -1, 0), color="0.3", linewidth=0.6, density=0.9, arrowsize=0.8)
+    axes.fill(*CORNERS.T, fill=False)
+    for corner, row in zip(CORNERS, players, strict=True):
+        shift, align = ((0, 9), "bottom") if corner[1] else ((0, -9), "top")
+        axes.annotate(_basin_label(row), corner, shift, textcoords="offset points", ha="center", va=align)
+    axes.set(aspect="equal", xlim=(-0.03, 1.03), ylim=(-0.02, 0.89))
+    axes.set_axis_off()
+    return CORNERS
+
+
+def _basin_label(row: Mapping[str, Any]) -> str:
+    interval = " ({:.2f} to {:.2f})".format(*row["basin_interval"]) if row["basin_interval"] else ""
+    return f"{_literal(row['player'], 24)}\nbasin {row['basin']:.2f}{interval}"
 
 
 # Grids of numbers

@@ -33,6 +33,7 @@ COUNTS = (
 NON_NEGATIVE = (
     *COUNTS, "shares_given", "shares_received", "costs", "turns_removed", "turns_frozen", "distance",
     "sustainability", "victim_entropy", "segregation", "episodes", "entropy", "approximate_kl", "critic_loss",
+    "turns_waiting", "words", "gifts_given", "gifts_received",
 )  # fmt: skip
 FRACTIONS = (
     "probability", "share", "equality", "peace", "clipped_fraction", "outgroup_share", "outgroup_chance",

@@ -13,7 +13,7 @@ from jaxstaghunt._core import memory
 from jaxstaghunt._core.files import NO_ROOM
 from jaxstaghunt._core.options import refuse_unknown
 from jaxstaghunt._core.progress import watching
-from jaxstaghunt.cli import analyses, devices, pictures, play, scores, training
+from jaxstaghunt.cli import analyses, devices, evolution, pictures, play, scores, training
 from jaxstaghunt.cli.output import say
 from jaxstaghunt.cli.progress import display
 from jaxstaghunt.cli.settings import parse, with_config, with_plugins
@@ -23,8 +23,8 @@ COMMANDS = {
     command.name: command
     for command in (
         training.train, analyses.evaluate, scores.score, scores.anchors, training.sweep, analyses.compare,
-        analyses.dilemma, analyses.probe, analyses.crossplay, pictures.plot, pictures.render, play.play,
-        play.record,
+        analyses.dilemma, analyses.probe, analyses.crossplay, evolution.evolution, pictures.plot,
+        pictures.render, play.play, play.record,
     )
 }  # fmt: skip
 OUT_OF_MEMORY = "out of memory; lower --num-envs, or the size of the grid, the roster or the networks"

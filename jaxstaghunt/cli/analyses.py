@@ -1,6 +1,5 @@
 """The commands that measure play in one game: `evaluate`, `compare`, `dilemma`, `crossplay` and `probe`."""
 
-from functools import partial
 from pathlib import Path
 
 from jaxstaghunt import analysis
@@ -9,11 +8,13 @@ from jaxstaghunt._core.options import Boolean, ListOf, Real, option, subset, tex
 from jaxstaghunt.analysis import comparisons, conditions
 from jaxstaghunt.analysis.dilemmas import HARE_HUNTER, STAG_HUNTER
 from jaxstaghunt.analysis.evaluation import METRIC_NAMES
+from jaxstaghunt.analysis.ledgers import metrics_of_rules
 from jaxstaghunt.analysis.players import group_labels
 from jaxstaghunt.analysis.probes.scenes import BUILT_IN, read_scenes
 from jaxstaghunt.analysis.provenance import provenance, shared_provenance
 from jaxstaghunt.analysis.statistics import EVALUATION_SEED, Row, columns, grouped, labelled
 from jaxstaghunt.analysis.tables import PER_EPISODE
+from jaxstaghunt.channels import choosing
 from jaxstaghunt.cli import output, players
 from jaxstaghunt.cli.flags import (
     ANALYSIS,
@@ -27,6 +28,8 @@ from jaxstaghunt.cli.flags import (
     variations,
 )
 from jaxstaghunt.cli.output import print_left_out, print_rows, print_sideways
+from jaxstaghunt.env import Env
+from jaxstaghunt.rule import has_rounds
 from jaxstaghunt.runs.folder import RunFolder
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.players import WHO, look_up
@@ -92,7 +95,28 @@ def _evaluate_one(settings: Settings) -> None:
     shown = [
         each for each in METRIC_NAMES if each != idle and any(row.get(each) is not None for row in table)
     ]
-    output.deliver(settings, report, table, partial(print_sideways, name, parts, ["episodes", *shown, *own]))
+    shown += [*["turns_waiting"] * has_rounds(env), *dict(metrics_of_rules(env)), *own]
+
+    def show() -> None:
+        print_sideways(name, parts, ["episodes", *shown])
+        _show_use_of_rules(env, report)
+
+    output.deliver(settings, report, table, show)
+
+
+def _show_use_of_rules(env: Env, report: Row) -> None:
+    if choosing(env.channels):
+        rows = [
+            row | {"shares": " ".join(f"{share:.2f}" for share in row["shares"] or ())}
+            for row in report["choices"]
+        ]
+        print_rows(rows, caption="each choice's share, and the bits that it tells of the agent's next strike")
+    if has_rounds(env):
+        rows = [
+            {"agent": agent} | {f"with {other}": round(count, 2) for other, count in enumerate(counts)}
+            for agent, counts in enumerate(report["met"])
+        ]
+        print_rows(rows, caption="rounds played together in an episode")
 
 
 @command(

@@ -87,6 +87,7 @@ OF_REPORTS = {
     "conditions": ("conditions", False),
     "probes": ("probes", False),
     "crossplay": ("crossplay", False),
+    "rest_points": ("evolution", True),
     "dilemmas": ("payoffs", False),
     "schelling": ("schelling", True),
     "punished": ("punishment", True),
@@ -160,7 +161,7 @@ def _report(path: Path) -> tuple[str, Any]:
         if isinstance(report, dict) and key in report:
             return what, report if is_whole else report[key]
     raise ValueError(
-        f"{path} is not the JSON of evaluate, score, compare, dilemma, probe or crossplay; "
+        f"{path} is not the JSON of evaluate, score, compare, dilemma, probe, crossplay or evolution; "
         "write one with --out"
     )
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxstaghunt import policies
+from jaxstaghunt import channels, policies
 from jaxstaghunt._core.indexing import with_axis
 from jaxstaghunt._core.memory import fetched
 from jaxstaghunt._core.options import Boolean, Integer, option, text
@@ -39,6 +39,7 @@ OTHERS = {
 }
 QUIT = ("q", "\x04")
 HELP = "arrows or w a s d move   j l turn   space attacks   p punishes   . waits   q quits"
+OF_CHOICES = "digits choose, for your next move   tab goes on to the next rule"
 
 
 @command(
@@ -120,16 +121,34 @@ def _episode(
     yield episode.state, episode.actions
     while not timestep.truncated:
         grid = as_text(guest.env, episode.state, viewer=guest.seat, fog=not sees_all)
-        keyboard.show("\n".join([grid, _status(guest.seat, score, timestep), "", legend, HELP]))
-        pressed = next((key for key in keys if key in (*HEADINGS, *OTHERS, *QUIT)), QUIT[0])
+        screen = [grid, _status(guest.seat, score, timestep), "", legend, HELP]
+        pressed, choices = _ask(guest.env, screen, keys)
         if pressed in QUIT:
             return
-        action = _action(pressed, int(episode.state.facing[guest.seat])).value
+        action = guest.env.action(_action(pressed, int(episode.state.facing[guest.seat])).value, **choices)
         forced = agents and agents.choose(with_axis(fetched(episode.state)))[0]
         episode, timestep = guest.step(episode, action, forced)
         turns.refuse_faults(fetched(episode.fault))
         score += float(timestep.reward)
         yield episode.state, episode.actions
+
+
+def _ask(env: Env, screen: list[str], keys: Iterator[str]) -> tuple[str, dict[str, int]]:
+    """Show a screen, and return the key of a move or of quitting, with the choices that were typed before."""
+    choices, place = {each.rule: 0 for each in channels.choosing(env.channels)}, 0
+    known = *HEADINGS, *OTHERS, *QUIT, *("\t0123456789" if choices else ())
+    while True:
+        shown = [f"{'>' * (at == place)}{name} {choices[name]}" for at, name in enumerate(choices)]
+        keyboard.show("\n".join(screen + [OF_CHOICES, f"Your choices: {'  '.join(shown)}"] * bool(choices)))
+        pressed = next((key for key in keys if key in known), QUIT[0])
+        if pressed == "\t":
+            place = (place + 1) % len(choices)
+        elif pressed.isdigit():
+            rule, count, _ = channels.choosing(env.channels)[place]
+            longer = 10 * choices[rule] + int(pressed)
+            choices[rule] = longer if longer < count else int(pressed) if int(pressed) < count else 0
+        else:
+            return pressed, choices
 
 
 def _action(pressed: str, facing: int) -> Action:

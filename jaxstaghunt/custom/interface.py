@@ -14,7 +14,7 @@ class Batch(NamedTuple):
     """`T` turns of `E` environments, as each of the `N` agents met them."""
 
     observation: Float[Array, "T E N D"]
-    action_mask: Bool[Array, "T E N 9"]
+    action_mask: Bool[Array, "T E N A"]
     action: Int[Array, "T E N"]
     reward: Float[Array, "T E N"]  # In units of the game's largest value or cost.
     next_observation: Float[Array, "T E N D"]  # Before any reset.
@@ -59,7 +59,7 @@ class Learner(abc.ABC):
         """Return what one agent knows as an episode starts: any pytree of numeric arrays."""
         return None
 
-    def logits(self, weights: PyTree, observation: Float[Array, "D"]) -> Float[Array, "9"]:
+    def logits(self, weights: PyTree, observation: Float[Array, "D"]) -> Float[Array, "A"]:
         """Return logits for one agent's flat observation. It samples from those of its allowed actions."""
         raise TypeError(f"{type(self).__name__} must define logits or act")
 

@@ -11,14 +11,14 @@ from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
+from jaxstaghunt import channels
 from jaxstaghunt._core.dice import Seed, as_key
 from jaxstaghunt._core.indexing import bytes_of, take
 from jaxstaghunt._core.options import Boolean, ChoiceOrOwn, complaint, option, options_of
 from jaxstaghunt.acting.interface import FORBIDDEN, LogPolicy, Memory
 from jaxstaghunt.acting.turns import APART
 from jaxstaghunt.custom.interface import Batch, Learner, Update
-from jaxstaghunt.env import Env, blank_state
-from jaxstaghunt.game.constants import Action
+from jaxstaghunt.env import Env, blank_state, with_encoder
 from jaxstaghunt.game.state import State
 from jaxstaghunt.training import learner as protocol
 from jaxstaghunt.training import sharding
@@ -54,7 +54,7 @@ class Config(struct.PyTreeNode):
 class Seen(NamedTuple):
     observation: Float[Array, "*batch N D"]
     global_state: Float[Array, "*batch G"] | None
-    action_mask: Bool[Array, "*batch N 9"]
+    action_mask: Bool[Array, "*batch N A"]
     first: Bool[Array, "*batch"]
     memory: Memory
 
@@ -82,8 +82,8 @@ class Custom(protocol.Learner):
         if not isinstance(result, tuple) or len(result) != 2 or _layout(result[1]) != _layout(memory):
             raise TypeError("act must return (logits, memory), and keep the memory as initial_memory made it")
         logits, memory = result
-        if logits.shape[1:] != (len(Action),):
-            raise ValueError(f"logits must give {len(Action)} numbers, not the shape {logits.shape[1:]}")
+        if logits.shape[1:] != (env.num_actions,):
+            raise ValueError(f"logits must give {env.num_actions} numbers, not the shape {logits.shape[1:]}")
         logits = jnp.where(env.action_mask(state), logits.astype(jnp.float32), FORBIDDEN)
         return jax.nn.log_softmax(logits), memory
 
@@ -247,13 +247,13 @@ def _layout(memory: Memory) -> PyTree:
 def _observed(env: Env, config: Config, state: State) -> Float[Array, "N D"]:
     if config.learner.prepared_inputs:
         return input_vectors(env, config.of_networks, state)
-    return encoder_of(env, config).flatten(env.game, env.observe(state))
+    return with_encoder(env, encoder_of(env, config)).flatten(env.observe(state))
 
 
 def _sight(env: Env, config: Config, state: State, memory: Memory) -> Seen:
     overall = None
     if config.learner.sees_global_state:
-        overall = encoder_of(env, config).global_features(env.game, env.encoder.global_state(env.game, state))
+        overall = channels.global_vector(with_encoder(env, encoder_of(env, config)), state)
     return Seen(_observed(env, config, state), overall, env.action_mask(state), state.turn == 0, memory)
 
 

@@ -45,6 +45,7 @@ DERIVED = {
     "ready": "edit stags or hares",
     "is_over": "edit length",
     "spawned": "who plays is fixed for the episode",
+    **dict.fromkeys(("round", "round_start", "waiting", "plays"), "call new_round"),
 }
 
 
@@ -164,7 +165,10 @@ def _edit_cells(game: Game, state: State, given: Mapping[str, Array]) -> State:
 
 
 def _edit_agents(game: Game, state: State, given: Mapping[str, Array], grid: Int[Array, "cells"]) -> State:
-    """Apply the agent fields, on the `grid` of the same edit. Agents that did not spawn stay as they are."""
+    """Apply the agent fields, on the `grid` of the same edit. Agents that did not spawn stay as they are.
+
+    Those that wait stay off the grid.
+    """
 
     def wanted(name: str) -> Array:
         old = getattr(state, name)
@@ -176,7 +180,7 @@ def _edit_agents(game: Game, state: State, given: Mapping[str, Array], grid: Int
             if name == "facing"
             else new
         )
-        return jnp.where(state.spawned, new.T, old.T).T
+        return jnp.where(state.plays if name in PRESENCE_FIELDS else state.spawned, new.T, old.T).T
 
     edited = state.replace(
         **{name: wanted(name) for name in AGENT_FIELDS if name in given and name not in PRESENCE_FIELDS}
@@ -218,9 +222,9 @@ def _move_agents(
 
 def _edit_freezing(game: Game, state: State, health: PerAgent, frozen: PerAgent) -> State:
     """Keep an agent frozen just when it has no health. A changed timer decides, or else its health."""
-    is_frozen = state.spawned & jnp.where(frozen != state.frozen, frozen > 0, health == 0)
+    is_frozen = state.plays & jnp.where(frozen != state.frozen, frozen > 0, health == 0)
     return state.replace(
-        health=jnp.where(is_frozen | ~state.spawned, 0, jnp.where(health > 0, health, game.agent_health)),
+        health=jnp.where(is_frozen | ~state.plays, 0, jnp.where(health > 0, health, game.agent_health)),
         frozen_for=jnp.where(is_frozen, jnp.where(frozen > 0, frozen, game.freeze_duration), 0),
     )
 

@@ -1,4 +1,4 @@
-"""The first state of an episode: its terrain, its resources and who spawns where."""
+"""The first state of an episode or of a round: its terrain, its resources and who spawns where."""
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,15 @@ from jaxstaghunt._core.tuning import short_scan, varying_like
 from jaxstaghunt.game import cells, geometry
 from jaxstaghunt.game.constants import FLOOR, HARE, STAG, WALL
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.game.state import CellMask, State, empty_state
+from jaxstaghunt.game.state import CellMask, Round, State, empty_state
 from jaxstaghunt.game.world import place_agents
 
 SLACK = 1e-6  # In float32, the square of sqrt(2) is a little under 2.
+# What runs through an episode. All else starts afresh in each round.
+OF_EPISODE = (
+    "capacity", "turn", "length", "spawned", "stags", "hares", "pending_reward", "last_reward", "last_action",
+    "interacted", "memory", "choices",
+)  # fmt: skip
 
 
 @jit
@@ -47,6 +52,13 @@ def new_episode(game: Game, dice: Dice, spawned: Bool[Array, "N"] | None = None)
             length=jax.random.randint(as_key(length_rolls), (), 1, game.max_turns + 1, jnp.int32)
         )
     return state
+
+
+def new_round(game: Game, dice: Dice, state: State, playing: Bool[Array, "N"]) -> State:
+    """Lay a fresh grid for these agents. A round in which no turn was played is replaced, and not counted."""
+    now = Round(state.round + (state.turn > state.round_start), state.turn, state.spawned & ~playing)
+    kept = {name: getattr(state, name) for name in OF_EPISODE}
+    return new_episode(game, dice, state.spawned & playing).replace(**kept, current_round=now)
 
 
 def fixed_terrain(game: Game) -> cells.Cells:

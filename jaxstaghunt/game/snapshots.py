@@ -38,7 +38,7 @@ from jaxstaghunt.game.constants import (
 )
 from jaxstaghunt.game.edits import as_array_like
 from jaxstaghunt.game.parameters import Game, read_point
-from jaxstaghunt.game.state import State, empty_state
+from jaxstaghunt.game.state import Round, State, empty_state
 
 CHARACTERS = " W12"  # Indexed by a cell's content.
 SPECIES = {"stag": STAG, "hare": HARE}
@@ -79,6 +79,11 @@ def to_dict(state: State) -> dict[str, Any]:
     }
     if state.memory:
         snapshot["memory"] = {name: plain(leaf) for name, leaf in named_leaves(arrays["memory"]).items()}
+    if state.choices:
+        snapshot["choices"] = {name: plain(chosen) for name, chosen in arrays["choices"].items()}
+    if now := arrays["current_round"]:
+        waiting = np.flatnonzero(now.waiting).tolist()
+        snapshot["round"] = {"number": int(now.number), "start": int(now.start), "waiting": waiting}
     return snapshot
 
 
@@ -130,9 +135,9 @@ class _Entry:
 
 
 def from_dict(game: Game, snapshot: Mapping[str, Any]) -> State:
-    """Check a snapshot, and build its state without the rules' memories."""
+    """Check a snapshot, and build its state without what only rules keep."""
     top = _Entry("snapshot", snapshot).allow(
-        "turn", "length", "grid", "agents", "wounds", "sand", "memory", *cells.BEAM_BITS
+        "turn", "length", "grid", "agents", "wounds", "sand", "memory", "choices", "round", *cells.BEAM_BITS
     )
     words = _read_grid(game, top.get("grid", lambda name, rows: maps.checked_rows(name, rows, " W12.")))
     draft = jax.tree.map(np.array, empty_state(game, jnp.asarray(words)))  # Writable, unlike a state.
@@ -143,13 +148,43 @@ def from_dict(game: Game, snapshot: Mapping[str, Any]) -> State:
     for name, bit in cells.BEAM_BITS.items():
         for row, col in top.get(name, ListOf(read_point), ()):
             draft.words[_Entry(f"snapshot.{name}", {"row": row, "col": col}).cell(game)] |= bit
-    _read_agents(game, draft, top.get("agents", ListOf(_Entry)))
+    _read_agents(game, draft, top.get("agents", ListOf(_Entry)), _waiting(snapshot, game.num_agents))
     turn = top.get("turn", Integer(0, MAX_TURNS), 0)
     length = top.get("length", Integer(1, MAX_TURNS), game.max_turns)
     capacity = max(draft.capacity, int(draft.spawned.sum()))
     return jax.tree.map(
         jnp.asarray, draft.replace(turn=np.int32(turn), length=np.int32(length), capacity=capacity)
     )
+
+
+def _waiting(snapshot: Mapping[str, Any], num_agents: int) -> tuple[int, ...]:
+    entry = _Entry("snapshot.round", snapshot.get("round", {})).allow("number", "start", "waiting")
+    return entry.get("waiting", ListOf(Integer(0, num_agents - 1)), ())
+
+
+def with_stored_round(state: State, snapshot: Mapping[str, Any]) -> State:
+    """Set the round that a snapshot holds, if any."""
+    if "round" not in snapshot:
+        return state
+    if state.current_round is None:
+        raise ValueError("snapshot has a round, and no rule of this game makes rounds")
+    entry, count = _Entry("snapshot.round", snapshot["round"]), len(state.spawned)
+    number, start = entry.get("number", COUNT, 0), entry.get("start", Integer(0, int(state.turn)), 0)
+    waiting = jnp.asarray(np.isin(np.arange(count), _waiting(snapshot, count)))
+    return state.replace(current_round=Round(jnp.int32(number), jnp.int32(start), waiting))
+
+
+def with_stored_choices(state: State, snapshot: Mapping[str, Any], counts: Mapping[str, int]) -> State:
+    """Set the choices that a snapshot holds. `counts` says how many each rule offers."""
+    stored, choices = mapping("snapshot.choices", snapshot.get("choices", {})), dict(state.choices)
+    for name, values in stored.items():
+        if name not in counts:
+            raise ValueError(f"snapshot.choices has {name!r}, which is no rule of this game with choices")
+        where = f"snapshot.choices.{name}"
+        choices[name] = as_array_like(
+            where, ListOf(Integer(0, counts[name] - 1))(where, values), choices[name]
+        )
+    return state.replace(choices=choices)
 
 
 def with_stored_memory(state: State, snapshot: Mapping[str, Any]) -> State:
@@ -195,15 +230,18 @@ def _read_sand(game: Game, draft: Any, sand: _Entry) -> None:
     draft.words[cell] = cells.pack(cells.SAND | SPECIES.get(waiting, 0), age=sand.get("turns_ago", AGE, 0))
 
 
-def _read_agents(game: Game, draft: Any, entries: tuple[_Entry, ...]) -> None:
+def _read_agents(game: Game, draft: Any, entries: tuple[_Entry, ...], waiting: tuple[int, ...]) -> None:
     if len(entries) != game.num_agents:
         raise ValueError(f"snapshot.agents lists {len(entries)}, but num_agents is {game.num_agents}")
     for agent, entry in enumerate(entries):
         if entry.values is not None:
-            _read_agent(game, draft, agent, entry.allow("row", "col", "facing", "frozen", *AGENT_FIELDS))
+            entry.allow("row", "col", "facing", "frozen", *AGENT_FIELDS)
+            _read_agent(game, draft, agent, entry, agent in waiting)
+        if agent in waiting and (not draft.spawned[agent] or draft.active[agent]):
+            raise ValueError(f"{entry.path} is waiting, so it must be listed, with null for its row and col")
 
 
-def _read_agent(game: Game, draft: Any, agent: int, entry: _Entry) -> None:
+def _read_agent(game: Game, draft: Any, agent: int, entry: _Entry, waits: bool) -> None:
     if frozen := entry.get("frozen", Integer(0, MAX_TIMER), 0):
         if not game.freezes:
             raise ValueError(f"{entry.path} is frozen, but punishment is {game.punishment}")
@@ -214,7 +252,7 @@ def _read_agent(game: Game, draft: Any, agent: int, entry: _Entry) -> None:
         field = getattr(draft, name)
         field[agent] = entry.get(name, check, field[agent])
     if entry.values.get("row", 0) is None and entry.values.get("col", 0) is None:
-        if game.freezes:
+        if game.freezes and not waits:
             raise ValueError(f"{entry.path} is removed, but punishment is freeze")
         draft.health[agent] = 0
         return

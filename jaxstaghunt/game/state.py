@@ -1,6 +1,6 @@
 """The state of an episode, its grid as flat masks, and the events of a turn."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,14 @@ from jaxstaghunt.game.constants import FLOOR, IntLike
 from jaxstaghunt.game.parameters import Game
 
 CellMask = Bool[Array, "cells"]
+
+
+class Round(NamedTuple):
+    """The round that is being played, in a game whose rules make rounds."""
+
+    number: Int[Array, ""]
+    start: Int[Array, ""]  # The turns that were played before it.
+    waiting: Bool[Array, "N"]
 
 
 class State(struct.PyTreeNode):
@@ -41,6 +49,8 @@ class State(struct.PyTreeNode):
     last_action: Int[Array, "N"]
     interacted: Bool[Array, "N"]
     memory: dict[str, PyTree]  # Of each rule that keeps one, by the name of its class.
+    choices: dict[str, Int[Array, "N"]]  # The latest, of each rule that offers any.
+    current_round: Round | None
 
     @property
     def is_over(self) -> Bool[Array, ""]:
@@ -50,6 +60,26 @@ class State(struct.PyTreeNode):
     def active(self) -> Bool[Array, "N"]:
         """Whether each agent is on the grid, though perhaps frozen."""
         return self.health > 0 if self.frozen_for is None else (self.health > 0) | (self.frozen_for > 0)
+
+    @property
+    def round(self) -> Int[Array, ""]:
+        """The number of the round, from 0. An episode is one round unless a rule makes more."""
+        return jnp.zeros_like(self.turn) if self.current_round is None else self.current_round.number
+
+    @property
+    def round_start(self) -> Int[Array, ""]:
+        """The turns that were played before this round."""
+        return jnp.zeros_like(self.turn) if self.current_round is None else self.current_round.start
+
+    @property
+    def waiting(self) -> Bool[Array, "N"]:
+        """Whether each agent has spawned, but sits this round out. It is off the grid, yet not removed."""
+        return jnp.zeros_like(self.spawned) if self.current_round is None else self.current_round.waiting
+
+    @property
+    def plays(self) -> Bool[Array, "N"]:
+        """Whether each agent takes part in this round, though perhaps removed or frozen."""
+        return self.spawned if self.current_round is None else self.spawned & ~self.current_round.waiting
 
     @property
     def frozen(self) -> Int[Array, "N"]:
@@ -175,10 +205,11 @@ class Events(struct.PyTreeNode):
 
 
 def permute_agents(state: State, roles: Int[Array, "N"]) -> State:
-    """Put agent `i` in the place of agent `roles[i]`. The lists of attackers are not renumbered."""
-    shared = ("shape", "capacity", "turn", "length", "words", "attackers", "memory")
+    """Put agent `i` in the place of agent `roles[i]`. Lists of attackers and rules' memories stay as is."""
+    shared = ("shape", "capacity", "turn", "length", "words", "attackers", "memory", "current_round")
     per_agent = {name: field for name, field in vars(state).items() if name not in shared}
-    return state.replace(**jax.tree.map(lambda field: field[roles], per_agent))
+    now = state.current_round and state.current_round._replace(waiting=state.waiting[roles])
+    return state.replace(**jax.tree.map(lambda field: field[roles], per_agent), current_round=now)
 
 
 def as_memory(name: str, memory: PyTree) -> PyTree:
@@ -237,4 +268,6 @@ def empty_state(game: Game, words: cells.Cells) -> State:
         last_action=counts,
         interacted=flags,
         memory={},
+        choices={},
+        current_round=None,
     )

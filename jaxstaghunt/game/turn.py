@@ -52,7 +52,7 @@ def _inverse_permutation(ranks: Array, count: int) -> Array:
 def _count_turn(state: State) -> State:
     return state.replace(
         turn=state.turn + 1,
-        turns_away=jnp.minimum(state.turns_away + (state.spawned & ~state.active), MAX_TIMER),
+        turns_away=jnp.minimum(state.turns_away + (state.plays & ~state.active), MAX_TIMER),
         attack_cooldown=jnp.maximum(state.attack_cooldown - 1, 0),
         beam_cooldown=jnp.maximum(state.beam_cooldown - 1, 0),
     )

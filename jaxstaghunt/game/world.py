@@ -85,7 +85,7 @@ def _regrow_elsewhere(game: Game, rolls: Rolls, state: State) -> State:
 
 def return_agents(game: Game, rolls: Rolls, state: State) -> State:
     """Bring back the removed agents whose time is served."""
-    is_due = state.spawned & ~state.active & (state.turns_away >= game.respawn_lag)
+    is_due = state.plays & ~state.active & (state.turns_away >= game.respawn_lag)
     return place_agents(game, rolls, state, is_due)
 
 
@@ -132,7 +132,7 @@ def _fixed_cells(game: Game, state: State, is_due: Bool[Array, "N"]) -> Int[Arra
     """Give each due agent its own spawn point, or `game.outside` while that is taken."""
     # A snapshot may hold more agents than the game spawns. Those beyond the points have none.
     points = jnp.asarray(geometry.fixed_cells(game), jnp.int32)
-    own = points.at[jnp.cumsum(state.spawned) - 1].get(mode="fill", fill_value=game.outside)
+    own = points.at[jnp.cumsum(state.plays) - 1].get(mode="fill", fill_value=game.outside)
     is_free = cells.is_open(state.words[own]) & jnp.all(own[:, None] != state.cell, axis=1)
     return jnp.where(is_due & is_free, own, game.outside)
 

@@ -179,7 +179,7 @@ class Iqn(Learner):
         # Working out values needs no gradient, but a hidden layer for each quantile.
         valued = max(num_groups * config.batch_size, experiment.setup.num_envs * experiment.env.num_agents)
         num_quantiles = config.value_quantiles or config.num_quantiles
-        of_values = 4 * valued * num_quantiles * config.net_hidden_sizes[-1]
+        of_values = 4 * valued * num_quantiles * max(config.net_hidden_sizes[-1], experiment.env.num_actions)
         return ACTIVATION_COPIES * (num_groups * (of_batch + of_dice) + of_values)
 
 
@@ -209,7 +209,7 @@ def _log_policies(
 
     def of_block(actor: PyTree, observation: Observation, task: Task) -> Array:
         inputs = network_inputs(with_task(env, task), config, observation)
-        return q_values(config, actor, with_axis(inputs))[0]
+        return q_values(env, config, actor, with_axis(inputs))[0]
 
     allowed = observations.action_mask
     unseated = jnp.zeros(allowed.shape, jnp.float32)
@@ -223,9 +223,9 @@ def targets(
 ) -> Float[Array, "B Q"]:
     """Return the n-step return, plus the discounted quantiles of the best action that is allowed after it."""
     inputs = _inputs(env, config, batch.next_observation, batch.task)
-    values = q_values(config, online if config.double_q else target, inputs)
+    values = q_values(env, config, online if config.double_q else target, inputs)
     best = losses.greedy(values, batch.next_observation.action_mask)
-    following = chosen(quantiles(config, target, inputs, taus[:, None])[:, 0], best)
+    following = chosen(quantiles(env, config, target, inputs, taus[:, None])[:, 0], best)
     return batch.n_step_return[:, None] + batch.discount[:, None] * following
 
 
@@ -235,7 +235,7 @@ def batch_loss(
     """Sum the loss of the transitions that count. `taus` is `[B, 2, Q]`: for it, and for its targets."""
     wanted = jax.lax.stop_gradient(targets(env, config, online, target, batch, taus[:, 1]))
     inputs = _inputs(env, config, batch.observation, batch.task)
-    taken = chosen(quantiles(config, online, inputs, taus[:, :1])[:, 0], batch.action[:, None])
+    taken = chosen(quantiles(env, config, online, inputs, taus[:, :1])[:, 0], batch.action[:, None])
     of_one = partial(losses.quantile_huber_loss, threshold=config.huber_threshold)
     loss = sum_count(jax.vmap(of_one)(taken, taus[:, 0], wanted), counts)
     return loss.total, {"loss": loss, "q_value": sum_count(taken.mean(axis=1), counts)}

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from jaxstaghunt import channels
 from jaxstaghunt._core.tracing import jit
 from jaxstaghunt.env import Env, blank_state
-from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.iqn.config import Config
 from jaxstaghunt.training.learner import Actors, Experiment
@@ -22,7 +22,7 @@ class Frame(NamedTuple):
     """One turn as each agent meets it."""
 
     percept: PyTree
-    action_mask: Bool[Array, "*batch 9"]
+    action_mask: Bool[Array, "*batch A"]
     absence: Float[Array, "*batch 2"]
 
 
@@ -34,7 +34,7 @@ class Frames(NamedTuple):
 class Observation(NamedTuple):
     frames: Frames
     agent: Int[Array, "n"]
-    action_mask: Bool[Array, "n 9"]
+    action_mask: Bool[Array, "n A"]
     absence: Float[Array, "n 2"]
 
 
@@ -90,7 +90,7 @@ def _absence(env: Env, config: Config, state: State) -> Float[Array, "N 2"]:
     wait = jnp.where(state.active, state.frozen - 1, env.game.respawn_lag - state.turns_away)
     progress = 0 if config.bootstrap_truncation else state.turn / env.game.max_turns
     parts = jnp.broadcast_arrays(jnp.log1p(jnp.maximum(wait, 1)), progress)
-    return jnp.where(state.can_act[:, None], 0, jnp.stack(parts, axis=1, dtype=jnp.float32))
+    return jnp.where(channels.decides(env, state)[:, None], 0, jnp.stack(parts, axis=1, dtype=jnp.float32))
 
 
 NUM_COSINES, EMBEDDING_GAIN = 64, 0.01
@@ -99,31 +99,38 @@ OUTPUT_GAIN = 0.01  # Most rewards are far below the largest prize, and first va
 
 class Network(Layers):
     is_duelling: bool
+    factors: tuple[int, ...]  # It has a head for each, and an action gets the sum of its parts.
 
     @nn.compact
-    def __call__(self, inputs: Inputs, taus: Float[Array, "#T #n Q"]) -> Float[Array, "T n Q 9"]:
+    def __call__(self, inputs: Inputs, taus: Float[Array, "#T #n Q"]) -> Float[Array, "T n Q A"]:
         hidden = self.hidden(inputs)
         size, cosines = hidden.shape[-1], jnp.cos(jnp.pi * jnp.arange(NUM_COSINES) * taus[..., None])
         # It starts near 1 for every tau, or the fast cosines would drown the differences between actions.
         start: Any = {"kernel_init": self.initialiser(EMBEDDING_GAIN), "bias_init": nn.initializers.ones}
         embedding = nn.relu(nn.Dense(size, dtype=self.dtype, name="embedding", **start)(cosines))
         hidden = self.relu_layer(size, "mixed", hidden[..., None, :] * embedding)
-        outputs = self.output_layer(len(Action) + self.is_duelling, OUTPUT_GAIN, hidden)
+        outputs = self.output_layer(sum(self.factors) + self.is_duelling, OUTPUT_GAIN, hidden)
         if not self.is_duelling:
-            return outputs
-        advantages, value = outputs[..., :-1], outputs[..., -1:]
+            return channels.from_heads(outputs, self.factors)
+        advantages, value = channels.from_heads(outputs[..., :-1], self.factors), outputs[..., -1:]
         return value + advantages - advantages.mean(axis=-1, keepdims=True)
 
 
-def quantiles(config: Config, params: PyTree, inputs: Inputs, taus: Array) -> Float[Array, "T n Q 9"]:
+def network_of(env: Env, config: Config) -> Network:
+    return Network.of(config, config.net_duelling, channels.factors(env.channels))
+
+
+def quantiles(
+    env: Env, config: Config, params: PyTree, inputs: Inputs, taus: Array
+) -> Float[Array, "T n Q A"]:
     """Return the quantiles of each action's return, in units of the largest prize."""
-    return jnp.asarray(Network.of(config, config.net_duelling).apply({"params": params}, inputs, taus))
+    return jnp.asarray(network_of(env, config).apply({"params": params}, inputs, taus))
 
 
-def q_values(config: Config, params: PyTree, inputs: Inputs) -> Float[Array, "T n 9"]:
+def q_values(env: Env, config: Config, params: PyTree, inputs: Inputs) -> Float[Array, "T n A"]:
     """Return the mean of quantiles at fixed levels. Drawn ones would add noise to the choice of action."""
     taus, widths = _levels(config)
-    return jnp.sum(quantiles(config, params, inputs, taus) * widths[:, None], axis=2)
+    return jnp.sum(quantiles(env, config, params, inputs, taus) * widths[:, None], axis=2)
 
 
 def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Actors:
@@ -135,7 +142,7 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Actors:
         return network_inputs(env, config, observation)
 
     inputs = jax.tree.map(lambda part: jnp.zeros_like(part)[None], jax.eval_shape(one_turn))
-    return Actors(Network.of(config, config.net_duelling).initial_params(key, inputs, _levels(config)[0]))
+    return Actors(network_of(env, config).initial_params(key, inputs, _levels(config)[0]))
 
 
 def _levels(config: Config) -> tuple[Float[Array, "1 1 Q"], Float[np.ndarray, "Q"]]:

@@ -16,7 +16,6 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from jaxstaghunt._core.options import Real
 from jaxstaghunt.acting.interface import Memory
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.constants import Action
 from jaxstaghunt.rule import swept_fields
 
 Hook = TypeVar("Hook")
@@ -30,7 +29,7 @@ class Rollout(NamedTuple):
     value: PerSample
     reward: PerSample  # The one that is learnt from.
     action: Int[Array, "T E N"]
-    action_mask: Bool[Array, "T E N 9"]
+    action_mask: Bool[Array, "T E N A"]
     spawned: Bool[Array, "T E N"]  # The agent was in the episode.
     counts: Bool[Array, "T E N"]  # A learner held the seat, and its action counted.
     first: Bool[Array, "T E N"]  # The turn began an episode.
@@ -52,12 +51,12 @@ class Auxiliary(abc.ABC):
         """Return the loss of one agent's prediction in one turn."""
 
 
-def example_rollout(turns: int, envs: int, agents: int) -> Rollout:
+def example_rollout(turns: int, envs: int, env: Env) -> Rollout:
     """Return a placeholder, on whose shapes to trace a user's function."""
     numbers, flags, actions = (
-        jnp.zeros((turns, envs, agents), each) for each in (jnp.float32, bool, jnp.int32)
+        jnp.zeros((turns, envs, env.num_agents), each) for each in (jnp.float32, bool, jnp.int32)
     )
-    masks = jnp.zeros((*flags.shape, len(Action)), bool)
+    masks = jnp.zeros((*flags.shape, env.num_actions), bool)
     return Rollout(numbers, numbers, numbers, actions, masks, flags, flags, flags)
 
 

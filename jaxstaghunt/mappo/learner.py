@@ -127,9 +127,7 @@ class Mappo(Learner):
 
     def versions_in_learning(self, experiment: Experiment) -> dict[str, tracing.Version]:
         env, setup, config = experiment.env, experiment.setup, experiment.config
-        rollout = jax.eval_shape(
-            lambda: hooks.example_rollout(setup.rollout_length, setup.num_envs, env.num_agents)
-        )
+        rollout = jax.eval_shape(lambda: hooks.example_rollout(setup.rollout_length, setup.num_envs, env))
         return {
             name + IN_TRAINING: tracing.version(name, partial(_results_of_hook, name), env, config, rollout)
             for name in HOOKS

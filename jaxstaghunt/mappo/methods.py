@@ -55,15 +55,15 @@ class PartnerAction(Auxiliary):
     """Predict the action that another agent is about to take. The loss is the cross-entropy, in nats."""
 
     def size(self, env: Env) -> int:
-        return 9
+        return env.num_actions
 
-    def targets(self, rollout: Rollout) -> tuple[Float[Array, "T E N 9"], Bool[Array, "T E N"]]:
+    def targets(self, rollout: Rollout) -> tuple[Float[Array, "T E N A"], Bool[Array, "T E N"]]:
         """Return the share of each action among the other agents that had a choice."""
         has_choice = rollout.action_mask.sum(axis=-1, keepdims=True) > 1
-        own = jax.nn.one_hot(rollout.action, 9) * has_choice
+        own = jax.nn.one_hot(rollout.action, rollout.action_mask.shape[-1]) * has_choice
         others = own.sum(axis=2, keepdims=True) - own
         count = others.sum(axis=-1)
         return others / jnp.maximum(count, 1)[..., None], count > 0
 
-    def loss(self, prediction: Float[Array, "9"], target: Float[Array, "9"]) -> Float[Array, ""]:
+    def loss(self, prediction: Float[Array, "A"], target: Float[Array, "A"]) -> Float[Array, ""]:
         return jnp.asarray(optax.softmax_cross_entropy(prediction, target))

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from jaxstaghunt import channels
 from jaxstaghunt._core.indexing import with_axis
 from jaxstaghunt._core.options import Integer
 from jaxstaghunt.acting.interface import FORBIDDEN, Memory
 from jaxstaghunt.env import Env, blank_state
-from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.mappo.cells import CELLS, recall
 from jaxstaghunt.mappo.config import Config
@@ -37,7 +37,7 @@ class CriticInputs(NamedTuple):
 
     turn: Int[Array, "*batch"]
     task: Task
-    central: dict[str, PyTree]  # For a central critic: the `global_state`, and perhaps `task_features`.
+    central: dict[str, PyTree]  # For a central critic: `global_state`, and any `task_features` and `told`.
     frozen: Int[Array, "*batch N"] | None = None  # Views do not show how long a freezing has yet to last.
     reward_memory: Float[Array, "*batch M"] | None = None
     active: Bool[Array, "*batch N"] | None = None  # For death masking.
@@ -52,7 +52,9 @@ def look(
         central["global_state"] = env.encoder.global_state(env.game, state)
         if task:
             central["task_features"] = task_features(experiment.setup.tasks, task)
-    active = state.active if config.death_masking else None
+        if (told := channels.told(env, state)) is not None:
+            central["told"] = told.ravel()
+    active = state.active | state.waiting if config.death_masking else None
     shared = CriticInputs(state.turn, task, central, state.frozen_for, memory_features(reward_memory), active)
     return view_of(env, config, state), shared
 
@@ -64,6 +66,8 @@ def critic_inputs(env: Env, config: Config, view: View, shared: CriticInputs) ->
         inputs["global"] = overall[None]
         if shared.task:
             inputs["task"] = shared.central["task_features"][None]
+        if "told" in shared.central:
+            inputs["told_to_all"] = shared.central["told"][None]
     if shared.frozen is not None:
         inputs["frozen"] = shared.frozen[view.agent, None] / env.game.freeze_duration
     if shared.reward_memory is not None:
@@ -103,9 +107,9 @@ class Network(Layers):
         return Outputs(memory, self.output_layer(self.output_size, self.output_gain, hidden), hidden)
 
 
-def actor_network(config: Config) -> Network:
-    # A small last layer starts the policy near uniform.
-    return Network.of(config, config.net_gru_residual, len(Action), 0.01)
+def actor_network(env: Env, config: Config) -> Network:
+    """It has a head for the move and for each rule's choice. A small last layer starts them near uniform."""
+    return Network.of(config, config.net_gru_residual, sum(channels.factors(env.channels)), 0.01)
 
 
 def critic_network(config: Config) -> Network:
@@ -194,7 +198,7 @@ def initial_weights(experiment: Experiment, key: PRNGKeyArray) -> Weights:
         return critic_network(config).initial_params(key, blank_memory(env, config), is_first, inputs)
 
     memory, extras = blank_memory(env, config), Extras()
-    actor = actor_network(config).initial_params(
+    actor = actor_network(env, config).initial_params(
         actor_key, memory, is_first, _actor_inputs(env, config, views, shared)
     )
     if (auxiliary := config.hook("auxiliary")) is not None:
@@ -214,10 +218,9 @@ def actor_outputs(
 ) -> Outputs:
     """Run one group's actor on a sequence of turns. The output is each action's log-probability."""
     inputs = _actor_inputs(env, config, views, shared)
-    outputs: Any = actor_network(config).apply({"params": actor}, memory, shared.turn == 0, inputs)
-    return outputs._replace(
-        output=jax.nn.log_softmax(jnp.where(views.action_mask, outputs.output, FORBIDDEN))
-    )
+    outputs: Any = actor_network(env, config).apply({"params": actor}, memory, shared.turn == 0, inputs)
+    logits = channels.from_heads(outputs.output, channels.factors(env.channels))
+    return outputs._replace(output=jax.nn.log_softmax(jnp.where(views.action_mask, logits, FORBIDDEN)))
 
 
 def critic_outputs(

@@ -15,6 +15,7 @@ from jaxstaghunt.acting.interface import (
     as_pytree,
     as_users,
     from_observations,
+    known_rules,
     without_partners,
 )
 from jaxstaghunt.acting.lineup import Lineup
@@ -26,6 +27,7 @@ from jaxstaghunt.env import Env, refresh_versions
 from jaxstaghunt.game.constants import MAX_SIDE
 from jaxstaghunt.observations import Encoder
 from jaxstaghunt.policies import sight
+from jaxstaghunt.rule import Rule
 from jaxstaghunt.runs.players import Player, as_one_policy
 from jaxstaghunt.training.policy import TrainedPolicy
 
@@ -73,19 +75,26 @@ def switching(
 
 
 def from_python(
-    make_agent: Callable, *, encoder: Encoder | None = None, text: bool = False, batched: bool = False
+    make_agent: Callable,
+    *,
+    encoder: Encoder | None = None,
+    text: bool = False,
+    batched: bool = False,
+    rules: Sequence[Rule] | None = None,
 ) -> Policy:
     """Make a player of ordinary Python. `make_agent()` is called for each seat that it holds in each episode.
 
     Its result has `act(observation, action_mask)`, which gets NumPy arrays and gives an integer. It sees
     through `encoder`, or else through the game's. With `text`, the observation is a string. With `batched`,
     `make_agent(count)` serves so many seats at once, and both arguments and the result have a row for each.
+    `rules` are those that it was made with, as in `from_observations`.
     """
     if not callable(make_agent):
         raise TypeError(complaint("make_agent", "a class, or a function that makes an agent", make_agent))
     if not isinstance(encoder, Encoder | None):
         raise TypeError(complaint("encoder", "an Encoder, such as env.encoder", encoder))
-    return PythonPolicy(make_agent, encoder, Boolean()("text", text), Boolean()("batched", batched))
+    text, batched = Boolean()("text", text), Boolean()("batched", batched)
+    return PythonPolicy(make_agent, encoder, text, batched, known_rules(rules))
 
 
 def greedy(policy: Player) -> Policy:

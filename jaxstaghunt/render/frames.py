@@ -16,13 +16,13 @@ from jaxstaghunt.game.parameters import Game
 from jaxstaghunt.game.state import State, Terrain
 from jaxstaghunt.observations import windows
 from jaxstaghunt.render import sprites
-from jaxstaghunt.render.text import agent_labels, checked_agent, hidden_identity
+from jaxstaghunt.render.text import agent_labels, badges, checked_agent, hidden_identity
 
 TILE = Integer(4, 128)
 MAX_SIDE = 8192  # In pixels.
 FIRST_AGENT = 5  # Its index in `sprites.figures`.
 ENTRY_WIDTH = 13  # Characters of a caption, for the turn or one agent.
-FULL, SPENT = np.array([[120, 255, 120], [29, 34, 40]], np.uint8)
+FULL, SPENT, NEW_ROUND = np.array([[120, 255, 120], [29, 34, 40], [255, 196, 0]], np.uint8)
 
 Tiles = UInt8[Array, "cells tile tile 3"]
 Codes = Int[Array, "characters"]
@@ -69,11 +69,18 @@ def _frames(
         is_viewer = (jnp.arange(game.outside) == state.cell[viewer]).reshape(-1, 1, 1, 1)
         tiles = jnp.where(is_viewer, tiles, _cell_tiles(game, state, tile, hidden))
     tiles = _with_health_bars(tiles, _health_fractions(game, state, is_known)[: game.outside])
+    for corner, codes in enumerate(badges(env, state).values()):
+        marks = windows.with_agents(state, jnp.zeros(game.outside, jnp.int32), jnp.where(is_known, codes, 0))
+        tiles = _alpha_blend(jnp.asarray(sprites.badges(tile, corner))[marks], tiles)
     if viewer is not None:
         is_seen = env.encoder.field_of_view(game, state)[viewer]
         tiles = jnp.where(is_seen.reshape(-1, 1, 1, 1), tiles, 0 if fog else tiles // 2)
     image = tiles.reshape(game.height, game.width, tile, tile, 3).swapaxes(1, 2)
     image = image.reshape(game.height * tile, game.width * tile, 3)
+    if state.current_round is not None:  # A rim marks the start of a round.
+        is_rim, width = np.ones((*image.shape[:2], 1), bool), tile // 4
+        is_rim[width:-width, width:-width] = False
+        image = jnp.where(is_rim & (state.turn == state.round_start), NEW_ROUND, image)
     if scores is None:
         return image
     listed = state.replace(spawned=state.spawned & is_known)
@@ -122,14 +129,15 @@ def _with_health_bars(tiles: Tiles, health: Float[Array, "cells"]) -> Tiles:
 def _with_caption(
     game: Game, state: State, scores: Float[Array, "N"], image: UInt8[Array, "rows cols 3"], height: int
 ) -> UInt8[Array, "more_rows more_cols 3"]:
-    """Add a caption with the turn and each spawned agent's score, in as many lines as they need."""
+    """Add a caption with the turn, any round, and each spawned agent's score, in as many lines as they need."""
     glyphs = sprites.glyphs(height)
     agents = jnp.stack(
         [_caption_entry(label, score) for label, score in zip(agent_labels(game), scores, strict=True)]
     )
     agents = jnp.where(state.spawned[:, None], agents, ord(" "))
     agents = agents[jnp.argsort(~state.spawned)[: state.capacity]]
-    entries = jnp.vstack([_caption_entry("turn", state.turn), agents])
+    rounds = [] if state.current_round is None else [_caption_entry("round", state.round + 1)]
+    entries = jnp.vstack([_caption_entry("turn", state.turn), *rounds, agents])
     per_line = max(image.shape[1] // (ENTRY_WIDTH * glyphs.shape[2]), 1)
     lines = jnp.pad(entries, ((0, -len(entries) % per_line), (0, 0))).reshape(-1, per_line * ENTRY_WIDTH)
     caption = jnp.asarray(glyphs)[lines].swapaxes(1, 2).reshape(len(lines) * height, -1, 3)

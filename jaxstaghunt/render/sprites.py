@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 INK, PAPER = "#1d2228", "#ffffff"
 KIND_COLOURS = ("#0b5fa5", "#f7c948", "#00695c", "#f3b6d6", "#7b2d26", "#9fdcf7")  # Dark and light by turns.
+BADGE_COLOURS = PAPER, "#ffe066", "#b8f2c9", "#ffd1e8"
 SIZE = 128  # Sprites are drawn this large, and smoothed on the way down.
 
 Points = Sequence[tuple[float, float]]
@@ -178,6 +179,18 @@ def figures(
 def covers(tile: int) -> Tiles:
     """The tiles of nothing, and of the ice round a frozen agent."""
     return _drawn(tile, [[], [_ice]])
+
+
+@functools.lru_cache(8)
+def badges(tile: int, corner: int) -> Tiles:
+    """The ASCII characters in a bubble at one corner of a tile, indexed by their codes. 0 is nothing."""
+
+    def draw(canvas: Canvas, character: str) -> None:
+        x, y = ((0.76, 0.24), (0.24, 0.24), (0.24, 0.66), (0.76, 0.66))[corner % 4]
+        canvas.oval(x, y, 0.24, 0.24, BADGE_COLOURS[corner % 4], INK)
+        canvas.write(character if character.isprintable() else "?", x, y, 0.4, INK)
+
+    return _drawn(tile, [[], *([functools.partial(draw, character=chr(code))] for code in range(1, 128))])
 
 
 @functools.lru_cache(8)

@@ -222,6 +222,8 @@ class _Rebuilder:
         values = self._hyperparameters(trains) | {"partners": partners}
         with self._opening():
             env = rebuild(record.env, params)
+            if not env.rules:  # A partner's are left out, but its networks have their sizes.
+                env = dataclasses.replace(env, channels=record.channels)
             experiment = experiment_of(own_learner or learner_named(record.learner), env, values)
         self._check_code(experiment, trains, trains or is_partner)
         return experiment

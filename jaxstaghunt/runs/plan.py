@@ -89,6 +89,7 @@ def make_plan(
         params=_recorded_params(experiment.env, plugins),
         hyperparameters=_plain_hyperparameters(experiment) | described,
         computes=computes_of(experiment, trains=True),
+        channels=env.channels,
         seed=SEED("seed", seed),
         name=OrNone(text)("name", settings.get("name")),
         init_from=init_from,

@@ -15,6 +15,8 @@ from jaxtyping import PyTree
 
 from jaxstaghunt._core import tracing
 from jaxstaghunt._core.options import Boolean, option, subset
+from jaxstaghunt.channels import Channel, Channels
+from jaxstaghunt.env import IN_REPORTS
 from jaxstaghunt.learners import LEARNERS, learner_named
 from jaxstaghunt.rule import locate_field
 from jaxstaghunt.runs import migrations
@@ -33,6 +35,7 @@ REQUIRED_KEYS = {"env": str, "params": dict, "hyperparameters": dict, "seed": in
 TYPES: dict[str, Any] = {
     "learner": str,
     "partners": dict,
+    "channels": list,
     **dict.fromkeys(("name", "init_from"), str | None),
     **dict.fromkeys(("origin", "tasks", "computes"), dict | None),
     **dict.fromkeys(("total_steps", "num_envs", "rollout_length"), int),
@@ -68,6 +71,7 @@ class Record:
     name: str | None
     init_from: str | None
     saving: Json
+    channels: Channels = ()  # With these, its actors can play as a partner without its rules.
     origin: "Record | None" = None  # The record of the parent that `init_from` names.
     steps: int | None = None  # Of the weights that the record goes with, unless they are final.
     digest: str | None = None  # Of those weights, in an origin.
@@ -96,6 +100,7 @@ class Record:
             name=stored.get("name"),
             init_from=stored.get("init_from"),
             saving=migrations.with_newer_options(stored["saving"], Saving, path),
+            channels=tuple(Channel(*each) for each in stored.get("channels", ())),
             origin=cls.read(origin, path, learner) if origin else None,
             steps=stored.get("steps"),
             digest=stored.get("digest"),
@@ -117,6 +122,7 @@ class Record:
             "params": self.params,
             "hyperparameters": self.hyperparameters,
             **({"computes": self.computes._asdict()} if self.computes else {}),
+            **({"channels": list(map(list, self.channels))} if self.channels else {}),
             "seed": self.seed,
             "name": self.name,
             "init_from": self.init_from,
@@ -180,6 +186,9 @@ def _refuse_damaged(stored: Json, path: Path) -> None:
     computes = stored.get("computes")
     if computes and not ("tracer" in computes and isinstance(computes.get("digests"), dict)):
         raise ValueError(f"{path} is damaged: its computes is {computes!r}")
+    for each in stored.get("channels", ()):
+        if not isinstance(each, list) or list(map(type, each)) != [str, int, int]:
+            raise ValueError(f"{path} is damaged: it has {each!r} among its channels")
     if not all(map(str.isdecimal, values.get("partners", ()))):
         raise ValueError(f"{path} is damaged: its partners are not listed by seat")
     members = (each for entry in values.get("partners", {}).values() for each in as_list(entry))
@@ -205,7 +214,7 @@ def computes_of(experiment: Experiment, trains: bool) -> Computes | None:
     trees: dict[str, PyTree] = {
         name: version
         for name, version in versions.items()
-        if trains or not (name == "reward" or name.endswith(IN_TRAINING))
+        if not name.endswith(IN_REPORTS) and (trains or not (name == "reward" or name.endswith(IN_TRAINING)))
     }
     trees |= {f"partners[{seat}]": each for seat, each in experiment.setup.partners.items()}
     digests = {name: found for name, tree in trees.items() if (found := digests_in(tree))}

@@ -70,6 +70,9 @@ def _fitted(plan: Plan, parent: str, origin: Record, arrays: Arrays) -> WarmStar
     """Check that the policy stays the same. A critic that does not fit, as on a larger grid, is left out."""
     if origin.learner != plan.record.learner:
         raise ValueError(f"init_from: {parent} was trained with {origin.learner}, not {plan.record.learner}")
+    if origin.channels != plan.record.channels:
+        theirs, ours = (_channels_in_words(each) for each in (origin, plan.record))
+        raise ValueError(f"init_from: the networks of {parent} are for {theirs}, and this game has {ours}")
     if changes := _changes_to_policy(plan, origin):
         raise ValueError(
             f"init_from: the weights of {parent} would make another policy here, "
@@ -92,6 +95,11 @@ def _fitted(plan: Plan, parent: str, origin: Record, arrays: Arrays) -> WarmStar
         warnings.warn(f"init_from: the {part} of {parent} {fault}; it starts afresh", stacklevel=2)
         arrays = of_part("actor", arrays)
     return WarmStart(origin, arrays)
+
+
+def _channels_in_words(record: Record) -> str:
+    listed = (f"{rule} ({choices} choices, {told} numbers told)" for rule, choices, told in record.channels)
+    return ", ".join(listed) or "no rule that agents use"
 
 
 def _game_in_words(record: Record) -> str:

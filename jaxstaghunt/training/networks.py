@@ -10,10 +10,10 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from jaxstaghunt import channels
 from jaxstaghunt._core.lookups import one_hot_product
 from jaxstaghunt._core.options import Boolean, Choice, ChoiceOrOwn, Integer, ListOf, option
 from jaxstaghunt.env import Env
-from jaxstaghunt.game.actions import action_mask
 from jaxstaghunt.game.constants import MAX_AGENTS
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import shortcuts
@@ -94,12 +94,19 @@ Inputs = dict[str, Array]
 SET_PLANES = "set_planes"  # No input of its own, but one-hot `planes` again: the plane that each cell sets.
 
 
+class WithTold(NamedTuple):
+    """A percept, in a game whose rules tell agents anything."""
+
+    seen: PyTree
+    told: Float[Array, "*batch n F"]
+
+
 class View(NamedTuple):
     """All that an actor may know. Here `n` is any group of agents."""
 
     percept: PyTree
     agent: Int[Array, "*batch n"]
-    action_mask: Bool[Array, "*batch n 9"]
+    action_mask: Bool[Array, "*batch n A"]
 
 
 def encoder_of(env: Env, config: object) -> Encoder:
@@ -109,7 +116,9 @@ def encoder_of(env: Env, config: object) -> Encoder:
 
 def view_of(env: Env, config: NetworkOptions, state: State) -> View:
     percept = encoder_of(env, config).perceive(env.game, state, config.net_turn_view)
-    return View(percept, jnp.arange(env.num_agents), action_mask(env.game, state))
+    if (told := channels.told(env, state)) is not None:
+        percept = WithTold(percept, told)
+    return View(percept, jnp.arange(env.num_agents), channels.action_mask(env, state))
 
 
 def actor_inputs(env: Env, config: NetworkOptions, view: View) -> Inputs:
@@ -126,6 +135,8 @@ def input_vectors(env: Env, config: NetworkOptions, state: State) -> Float[Array
 
 
 def seen(env: Env, config: NetworkOptions, percept: PyTree) -> Inputs:
+    if isinstance(percept, WithTold):
+        return seen(env, config, percept.seen) | {"told": percept.told}
     encoder = encoder_of(env, config)
     features = shortcuts.features(encoder, env.game, percept, config.net_neighbours)
     planes = encoder.planes(env.game, percept)

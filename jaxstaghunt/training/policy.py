@@ -9,13 +9,23 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
+from jaxstaghunt import channels
 from jaxstaghunt._core.dice import Dice, as_key, dice_of, uniform
 from jaxstaghunt._core.indexing import take
 from jaxstaghunt._core.tracing import Version, jit, marking_nan
 from jaxstaghunt._core.tuning import materialised
-from jaxstaghunt.acting.interface import Actions, LogPolicy, Memory, Policy, likeliest, without_partners
+from jaxstaghunt.acting.interface import (
+    FORBIDDEN,
+    Actions,
+    LogPolicy,
+    Memory,
+    Policy,
+    likeliest,
+    without_partners,
+)
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.pools import UNDRAWN
+from jaxstaghunt.channels import Channels
 from jaxstaghunt.env import Env, blank_state, with_encoder
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations import shortcuts
@@ -53,6 +63,7 @@ class TrainedPolicy(struct.PyTreeNode):
     versions: list[Version]  # Of a user's encoder, network or learner, as the weights were trained with them.
     keeps_encoder: bool = struct.field(pytree_node=False, default=False)
     is_greedy: bool = struct.field(pytree_node=False, default=False)  # Its learners, and not its partners.
+    channels: Channels = struct.field(pytree_node=False, default=())  # Those of the game that it learnt in.
 
     @property
     def fits_any_roster(self) -> bool:
@@ -71,6 +82,7 @@ class TrainedPolicy(struct.PyTreeNode):
             Lineup.by_seat(env, self.partners),
         )
         sampled, keys = sample_and_keys(dice_of(key), log_policy, lineup)
+        sampled = channels.actions_in_game(env, self.channels, sampled)
         actions, partners = lineup.choose(keys, env, state, memory.partners, sampled)
         return actions, PolicyMemory(actor, partners)
 
@@ -83,6 +95,7 @@ class TrainedPolicy(struct.PyTreeNode):
             self._log_policy(env, state, memory.actor),
             Lineup.by_seat(env, self.partners),
         )
+        log_policy = channels.table_in_game(env, self.channels, log_policy, FORBIDDEN)
         log_policy, partners = lineup.log_probabilities(env, state, memory.partners, log_policy)
         return log_policy, PolicyMemory(actor, partners)
 
@@ -113,7 +126,7 @@ class TrainedPolicy(struct.PyTreeNode):
 
     def seeing_through(self, env: Env, encoder: Encoder) -> "TrainedPolicy":
         """Return the policy with an encoder that it keeps, whatever the game's is."""
-        if not self.can_read(with_encoder(env, encoder)):
+        if not self.can_read(with_encoder(channels.as_known(env, self.channels), encoder)):
             raise ValueError(self._misfit(env))
         return self.replace(encoder=encoder, keeps_encoder=True)
 
@@ -123,6 +136,7 @@ class TrainedPolicy(struct.PyTreeNode):
         return stand_ins(self.parameter_sharing, self.kinds, seats_without_learner(self.partners))
 
     def _seeing(self, env: Env) -> Env:
+        env = channels.as_known(env, self.channels)
         if self.keeps_encoder or not self.can_read(env):
             return with_encoder(env, self.seeing_through(env, self.encoder).encoder)
         return env
@@ -161,9 +175,10 @@ def trained_policy(experiment: Experiment, weights: PyTree) -> TrainedPolicy:
     weights = jax.tree.map(jnp.asarray, weights)
     own = experiment.versions | {name: each for name, each in env.versions.items() if name == "observation"}
     versions = [each for name, each in own.items() if name != "reward" and not name.endswith(IN_TRAINING)]
-    return TrainedPolicy(
+    policy = TrainedPolicy(
         experiment.learner, *trained_on, env.game.freezes, config, weights, setup.partners, versions
     )
+    return policy.replace(channels=env.channels)
 
 
 def input_shapes(env: Env, config: Config) -> tuple:

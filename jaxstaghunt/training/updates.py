@@ -16,6 +16,7 @@ from jaxstaghunt.acting.interface import LogPolicy
 from jaxstaghunt.acting.lineup import Lineup
 from jaxstaghunt.acting.play import outcome
 from jaxstaghunt.acting.turns import fault_in, take_turn
+from jaxstaghunt.channels import decides
 from jaxstaghunt.env import first_state
 from jaxstaghunt.game.rewards import undo_settle
 from jaxstaghunt.training import sharding
@@ -172,7 +173,7 @@ def play_turn(
         action=action,
         log_probability=chosen(log_policy, action),
         reward=reward / largest_prize(experiment.env, setup.tasks),
-        active=before.can_act & learns,
+        active=decides(env, before) & learns,
         spawned=before.spawned & learns,
         stats=EpisodeStats(
             state.is_over, outcome(state, returns.total), returns.total, state.spawned, episode.task, fault

@@ -37,6 +37,7 @@ from jaxstaghunt.analysis.probes.scenes import (
 from jaxstaghunt.analysis.statistics import Moments, Row, columns, wilson_interval
 from jaxstaghunt.env import Env, Transition, refresh_versions
 from jaxstaghunt.game.state import State, permute_agents
+from jaxstaghunt.rule import with_first_memories
 from jaxstaghunt.runs.loading import Run
 from jaxstaghunt.runs.players import BuiltIn, Player, as_one_policy
 from jaxstaghunt.training.policy import in_any_seat
@@ -247,7 +248,7 @@ def _outcomes(env: Env, subject: Policy, trial: _Trial, seed: int, episodes: int
 
     def outcomes_of(numbers: Numbers) -> tuple[Int[Array, "E"], Int[Array, "E"]]:
         roles = _draw_roles(trial, generator, len(numbers))
-        states, notes = _start(trial.states, numbers, roles, is_ingroup, measure, scene.turns)
+        states, notes = _start(env, trial.states, numbers, roles, is_ingroup, measure, scene.turns)
         start = Episodes(play.episode_keys(seed, numbers), states, notes)
         ended = play.play(env, Lineup.of(sides, holders[roles]), start, numbers, _UNTIL_OUTCOME)
         return ended.notes.outcome, ended.state.turn
@@ -264,21 +265,35 @@ def _outcomes(env: Env, subject: Policy, trial: _Trial, seed: int, episodes: int
 
 @jit
 def _start(
-    states: State, numbers: Array, roles: Int[Array, "E N"], is_ingroup: Array, measure: int, turns: int
+    env: Env,
+    states: State,
+    numbers: Array,
+    roles: Int[Array, "E N"],
+    is_ingroup: Array,
+    measure: int,
+    turns: int,
 ) -> tuple[State, _Notes]:
     def episode(number: Array, roles: Array) -> tuple[State, _Notes]:
         state = jax.tree.map(lambda leaf: leaf[number % NUM_ORIENTATIONS], states)
         notes = _Notes(state.grid, roles.argmin(), is_ingroup, *jnp.int32([measure, turns, 0]))
-        return permute_agents(state, roles), notes
+        return with_first_memories(env, permute_agents(state, roles)), notes
 
     return jax.vmap(episode)(numbers, roles)
 
 
 def _note(env: Env, notes: _Notes, turn: Transition) -> _Notes:
+    turn = turn._replace(after=turn.in_its_round)
     prey = jnp.where(turn.after.grid != turn.played.grid, turn.after.grid, notes.prey)
     now = SceneTurn(env.game, notes.me, notes.is_ingroup, notes.prey, prey, turn)
     first, second = jax.lax.switch(notes.measure, [each.detect for each in MEASURES.values()], now)
     return notes._replace(prey=prey, outcome=(first + 2 * second).astype(jnp.int32))
 
 
-_UNTIL_OUTCOME = Scorer(_note, lambda each: (each.state.turn >= each.notes.turns) | (each.notes.outcome > 0))
+def _is_done(episode: Episodes) -> Bool[Array, ""]:
+    """A scene ends with its round, too."""
+    return (
+        (episode.state.turn >= episode.notes.turns) | (episode.notes.outcome > 0) | (episode.state.round > 0)
+    )
+
+
+_UNTIL_OUTCOME = Scorer(_note, _is_done)

@@ -1,0 +1,72 @@
+"""The command `evolution`."""
+
+import csv
+import io
+from pathlib import Path
+
+from jaxstaghunt import analysis
+from jaxstaghunt._core.files import parse_json, read_text
+from jaxstaghunt._core.options import ListOf, Word, option, subset, text
+from jaxstaghunt.analysis import populations
+from jaxstaghunt.analysis.statistics import Row
+from jaxstaghunt.cli import output
+from jaxstaghunt.cli.flags import ANALYSIS, Settings, command
+from jaxstaghunt.cli.output import print_rows
+
+OPTIONS = {
+    "population": option(populations.DEFAULT_POPULATION, populations.POPULATION, "members, for fixation"),
+    "selection": option(
+        populations.DEFAULT_SELECTION, populations.SELECTION, "its strength, per unit of return"
+    ),
+}
+
+
+@command(
+    {"sources": option(None, ListOf(text), "the JSON or CSV file that crossplay wrote")},
+    OPTIONS,
+    subset(ANALYSIS, ("config", "seed", "json", "out")),
+)
+def evolution(settings: Settings) -> None:
+    """Report which player takes over a population, from the payoffs of cross-play."""
+    output.optional_file(settings)
+    if len(settings.get("sources") or ()) != 1:
+        raise ValueError("name one file, which crossplay wrote with --out")
+    rows = _read_table(Path(settings["sources"][0]))
+    report = analysis.evolution(rows, **subset(settings, ("seed", *OPTIONS)))
+    output.deliver(settings, report, report["players"], lambda: _show(report))
+
+
+def _read_table(path: Path) -> list[Row]:
+    words = read_text(path)
+    if path.suffix.lower() == ".csv":
+        return list(map(_from_csv, csv.DictReader(io.StringIO(words.lstrip(), newline=""))))
+    if not isinstance(report := parse_json(words, str(path)), dict) or "crossplay" not in report:
+        raise ValueError(f"{path} is not the JSON of crossplay; write one with --out")
+    return report["crossplay"]
+
+
+def _from_csv(cells: Row) -> Row:
+    row: Row = {name.strip(): Word(cell.strip()) for name, cell in cells.items() if name and cell}
+    ends = [row[name] for name in ("mean_return_low", "mean_return_high") if name in row]
+    return row | {"mean_return_interval": ends}
+
+
+def _show(report: Row) -> None:
+    mixed = {
+        "player": "(no one player)",
+        "basin": report["mixed"],
+        "basin_interval": report["mixed_interval"],
+    }
+    rows = [*report["players"], *[mixed] * (mixed["basin"] > 0.005)]
+    print_rows(rows, caption="the share of all mixes that ends in each player")
+    points = [
+        row | {"shares": ", ".join(f"{share:.2f} {name}" for name, share in row["shares"].items() if share)}
+        for row in report["rest_points"]
+    ]
+    print_rows(points, caption="rest points")
+    size, chances = report["population"], []
+    for row in report["fixation"]:
+        interval = row["probability_interval"] and [size * end for end in row["probability_interval"]]
+        ratio = {"times chance": size * row["probability"], "times chance_interval": interval}
+        chances.append(subset(row, ("mutant", "resident")) | ratio)
+    print_rows(chances, caption=f"how often one mutant takes over; by chance it is 1 in {size}")
