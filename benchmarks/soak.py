@@ -14,6 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 import jaxstaghunt as jsh
 from benchmarks import machine
 from benchmarks.invariants import invariants
+from jaxstaghunt.rules import Gifts, Reputation, Rounds, Talk
 
 VARIANTS, ENVS, TURNS = 16, 32, 250  # Of swept values; for each variant; in each compiled call.
 ODDS = np.array([1, 1, 3, 1, 1, 1, 1, 1, 5, 3, 1])  # Of the actions -1 to 9: violent, and sometimes unknown.
@@ -62,6 +63,21 @@ STRUCTURES: list[dict[str, Any]] = [
         "accurate_reward_allocation": True,
         "rules": [jsh.rules.WanderingPrey(0.9, 0.5)],
     },
+    {"height": 6, "width": 6, "num_agents": 3, "rules": [Talk(radius=2, mute=(1,)), Gifts(2.5)]},
+    {
+        "height": 6,
+        "width": 7,
+        "num_agents": 5,
+        "num_agents_to_spawn": 4,
+        "rules": [Reputation(0.2), Rounds(turns=7, size=3, by_choice=True), Gifts(), Talk(words=1)],
+    },
+    {
+        "map": ["P1a.W.", ".2PW.P", "aa..1P"],
+        "num_agents": 4,
+        "random_agent_spawning": False,
+        "punishment": "freeze",
+        "rules": [Gifts(), Rounds(turns=5, network=((0, 1), (1, 2), (2, 3))), Reputation()],
+    },
 ]
 
 
@@ -96,11 +112,13 @@ def play(env: jsh.Env, key: PRNGKeyArray) -> tuple[dict[str, Array], dict[str, A
 
     def turn(before: jsh.State, keys: PRNGKeyArray) -> tuple[jsh.State, tuple]:
         actions = jax.random.choice(keys[0], np.repeat(np.arange(-1, 10), ODDS), (ENVS, env.num_agents))
-        states, timesteps = batch.step(keys[1], before, actions)
+        choices = jax.random.randint(keys[2], actions.shape, 0, env.num_actions // len(jsh.Action))
+        states, timesteps = batch.step(keys[1], before, actions + len(jsh.Action) * choices)
         events = timesteps.events
-        holds = jax.vmap(invariants, (None, 0, 0, 0))(env.game, before, timesteps.last_state, events)
+        holds = jax.vmap(invariants, (None, 0, 0, 0))(env, before, timesteps.last_state, events)
         happened = {
             "episodes": timesteps.truncated,
+            "new rounds": timesteps.last_state.round > before.round,
             "stags": events.stags,
             "hares": events.hares,
             "removals": events.removed,
@@ -109,7 +127,7 @@ def play(env: jsh.Env, key: PRNGKeyArray) -> tuple[dict[str, Array], dict[str, A
         return states, jax.tree.map(jnp.sum, (jax.tree.map(jnp.logical_not, holds), happened))
 
     return jax.tree.map(
-        jnp.sum, jax.lax.scan(turn, batch.reset(reset_key)[0], jax.random.split(play_key, (TURNS, 2)))[1]
+        jnp.sum, jax.lax.scan(turn, batch.reset(reset_key)[0], jax.random.split(play_key, (TURNS, 3)))[1]
     )
 
 

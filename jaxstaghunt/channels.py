@@ -7,7 +7,7 @@ masks, adapters and learners keep their form. In a game with no channel, nothing
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -99,7 +99,7 @@ def combined(channels: Channels, move: ArrayLike, choices: Mapping[str, ArrayLik
     return jnp.where(is_known, action, -1)
 
 
-def joint(parts: Sequence[Array], join: jnp.ufunc = jnp.add) -> Array:
+def joint(parts: Sequence[Array], join: Callable[[Array, Array], Array] = jnp.add) -> Array:
     """Turn a table for each factor into one for all actions, by joining the entries of an action's parts."""
 
     def with_factor(table: Array, part: Array) -> Array:

@@ -12,6 +12,7 @@ import jaxstaghunt as jsh
 from jaxstaghunt._core.dice import as_key
 from jaxstaghunt._core.options import is_traced
 from jaxstaghunt.env import _step, with_encoder
+from jaxstaghunt.rules import Gifts, Reputation, Rounds, Talk
 
 NOOP, FORWARD, BACKWARD, STEP_LEFT, STEP_RIGHT, TURN_LEFT, TURN_RIGHT, ATTACK, PUNISH = range(9)
 ARROWS = {"^": "north", ">": "east", "v": "south", "<": "west"}
@@ -19,6 +20,7 @@ HEIGHT, WIDTH, NUM_AGENTS = 7, 9, 3
 KEY = jax.random.key(0)
 RAW_KEY = np.asarray(jax.random.key_data(KEY))  # Scenes use this kind, which NumPy can make.
 VIOLENT = np.array([1, 3, 1, 1, 1, 1, 1, 5, 4])  # The odds of each action in random play.
+SOCIAL = Talk(radius=3), Gifts(2), Rounds(turns=3, by_choice=True), Reputation()
 FREEZING = {
     "punishment": "freeze", "freeze_duration": 3, "agent_health": 1, "punish_shape": "box",
     "punish_victims": "first", "beam_length": 3, "beam_radius": 2, "beam_cooldown": 0, "attack_cooldown": 0,
@@ -167,3 +169,14 @@ def assert_uniform(samples, expected_values):
 def freezing(picture, **options):
     """One hit freezes the first agent in a box, for three turns, and nothing cools down."""
     return Scene(picture, **FREEZING | options)
+
+
+def among_rules(picture, *, waiting=(), extra=None, rules=SOCIAL, **params):
+    """A scene with all the rules that agents use. Those `waiting` follow the agents in the picture."""
+    scene = Scene(picture, rules=list(rules), **{"num_agents_to_spawn": NUM_AGENTS} | params)
+    snapshot = scene.snapshot | (extra or {})
+    for agent in waiting:
+        snapshot["agents"][agent] = {"row": None, "col": None, "facing": "north"}
+    snapshot["round"] |= {"waiting": list(waiting)}
+    scene.state = scene.env.from_dict(snapshot)
+    return scene

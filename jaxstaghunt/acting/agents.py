@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PyTree
 
@@ -116,7 +117,7 @@ class Agents:
         for policy, env, agents in self._sides:
             *shown, decides = fetched(_observed(env, states))
             renumbered = fetched(
-                channels.actions_in_game(self._env, env.channels, np.arange(env.num_actions))
+                channels.actions_in_game(self._env, env.channels, jnp.arange(env.num_actions))
             )
             for agent in (each for each in agents if goes_on[each.episodes].any()):
                 at = agent.episodes, agent.seats

@@ -127,7 +127,7 @@ class _Totals:
         self._moments.add(samples)
         self._episodes = self._episodes + episodes
         for name, counts in pairs.items():
-            self._pairs[name] = self._pairs.get(name, 0) + np.sum(counts, axis=0, dtype=np.int64)
+            self._pairs[name] = np.add(self._pairs.get(name, 0), np.sum(counts, axis=0, dtype=np.int64))
 
     def row(self, *agent: int) -> Row:
         episodes = int(self._episodes[agent])

@@ -323,7 +323,12 @@ def evolution(report: Mapping[str, Any]) -> Figure:
     corners = (_draw_line if len(players) == 2 else _draw_simplex)(axes, payoffs, players)
     for kind, rows in grouped(report["rest_points"], ["stability"]):
         points = np.array([list(row["shares"].values()) for row in rows]) @ corners
-        look = {"markerfacecolor": FILLS[kind["stability"]], "markersize": 8, "clip_on": False, "zorder": 4}
+        look: Row = {
+            "markerfacecolor": FILLS[kind["stability"]],
+            "markersize": 8,
+            "clip_on": False,
+            "zorder": 4,
+        }
         axes.plot(*points.T, "ko", **look, label=kind["stability"])
     figure.legend(loc="outside lower center", ncols=len(FILLS), frameon=False)
     return figure
@@ -357,7 +362,7 @@ def _draw_simplex(axes: Axes, payoffs: np.ndarray, players: Table) -> np.ndarray
     colours = ListedColormap(["white", *COLOURS[:3]])
     axes.pcolormesh(x, y, ends, cmap=colours, vmin=-1.5, vmax=2.5, alpha=0.25, rasterized=True)
     flow = np.where(is_inside[..., None], mixes * advantages(payoffs, mixes) @ CORNERS, np.nan)
-    axes.streamplot(x, y, *np.moveaxis(flow, -1, 0), color="0.3", linewidth=0.6, density=0.9, arrowsize=0.8)
+    axes.streamplot(x, y, flow[..., 0], flow[..., 1], color="0.3", linewidth=0.6, density=0.9, arrowsize=0.8)
     axes.fill(*CORNERS.T, fill=False)
     for corner, row in zip(CORNERS, players, strict=True):
         shift, align = ((0, 9), "bottom") if corner[1] else ((0, -9), "top")

@@ -85,7 +85,7 @@ def read_payoffs(rows: Table) -> tuple[list[str], Payoffs, Payoffs]:
         raise ValueError(
             f"the table lacks {lacking[0][0]} beside {lacking[0][1]}; let every player meet every player"
         )
-    payoffs, errors = np.moveaxis([[cells[one, other] for other in names] for one in names], -1, 0)
+    payoffs, errors = np.array([[cells[one, other] for one in names] for other in names]).T
     return names, payoffs, errors
 
 
@@ -172,12 +172,12 @@ def _normalised(payoffs: Payoffs) -> Payoffs:
 def _is_unbeatable(
     payoffs: Float[np.ndarray, "P n n"], mixes: Float[np.ndarray, "P n"]
 ) -> Bool[np.ndarray, "P"]:
-    """Tell whether the commonest player earns most whoever the rest are, so that it can only grow."""
+    """Tell whether the commonest player earns most whoever the rest are, now and as it grows."""
     paths, best = np.arange(len(mixes)), mixes.argmax(axis=1)
     is_best, share = best[:, None] == np.arange(mixes.shape[1]), mixes.max(axis=1, keepdims=True)
     leads = payoffs[paths, best][:, None] - payoffs  # Over each rival, beside each partner.
-    worst = leads.min(axis=2, where=~is_best[:, None], initial=1)
-    return np.all(is_best | (share * leads[paths, :, best] + (1 - share) * worst > 0), axis=1)
+    own, worst = leads[paths, :, best], leads.min(axis=2, where=~is_best[:, None], initial=1)
+    return np.all(is_best | (own >= 0) & (share * own + (1 - share) * worst > 0), axis=1)
 
 
 def rest_points(names: list[str], every: Payoffs) -> list[Row]:

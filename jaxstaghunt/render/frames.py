@@ -129,7 +129,7 @@ def _with_health_bars(tiles: Tiles, health: Float[Array, "cells"]) -> Tiles:
 def _with_caption(
     game: Game, state: State, scores: Float[Array, "N"], image: UInt8[Array, "rows cols 3"], height: int
 ) -> UInt8[Array, "more_rows more_cols 3"]:
-    """Add a caption with the turn, any round, and each spawned agent's score, in as many lines as they need."""
+    """Add a caption with the turn, any round, and each spawned agent's score, in enough lines."""
     glyphs = sprites.glyphs(height)
     agents = jnp.stack(
         [_caption_entry(label, score) for label, score in zip(agent_labels(game), scores, strict=True)]

@@ -52,7 +52,7 @@ def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = Tr
         marks = np.where(env.encoder.field_of_view(env.game, state)[viewer], marks, "  ")
         listed = [agent for agent in listed if agent == viewer]
         length = f"at most {env.game.max_turns}" if env.game.random_max_turns or env.rules else length
-    codes, told, masks = jax.device_get(_of_rules(env, state)) if env.rules else ({}, None, None)
+    codes, told, masks = jax.device_get(_of_rules(env, state)) if env.rules else ({}, None, np.zeros(0))
     lines = [_status(state, agent, labels[agent]) + _badge_words(codes, agent) for agent in listed]
     if viewer is not None and env.channels:
         lines += channels.in_words(env, viewer, np.zeros(0) if told is None else told[viewer], masks[viewer])

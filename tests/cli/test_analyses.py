@@ -276,3 +276,17 @@ def test_every_flag_changes_the_result(ask, command, name):
     for flag in COMMANDS[name].flags.keys() - {"players", "sources", "folders", "plugin", *flags.ENVIRONMENT}:
         line, value = SPECIAL.get((name, flag)) or (LINES[name], VALUES[flag])
         assert result(line) != result(f"{line} {spelled(flag)} {value}"), flag
+
+
+@pytest.mark.parametrize("name", ["payoffs.json", "payoffs.csv"])
+def test_evolution_reads_what_crossplay_wrote_and_plot_draws_it(command, name):
+    game = "--num-agents 2 --height 5 --width 6 --max-turns 5 --resource-density 0.5 --stag-reward 0"
+    rows = json.loads(command(f"crossplay random still {game} --episodes 64 --out {name} --json")[1])[
+        "crossplay"
+    ]
+    status, out, _ = command(f"evolution {name} --population 10 --out report.json")
+    assert (status, "by chance it is 1 in 10" in out) == (0, True)
+    report = json.loads(Path("report.json").read_text())
+    assert report == analysis.evolution(rows, population=10)
+    assert json.loads(command("plot report.json --json")[1])["what"] == "evolution"
+    assert "is not the JSON of crossplay" in command("evolution report.json")[2]

@@ -48,6 +48,14 @@ def test_keys_move_by_the_compass_and_the_game_stops_with_the_input(typing):
     assert Image.open("game.gif").n_frames == 4
 
 
+def test_digits_choose_for_the_next_move_and_tab_goes_on_to_the_next_rule(typing):
+    report, screens = typing("2\t1.9.", "--rules Talk Gifts --record game.npz")
+    assert np.load("game.npz")["action"][0, :, 0].tolist() == [45, 0]
+    assert report["returns"] == [-1, 1]
+    assert "Your choices: Talk 2  >Gifts 1" in screens
+    assert "A gift costs you 1; choose 1 to agent 1." in screens
+
+
 def test_a_persons_play_is_recorded_with_their_seat(typing):
     typing("dd ", "--record game.npz")
     recording = np.load("game.npz")

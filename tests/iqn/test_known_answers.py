@@ -33,12 +33,12 @@ def at_first(env, policy):
 
 @jax.jit
 def first_quantiles(env, policy, taus):
-    return networks.quantiles(*at_first(env, policy), jnp.array([[taus]]))[0, 0].T
+    return networks.quantiles(env, *at_first(env, policy), jnp.array([[taus]]))[0, 0].T
 
 
 @jax.jit
 def first_values(env, policy):
-    return networks.q_values(*at_first(env, policy))[0, 0]
+    return networks.q_values(env, *at_first(env, policy))[0, 0]
 
 
 def test_the_value_under_truncation(training_seed):

@@ -29,8 +29,8 @@ def test_the_quantile_huber_loss(threshold, expected):
 
 def value_of_gamble(monkeypatch, chance, **options):
     """From its true quantiles."""
-    monkeypatch.setattr(networks, "quantiles", lambda config, params, _, taus: taus[..., None] > 1 - chance)
-    return networks.q_values(Config(**options), None, None).item()
+    monkeypatch.setattr(networks, "quantiles", lambda *given: given[-1][..., None] > 1 - chance)
+    return networks.q_values(None, Config(**options), None, None).item()
 
 
 @pytest.mark.parametrize("chance", [0.002, 0.01, 0.03, 0.1, 0.5, 0.9, 0.99, 0.998])
@@ -61,8 +61,8 @@ def test_the_target_values_the_best_allowed_action_of_one_network_or_the_other(
     # Each network is a table of two quantiles by three actions. Both like the forbidden action best.
     online, target = jnp.array([[[5, 1, 99], [5, 1, 99]], [[3, 5, 99], [9, 13, 99]]], float)[:, None, None]
     monkeypatch.setattr(learner, "_inputs", lambda *_: None)
-    monkeypatch.setattr(learner, "quantiles", lambda config, table, *_: table)
-    monkeypatch.setattr(learner, "q_values", lambda config, table, _: table.mean(axis=2))
+    monkeypatch.setattr(learner, "quantiles", lambda env, config, table, *_: table)
+    monkeypatch.setattr(learner, "q_values", lambda env, config, table, _: table.mean(axis=2))
     after = Observation(None, None, jnp.array([[[True, True, False]]]), None)
     batch = Transition(None, None, jnp.array([1.0]), jnp.array([0.5]), after, None)
     found = learner.targets(None, Config(double_q=double_q), online, target, batch, jnp.zeros((1, 2)))

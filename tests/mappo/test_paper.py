@@ -19,7 +19,10 @@ INPUTS = {"features": np.random.default_rng(0).normal(3, 5, (1, 2, 20))}
 START = np.zeros((2, 12), np.float32), np.ones(1, bool)
 
 
-@pytest.mark.parametrize(("network", "gain"), [(networks.actor_network, 0.01), (networks.critic_network, 1)])
+@pytest.mark.parametrize(
+    ("network", "gain"),
+    [(lambda config: networks.actor_network(jsh.make(), config), 0.01), (networks.critic_network, 1)],
+)
 def test_the_network_is_theirs_layer_for_layer_and_starts_orthogonal(network, gain):
     def normalised(values):
         return (values - values.mean(-1, keepdims=True)) / np.sqrt(values.var(-1, keepdims=True) + 1e-5)

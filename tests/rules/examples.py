@@ -58,3 +58,12 @@ class Habit(custom.Learner):
         surprise = jax.nn.one_hot(batch.action, 9) - jax.nn.softmax(weights)
         lead = (batch.reward - batch.reward.mean(axis=1, keepdims=True)) * batch.counts
         return weights + self.step_size * jnp.mean(lead[..., None] * surprise, axis=(0, 1, 2))
+
+
+class Flag(jsh.Rule):
+    """Each agent raises a flag or not, and is told what the agent in the mirrored seat did."""
+
+    choices = 2
+
+    def observe(self, env, state):
+        return self.chosen(state)[::-1, None].astype(float)

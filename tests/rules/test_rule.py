@@ -152,7 +152,7 @@ class Hoarding(Tax):
         (lambda: jsh.make(rules=Wage()), "rules must be a list of jsh.Rule objects"),
         (lambda: small(Wage), r"rules\[0\] must be an object of a subclass of jsh.Rule"),
         (lambda: small(Commons(rate=2)), "Commons.rate must be a number from 0 to 1, not 2"),
-        (lambda: small(Curfew([1])), "Curfew.hour must be hashable"),
+        (lambda: small(Curfew({1})), "Curfew.hour must be hashable"),
         (lambda: small(Tax(), Tax()), "rules has Tax twice"),
         (lambda: small(Curfew()).replace(rules=[Curfew(3)]), "rules may change only in their float fields"),
         (lambda: small().replace(**{"Tax.rate": 0}), "the game has no rule with one"),
