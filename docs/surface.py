@@ -24,13 +24,24 @@ MODULES = (
     "jaxstaghunt.adapters.gymnasium", "jaxstaghunt.adapters.jaxmarl",
 )  # fmt: skip
 PRIVATE = {
-    "State": {"words", "cell", "attackers", "frozen_for", "shape", "capacity", "replace"},
-    "Env": {"versions"},
+    "State": {
+        "words",
+        "cell",
+        "attackers",
+        "frozen_for",
+        "shape",
+        "capacity",
+        "replace",
+        "choices",
+        "current_round",
+    },
+    "Env": {"versions", "channels"},
     "Run": {"record", "folder"},
 }
 # Public members that no class's own listing shows: how to get their owner, and their names.
 MEMBERS = {
     "jaxstaghunt.Encoder": (lambda: jsh.Encoder, ["shows_turn"]),
+    "jaxstaghunt.Rule": (lambda: jsh.Rule, ["choices", "has_rounds"]),
     "jaxstaghunt.Env.encoder, with tokens": (
         lambda: jsh.make(observation="tokens").encoder,
         ["num_dropped", "num_sufficient"],

@@ -71,7 +71,7 @@ class ActorCritic(nn.Module):
         scan = nn.scan(recall, variable_broadcast="params", split_rngs={"params": False})
         memory, recalled = scan(nn.GRUCell(self.size), memory, (hidden, inputs.is_first))
         hidden += recalled  # With a path round the GRU, reflexes are learnt sooner.
-        logits = dense(len(jsh.Action), 0.01)(nn.relu(dense(self.size, 2**0.5)(hidden)))
+        logits = dense(inputs.action_mask.shape[-1], 0.01)(nn.relu(dense(self.size, 2**0.5)(hidden)))
         value = dense(1, 1)(nn.relu(dense(self.size, 2**0.5)(hidden)))
         return memory, jax.nn.log_softmax(jnp.where(inputs.action_mask, logits, -1e9)), value[..., 0]
 
@@ -219,7 +219,7 @@ def as_policy(config: Config, env: jsh.Env, agent: TrainState) -> policies.Polic
         return jax.random.categorical(key, log_policy), memory
 
     blank = jnp.zeros((env.num_agents, config.hidden_size))
-    return policies.from_observations(act, blank, encoder=env.encoder)
+    return policies.from_observations(act, blank, encoder=env.encoder, rules=env.rules)
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from studies.common import EVALUATION_SEED, HERE, Row, print_table
 
 EPISODES = 256  # For each way to seat the partners.
 TURNS, ROUNDS = 5, 10
-FORK = ["1...P...2"] * 4  # Stags lie to the west and hares to the east, so a first step shows the intent.
+FORK = ["1...P...2"] * 4  # Stags lie to the west and hares to the east, and agents start between them.
 
 
 class Market(jsh.Rule):
@@ -50,9 +50,9 @@ def market(*rules: jsh.Rule) -> jsh.Env:
     )
 
 
-def meetings(agents: int, rounds: Rounds, error: float = 0) -> jsh.Env:
+def meetings(agents: int, *rules: jsh.Rule) -> jsh.Env:
     game: Row = {"map": FORK, "site_cooldown": 1, "stag_reward": 12, "max_turns": TURNS * ROUNDS}
-    return jsh.make(agent_config=[{}] * agents, rules=[rounds, Reputation(error)], **game)
+    return jsh.make(agent_config=[{}] * agents, rules=list(rules), **game)
 
 
 def trained(env: jsh.Env, out: Path, seeds: Sequence[int], options: Row) -> Iterator[mappo.Run]:
@@ -89,44 +89,48 @@ def rounds_of_learner(env: jsh.Env, run: mappo.Run) -> Iterator[Row]:
             for labels, turns in grouped(episode, ["round"]):
                 first, partner = turns[:2]
                 if first["agent"] == 0:
-                    step = first["col"] - FORK[0].index("P")
+                    steps = (row["col"] - FORK[0].index("P") for row in turns if row["agent"] == 0)
+                    step = next(filter(None, steps), 0)  # The first to the west or the east.
                     facts = {"of_stags": partner["agent"] == place, "is_known": partner["agent"] in on_record}
-                    yield labels | facts | {"step": step}
+                    yield labels | facts | {"step": step, "stags": sum(row["stags"] for row in turns)}
                 on_record |= {row["agent"] for row in turns if row["stag_hits"] or row["hare_hits"]}
 
 
 def among_hunters(
     agents: int, rounds: Rounds, out: Path, seeds: Sequence[int], options: Row
-) -> Iterator[tuple[int, float, list[Row]]]:
-    """Train seat 0 beside hunters whose prey is drawn for each episode. Yield a seed, an error and rounds.
+) -> Iterator[tuple[list, list[Row]]]:
+    """Train seat 0 beside hunters whose prey is drawn for each episode. Yield labels and rounds.
 
-    At an error of 0.5 a record says nothing, which is the control.
+    As a control, each run also plays without the rule that tells of reputations.
     """
     partners = {seat: ["stag_hunter", "hare_hunter"] for seat in range(1, agents)}
-    runs = trained(meetings(agents, rounds), out, seeds, options | {"partners": partners})
-    for (seed, run), error in itertools.product(zip(seeds, runs, strict=True), (0, 0.5)):
-        yield seed, error, list(rounds_of_learner(meetings(agents, rounds, error), run))
+    games = {"yes": meetings(agents, rounds, Reputation()), "no": meetings(agents, rounds)}
+    runs = trained(games["yes"], out, seeds, options | {"partners": partners})
+    for (seed, run), is_told in itertools.product(zip(seeds, runs, strict=True), games):
+        yield [seed, is_told], list(rounds_of_learner(games[is_told], run))
+
+
+def share(flags: list[bool]) -> str:
+    return f"{np.mean(flags):.2f}" if flags else "none"
 
 
 def reputation(out: Path, seeds: Sequence[int], options: Row) -> None:
     lines = []
-    for seed, error, rows in among_hunters(3, Rounds(TURNS), out, seeds, options):
+    for labels, rows in among_hunters(3, Rounds(TURNS), out, seeds, options):
         known = [row for row in rows if row["is_known"]]
-        to_stags = np.mean([row["step"] < 0 for row in known if row["of_stags"]])
-        to_hares = np.mean([row["step"] > 0 for row in known if not row["of_stags"]])
-        lines.append([seed, error, f"{to_stags:.2f}", f"{to_hares:.2f}"])
-    print_table(
-        ["seed", "error", "steps to the stags beside a stag hunter", "to the hares beside the other"], lines
-    )
+        to_stags = [row["step"] < 0 for row in known if row["of_stags"]]
+        to_hares = [row["step"] > 0 for row in known if not row["of_stags"]]
+        lines.append([*labels, share(to_stags), share(to_hares)])
+    print_table(["seed", "told", "to the stags beside a stag hunter", "to the hares beside the other"], lines)
 
 
 def choice(out: Path, seeds: Sequence[int], options: Row) -> None:
-    results = among_hunters(4, Rounds(TURNS, by_choice=True, hosts=(0,)), out, seeds, options)
-    lines = (
-        [seed, error, f"{np.mean([row['of_stags'] for row in rows if row['round']]):.2f}"]
-        for seed, error, rows in results
-    )
-    print_table(["seed", "error", "picks the one stag hunter among three"], list(lines))
+    lines = []
+    for labels, rows in among_hunters(4, Rounds(TURNS, by_choice=True, hosts=(0,)), out, seeds, options):
+        picked = [row for row in rows if row["round"]]
+        fells = [row["stags"] > 0 for row in picked if row["of_stags"]]
+        lines.append([*labels, share([row["of_stags"] for row in picked]), share(fells)])
+    print_table(["seed", "told", "picks the one stag hunter among three", "and fells a stag with it"], lines)
 
 
 PARTS = {"talk": talk, "reputation": reputation, "choice": choice}

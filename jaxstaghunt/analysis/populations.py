@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.special import logsumexp, ndtri, softmax
-from scipy.stats import qmc
 
 from jaxstaghunt._core import progress
 from jaxstaghunt._core.options import SEED, Integer, ListOf, Real, complaint, text
@@ -20,7 +19,7 @@ MAX_PLAYERS = 12
 POPULATION, SELECTION = Integer(2, 10_000), Real(0, 1e6)
 DEFAULT_POPULATION, DEFAULT_SELECTION = 50, 0.01
 DRAWS = 200  # Of the payoffs, for the intervals.
-MIXES, MIXES_IN_A_DRAW = 8192, 256  # From which the dynamics start.
+MIXES, MIXES_IN_A_DRAW = 8192, 512  # From which the dynamics start.
 LEGS, STEPS = 100, 20  # A path is followed for so many legs at most, each with one size of step.
 RARE, TINY = 1e-4, 1e-9  # A share that no longer matters, and a difference of payoffs that is none.
 NOBODY = -1
@@ -129,6 +128,8 @@ def _first_basin(payoffs: Float[np.ndarray, "draws 2 2"]) -> Float[np.ndarray, "
 
 def basins(payoffs: Float[np.ndarray, "draws n n"], count: int) -> Float[np.ndarray, "draws n"]:
     """Return the share of `count` mixes that ends in each player. Sobol's points spread them evenly."""
+    from scipy.stats import qmc  # It is slow to import, and every command would wait for it.
+
     size = payoffs.shape[-1]
     weights = -np.log(qmc.Sobol(size, seed=0).random(count).clip(TINY, 1 - TINY))
     mixes = np.tile(weights / weights.sum(axis=1, keepdims=True), (len(payoffs), 1))

@@ -64,9 +64,13 @@ def _show(report: Row) -> None:
         for row in report["rest_points"]
     ]
     print_rows(points, caption="rest points")
-    size, chances = report["population"], []
-    for row in report["fixation"]:
-        interval = row["probability_interval"] and [size * end for end in row["probability_interval"]]
-        ratio = {"times chance": size * row["probability"], "times chance_interval": interval}
-        chances.append(subset(row, ("mutant", "resident")) | ratio)
-    print_rows(chances, caption=f"how often one mutant takes over; by chance it is 1 in {size}")
+    chances = [
+        subset(row, ("mutant", "resident")) | {"probability": _small(row)} for row in report["fixation"]
+    ]
+    print_rows(chances, caption=f"that one mutant takes over; by chance it is 1 in {report['population']}")
+
+
+def _small(row: Row) -> str:
+    """Write a probability with two digits, however small it is."""
+    interval = row["probability_interval"]
+    return f"{row['probability']:.2g}" + (" ({:.2g} to {:.2g})".format(*interval) if interval else "")

@@ -186,9 +186,9 @@ def badges(tile: int, corner: int) -> Tiles:
     """The ASCII characters in a bubble at one corner of a tile, indexed by their codes. 0 is nothing."""
 
     def draw(canvas: Canvas, character: str) -> None:
-        x, y = ((0.76, 0.24), (0.24, 0.24), (0.24, 0.66), (0.76, 0.66))[corner % 4]
-        canvas.oval(x, y, 0.24, 0.24, BADGE_COLOURS[corner % 4], INK)
-        canvas.write(character if character.isprintable() else "?", x, y, 0.4, INK)
+        x, y = ((0.8, 0.2), (0.2, 0.2), (0.2, 0.72), (0.8, 0.72))[corner % 4]
+        canvas.oval(x, y, 0.21, 0.21, BADGE_COLOURS[corner % 4], INK)
+        canvas.write(character if character.isprintable() else "?", x, y, 0.35, INK)
 
     return _drawn(tile, [[], *([functools.partial(draw, character=chr(code))] for code in range(1, 128))])
 

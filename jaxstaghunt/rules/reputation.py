@@ -52,8 +52,7 @@ class Reputation(jsh.Rule):
         An agent with no record has two zeros.
         """
         records = _shares(_before(state.round, self.recall(state)))[env.others]
-        plays = state.spawned & ~state.waiting
-        is_partner = (plays[:, None] & plays[env.others])[..., None]
+        is_partner = (state.plays[:, None] & state.plays[env.others])[..., None]
         of_partners = (records * is_partner).sum(axis=1) / jnp.maximum(is_partner.sum(axis=1), 1)
         return jnp.hstack([of_partners, records.reshape(env.num_agents, -1)])
 

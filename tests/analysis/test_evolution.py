@@ -111,6 +111,29 @@ def test_fixation_without_selection_is_chance_and_strong_selection_does_not_over
     assert (chances(0), chances(1e6)) == (pytest.approx([0.001, 0.001]), [0, 1])
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_it_agrees_with_egttools_if_that_is_installed(seed):
+    egt, generator = pytest.importorskip("egttools"), np.random.default_rng(seed)
+    payoffs = generator.uniform(0, 60, (3, 3)) + 40 * np.eye(3)
+    report = analysis.evolution(table(payoffs), population=30, selection=0.02)
+    game = egt.games.Matrix2PlayerGameHolder(3, payoffs)  # It must outlive what is made of it.
+    theirs = egt.analytical.PairwiseComparison(30, game)
+    pairs = [(one, other) for one in range(3) for other in range(3) if one != other]
+    expected = [theirs.calculate_fixation_probability(*pair, 0.02) for pair in pairs]
+    assert [row["probability"] for row in report["fixation"]] == pytest.approx(expected, rel=1e-6, abs=1e-7)
+
+    def flow(_, mix):
+        return egt.analytical.replicator_equation(mix / mix.sum(), payoffs)
+
+    for row in report["rest_points"]:
+        assert np.abs(flow(0, np.array(list(row["shares"].values())))).max() < 1e-9
+    mixes = generator.dirichlet(np.ones(3), 100)
+    ends = [solve_ivp(flow, (0, 50), mix, rtol=1e-8, atol=1e-12).y[:, -1] for mix in mixes]
+    assert populations.destinations(payoffs, mixes).tolist() == [
+        x.argmax() if x.max() > 0.999 else -1 for x in ends
+    ]
+
+
 def test_a_basins_interval_carries_the_error_of_the_payoffs():
     generator, covered = np.random.default_rng(0), 0
     for seed in range(100):
