@@ -14,6 +14,7 @@ import numpy as np
 import jaxstaghunt as jsh
 from jaxstaghunt import mappo, policies
 from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.runs import loop
 from jaxstaghunt.training.learner import Experiment, make_experiment
 from jaxstaghunt.training.policy import trained_policy
 from jaxstaghunt.training.setup import as_list
@@ -158,3 +159,10 @@ def finished(process, code=0):
         process.kill()
     assert process.returncode == code, out + err
     return out, err
+
+
+def traces_of_updates(monkeypatch):
+    """A list that gains an entry whenever an update is traced, and so compiled."""
+    traces, advance = [], loop.advance
+    monkeypatch.setattr(loop, "advance", lambda *arguments: traces.append(1) or advance(*arguments))
+    return traces

@@ -31,6 +31,11 @@ def is_writer() -> bool:
     return jax.process_index() == 0
 
 
+def num_cores() -> int:
+    """Return how many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def greatest(*numbers: int) -> list[int]:
     """Return each number's maximum over all processes, so that they decide alike."""
     if jax.process_count() == 1:

@@ -5,6 +5,7 @@ metrics, the checkpoint, the removal of an old one, and last the final weights.
 """
 
 import contextlib
+import dataclasses
 import math
 import time
 import warnings
@@ -44,27 +45,46 @@ Report = Callable[["Job", Callable[[], PyTree]], None]
 """It takes a job that has made an update, and a function that fetches its weights in case they are wanted."""
 
 
+@dataclasses.dataclass
+class _Stack:
+    """Runs that one call of the program advances. Their arrays have a leading axis of places."""
+
+    jobs: Sequence["Job"]
+    experiments: Experiment
+    trainings: Training
+
+    @property
+    def running(self) -> dict[int, "Job"]:
+        return {place: job for place, job in enumerate(self.jobs) if job.is_running}
+
+    def advance(self, program: Callable) -> Metrics:
+        self.trainings, measured = program(self.experiments, self.trainings)
+        return hosts.to_host(measured)
+
+
 def train_loop(jobs: Sequence["Job"], width: int, on_update: Report) -> None:
     """Train runs that share a program, side by side, until each has finished or diverged.
 
-    They need not be equally far on. The program has `width` places; what spare ones compute is dropped.
+    They need not be equally far on. A program has `width` places; what spare ones compute is dropped.
     """
     must_wait = jax.process_count() > 1  # They have to stop together. One alone waits once it has trained.
     has_folder, how_to_resume = jobs[0].folder is not None, jobs[0].how_to_resume
-    with contextlib.ExitStack() as stack:
-        caught = stack.enter_context(
+    with contextlib.ExitStack() as exits:
+        caught = exits.enter_context(
             hosts.deferred_signals(has_folder, lambda: must_wait, f"stopped; {how_to_resume}")
         )
-        experiments, trainings = _start(jobs, width, stack)
+        stacks = _start(jobs, 1 if takes_a_core_each(jobs[0].plan) else width, exits)
+        advance_each = _on_all_cores(stacks[0], exits) if len(stacks) > 1 else _on_this_thread
         minute_began = time.monotonic()
-        while running := {place: job for place, job in enumerate(jobs) if job.is_running}:
-            trainings, measured = advance_all(experiments, trainings)
-            measured, must_wait = hosts.to_host(measured), True
+        while going := [(stack, stack.running) for stack in stacks if stack.running]:
+            measured, must_wait = advance_each([stack for stack, _ in going]), True
             is_late = time.monotonic() > minute_began + CHECKPOINT_SECONDS
             signal, minute_is_up = hosts.greatest(max(caught, default=0), is_late)
             minute_began = time.monotonic() if minute_is_up else minute_began
-            _save(running, measured, trainings, bool(signal), bool(minute_is_up))
-            _report(running, trainings, on_update)
+            for (stack, running), metrics in zip(going, measured, strict=True):
+                _save(running, metrics, stack.trainings, bool(signal), bool(minute_is_up))
+            for stack, running in going:
+                _report(running, stack.trainings, on_update)
             if signal:
                 caught.append(signal)
                 break
@@ -72,27 +92,46 @@ def train_loop(jobs: Sequence["Job"], width: int, on_update: Report) -> None:
         raise hosts.interruption(caught[0], f"stopped and saved; {how_to_resume}")
 
 
-def _start(jobs: Sequence["Job"], width: int, stack: contextlib.ExitStack) -> tuple[PyTree, PyTree]:
-    """Put each place's experiment and state on the devices. All processes read before the first writes."""
+def takes_a_core_each(plan: Plan) -> bool:
+    """Tell whether runs go on threads, and not under `vmap`, whose small kernels a CPU spreads badly."""
+    return jax.default_backend() == "cpu" and plan.setup.device_count == 1
+
+
+def _on_this_thread(stacks: Sequence[_Stack]) -> list[Metrics]:
+    return [stack.advance(advance_all) for stack in stacks]
+
+
+def _on_all_cores(
+    example: _Stack, exits: contextlib.ExitStack
+) -> Callable[[Sequence[_Stack]], list[Metrics]]:
+    """The program is compiled here, since JAX's settings can belong to the calling thread."""
+    program = advance_all.lower(example.experiments, example.trainings).compile()
+    threads = ThreadPoolExecutor(hosts.num_cores())
+    exits.callback(threads.shutdown, cancel_futures=True)
+    return lambda stacks: list(threads.map(partial(_Stack.advance, program=program), stacks))
+
+
+def _start(jobs: Sequence["Job"], width: int, exits: contextlib.ExitStack) -> list[_Stack]:
+    """Put the runs that have work left on the devices. All processes read before the first writes."""
     with hosts.failing_together():
         for job in jobs:
-            job.lock(stack)
+            job.lock(exits)
     if not all(job.folder and job.folder.is_finished() for job in jobs):
         with progress.stage("compiling"):
             warm_up(jobs[0].plan.experiment.of_any_length(), width)
     starts = [find_start(job.plan, job.folder) for job in progress.counted("finding where to start", jobs)]
     with hosts.failing_together():
         for job, start in zip(jobs, starts, strict=True):
-            job.take_up(start, stack)
-    places = {
-        place: (job.plan.experiment.of_any_length(), start.training)
-        for place, (job, start) in enumerate(zip(jobs, starts, strict=True))
-        if start.training
-    }
-    if not places:
-        return None, None
-    filled = [places.get(place) or places[min(places)] for place in range(width)]
-    return hosts.to_devices(jobs[0].plan.setup.device_count, (REPLICATED, LAYOUT), filled)
+            job.take_up(start, exits)
+
+    def stacked(places: Sequence[tuple[Job, Start]]) -> _Stack:
+        own = [(job.plan.experiment.of_any_length(), start.training) for job, start in places]
+        filled = own + own[:1] * (width - len(own))
+        arrays = hosts.to_devices(jobs[0].plan.setup.device_count, (REPLICATED, LAYOUT), filled)
+        return _Stack([job for job, _ in places], *arrays)
+
+    left = [(job, start) for job, start in zip(jobs, starts, strict=True) if start.training]
+    return [stacked(left[first : first + width]) for first in range(0, len(left), width)]
 
 
 def _save(

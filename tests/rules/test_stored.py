@@ -11,11 +11,11 @@ from jaxstaghunt import custom, mappo
 from jaxstaghunt.analysis import conditions
 from jaxstaghunt.cli import main
 from jaxstaghunt.rules import Commons
-from jaxstaghunt.runs import loop
 from tests import bandit
 from tests.rules import examples
 from tests.rules.examples import Habit, Tax, Wage
 from tests.scenes import ATTACK, KEY
+from tests.toys import traces_of_updates
 
 GAME = bandit.GAME | {"max_turns": 3}
 RULES = [Wage(2), Tax(0.5), Commons(0.1)]
@@ -52,7 +52,7 @@ def test_a_run_resumes_to_the_bit_with_its_rules_memories_and_tasks(tmp_path):
     assert jsh.load(tmp_path, rules=RULES, learner=Habit(30)).env.params["rules"] == RULES
 
 
-def test_the_commands_sweep_a_rules_number_in_one_program_and_open_the_runs(tmp_path, capsys):
+def test_the_commands_sweep_a_rules_number_in_one_program_and_open_the_runs(tmp_path, capsys, monkeypatch):
     (tmp_path / "config.json").write_text(
         json.dumps(GAME | bandit.BRIEF | {"rules": ["Wage(2)", "Tax", "commons(0.1)"]})
     )
@@ -66,12 +66,9 @@ def test_the_commands_sweep_a_rules_number_in_one_program_and_open_the_runs(tmp_
         tmp_path / "s",
         *PLUGIN,
     )
-    compiled = loop.advance_all._cache_size()
+    traces = traces_of_updates(monkeypatch)
     rows = output(capsys, *words, "--vary", "Tax.rate=[0.25,1]")["runs"]
-    assert ([row["tax.rate"] for row in rows], loop.advance_all._cache_size()) == (
-        [0.25, 1],
-        compiled + 1,
-    )
+    assert ([row["tax.rate"] for row in rows], len(traces)) == ([0.25, 1], 1)
     assert rows[0]["mean_return"] > rows[1]["mean_return"] + 3
     assert output(capsys, "sweep", "--resume", tmp_path / "s", *PLUGIN)["runs"] == rows
 

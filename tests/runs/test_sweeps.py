@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import signal
+import threading
 
 import chex
 import jax
@@ -51,7 +52,12 @@ def test_a_member_is_an_ordinary_run_and_matches_the_same_run_made_alone(swept):
         assert swept[1][at]["mean_return"] == evaluate(member.env, member.policy, seed=seed)["mean_return"]
 
 
-def test_a_member_of_mappo_matches_the_same_run_made_alone(monkeypatch):
+@pytest.fixture(params=[True, False], ids=["on threads", "under vmap"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(loop, "takes_a_core_each", lambda _: request.param)
+
+
+def test_a_member_of_mappo_matches_the_same_run_made_alone(monkeypatch, either_way):
     monkeypatch.setattr(sweeps, "_result", lambda *_: {})
     vary = {"stag_reward": [6, 100], "learning_rate": [0.01, 0.002]}
     mappo.sweep(jsh.make("StagHunt-Pair-v0", **toys.SMALL), vary, out="s", **toys.BRIEF)
@@ -93,10 +99,23 @@ def test_text_in_a_csv_stays_text():
     assert table.decode().replace("\r", "") == 'a,b,c,d\n\'=1+1,-1,"[""x"", true]",\n'
 
 
-def test_swept_values_share_one_compilation_and_static_ones_get_one_each(swept, tmp_path):
-    before = loop.advance_all._cache_size()
+def test_swept_values_share_one_compilation_and_static_ones_get_one_each(swept, tmp_path, monkeypatch):
+    traces = toys.traces_of_updates(monkeypatch)
     rows = sweep(tmp_path, {"hare_reward": [1, 2], "step_size": [0.1, 0.2], "reward": ["own", "all"]})
-    assert (len(rows), loop.advance_all._cache_size() - before) == (16, 1)  # `swept` compiled the other.
+    assert (len(rows), len(traces)) == (16, 1)  # `swept` compiled the other.
+
+
+def test_on_a_cpu_members_share_out_the_cores_and_keep_the_callers_settings(tmp_path, monkeypatch):
+    advance, meeting = loop._Stack.advance, threading.Barrier(2, timeout=60)
+    monkeypatch.setattr(loop.hosts, "num_cores", lambda: 2)
+    monkeypatch.setattr(
+        loop._Stack, "advance", lambda *given, **more: (meeting.wait(), advance(*given, **more))[1]
+    )
+    with jax.threefry_partitionable(False):
+        sweep(tmp_path, {})
+        meeting.wait = lambda: None
+        alone = bandit.train(ENV, seed=0, **OPTIONS)
+    chex.assert_trees_all_equal(jsh.load(tmp_path / "run-001").policy.weights, alone.policy.weights)
 
 
 @pytest.mark.parametrize(("fit", "expected"), [(1, [1] * 8), (3, [3, 3, 2]), (5, [4, 4]), (100, [8])])
@@ -143,15 +162,18 @@ def test_a_stopped_sweep_resumes_though_its_members_are_not_equally_far_on(swept
         assert learning(resumed.metrics) == learning(straight.metrics)
 
 
-def test_a_member_that_diverges_does_not_stop_the_others(swept, tmp_path, monkeypatch):
-    advance_all = loop.advance_all
+def test_a_member_that_diverges_does_not_stop_the_others(swept, tmp_path, monkeypatch, either_way):
+    advance = loop._Stack.advance
 
-    def poisoned(experiments, trainings):
-        config = experiments.config.replace(step_size=experiments.config.step_size.at[1].set(float("nan")))
-        return advance_all(experiments.replace(config=config), trainings)
+    def poisoned(stack, program):
+        config = stack.experiments.config
+        for place, job in enumerate(stack.jobs):
+            if int(job.folder.path.name[-1]) % 3 == 1:
+                config = config.replace(step_size=config.step_size.at[place].set(float("nan")))
+        stack.experiments = stack.experiments.replace(config=config)
+        return advance(stack, program)
 
-    poisoned.lower = advance_all.lower
-    monkeypatch.setattr(loop, "advance_all", poisoned)
+    monkeypatch.setattr(loop._Stack, "advance", poisoned)
     with pytest.warns(UserWarning, match="training diverged in update 1"):
         rows = sweep(tmp_path)
     assert [row["run"] for row in rows if row["status"] == "diverged"] == ["run-001", "run-004", "run-007"]

@@ -16,14 +16,13 @@ import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.mappo.networks import critic_inputs, look
-from jaxstaghunt.runs import loop
 from jaxstaghunt.training import rewards
 from jaxstaghunt.training.learner import make_experiment
 from jaxstaghunt.training.setup import make_setup
 from jaxstaghunt.training.updates import play_turn, start_episode, weight_shapes
 from tests.bandit import BANDIT, BRIEF, GAME, bandit
 from tests.scenes import ATTACK, NOOP
-from tests.toys import SEED
+from tests.toys import SEED, traces_of_updates
 
 FOUR = jsh.make(num_agents=4)
 PAIR = jsh.make(**GAME)
@@ -153,11 +152,13 @@ def test_in_training_it_starts_from_nothing_is_in_units_of_the_prize_and_leaves_
     assert step.reward.tolist() == pytest.approx([0.5 * gain / 3, -2 * gain / 3])
 
 
-def test_a_sweep_over_a_weight_compiles_once_and_each_member_has_its_own(tmp_path, brief_results):
-    before, vary = loop.advance_all._cache_size(), {"prosocial_weight": [0, 1, [0, 1]]}
+def test_a_sweep_over_a_weight_compiles_once_and_each_member_has_its_own(
+    tmp_path, brief_results, monkeypatch
+):
+    traces, vary = traces_of_updates(monkeypatch), {"prosocial_weight": [0, 1, [0, 1]]}
     options = BRIEF | {"reward": "prosocial", "parameter_sharing": "none"}
     rows = bandit.sweep(PAIR, vary, out=tmp_path, **options)
-    assert loop.advance_all._cache_size() - before == 1
+    assert len(traces) == 1
     assert [row["prosocial_weight"] for row in rows] == [0, 1, [0, 1]]
     attacks = [bandit.load(tmp_path / row["run"]).policy.weights.actor[:, ATTACK] > 0.15 for row in rows]
     assert np.array_equal(attacks, [[True, True], [False, False], [True, False]])
