@@ -52,13 +52,18 @@ def of_step(**params: Any) -> dict[str, float]:
     return {name: total / TURNS for name, total in count(trial.call, trial.carry, jax.random.key(0)).items()}
 
 
-def of_update(**options: Any) -> dict[str, float]:
+def of_update(id: str = "StagHunt-v0", **options: Any) -> dict[str, float]:
     env, options = (
-        jsh.make(),
+        jsh.make(id),
         options | UPDATE | {"total_steps": UPDATES * NUM_ENVS * UPDATE["rollout_length"]},
     )
     totals = count(lambda key: mappo.learn(env, key, **options), jax.random.key(0))
     return {name: total / UPDATES for name, total in totals.items()}
+
+
+def of_update_with_pool() -> dict[str, float]:
+    partners = {1: ["self", "cooperator-v0", "defector-v0"]}
+    return of_update("StagHunt-Dilemma-v0", net_architecture="mingru", partners=partners)
 
 
 ROWS: dict[str, Callable[[], dict[str, float]]] = {
@@ -67,6 +72,7 @@ ROWS: dict[str, Callable[[], dict[str, float]]] = {
     "a step with `tokens`": lambda: of_step(observation="tokens"),
     "an update, with the default network": of_update,
     "an update, with `large`": lambda: of_update(preset="large"),
+    "an update, with `mingru` and a pool": of_update_with_pool,
 }
 
 

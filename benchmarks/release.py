@@ -81,10 +81,10 @@ def cold(tree: Path, function: Callable[..., float], *arguments: Any) -> float:
 
 
 def training_speed(case: str, seed: int) -> float:
-    """A commit that refuses a case, since it lacks an option, gets NaN."""
+    """A commit that refuses a case, since it lacks an option or a rule, gets NaN."""
     try:
         return training.lap(case, seed).steps_per_second
-    except ValueError:
+    except (ValueError, AttributeError):
         return math.nan
 
 

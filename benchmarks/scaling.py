@@ -24,7 +24,7 @@ PAIRS: dict[str, tuple[Callable[[], Trial], Callable[[], Trial]]] = {
         partial(INDIVIDUAL, agent_config=[{}] * 3),
         partial(INDIVIDUAL, agent_config=[{}] * 30, height=37, width=37),
     ),
-    "one run of 1,024 environments to a sweep of 8 x 128": (
+    "one run of 1,024 environments to 8 x 128 under `vmap`": (
         partial(trials.training, 1024),
         partial(trials.training, 128, 8),
     ),

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import statistics
+import tempfile
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -20,7 +21,9 @@ class Case(NamedTuple):
     env_id: str = "StagHunt-v0"
     game: Mapping[str, Any] = {}
     options: Mapping[str, Any] = {}
+    rules: tuple[str, ...] = ()
     pool: int = 0  # So many stored networks take turns in seat 1.
+    members: int = 0  # So many seeds train as a sweep.
     beside: str | None = None  # The case with which it is compared.
 
 
@@ -28,7 +31,9 @@ CASES = {
     "default": Case(),
     "local critic": Case(options={"critic": "local"}, beside="default"),
     "6 agents of which 2 spawn": Case(game={"num_agents": 6, "num_agents_to_spawn": 2}, beside="default"),
+    "sweep of 8 seeds": Case(members=8, beside="default"),
     "dilemma": Case(DILEMMA),
+    "talk": Case(DILEMMA, rules=("Talk",), beside="dilemma"),
     "gru": Case(DILEMMA, options={"net_architecture": "gru"}, beside="dilemma"),
     "mingru": Case(DILEMMA, options={"net_architecture": "mingru"}, beside="dilemma"),
     "pool of 1": Case(DILEMMA, pool=1, beside="dilemma"),
@@ -53,18 +58,24 @@ def stored_networks(env_id: str, count: int) -> list[mappo.Run]:
 
 
 def lap(name: str, seed: int) -> Lap:
-    case, times = CASES[name], []
+    case, marks = CASES[name], []
+
+    def mark(row: dict[str, Any]) -> None:
+        marks.append((row["steps"], time.perf_counter()))
+
     partners: dict[str, Any] = {"partners": {1: stored_networks(case.env_id, case.pool)}} if case.pool else {}
-    env, started = jsh.make(case.env_id, **case.game), time.perf_counter()
-    rows = mappo.train(
-        env,
-        seed=seed,
-        total_steps=STEPS,
-        on_update=lambda _: times.append(time.perf_counter()),
-        **case.options,
-        **partners,
-    ).metrics
-    return Lap((rows[-1]["steps"] - rows[0]["steps"]) / (times[-1] - times[0]), times[0] - started)
+    env = jsh.make(case.env_id, rules=[getattr(jsh.rules, rule)() for rule in case.rules], **case.game)
+    options, started = {"total_steps": STEPS, **case.options, **partners}, time.perf_counter()
+    if case.members:
+        with tempfile.TemporaryDirectory() as out:
+            mappo.sweep(
+                env, {}, out=out, seeds=range(case.members), on_update=lambda _, row: mark(row), **options
+            )
+        marks = marks[: -case.members]  # The last update saves.
+    else:
+        mappo.train(env, seed=seed, on_update=mark, **options)
+    (first, began), (last, ended) = marks[max(case.members - 1, 0)], marks[-1]
+    return Lap(max(case.members, 1) * (last - first) / (ended - began), began - started)
 
 
 def main() -> None:

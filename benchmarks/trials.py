@@ -58,7 +58,7 @@ class Dense(OneHot):
 def training(
     num_envs: int, members: int = 1, options: Mapping[str, Any] | None = None, **params: Any
 ) -> Trial:
-    """The program that `train` and `sweep` call, with `num_envs` for each member."""
+    """The program that `train` calls, and `sweep` on an accelerator, with `num_envs` for each member."""
     env = jsh.make("StagHunt-v0", **params)
     experiment = make_experiment(MAPPO, env, {**(options or {}), "num_envs": num_envs, "total_steps": 10**12})
     runs = [(experiment, begin(experiment, jax.random.key(seed))) for seed in range(members)]

@@ -13,15 +13,17 @@ import jaxstaghunt as jsh
 from jaxstaghunt import mappo
 from jaxstaghunt._core import tuning
 from jaxstaghunt.env import blank_state
+from jaxstaghunt.iqn.learner import IQN
 from jaxstaghunt.mappo.cells import linear_recurrence
 from jaxstaghunt.mappo.learner import MAPPO
 from jaxstaghunt.observations import ENCODERS
 from jaxstaghunt.runs import loop
 from jaxstaghunt.training.learner import make_experiment
-from jaxstaghunt.training.updates import begin
+from jaxstaghunt.training.updates import begin, learn
 from tests.manual import ROOT
+from tests.rules.examples import Wage
 from tests.scenes import KEY
-from tests.toys import BRIEF, SMALL
+from tests.toys import BRIEF, FULL, FULL_GAME, FULL_IQN, SMALL, with_players
 
 COMPILERS_OWN_CALLS = {"Sharding"}
 
@@ -110,11 +112,11 @@ def test_the_form_for_accelerators_plays_the_same_game(monkeypatch, params):
 
 
 def test_the_form_for_accelerators_learns_the_same(monkeypatch):
-    def learn():
+    def train():
         run = mappo.train(jsh.make("StagHunt-Pair-v0", **SMALL), **BRIEF)
         return run.policy.weights, [row["mean_return"] for row in run.metrics]
 
-    assert_both_forms_agree(monkeypatch, learn, atol=1e-5)
+    assert_both_forms_agree(monkeypatch, train, atol=1e-5)
 
 
 def test_the_form_for_accelerators_stores_the_same_outputs_of_a_scan(monkeypatch):
@@ -164,3 +166,25 @@ def test_a_cpu_stops_a_loop_when_no_member_needs_it():
 
     assert jax.vmap(jax.vmap(rounds))(jnp.array([[0, 1], [3, 2]])).tolist() == [[3, 3], [3, 3]]
     assert (rounds(jnp.int32(0)), rounds(jnp.int32(9))) == (0, 5)
+
+
+@pytest.mark.parametrize(("learner", "options"), [(MAPPO, FULL), (IQN, FULL_IQN)], ids=["mappo", "iqn"])
+def test_a_rollout_whose_ends_are_known_needs_no_branch_and_learns_the_same(learner, options):
+    options = options | {"tasks": options["tasks"] | {"max_turns": {"choice": [4, 5, 7]}}}
+    experiment = make_experiment(learner, jsh.make("StagHunt-Pair-v0", **FULL_GAME), with_players(options))
+    assert experiment.ends_are_known
+    known, general = (learn(each, KEY) for each in (experiment, experiment.replace(ends_are_known=False)))
+    chex.assert_trees_all_close(known, general, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("params", "options"),
+    [
+        ({"max_turns": 3}, {}),
+        ({"random_max_turns": True}, {}),
+        ({"rules": [Wage()]}, {}),
+        ({}, {"tasks": {"max_turns": {"schedule": [50, 3]}}}),
+    ],
+)
+def test_ends_are_not_known_where_an_episode_may_be_shorter_than_a_rollout(params, options):
+    assert not make_experiment(MAPPO, jsh.make(**params), BRIEF | options).ends_are_known

@@ -18,6 +18,7 @@ from jaxstaghunt._core.options import complaint
 from jaxstaghunt._core.tracing import Version
 from jaxstaghunt._core.trees import classes_in
 from jaxstaghunt.env import Env, as_integers, blank_state, check_state, with_channels, with_encoder
+from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations.encoder import Encoder
 from jaxstaghunt.rule import Rule, Rules, read_rules
@@ -182,7 +183,7 @@ def log_probabilities_of(policy: Policy, env: Env, state: State, memory: Memory)
     if not hasattr(policy, "log_probabilities"):
         raise TypeError("a policy that holds a seat has no method log_probabilities: it only acts")
     table, memory = policy.log_probabilities(env, state, memory)
-    is_of_moves = table.shape[-1] < env.num_actions  # It knows no rule, and so chooses 0.
+    is_of_moves = table.shape[-1] == len(Action)  # It knows no rule, and so chooses 0.
     return channels.table_in_game(env, (), table, FORBIDDEN) if is_of_moves else table, memory
 
 

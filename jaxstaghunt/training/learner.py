@@ -61,6 +61,8 @@ class Experiment(struct.PyTreeNode):
     versions: dict[str, Version] = struct.field(
         default_factory=dict
     )  # Of a user's reward, network or learner.
+    # Each episode's last turn is known from its start, and no episode is shorter than a rollout.
+    ends_are_known: bool = struct.field(pytree_node=False, default=False)
 
     @property
     def groups(self) -> np.ndarray:
@@ -108,7 +110,7 @@ class Step(NamedTuple):
     spawned: Bool[Array, "*batch N"]  # A learner in the episode, though perhaps removed or frozen.
     stats: EpisodeStats
     seen_last: PyTree = (
-        None  # Of the state after the turn, only where an episode or the rollout ends with it.
+        None  # Of the state after the turn. It counts only where an episode or the rollout ends with it.
     )
 
 
@@ -272,7 +274,14 @@ def experiment_of(learner: Learner, env: Env, values: Mapping[str, object]) -> E
     setup = make_setup(env, subset(values, options_of(Setup)))
     experiment = Experiment(learner, env, setup, with_leaves(config), 1 / np.float32(setup.num_updates))
     versions = version_of_reward(setup.reward, env) | learner.versions_in_learning(experiment)
-    return experiment.replace(versions=versions | _versions_of_config(experiment))
+    versions |= _versions_of_config(experiment)
+    return experiment.replace(versions=versions, ends_are_known=_ends_are_known(env, setup))
+
+
+def _ends_are_known(env: Env, setup: Setup) -> bool:
+    lengths = setup.tasks["max_turns"].values if "max_turns" in setup.tasks else env.game.max_turns
+    may_change = env.game.random_max_turns or any(map(tracing.is_users, env.rules)) or is_traced(lengths)
+    return not may_change and bool(np.asarray(lengths).min() >= setup.rollout_length)
 
 
 def make_experiment(learner: Learner, env: Env, options: Mapping[str, object]) -> Experiment:
@@ -296,6 +305,7 @@ def make_experiment(learner: Learner, env: Env, options: Mapping[str, object]) -
 
 def version_in_play(name: str, learner: Learner, env: Env, config: Config, actors: PyTree) -> Version:
     """Return the version of how one set of such actors chooses its actions in this game."""
+    env = dataclasses.replace(env, rules=())  # As a partner it is loaded without them, and must still match.
     actor = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape[1:]), leaf.dtype), actors)
     state = tracing.shapes_of(blank_state, env)
     return tracing.version(name, partial(_log_policy, learner), env, config, actor, state)

@@ -1,14 +1,16 @@
 """Training as pure functions, for any learner. `advance` makes one update: it unrolls, and then learns."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree, UInt32
 
 from jaxstaghunt._core.dice import Dice, Seed, as_key, dice_of
-from jaxstaghunt._core.indexing import chosen
+from jaxstaghunt._core.indexing import chosen, take
 from jaxstaghunt._core.tracing import jit, versions_in
 from jaxstaghunt._core.trees import Sum
 from jaxstaghunt._core.tuning import cond_any, packed_scan
@@ -108,22 +110,52 @@ def unroll(
     numbers = sharding.numbers(len(start.returns))
     act, see_last = experiment.learner.collector(experiment, weights, progress)
 
-    def step(episodes: Episode, moment: tuple[Seed, Array]) -> tuple[Episode, Step]:
-        seed, is_last = moment
+    def play(episodes: Episode, seed: Seed) -> tuple[Episode, Step]:
         log_policy, episodes, seen = act(episodes)
         played, step = jax.vmap(partial(play_turn, experiment, seed))(numbers, episodes, log_policy)
-        ended, restart = step.stats.ended, partial(start_episode, experiment, seed, progress)
+        return played, step._replace(seen=seen)
+
+    def restart(seed: Seed, at: Int[Array, ""]) -> Episode:
+        return start_episode(experiment, seed, progress, numbers[at])
+
+    scan = _scan_with_known_ends if experiment.ends_are_known else _scan_with_any_ends
+    episodes, steps = scan(play, see_last, restart, start, seeds)
+    return episodes, Experience(start, steps)
+
+
+def _scan_with_any_ends(
+    play: Callable, see_last: Callable, restart: Callable, start: Episode, seeds: UInt32[Array, "T 2"]
+) -> tuple[Episode, Step]:
+    def step(episodes: Episode, moment: tuple[Seed, Array]) -> tuple[Episode, Step]:
+        seed, is_last = moment
+        played, step = play(episodes, seed)
 
         def see_and_restart() -> tuple[Episode, PyTree]:
-            return restart_ended(lambda at: restart(numbers[at]), played, ended), see_last(played)
+            return restart_ended(partial(restart, seed), played, step.stats.ended), see_last(played)
 
         # One branch serves both, since each makes a GPU wait for the host.
         nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(see_last, played))
-        episodes, seen_last = cond_any(is_last | ended.any(), see_and_restart, (played, nothing))
-        return episodes, step._replace(seen=seen, seen_last=seen_last)
+        episodes, seen_last = cond_any(is_last | step.stats.ended.any(), see_and_restart, (played, nothing))
+        return episodes, step._replace(seen_last=seen_last)
 
-    episodes, steps = packed_scan(step, start, (seeds, jnp.arange(len(seeds)) == len(seeds) - 1))
-    return episodes, Experience(start, steps)
+    return packed_scan(step, start, (seeds, jnp.arange(len(seeds)) == len(seeds) - 1))
+
+
+def _scan_with_known_ends(
+    play: Callable, see_last: Callable, restart: Callable, start: Episode, seeds: UInt32[Array, "T 2"]
+) -> tuple[Episode, Step]:
+    """Do the same with no branch. Each environment ends once at most, so its next episode is made first."""
+    where, last_turns = jax.vmap(optax.tree.where), start.state.length - start.state.turn - 1
+    following = jax.vmap(restart)(seeds[last_turns.clip(0, len(seeds) - 1)], jnp.arange(len(last_turns)))
+
+    def step(carry: tuple[Episode, Episode], seed: Seed) -> tuple[tuple[Episode, Episode], Step]:
+        played, step = play(carry[0], seed)
+        return (where(step.stats.ended, following, played), where(step.stats.ended, played, carry[1])), step
+
+    (episodes, ended), steps = packed_scan(step, (start, start), seeds)
+    seen = jax.lax.map(see_last, jax.tree.map(lambda *both: jnp.stack(both), ended, episodes))
+    seen_last = jax.vmap(where, (0, None, None))(steps.stats.ended, take(seen, 0), take(seen, 1))
+    return episodes, steps._replace(seen_last=seen_last)
 
 
 @jit

@@ -1,5 +1,6 @@
 """Learners in games whose rules offer choices, tell things and make rounds."""
 
+import dataclasses
 import json
 import signal
 
@@ -119,3 +120,27 @@ def test_a_warm_start_needs_the_same_channels(flagger):
 def test_a_users_learner_must_give_a_logit_for_each_action():
     with pytest.raises(ValueError, match=r"logits must give 18 numbers, not the shape \(9,\)"):
         custom.learn(jsh.make(rules=[Flag()], **SMALL), KEY, learner=Habit(1), num_envs=2, total_steps=8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Echo(Habit):
+    """It repeats the word that it has heard, and else says the first."""
+
+    def initial_weights(self, key, observation_size):
+        return jnp.zeros(())
+
+    def logits(self, weights, observation):
+        return 99 * jnp.repeat(jnp.array([0, 0.5, 0]).at[1:].add(observation[-2:]), 9)
+
+    def update(self, key, weights, batch):
+        return weights
+
+
+def test_a_users_learner_hears_and_speaks_and_is_a_partner_in_another_run():
+    env = jsh.make(rules=[Talk()], num_agents=2, **SMALL)
+    run = custom.train(env, learner=Echo(0), num_envs=2, rollout_length=4, total_steps=8)
+    (partner,) = pool(env, run, NO_PLUGINS)
+    table = policies.seated(
+        [lambda key, env, state: 18 * (state.turn == 2) + 0 * state.facing, partner.policy]
+    )
+    assert policies.rollout(env, table).states.choices["Talk"][:, 1].tolist() == [0, 1, 1, 1, 2, 1]
