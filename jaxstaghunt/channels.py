@@ -21,7 +21,7 @@ from jaxstaghunt.game import actions as moves
 from jaxstaghunt.game.constants import Action
 from jaxstaghunt.game.state import State
 from jaxstaghunt.observations.encoder import Spec
-from jaxstaghunt.rule import Env, Rule, name_of, num_choices, overrides
+from jaxstaghunt.rule import Env, Rule, name_of, num_choices
 
 MAX_ACTIONS, MAX_TOLD = 4096, 65_536
 TOLD, SEEN = "told", "seen"  # Keys of an observation.
@@ -38,11 +38,11 @@ class Channel(NamedTuple):
 Channels = tuple[Channel, ...]
 
 
-def channels_of(env: Env, state: State) -> Channels:
-    """Measure the channel of each rule that has one. Only the state's shapes count."""
+def channels_of(env: Env, told: Sequence[int]) -> Channels:
+    """Return the channel of each rule that has one, given how many numbers each rule tells."""
     sizes = (
-        Channel(name_of(rule), num_choices(rule, env), _told_by(rule, env, state).shape[1])
-        for rule in env.rules
+        Channel(name_of(rule), num_choices(rule, env), size)
+        for rule, size in zip(env.rules, told, strict=True)
     )
     found = tuple(each for each in sizes if each.choices > 1 or each.told)
     names = [each.rule for each in found]
@@ -159,7 +159,7 @@ def told(env: Env, state: State) -> Float[Array, "N F"] | None:
     def of_channel(channel: Channel) -> Array:
         if (rule := rule_of(env, channel)) is None:
             return jnp.zeros((env.num_agents, channel.told), jnp.float32)
-        if (values := _told_by(rule, env, state)).shape[1] != channel.told:
+        if (values := told_by(rule, env, state)).shape[1] != channel.told:
             raise ValueError(f"{channel.rule}.observe has changed its size; make the game again")
         return jnp.where(state.spawned[:, None], values, 0)
 
@@ -167,9 +167,7 @@ def told(env: Env, state: State) -> Float[Array, "N F"] | None:
     return jnp.concatenate(parts, axis=1) if parts else None
 
 
-def _told_by(rule: Rule, env: Env, state: State) -> Float[Array, "N F"]:
-    if not overrides(rule, "observe"):
-        return jnp.zeros((env.num_agents, 0), jnp.float32)
+def told_by(rule: Rule, env: Env, state: State) -> Float[Array, "N F"]:
     values = jnp.asarray(rule.observe(env, state), jnp.float32)
     if values.ndim != 2 or len(values) != env.num_agents:
         raise TypeError(

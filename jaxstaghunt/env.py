@@ -257,12 +257,16 @@ def with_encoder(env: Env, encoder: Encoder) -> Env:
 
 def with_channels(env: Env) -> Env:
     """Let the rules check the game, and measure what passes between them and the agents."""
-    found: list[Channels] = [()]
+
+    def size_told(place: int) -> int:
+        return tracing.shapes_of(
+            lambda env: channels.told_by(env.rules[place], env, blank_state(env)), env
+        ).shape[1]
+
     for each in env.rules:
         each.check_game(env)
-    if any(rule.overrides(each, "observe") or rule.num_choices(each, env) > 1 for each in env.rules):
-        tracing.shapes_of(lambda env: found.append(channels.channels_of(env, blank_state(env))), env)
-    return dataclasses.replace(env, channels=found[-1])
+    told = [size_told(at) if rule.overrides(each, "observe") else 0 for at, each in enumerate(env.rules)]
+    return dataclasses.replace(env, channels=channels.channels_of(env, told))
 
 
 def refresh_versions(env: Env) -> Env:

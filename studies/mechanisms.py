@@ -51,7 +51,7 @@ def market(*rules: jsh.Rule) -> jsh.Env:
 
 
 def meetings(agents: int, *rules: jsh.Rule) -> jsh.Env:
-    game: Row = {"map": FORK, "site_cooldown": 1, "stag_reward": 12, "max_turns": TURNS * ROUNDS}
+    game: Row = {"map": FORK, "site_cooldown": 1, "stag_reward": 25, "max_turns": TURNS * ROUNDS}
     return jsh.make(agent_config=[{}] * agents, rules=list(rules), **game)
 
 

@@ -89,6 +89,22 @@ def test_a_game_without_such_rules_has_no_more_state():
     assert (state.choices, state.current_round) == ({}, None)
 
 
+def test_all_four_rules_play_in_a_loop_under_shard_map():
+    env, mesh = (
+        jsh.make(rules=list(SOCIAL), **SMALL),
+        jax.sharding.Mesh(np.array(jax.devices()[:1]), ("envs",)),
+    )
+
+    def play(key):
+        def turn(state, _):
+            return env.step(key, state, jnp.array([9, 27, 81]))[0], None
+
+        return jax.lax.scan(turn, env.reset(key)[0], length=4)[0].round
+
+    sharded = jax.shard_map(jax.vmap(play), mesh=mesh, in_specs=jax.P("envs"), out_specs=jax.P("envs"))
+    assert jax.eval_shape(sharded, jax.random.split(KEY, 2)).shape == (2,)
+
+
 def test_a_snapshot_keeps_choices_and_the_round():
     scene = among_rules("^^", waiting=[2], extra={"memory": {"Rounds": 2}})
     scene.wait(2).play(scene.env.action(NOOP, Talk=2), NOOP, scene.env.action(NOOP, Rounds=1))

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import signal
+from functools import partial
 
 import chex
 import jax
@@ -15,6 +16,7 @@ from jaxstaghunt import analysis, custom, iqn, mappo, policies
 from jaxstaghunt.rules import Gifts, Talk
 from jaxstaghunt.runs.players import pool
 from jaxstaghunt.runs.plugins import NO_PLUGINS
+from tests.rules import examples
 from tests.rules.examples import Flag, Habit
 from tests.scenes import KEY, SOCIAL
 from tests.toys import BRIEF, SMALL, untrained
@@ -58,6 +60,24 @@ def test_a_learner_answers_what_it_is_told_even_while_it_waits(learner, options,
     run = learner.train(env, seed=training_seed, discount=0.1, **sizes | options)
     assert run.metrics[0]["mean_return"] < 3.5
     assert run.metrics[-1]["mean_return"] > 4.5
+
+
+@pytest.mark.parametrize(
+    ("learner", "observation", "options"),
+    [
+        (mappo, "tokens", {"net_architecture": "gru", "auxiliary": "partner_action", "minibatches": 2}),
+        (mappo, "board", {"net_architecture": "convolutional", "net_neighbours": 1, "death_masking": True}),
+        (iqn, "team", {"num_frames": 2, "batch_size": 4}),
+    ],
+)
+def test_what_is_told_reaches_the_networks_through_any_encoder_in_any_of_jaxs_modes(
+    learner, observation, options
+):
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"), jax.enable_x64():
+        env = jsh.make(height=5, width=6, observation=observation, rules=list(SOCIAL))
+        learn = partial(learner.learn, env, num_envs=2, rollout_length=4, total_steps=8, **options)
+        actor = jax.eval_shape(learn, KEY)[0].weights.actor
+    assert actor["told"]["kernel"].shape[1] == 14 * options.get("num_frames", 1)
 
 
 def test_a_run_with_all_four_rules_and_a_pool_resumes_to_the_bit_and_is_scored(tmp_path):
@@ -108,6 +128,11 @@ def test_a_run_is_a_partner_without_the_code_of_its_rules(flagger):
     (partner,) = pool(env, flagger, NO_PLUGINS)
     choices = policies.rollout(env, partner.policy).states.choices
     assert (choices["Flag"].any(), choices["Talk"].any()) == (True, False)
+
+
+def test_compare_refuses_the_metric_of_a_rule_that_no_run_has(flagger):
+    with pytest.raises(ValueError, match="metric is words, and no run's game has the rule"):
+        analysis.compare([flagger], "words", episodes=2, plugins=[examples])
 
 
 def test_a_warm_start_needs_the_same_channels(flagger):
