@@ -55,7 +55,7 @@ def test_a_removed_agent_stays_listed_and_is_still_paid():
     mask = infos["agent_1"]["action_mask"]
     assert (env.agents, mask.tolist(), mask.dtype) == (["agent_0", "agent_1"], [1] + [0] * 8, np.int8)
     assert "A1: removed" in env.render()
-    with pytest.raises(ValueError, match="agent_0 is on the grid, so it needs an action"):
+    with pytest.raises(ValueError, match="agent_0 is on the grid or has a choice, so it needs an action"):
         env.step({"agent_1": NOOP})
     assert (env.step({"agent_0": NOOP})[3], env.agents) == ({"agent_0": True, "agent_1": True}, [])
 
@@ -93,7 +93,7 @@ def test_none_is_a_noop_for_an_absent_agent_alone():
     for _ in range(8):
         env.step(NOOP if env.last()[-1]["active"] else None)
     assert env.unwrapped.jax_state.turn == 2
-    with pytest.raises(ValueError, match="is on the grid, so it needs an action"):
+    with pytest.raises(ValueError, match="is on the grid or has a choice, so it needs an action"):
         env.unwrapped.step(dict.fromkeys(env.agents))
 
 

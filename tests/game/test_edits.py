@@ -162,4 +162,4 @@ def test_any_edit_leaves_a_state_that_a_snapshot_takes_and_that_keeps_the_invari
     after, timestep = blind(env).step(
         RAW_KEY, before, rng.choice([NOOP, 1, ATTACK, 8], 3), rng.permutation(3)
     )
-    assert [name for name, each in holds(env.game, before, after, timestep.events).items() if not each] == []
+    assert [name for name, each in holds(env, before, after, timestep.events).items() if not each] == []
