@@ -86,6 +86,5 @@ def test_an_algorithm_touches_no_file_signal_or_host():
 def test_nothing_outside_the_game_reads_its_packed_words():
     for path in set(MODULES.values()) - set(in_layers("game")):
         assert not [name for name in imports(path) if name.startswith("jaxstaghunt.game.cells")], path
-        assert "words" not in {
-            getattr(node, "attr", None) for node in ast.walk(ast.parse(path.read_text()))
-        }, path
+        reads = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Attribute))
+        assert {ast.unparse(node) for node in reads if node.attr == "words"} <= {"self.words"}, path

@@ -104,5 +104,8 @@ def test_what_cannot_work_is_refused_before_a_folder_is_made(tmp_path, capsys):
     with pytest.raises(TypeError, match="learner must be given"):
         custom.learn(env, KEY)
     assert main(["train", "--rules", "Drought", "--out", str(tmp_path / "run")]) == 2
-    assert "rules: Drought is not Commons, WanderingPrey, or a rule of a --plugin" in capsys.readouterr().err
+    assert (
+        "rules: Drought is not Commons, Gifts, Reputation, Rounds, Talk, WanderingPrey, or"
+        in capsys.readouterr().err
+    )
     assert list(tmp_path.iterdir()) == []
