@@ -90,7 +90,7 @@ def read_payoffs(rows: Table) -> tuple[list[str], Payoffs, Payoffs]:
 
 def _read_cell(row: Mapping[str, Any]) -> tuple[tuple[str, str], tuple[float, float]]:
     if lacking := [name for name in ("player", "partner", "mean_return") if name not in row]:
-        raise ValueError(f"the table has no column {lacking[0]}; give that of crossplay")
+        raise ValueError(f"a row has no {lacking[0]}; give the table of crossplay, with its header first")
     if (count := Integer(2)("group_size", row.get("group_size", 2))) > 2:
         raise ValueError(
             f"evolution is for players that meet in pairs, and these played in groups of {count}"

@@ -13,6 +13,7 @@ from jaxstaghunt.cli import output
 from jaxstaghunt.cli.flags import ANALYSIS, Settings, command
 from jaxstaghunt.cli.output import print_rows
 
+ENDS = "mean_return_low", "mean_return_high"
 OPTIONS = {
     "population": option(populations.DEFAULT_POPULATION, populations.POPULATION, "members, for fixation"),
     "selection": option(
@@ -39,16 +40,22 @@ def evolution(settings: Settings) -> None:
 def _read_table(path: Path) -> list[Row]:
     words = read_text(path)
     if path.suffix.lower() == ".csv":
-        return list(map(_from_csv, csv.DictReader(io.StringIO(words.lstrip(), newline=""))))
+        delimiter = max(",;\t", key=words.lstrip().partition("\n")[0].count)
+        rows = map(_filled, csv.DictReader(io.StringIO(words.lstrip(), newline=""), delimiter=delimiter))
+        return [
+            row | {"mean_return_interval": [row[end] for end in ENDS if end in row]} for row in rows if row
+        ]
     if not isinstance(report := parse_json(words, str(path)), dict) or "crossplay" not in report:
         raise ValueError(f"{path} is not the JSON of crossplay; write one with --out")
     return report["crossplay"]
 
 
-def _from_csv(cells: Row) -> Row:
-    row: Row = {name.strip(): Word(cell.strip()) for name, cell in cells.items() if name and cell}
-    ends = [row[name] for name in ("mean_return_low", "mean_return_high") if name in row]
-    return row | {"mean_return_interval": ends}
+def _filled(cells: Row) -> Row:
+    return {
+        name.strip().lower(): Word(cell.strip())
+        for name, cell in cells.items()
+        if name and (cell or "").strip()
+    }
 
 
 def _show(report: Row) -> None:

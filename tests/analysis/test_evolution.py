@@ -165,7 +165,7 @@ def test_the_plot_names_every_player_as_text(size):
         (table(STAG_HUNT)[:3], "the table lacks b beside b"),
         (table(STAG_HUNT) * 2, "the table has a beside a twice"),
         (table([[1]]), "from 2 to 12 players, and the table has 1"),
-        ([{"player": "a"}], "the table has no column partner"),
+        ([{"player": "a"}], "a row has no partner"),
         ([row | {"group_size": 4} for row in table(STAG_HUNT)], "these played in groups of 4"),
         (table([[1, 2], [3, np.nan]]), "must be a number"),
         ("table.json", "rows must be the table of crossplay"),

@@ -290,3 +290,10 @@ def test_evolution_reads_what_crossplay_wrote_and_plot_draws_it(command, name):
     assert report == analysis.evolution(rows, population=10)
     assert json.loads(command("plot report.json --json")[1])["what"] == "evolution"
     assert "is not the JSON of crossplay" in command("evolution report.json")[2]
+
+
+def test_evolution_reads_a_table_as_a_spreadsheet_saves_it(command):
+    lines = ["Player;Partner;Mean_return", "a;a;100", "a;b;20", ";;", "b;a; 70", " ", "b;b;65"]
+    Path("payoffs.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    players = json.loads(command("evolution payoffs.csv --json")[1])["players"]
+    assert players[0] == {"player": "a", "basin": 0.4, "basin_interval": None}
