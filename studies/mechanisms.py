@@ -40,7 +40,7 @@ class Market(jsh.Rule):
 
     def observe(self, env: jsh.Env, state: jsh.State) -> Array:
         is_told = np.isin(np.arange(env.num_agents), self.informed)
-        return is_told[:, None] * jnp.stack([self.recall(state), ~self.recall(state)])
+        return jnp.stack([self.recall(state), ~self.recall(state)]) * is_told[:, None]
 
 
 def market(*rules: jsh.Rule) -> jsh.Env:
