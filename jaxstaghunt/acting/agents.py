@@ -103,22 +103,20 @@ class Agents:
     """The Python agents of one batch of episodes, which are made for it and used for no other."""
 
     def __init__(self, env: Env, policy: Policy, states: State, numbers: Int[np.ndarray, "E"]) -> None:
-        self._env, self._numbers, self._turns, self._sides = env, numbers, fetched(states.turn), []
+        self._numbers, self._turns, self._sides = numbers, fetched(states.turn), []
         for own, seats in python_seats(policy, fetched(states.spawned)):
             seeing, places = own.seeing(env), np.stack(np.nonzero(seats))
             groups = [places] if own.batched else list(places.T[..., None])
             if places.size:
-                self._sides.append((own, seeing, [self._made(own, *each) for each in groups]))
+                table = channels.actions_in_game(env, seeing.channels, jnp.arange(seeing.num_actions))
+                self._sides.append((own, seeing, fetched(table), [self._made(own, *each) for each in groups]))
 
     def choose(self, states: State, goes_on: Bool[np.ndarray, "E"]) -> Forced:
         """Return the agents' actions in the episodes that go on, and `FREE` for every other seat."""
         self._turns = fetched(states.turn)
         actions = np.full(states.cell.shape, FREE, np.int32)
-        for policy, env, agents in self._sides:
+        for policy, env, renumbered, agents in self._sides:
             *shown, decides = fetched(_observed(env, states))
-            renumbered = fetched(
-                channels.actions_in_game(self._env, env.channels, jnp.arange(env.num_actions))
-            )
             for agent in (each for each in agents if goes_on[each.episodes].any()):
                 at = agent.episodes, agent.seats
                 arguments = _arguments(

@@ -96,12 +96,7 @@ def agent_labels(game: Game) -> tuple[str, ...]:
 
 
 def _status(state: State, agent: int, label: str) -> str:
-    health = (
-        f"health {state.health[agent]}"
-        if state.active[agent]
-        else "waiting"
-        if state.waiting[agent]
-        else "removed"
-    )
+    away = "waiting" if state.waiting[agent] else "removed"
+    health = f"health {state.health[agent]}" if state.active[agent] else away
     health = f"frozen for {state.frozen[agent]}" if state.frozen[agent] else health
     return f"{label}: {health}, stags {state.stags[agent]}, hares {state.hares[agent]}"
