@@ -1,4 +1,7 @@
-"""The Embodied Stag Hunt as a pure JAX environment."""
+"""The Embodied Stag Hunt as a pure JAX environment.
+
+Start with `help(jaxstaghunt.make)` for the game, and `help(jaxstaghunt.mappo.train)` for training.
+"""
 
 from jaxstaghunt.env import Env, TimeStep
 from jaxstaghunt.game.constants import Action

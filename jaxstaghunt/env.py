@@ -35,11 +35,21 @@ IN_REPORTS = " in reports"  # It ends the name of a version that neither play no
 
 
 class TimeStep(struct.PyTreeNode):
-    """What the agents get from a turn."""
+    """What the agents get from a turn, or from a reset.
+
+    Attributes:
+        observation: The encoder's observations, with a leading axis of agents.
+        reward: Each agent's reward for the turn. It is 0 after a reset.
+        terminated: Always false, since only the clock ends an episode.
+        truncated: Whether the episode has reached its length.
+        active: Whether each agent is on the grid.
+        action_mask: The actions that each agent may take in the next turn.
+        events: What each agent did in the turn.
+    """
 
     observation: PyTree
     reward: Float[Array, "N"]
-    terminated: Bool[Array, ""]  # Never set: nothing but time ends an episode.
+    terminated: Bool[Array, ""]
     truncated: Bool[Array, ""]
     active: Bool[Array, "N"]
     action_mask: Bool[Array, "N A"]
@@ -47,7 +57,18 @@ class TimeStep(struct.PyTreeNode):
 
 
 class Env(struct.PyTreeNode):
-    """An immutable pytree whose leaves are the swept parameters. Build one with `make`."""
+    """An environment: a game, an encoder of observations, and any added rules. Build one with `jsh.make`.
+
+    It holds no episode and never changes. It is a pytree whose leaves are the swept parameters, so it can be
+    an argument of a jitted function. Its methods take one state; use `jax.vmap` or `jsh.VectorEnv` for a
+    batch.
+
+    Attributes:
+        id: The id that was given to `jsh.make`.
+        encoder: The `jsh.Encoder` that turns states into observations.
+        game: The game's parameters as attributes, such as `game.height`. Swept ones are arrays.
+        rules: The added rules, in the order in which they act.
+    """
 
     id: str = struct.field(pytree_node=False)
     encoder: Encoder = struct.field(pytree_node=False)
@@ -59,71 +80,129 @@ class Env(struct.PyTreeNode):
 
     @property
     def num_agents(self) -> int:
+        """The number of agents on the roster, `N`, whether or not all of them play an episode."""
         return self.game.num_agents
 
     @property
     def num_actions(self) -> int:
-        """The 9 moves, times the number of each rule's choices."""
+        """The number of actions, `A`: the 9 moves, times the number of each rule's choices."""
         return math.prod(channels.factors(self.channels))
 
     @property
     def others(self) -> Int[np.ndarray, "N N-1"]:
-        """A row for each agent: the ids that follow its own, round the roster. So all seats count alike."""
+        """For each agent, the ids of the others, starting after its own and wrapping round."""
         return (np.arange(self.num_agents)[:, None] + np.arange(1, self.num_agents)) % self.num_agents
 
     @property
     def params(self) -> dict[str, Any]:
-        """Every parameter and option as plain values: `make(env.id, **env.params)` is this environment."""
+        """Every parameter and option, so that `jsh.make(env.id, **env.params)` is this environment."""
         rules = {"rules": list(jax.tree.map(plain, self.rules))} if self.rules else {}
         return game_params(self.game) | encoder_params(self.encoder) | rules
 
     @property
     def observation_spec(self) -> PyTree:
-        """The shapes, dtypes and bounds of one agent's observation."""
+        """A `jsh.Spec`, or a dict of them, that describes one agent's observation."""
         return channels.observation_spec(self)
 
     @property
     def global_state_spec(self) -> PyTree:
+        """A `jsh.Spec`, or a dict of them, that describes the global state."""
         return self.encoder.global_spec(self.game)
 
     @jit
     def reset(self, key: PRNGKeyArray) -> tuple[State, TimeStep]:
-        """Start an episode."""
+        """Start an episode.
+
+        Args:
+            key: A JAX random key.
+
+        Returns:
+            The first state, and a `jsh.TimeStep` with the first observations.
+        """
         state = first_state(self, dice_of(key))
         return state, make_timestep(self, state, state, no_events(self.game))
 
     def step(
         self, key: PRNGKeyArray, state: State, actions: Int[Array, "N"], order: Int[Array, "N"] | None = None
     ) -> tuple[State, TimeStep]:
-        """Play one turn; never reset. `order` lists the agents from the first to act to the last."""
+        """Play one turn. An episode that ends is not reset.
+
+        Args:
+            key: A JAX random key.
+            state: The state before the turn.
+            actions: One integer for each agent on the roster. A masked or unknown action is played as `NOOP`.
+            order: The agents' ids from the first to act to the last. By default the order is random.
+
+        Returns:
+            The state after the turn, and the turn's `jsh.TimeStep`.
+        """
         actions = as_integers("actions", actions, (self.num_agents,))
         return _step(self, key, state, actions, None if order is None else _as_order(order, self.num_agents))
 
     @jit
     def observe(self, state: State) -> PyTree:
-        """What each agent sees of a state, and what the rules tell it."""
+        """Compute what each agent sees of a state, including what the rules tell it.
+
+        Args:
+            state: One state of the game.
+
+        Returns:
+            The observations, with a leading axis of agents.
+        """
         return channels.observation(self, check_state(self.game, state))
 
     @jit
     def global_state(self, state: State) -> PyTree:
-        """What a central critic sees of a state."""
+        """Compute what a central critic sees of a state.
+
+        Args:
+            state: One state of the game.
+
+        Returns:
+            The encoder's global state, as `global_state_spec` describes it.
+        """
         return self.encoder.global_state(self.game, check_state(self.game, state))
 
     @jit
     def action_mask(self, state: State) -> Bool[Array, "N A"]:
-        """The actions that each agent may take in a state."""
+        """Find the actions that each agent may take. A move into an obstacle is not masked.
+
+        Args:
+            state: One state of the game.
+
+        Returns:
+            Booleans `[N, A]`. `NOOP` is always allowed.
+        """
         return channels.action_mask(self, check_state(self.game, state))
 
     @usual_promotion()
     def action(self, move: ArrayLike, /, **choices: ArrayLike) -> Int[Array, "*batch"]:
-        """Join moves with choices, which are named by their rules, as in `env.action(1, Talk=2)`."""
+        """Combine a move with the choices that rules offer, as in `env.action(jsh.Action.FORWARD, Talk=2)`.
+
+        With one such rule the action is `move + 9 * choice`. Further rules' choices count on in the same way.
+
+        Args:
+            move: A `jsh.Action`, or an array of them.
+            **choices: Each rule's choice, under the name of its class. One that is left out is 0.
+
+        Returns:
+            The action, or an array of actions. It is -1 where a traced part is out of range.
+        """
         return channels.combined(self.channels, move, choices)
 
     @usual_promotion()
     def edit(self, state: State, *, strict: bool = False, **fields: Any) -> State:
-        """The state with other values of its accessors, and the rest kept consistent. It is jittable.
+        """Change attributes of a state, and keep the others consistent. It works under `jit` and `vmap`.
 
-        A number is clipped to its range, and nothing goes where there is no room. With `strict`, that raises.
+        Args:
+            state: The state to start from.
+            strict: Raise if an edit is impossible. By default a number is clipped to its range, and nothing
+                is placed where there is no room.
+            **fields: New values for attributes of `jsh.State`, such as `grid` or `health`, in the same
+                shapes. `spawned`, those of rounds, and derived ones such as `active` cannot be set.
+
+        Returns:
+            The edited state.
         """
         return edits.edit(self.game, check_state(self.game, state), fields, Boolean()("strict", strict))
 
@@ -131,10 +210,19 @@ class Env(struct.PyTreeNode):
     def new_round(
         self, key: PRNGKeyArray, state: State, playing: Bool[Array, "N"], *, when: ArrayLike = True
     ) -> State:
-        """The state on a fresh grid, with the agents that are `playing` on it. The others wait.
+        """Start a new round on a fresh grid. The game must have a rule with `has_rounds = True`.
 
-        Counts of prey, pending rewards, memories and the clock run on. Give any condition as `when`: a batch
-        then pays for the grid only in turns in which some episode needs one.
+        Counts of prey, pending rewards, memories and the clock carry over.
+
+        Args:
+            key: A JAX random key.
+            state: The state in which the old round ends.
+            playing: Booleans `[N]` that mark who is placed on the grid. The others wait.
+            when: Whether to start the round. Put any condition here, so that a batch lays out grids only in
+                turns in which some episode needs one.
+
+        Returns:
+            The new round's first state, or `state` if `when` is false.
         """
         if check_state(self.game, state).current_round is None:
             raise ValueError("new_round needs a rule with has_rounds = True")
@@ -147,23 +235,56 @@ class Env(struct.PyTreeNode):
 
     @jit
     def free_cells(self, state: State) -> Bool[Array, "H W"]:
-        """Where prey may appear: floor with no agent that is neither sand nor a declared spawn point."""
+        """Find the cells on which prey may appear.
+
+        Args:
+            state: One state of the game.
+
+        Returns:
+            Booleans `[H, W]` that mark empty floor, apart from sand and declared spawn points.
+        """
         return world.free_cells(self.game, check_state(self.game, state))
 
     def flatten(self, observation: PyTree) -> Float[Array, "*batch D"]:
-        """Observations as float32 vectors, under any leading axes."""
+        """Turn observations into vectors.
+
+        Args:
+            observation: Observations of this environment, with any leading axes.
+
+        Returns:
+            Float32 vectors with the same leading axes.
+        """
         return channels.flattened(self, observation)
 
     def compact(self) -> "Env":
-        """The same environment with observations that are cheap to store. `flatten` expands them exactly."""
+        """Make the same environment with observations that take less memory to store.
+
+        Returns:
+            An environment whose `flatten` gives exactly the same vectors as this one's.
+        """
         return refresh_versions(with_encoder(self, self.encoder.compact()))
 
     def to_dict(self, state: State) -> dict[str, Any]:
-        """A state as plain JSON values."""
+        """Write a state as a snapshot. It does not work under `jit`.
+
+        Args:
+            state: One state of the game.
+
+        Returns:
+            A dict of plain JSON values, which `from_dict` reads.
+        """
         return snapshots.to_dict(check_state(self.game, state))
 
     def from_dict(self, snapshot: Mapping[str, Any]) -> State:
-        """The state that a snapshot describes. Only `grid` and the agents' places are required."""
+        """Build a state from a snapshot. It does not work under `jit`.
+
+        Args:
+            snapshot: A dict as `to_dict` writes it. Only `grid`, and each agent's `row`, `col` and `facing`
+                under `agents`, are required.
+
+        Returns:
+            The state.
+        """
         state = rule.with_blank_choices(self, snapshots.from_dict(self.game, snapshot))
         counts = {each.rule: each.choices for each in channels.choosing(self.channels)}
         state = snapshots.with_stored_choices(snapshots.with_stored_round(state, snapshot), snapshot, counts)
@@ -171,7 +292,15 @@ class Env(struct.PyTreeNode):
 
 
 def _replace(env: Env, **changes: Any) -> Env:
-    """The same environment with other values of swept parameters. They may be traced."""
+    """Change swept parameters, which causes no new compilation. For any other, call `jsh.make` again.
+
+    Args:
+        **changes: New values by name. They may be traced, and are then clipped to their ranges. A rule's
+            `float` field has a name such as `Commons.rate`.
+
+    Returns:
+        A new environment.
+    """
     if name := min(changes.keys() & {"observation", *options_of(env.encoder)}, default=None):
         raise ValueError(f"{name} is not a swept parameter, so replace cannot change it; pass it to make")
     rule_settings = {name: value for name, value in changes.items() if is_rule_setting(name)}

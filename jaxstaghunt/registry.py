@@ -4,13 +4,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from jaxstaghunt._core import requirements, tracing
+from jaxstaghunt._core.descriptions import list_options, section
 from jaxstaghunt._core.options import options_of, refuse_unknown, subset, text
 from jaxstaghunt._core.tracing import without_addresses
 from jaxstaghunt.env import Env, blank_state, refresh_versions, with_channels
 from jaxstaghunt.game.build import ROSTER_PARAMS, chosen_params, make_game, warn_of_unused
 from jaxstaghunt.game.maps import ARENA
 from jaxstaghunt.game.parameters import Game
-from jaxstaghunt.observations import OWNERS, encoder_params, make_encoder
+from jaxstaghunt.game.roster import RosterEntry
+from jaxstaghunt.observations import ENCODERS, OWNERS, encoder_params, make_encoder
 from jaxstaghunt.observations.encoder import check_own_encoder
 from jaxstaghunt.rule import changed_rules, is_rule_setting, read_rules
 
@@ -50,23 +52,56 @@ LISTENERS: list[Callable[[str, dict[str, Any]], None]] = []  # Each is told of e
 
 
 def make(id: str = DEFAULT_ID, **params: Any) -> Env:
-    """Build the environment `id`. Keywords change any parameter of the game or option of the encoder.
+    """Build an environment, as in `jsh.make("StagHunt-Pair-v0", stag_reward=12)`.
 
-    `rules` is a list of `Rule` objects, which act in that order after each turn.
-    Raises `ValueError` or `TypeError`, naming the keyword, for an unknown name or an impossible value.
+    Args:
+        id: One of `jsh.registered_ids()`. It sets the roster, and may change other defaults.
+        **params: Parameters of the game and options of the encoder, which override the id's.
+
+    Keyword Args:
+        observation: The encoder that makes observations: a built-in one's name, or a `jsh.Encoder` of your
+            own. It is `"onehot"` unless the id has another.
+        rules: A list of `jsh.Rule` objects, which act in that order after each turn.
+
+    Returns:
+        The `jsh.Env`.
+
+    Raises:
+        ValueError: A keyword is unknown, or its value is out of range.
+        TypeError: A keyword's value has the wrong type.
     """
     return _build(id, _registered(id), params)
 
 
+list_options(
+    make,
+    section("Parameters of the game", options_of(Game)),
+    section("Roster keys, for each dict in agent_config", options_of(RosterEntry)),
+    *(section(f'Options with observation="{name}"', options_of(each)) for name, each in ENCODERS.items()),
+)
+
+
 def registered_ids() -> list[str]:
-    """Every id that `make` knows."""
+    """List the environments that `jsh.make` can build.
+
+    Returns:
+        The built-in ids, followed by those given to `jsh.register`.
+    """
     return list(REGISTRY)
 
 
 def register(id: str, **params: Any) -> None:
-    """Name the environment `make("StagHunt-v0", **params)`. An id cannot be given other values later.
+    """Give an id to the environment `jsh.make("StagHunt-v0", **params)`, until the process ends.
 
-    A notebook's cell can be run again: objects with the same names and settings take the place of the old.
+    Repeating a registration is harmless, even if a rule's class has been defined again, as when a notebook's
+    cell is run twice.
+
+    Args:
+        id: The new id, such as `"Meadow-v0"`.
+        **params: Keywords of `jsh.make`.
+
+    Raises:
+        ValueError: The id is registered with other parameters.
     """
     settled = subset(make(DEFAULT_ID, **params).params, [*params, *ROSTER_PARAMS])
     if _described(REGISTRY.get(text("id", id), settled)) != _described(settled):

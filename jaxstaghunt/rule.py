@@ -27,28 +27,41 @@ BADGES = b"\x00123456789abcdefghijklmnopqrstuvwxyz#"  # By choice. The last serv
 
 @typing.dataclass_transform(frozen_default=True)
 class Rule:
-    """A change to the world. A subclass is a frozen dataclass and a pytree, whose `float` fields are swept.
+    """The base class of added rules, which change the game. Pass them as `jsh.make(rules=[...])`.
 
-    Its methods are pure and jittable, and all are optional. They change the state with `env.edit`.
+    A subclass needs no decorator: it becomes a frozen dataclass and a pytree, whose `float` fields are swept.
+    Override only the methods that you need. They change the state with `Env.edit`, and all but `check_game`
+    and `in_words` must be pure and jittable.
+
+    Attributes:
+        bounds: A dict from the names of `float` fields to their least and greatest values.
+        choices: The number of options among which each agent picks with each move, or a method that computes
+            it from the environment. The default, 1, offers no choice.
+        has_rounds: Whether the rule calls `Env.new_round`.
     """
 
     bounds: ClassVar[Mapping[str, tuple[float, float]]] = {}
-    """The least and the greatest value of any of its `float` fields."""
     choices: Any = 1
-    """How many options each agent has with each move: a number, or a method that takes the `Env`."""
     has_rounds: ClassVar[bool] = False
-    """Whether it calls `env.new_round`."""
 
     def __init_subclass__(cls) -> None:
         _register_pytree(dataclasses.dataclass(frozen=True)(cls))
 
     def check_game(self, env: Env) -> None:
-        """Raise if the rule's settings do not fit the game. `make` calls it."""
+        """Raise an error if the rule's settings do not fit the game. `jsh.make` calls this.
+
+        Args:
+            env: The environment.
+        """
 
     def require(self, field: str, low: int, high: int, *, axes: int = 0) -> None:
-        """Refuse a field unless it holds whole numbers from `low` to `high`, in lists `axes` deep.
+        """Raise an error unless a field holds whole numbers in a range. Call this in `check_game`.
 
-        None passes if it is the field's default.
+        Args:
+            field: The field's name. It may hold None if that is its default.
+            low: The least value allowed.
+            high: The greatest value allowed.
+            axes: How deeply the numbers are nested: 0 for one number, 1 for a list, 2 for a list of lists.
         """
         check: Check = Integer(low, high)
         for _ in range(axes):
@@ -59,49 +72,140 @@ class Rule:
             raise TypeError(complaint(name, "written in plain whole numbers", value))
 
     def after_reset(self, key: PRNGKeyArray, env: Env, state: State) -> State:
-        """The first state of an episode, before anyone observes it."""
+        """Change an episode's first state, before anyone observes it.
+
+        Args:
+            key: A JAX random key.
+            env: The environment.
+            state: The state as the reset and any earlier rules left it.
+
+        Returns:
+            The state from which the episode starts.
+        """
         return state
 
     def after_turn(self, key: PRNGKeyArray, env: Env, state: State, events: Events) -> State:
-        """The state after the agents and any earlier rules have acted, before anyone observes it."""
+        """Change the state after the agents have acted, before anyone observes it.
+
+        Args:
+            key: A JAX random key.
+            env: The environment.
+            state: The state as the agents and any earlier rules left it.
+            events: What the agents did in this turn.
+
+        Returns:
+            The state with which the turn ends.
+        """
         return state
 
     def initial_memory(self, env: Env, state: State) -> PyTree:
-        """What the rule knows as an episode starts: any pytree of numeric arrays."""
+        """Create the memory that the rule keeps in the state during an episode.
+
+        Args:
+            env: The environment.
+            state: The episode's first state.
+
+        Returns:
+            Any pytree of numeric arrays. By default the rule has no memory.
+        """
         return None
 
     def recall(self, state: State) -> PyTree:
-        """The rule's memory in this state."""
+        """Read the rule's memory.
+
+        Args:
+            state: One state of the game.
+
+        Returns:
+            The memory, in the form that `initial_memory` gave it.
+        """
         return state.memory[name_of(self)]
 
     def remember(self, state: State, memory: PyTree) -> State:
-        """The state with another memory for this rule, of the same shapes."""
+        """Write the rule's memory.
+
+        Args:
+            state: The state to start from.
+            memory: The new memory, with the same shapes as the old.
+
+        Returns:
+            The state with that memory.
+        """
         return with_memory(state, {name_of(self): memory})
 
     def chosen(self, state: State) -> Int[Array, "N"]:
-        """Each agent's choice in the latest turn. It is 0 after a reset, and where a choice was masked."""
+        """Read what each agent chose of this rule's `choices` in the latest turn.
+
+        Args:
+            state: One state of the game.
+
+        Returns:
+            Integers `[N]`. They are 0 after a reset, and where a choice was masked.
+        """
         if name_of(self) not in state.choices:
             raise ValueError(f"the state has no choices of {name_of(self)}, whose choices must be 2 or more")
         return state.choices[name_of(self)]
 
     def choice_mask(self, env: Env, state: State) -> Bool[Array, "N choices"]:
-        """What each agent may choose next. By default, any that can act may choose all. 0 is never masked."""
+        """Say what each agent may choose in the next turn. By default, one that can act may choose anything.
+
+        Args:
+            env: The environment.
+            state: One state of the game.
+
+        Returns:
+            Booleans `[N, choices]`. Choice 0 is allowed whatever they say.
+        """
         return jnp.repeat(state.can_act[:, None], num_choices(self, env), axis=1)
 
     def observe(self, env: Env, state: State) -> Float[Array, "N F"]:
-        """What each agent is told, beside what it sees. Let 0 stand for nothing to tell."""
+        """Compute the numbers that are added to each agent's observation. By default there are none.
+
+        Args:
+            env: The environment.
+            state: One state of the game.
+
+        Returns:
+            Floats `[N, F]`. Let 0 mean that there is nothing to tell.
+        """
         return jnp.zeros((env.num_agents, 0), jnp.float32)
 
     def in_words(self, env: Env, agent: int, told: Float[np.ndarray, "F"]) -> str:
-        """One agent's row of `observe` as text, for a person or a language model. It runs on the host."""
+        """Describe what one agent is told, for a person or a language model. This is not compiled.
+
+        Args:
+            env: The environment.
+            agent: The agent's id.
+            told: Its row of `observe`, as a NumPy array.
+
+        Returns:
+            The text. By default it lists the numbers.
+        """
         return f"{name_of(self)} tells you: {', '.join(f'{each:.3g}' for each in told)}." if len(told) else ""
 
     def turn_metrics(self, env: Env, state: State, events: Events) -> Mapping[str, Array]:
-        """Numbers by name, one or one for each agent, which `evaluate` sums over each episode."""
+        """Measure a turn. `analysis.evaluate` sums each measure over the episode, and reports its mean.
+
+        Args:
+            env: The environment.
+            state: The state after the turn.
+            events: What the agents did in the turn.
+
+        Returns:
+            A dict from names to one number, or to one for each agent. By default it is empty.
+        """
         return {}
 
     def badges(self, env: Env, state: State) -> Int[Array, "N"] | None:
-        """The ASCII code of a mark that pictures put on each agent, or 0. By default it shows the choice."""
+        """Choose a character that pictures draw on each agent. By default it shows the agent's choice.
+
+        Args:
+            env: The environment.
+            state: One state of the game.
+
+        Returns:
+            ASCII codes `[N]`, with 0 for no character, or None if the rule draws nothing.
+        """
         if name_of(self) not in state.choices:
             return None
         return jnp.asarray(list(BADGES))[jnp.minimum(self.chosen(state), len(BADGES) - 1)]

@@ -22,13 +22,25 @@ Episodes = TypeVar("Episodes")
 
 
 class VectorTimeStep(TimeStep):
-    """A batch of timesteps. Where an episode ended, the observation and masks are the next episode's."""
+    """A batch of `jsh.TimeStep`, with a leading axis of environments and one more field.
 
-    last_state: State  # As the turn left it, before any reset: bootstrap from this.
+    Where an episode has ended, `observation`, `active` and `action_mask` belong to the next episode, and the
+    other fields to the one that ended.
+
+    Attributes:
+        last_state: Each state as the turn left it, before any reset. Bootstrap values from this.
+    """
+
+    last_state: State
 
 
 class VectorEnv(struct.PyTreeNode):
-    """`reset` and `step` with a leading axis of `num_envs`. Each takes one key for the whole batch."""
+    """Many copies of an environment, which are stepped together and reset automatically.
+
+    Attributes:
+        env: The environment to copy.
+        num_envs: The number of copies, `E`.
+    """
 
     env: Env
     num_envs: int = struct.field(pytree_node=False)
@@ -38,6 +50,14 @@ class VectorEnv(struct.PyTreeNode):
 
     @jit
     def reset(self, key: PRNGKeyArray) -> tuple[State, VectorTimeStep]:
+        """Start an episode in every environment.
+
+        Args:
+            key: One JAX random key for the whole batch.
+
+        Returns:
+            The first states and a `jsh.VectorTimeStep`, each with a leading axis of environments.
+        """
         states, timesteps = jax.vmap(self.env.reset)(jax.random.split(key, self.num_envs))
         return states, VectorTimeStep(**vars(timesteps), last_state=states)
 
@@ -45,6 +65,16 @@ class VectorEnv(struct.PyTreeNode):
     def step(
         self, key: PRNGKeyArray, states: State, actions: Int[Array, "E N"]
     ) -> tuple[State, VectorTimeStep]:
+        """Play one turn in every environment, and reset those whose episodes end with it.
+
+        Args:
+            key: One JAX random key for the whole batch.
+            states: The states that `reset` or the last `step` returned.
+            actions: Integers `[E, N]`.
+
+        Returns:
+            The next states, after any resets, and a `jsh.VectorTimeStep`.
+        """
         actions = as_integers("actions", actions, (self.num_envs, self.env.num_agents))
         states = check_state(self.env.game, states, (self.num_envs,))
         streams = 2 * jnp.arange(self.num_envs)  # The odd ones are for resets.

@@ -53,14 +53,28 @@ class Word(str):
         return truths.get(self.lower())
 
 
-def option(default: Any, check: Check, help: str) -> Any:
-    """Declare a static option: another value means another compilation."""
-    return struct.field(pytree_node=False, default=default, metadata={"check": check, "help": help})
+def option(default: Any, check: Check, help: str, *, unset: str = "") -> Any:
+    """Declare a static option: another value means another compilation.
+
+    If a default of None stands for a value that is worked out later, `unset` says in words which.
+    """
+    metadata = {"check": check, "help": help, "unset": unset}
+    return struct.field(pytree_node=False, default=default, metadata=metadata)
 
 
-def swept(default: Any, check: Check, help: str) -> Any:
+def swept(default: Any, check: Check, help: str, *, unset: str = "") -> Any:
     """Declare an option that is a leaf of its pytree, so that it can be traced."""
-    return struct.field(default=default, metadata={"check": check, "help": help})
+    return struct.field(default=default, metadata={"check": check, "help": help, "unset": unset})
+
+
+def accepts(words: str) -> Callable[[Value], Value]:
+    """Note on a check that is a plain function what it accepts, for lists of options."""
+
+    def noted(check: Value) -> Value:
+        vars(check)["accepts"] = words
+        return check
+
+    return noted
 
 
 def options_of(owner: object) -> dict[str, dataclasses.Field]:
@@ -274,12 +288,14 @@ class OrNone:
         return None if value is None else self.check(name, value)
 
 
+@accepts("text")
 def text(name: str, value: object) -> str:
     if not isinstance(value, str) or not value:
         raise TypeError(complaint(name, "text", value))
     return str(value)
 
 
+@accepts("a dict")
 def mapping(name: str, value: object) -> Mapping:
     if not isinstance(value, Mapping):
         raise TypeError(complaint(name, "a dict", value))

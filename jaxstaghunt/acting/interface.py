@@ -32,13 +32,33 @@ Memory: TypeAlias = PyTree
 
 @runtime_checkable
 class Policy(Protocol):
-    """A policy chooses every agent's action in one state. Both methods are jittable."""
+    """The protocol of a policy, which chooses every agent's action in one state. Both methods are jittable.
+
+    A policy without a memory may instead be a plain function `(key, env, state) -> actions`.
+    """
 
     def initial_memory(self, env: Env) -> Memory:
-        """Return what the policy knows as an episode starts: any pytree of numeric arrays."""
+        """Create the memory with which the policy starts each episode.
+
+        Args:
+            env: The environment.
+
+        Returns:
+            Any pytree of numeric arrays, or None.
+        """
 
     def act(self, key: PRNGKeyArray, env: Env, state: State, memory: Memory) -> tuple[Actions, Memory]:
-        """Return the actions, and the memory for the next turn."""
+        """Choose the actions of one turn.
+
+        Args:
+            key: A JAX random key.
+            env: The environment.
+            state: One state of the game.
+            memory: What `initial_memory` or the last `act` returned.
+
+        Returns:
+            Integer actions `[N]`, and the memory for the next turn.
+        """
 
 
 PolicyLike = Policy | Callable[[PRNGKeyArray, Env, State], Actions]
@@ -143,11 +163,19 @@ def from_observations(
     encoder: Encoder | None = None,
     rules: Sequence[Rule] | None = None,
 ) -> Policy:
-    """Make a policy of the function `act(key, observation, action_mask, memory) -> (actions, memory)`.
+    """Make a policy of a JAX function that sees only the agents' observations.
 
-    Its arrays have a leading axis of agents. `initial_memory` is a pytree, or a function of the `Env`.
-    It sees through `encoder`, or else through the game's. It is told by, and chooses for, the `rules` that it
-    was made with. Without them, those are none if it has an `encoder`, and else the game's.
+    Args:
+        act: A jittable function `(key, observation, action_mask, memory) -> (actions, memory)`. The
+            observations, masks and actions have a leading axis of agents.
+        initial_memory: The memory at the start of an episode: a pytree, or a function from the environment to
+            one.
+        encoder: The encoder of its observations. By default it is the game's.
+        rules: The added rules that it was made for. It is told what they tell, and makes their choices. By
+            default there are none if it has an `encoder`, and otherwise they are the game's.
+
+    Returns:
+        A `policies.Policy`.
     """
     if not callable(act):
         raise TypeError(complaint("act", "a function of key, observation, action_mask and memory", act))

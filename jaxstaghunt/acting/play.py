@@ -316,7 +316,12 @@ class Outcome(NamedTuple):
 
 
 class Trajectory(NamedTuple):
-    """One episode, with a leading axis of turns from 0 to its last."""
+    """One episode, with a leading axis of turns from 0, the reset, to the last.
+
+    Attributes:
+        states: The state after each turn.
+        events: What the agents did in each turn. They are zeros at turn 0.
+    """
 
     states: State
     events: Events

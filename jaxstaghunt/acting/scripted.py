@@ -178,7 +178,16 @@ def _noted(survey: Survey, hunts: Hunts, memory: Notes) -> Notes:
 
 
 def random_policy(key: PRNGKeyArray, env: Env, state: State) -> Int[Array, "N"]:
-    """Each agent picks uniformly among its allowed actions."""
+    """Choose each agent's action uniformly among those that it may take.
+
+    Args:
+        key: A JAX random key.
+        env: The environment.
+        state: One state of the game.
+
+    Returns:
+        Integer actions `[N]`.
+    """
     return jax.random.categorical(key, jnp.where(env.action_mask(state), 0.0, -jnp.inf))
 
 

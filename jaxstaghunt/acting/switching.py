@@ -31,18 +31,28 @@ VISION_RADIUS = 4  # That of the default encoder.
 
 
 class Witnessed(NamedTuple):
-    """What one agent knows of the turn just played. It sees a deed only if the doer and the prey are in view.
+    """What one agent knows of the latest turn, which is all that a script of `policies.switching` is given.
 
-    A strike that hits both a stag and a hare shows no preference, so it counts as neither.
+    It sees a strike only if both the hunter and the prey are in view. Another agent's strike that hits both a
+    stag and a hare shows no preference, so it counts as neither.
+
+    Attributes:
+        turn: The number of turns played.
+        reward: The agent's reward in the turn.
+        was_punished: Whether it lost health.
+        felled_stag: Whether a stag that it struck was defeated.
+        saw_stag_struck: Whether it saw another agent strike a stag.
+        saw_hares_taken: How many other agents it saw take a hare.
+        stag_is_cornered: Whether it and another agent are now aiming at the same stag.
     """
 
-    turn: Int[Array, ""]  # The turns played so far.
+    turn: Int[Array, ""]
     reward: Float[Array, ""]
     was_punished: Bool[Array, ""]
-    felled_stag: Bool[Array, ""]  # A stag fell that it struck.
-    saw_stag_struck: Bool[Array, ""]  # By another agent.
-    saw_hares_taken: Int[Array, ""]  # The other agents that took any.
-    stag_is_cornered: Bool[Array, ""]  # It and another agent are now aiming at the same stag.
+    felled_stag: Bool[Array, ""]
+    saw_stag_struck: Bool[Array, ""]
+    saw_hares_taken: Int[Array, ""]
+    stag_is_cornered: Bool[Array, ""]
 
 
 Script = Callable[[Witnessed, Memory], tuple[ArrayLike, Memory]]

@@ -1,4 +1,4 @@
-"""One seat against fixed partners. Importing this module registers every id with Gymnasium."""
+"""Control one agent through Gymnasium's interface. Importing this module registers every id with it."""
 
 import operator
 import warnings
@@ -117,7 +117,22 @@ class _Seated:
 
 
 class SeatEnv(_Seated, gymnasium.Env):
-    """Its options are `partners`, `seat`, those of the PettingZoo adapter, and the keywords of `make`."""
+    """A Gymnasium environment in which your learner controls one agent, and fixed partners the others.
+
+    Args:
+        game: An environment, or its id.
+        **options: The keywords below and, with an id, those of `jsh.make`.
+
+    Keyword Args:
+        partners: Who controls the other agents: a player, a list from which each seat draws one for each
+            episode, or a dict from seats to either. By default it is `"reciprocator"`.
+        seat: The id of your learner's agent, which plays every episode. By default it is 0.
+        render_mode: As for `pettingzoo.parallel_env`.
+        flat: As for `pettingzoo.parallel_env`.
+        text: As for `pettingzoo.parallel_env`.
+        mask_key: As for `pettingzoo.parallel_env`.
+        plugins: Modules or `.py` files that define the rules, encoders and players that you give by name.
+    """
 
     metadata = common.METADATA
 
@@ -131,6 +146,7 @@ class SeatEnv(_Seated, gymnasium.Env):
 
     @property
     def jax_env(self) -> Env:
+        """The `jsh.Env` that is being played."""
         return self._seat.guest.env
 
     @property
@@ -139,19 +155,45 @@ class SeatEnv(_Seated, gymnasium.Env):
         return self._seat.state(0)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
+        """Start an episode.
+
+        Args:
+            seed: The seed of this episode and the later ones.
+            options: Ignored. Gymnasium's interface requires it.
+
+        Returns:
+            The observation, and a dict with `action_mask` and `active`.
+        """
         super().reset(seed=seed)
         self._is_seeded |= seed is not None
         observation, *_, info = self._unbatched(self._seat.reset(common.key_from(self.np_random)[None]))
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        """Play one turn.
+
+        Args:
+            action: Your agent's action, as an integer in the action space.
+
+        Returns:
+            `(observation, reward, terminated, truncated, info)`. `terminated` is always false.
+        """
         return self._unbatched(self._seat.step(action, ()))
 
     def render(self) -> Any:
+        """Draw the current state as `render_mode` says.
+
+        Returns:
+            An RGB array for `"rgb_array"`, text for `"ansi"`, and otherwise None. `"human"` prints the text.
+        """
         return self._seat.render(0)
 
     def action_masks(self) -> np.ndarray:
-        """Whether each action is allowed now, under the name that MaskablePPO asks for."""
+        """Find the actions that your agent may take now. MaskablePPO calls this.
+
+        Returns:
+            Booleans `[A]`.
+        """
         return np.array(common.begun(self._seat.action_masks)[0])
 
     def _unbatched(self, timesteps: TimeStep) -> tuple[Any, float, bool, bool, dict]:
@@ -169,7 +211,16 @@ class SeatEnv(_Seated, gymnasium.Env):
 
 
 class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
-    """Many of `SeatEnv` in one compiled program. `autoreset_mode` says when an episode that ends is reset."""
+    """A Gymnasium vector environment that steps many copies of `gymnasium.SeatEnv` in one compiled program.
+
+    Args:
+        game: An environment, or its id.
+        num_envs: The number of copies, `E`.
+        max_episode_steps: Truncate episodes after this many turns, without changing the game's `max_turns`.
+        autoreset_mode: When an episode that has ended is reset: by the next step, in the same step, or only
+            by `reset`.
+        **options: The options of `gymnasium.SeatEnv`.
+    """
 
     metadata = common.METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
@@ -196,7 +247,17 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict | None = None
     ) -> tuple[Any, dict]:
-        """Start new episodes. Given a list of seeds, each is the one that `SeatEnv` starts with its seed."""
+        """Start new episodes.
+
+        Args:
+            seed: One seed for all, or a list with one for each environment. Each then starts the episode that
+                `SeatEnv` would with its seed.
+            options: A dict whose `reset_mask`, booleans `[E]`, picks the environments to reset. By default
+                all are.
+
+        Returns:
+            The observations, and a dict with `action_mask` and `active`.
+        """
         chosen = (options or {}).get("reset_mask")
         if chosen is not None and (np.shape(chosen), np.asarray(chosen).dtype) != ((self.num_envs,), bool):
             raise ValueError(f"reset_mask must hold {self.num_envs} booleans, one for each environment")
@@ -205,6 +266,14 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
         return self._handed_over(timesteps)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict]:
+        """Play one turn in every environment.
+
+        Args:
+            actions: Integers `[E]`.
+
+        Returns:
+            `(observations, rewards, terminations, truncations, infos)`, with a row for each environment.
+        """
         mode = self.metadata["autoreset_mode"]
         if mode is AutoresetMode.DISABLED and self._has_ended.any():
             raise RuntimeError("an episode has ended: with autoreset disabled, call reset with a reset_mask")
@@ -222,10 +291,19 @@ class SeatVectorEnv(_Seated, gymnasium.vector.VectorEnv):
         return observations, np.array(played.reward, float), np.array(played.terminated), ended.copy(), infos
 
     def render(self) -> tuple:
+        """Draw the current states as `render_mode` says.
+
+        Returns:
+            A tuple with what `SeatEnv.render` gives for each environment.
+        """
         return tuple(map(self._seat.render, range(self.num_envs)))
 
     def action_masks(self) -> np.ndarray:
-        """Tell, for each environment, whether each action is allowed now."""
+        """Find the actions that your agent may take now in each environment.
+
+        Returns:
+            Booleans `[E, A]`.
+        """
         return np.array(common.begun(self._seat.action_masks))
 
     def _keys(self, seed: Any) -> PRNGKeyArray:

@@ -1,4 +1,4 @@
-"""PettingZoo's parallel and AEC interfaces."""
+"""Play the game through PettingZoo's parallel and AEC interfaces."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -41,17 +41,37 @@ def parallel_env(
     plugins: Sequence[Source] = (),
     **params: Any,
 ) -> ParallelEnv:
-    """The game `make(id, **params)`. With `flat`, each observation is one float32 vector.
+    """Make a PettingZoo environment in which all agents act at once.
 
-    Without `text`, a dict observation leaves out its constant strings, and has no Box without an axis.
-    With `mask_key`, it goes in a dict beside the action mask.
+    Args:
+        id: An environment, or its id.
+        render_mode: `"rgb_array"`, `"ansi"`, or `"human"`, which prints the text after each step.
+        flat: Give each observation as one float32 vector.
+        text: Keep the constant string, such as `mission`, in a dict observation. Set it to false for a
+            trainer that takes only numbers, which also gives a scalar `Box` the shape `(1,)`.
+        mask_key: Put each observation in a dict beside its mask. `"action_mask"` gives the keys `observation`
+            and `action_mask`, and `"mask"` gives `obs` and `mask`.
+        plugins: Modules or `.py` files that define the rules and encoders that you give by name.
+        **params: With an id, keywords of `jsh.make`.
+
+    Returns:
+        A `ParallelEnv` with the agents `agent_0`, `agent_1` and so on. Those that are off the grid stay
+        listed until the episode ends.
     """
     shown = Presentation(common.env_of(id, params, Plugins(plugins)), flat, text, mask_key)
     return _Parallel(shown, common.render_mode_of(render_mode))
 
 
 def env(id: Env | str = DEFAULT_ID, **options: Any) -> AECEnv:
-    """The same, agent by agent. The turn is played when the last of them has chosen."""
+    """Make a PettingZoo environment in which agents choose one by one. The turn is played after the last.
+
+    Args:
+        id: An environment, or its id.
+        **options: Keywords of `pettingzoo.parallel_env`.
+
+    Returns:
+        An `AECEnv`.
+    """
     return parallel_to_aec(parallel_env(id, **options))
 
 

@@ -1,4 +1,4 @@
-"""From a policy to numbers that can be published. Every function returns plain dicts and lists."""
+"""Evaluate, score and compare policies. Every function returns plain dicts and lists."""
 
 from jaxstaghunt.analysis.comparisons import compare, learning_curves
 from jaxstaghunt.analysis.counterfactuals import what_if

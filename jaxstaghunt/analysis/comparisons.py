@@ -46,11 +46,34 @@ def compare(
     per_episode: bool = False,
     **params: Any,
 ) -> Row:
-    """Evaluate the runs in run and sweep folders, and report `conditions`, their `differences`, and `runs`.
+    """Evaluate trained runs, and compare their conditions with 95 % intervals across seeds.
 
-    The `metric` is `learner_return` by default. Each run plays its own game, changed by any `params`, or
-    replaced by that of the id `env`. The runs that did not count are `left_out`. With `greedy`, they take
-    their likeliest actions. `per_episode` adds a table of that name, with a row for each episode and agent.
+    A condition is a set of runs that differ only in their seeds.
+
+    Args:
+        folders: A run folder or a sweep folder, or a list of them.
+        metric: The metric to compare: a name from `analysis.evaluate`, or a function of a `mappo.Turn`. By
+            default it is `learner_return`, the mean return of the agents that are not partners, or
+            `mean_return` if a run has partners in every seat.
+        threshold: Also report the `share` of seeds whose metric is at least this.
+        seed: The seed of the episodes.
+        episodes: The number of episodes for each run.
+        steps: Use the weights that `keep_weights_every` kept after this many steps, not the final ones.
+        env: The id of a game for all runs to play. By default each plays its own.
+        plugins: Modules or `.py` files that define the objects of your own that the runs need.
+        groups: A label for each agent, by which groups are compared. By default the groups are the kinds.
+        greedy: Let the learners take their most probable actions instead of sampling.
+        per_episode: Add the table `per_episode`, with a row for each episode and agent.
+        **params: Keywords of `jsh.make` that change the game.
+
+    Returns:
+        A dict with `provenance` and these tables:
+
+        - `conditions`: a row of `analysis.summarise` for each condition.
+        - `differences`: the `difference` of the means for each pair of conditions. A difference of rewards is
+          None if the two games differ.
+        - `runs`: the metrics of each run.
+        - `left_out`: the runs that did not count, such as unfinished ones.
     """
     metric, threshold = OrNone(METRIC)("metric", metric), OrNone(Real())("threshold", threshold)
     found = conditions.replicates(folders, Plugins.of(plugins))
@@ -138,9 +161,16 @@ def _across_games(games: Mapping[str, Row], row: Row) -> Row:
 
 
 def learning_curves(folders: Folders, metric: str = DEFAULT_METRIC) -> list[Row]:
-    """Return a row for each update of each run in which the `metric` has a value, with any task beside it.
+    """Read a metric from the training logs of runs.
 
-    `learner_return` has `mean_return` beside it, and only that if no run has logged the learners' own.
+    Args:
+        folders: A run folder or a sweep folder, or a list of them.
+        metric: A logged metric's name. `learner_return` comes with `mean_return` beside it, and is replaced
+            by that if no run has logged it.
+
+    Returns:
+        A row for each run and each update in which the metric has a value. It has the `run`, its condition,
+        `seed`, `steps`, the metric, and the values of any tasks.
     """
     found = conditions.without_repeats(conditions.replicates(folders))
     logs = [_logged(each) for each in progress.counted("reading metrics", found)]

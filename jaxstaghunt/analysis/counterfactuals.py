@@ -43,11 +43,26 @@ def what_if(
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
 ) -> list[Row]:
-    """Return a row for each spawned agent: the `difference` that a change makes to the rest of its return.
+    """Measure how a change affects the rest of an episode, by playing on with and without it.
 
-    A change is a dict of fields for `env.edit` and of first actions by agent, as in `{0: Action.PUNISH}`; or
-    an edited state, or a function that gives one. The `baseline` is a change too. Both play on the same
-    keys. `memory` is the policy's at this state.
+        difference = mean(return after the change - return after the baseline)
+
+    Both sides of each pair of episodes use the same random keys.
+
+    Args:
+        env: The environment.
+        policy: Who plays: a name such as `"stag_hunter"`, a run folder, a `Run` or a policy.
+        state: The state from which to play on.
+        change: A dict of fields for `Env.edit` and of first actions by agent, as in `{0: jsh.Action.PUNISH}`.
+            It may also be an edited state, or a function from the state to one.
+        baseline: What to compare with, in the same form. By default nothing is changed.
+        memory: The policy's memory at this state. A policy that has one needs it after turn 0.
+        seed: The seed of the episodes.
+        episodes: The number of pairs of episodes.
+
+    Returns:
+        A row for each agent in the episode, with `difference`, `mean_return` and `baseline_return`, and their
+        95 % intervals.
     """
     env = refresh_versions(env)
     player = as_it_sees(env, policy)  # The members of a population that are in these seats play on.

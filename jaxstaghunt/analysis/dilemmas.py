@@ -47,7 +47,25 @@ def dilemma(
     seed: int = 0,
     episodes: int = DEFAULT_EPISODES,
 ) -> Row:
-    """Report the payoffs `R`, `S`, `T` and `P`, the game that they make, and the table `schelling`."""
+    """Test whether a game is a stag hunt, by playing cooperators and defectors in every proportion.
+
+    A cooperator earns `R` among cooperators and `S` among defectors. A defector earns `T` among cooperators
+    and `P` among defectors. The game is a stag hunt if these all hold, each by its 95 % interval:
+
+        R > T,  P > S,  R > P,  T > S
+
+    Args:
+        env: The environment. Only agents with `can_hunt` play, and it needs two or more.
+        cooperator: The player that hunts stags: a name, a run folder, a `Run` or a policy.
+        defector: The player that hunts hares.
+        seed: The seed of the episodes.
+        episodes: The number of episodes for each proportion.
+
+    Returns:
+        A dict with `R`, `S`, `T` and `P` and their intervals, `is_stag_hunt`, the name of the `game`, the
+        choice that is `risk_dominant`, and `provenance`. Its table `schelling` has the returns of a
+        `cooperator` and a `defector` for each number of `other_cooperators`.
+    """
     env = refresh_versions(env)
     episodes, hunters = EPISODES("episodes", episodes), np.asarray(env.game.agent_config.can_hunt)
     num_players = min(int(hunters.sum()), env.game.num_agents_to_spawn)
@@ -69,7 +87,16 @@ def dilemma(
 
 
 def dilemma_sweep(env: Env, vary: Mapping[str, Sequence[Any]], **options: Any) -> list[Row]:
-    """Run `dilemma` for each combination of values of swept parameters, all in one compilation."""
+    """Run `analysis.dilemma` for every combination of values of swept parameters, in one compilation.
+
+    Args:
+        env: The environment to change.
+        vary: A dict from swept parameters to lists of values, as in `{"stag_reward": [6, 12]}`.
+        **options: Keywords of `analysis.dilemma`.
+
+    Returns:
+        A row for each combination, with its values and its report, but without `provenance`.
+    """
     conditions = combinations(vary)
     refuse_unused([env.game], vary)
     envs = [env.replace(**condition) for condition in conditions]

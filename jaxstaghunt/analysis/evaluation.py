@@ -63,13 +63,29 @@ def evaluate(
     metrics: Metrics = None,
     per_episode: bool = False,
 ) -> Row:
-    """Play `episodes` episodes, and report each metric's mean, with the tables `agents` and `rosters`.
+    """Play episodes, and report returns and measures of cooperation, punishment and equality.
 
-    Each has a 95 % interval, `<name>_interval`. It covers the luck of these episodes, not that of training.
-    `groups` has a label for each agent, and replaces the kinds in the metrics that compare groups.
-    `metrics` adds functions of a `mappo.Turn`, which are summed over each episode.
-    `per_episode` adds a table of that name, with a row for each episode and agent.
-    Rules add their own metrics, the table `choices`, and with rounds `met`: who played with whom.
+    Each metric is a mean with a 95 % interval, `<name>_interval`. The interval covers the randomness of these
+    episodes and not that of training; use `analysis.compare` for intervals across seeds.
+
+    Args:
+        env: The environment.
+        policy: Who plays: a name such as `"stag_hunter"`, a run folder, a `Run` or a policy.
+        seed: The seed of the episodes.
+        episodes: The number of episodes.
+        groups: A label for each agent, by which groups are compared. By default the groups are the kinds.
+        metrics: Your own metrics: a list, or a dict by name, of functions of a `mappo.Turn`. Each is summed
+            over an episode.
+        per_episode: Add the table `per_episode`, with a row for each episode and agent.
+
+    Returns:
+        A dict with `provenance`, the metrics, such as `mean_return`, `stags` and `hares`, and these tables:
+
+        - `agents`: the metrics of each agent.
+        - `rosters`: the metrics of each mix of kinds that played.
+        - `choices`: what agents chose, if a rule offers choices.
+
+        Rules add their own metrics. With rounds, `met` counts who played with whom.
     """
     env = refresh_versions(env)
     episodes, kinds = EPISODES("episodes", episodes), env.game.agent_config.kinds

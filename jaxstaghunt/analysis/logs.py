@@ -28,7 +28,18 @@ AS_LOGGED = (
 def events(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
-    """Return a row for each spawned agent in each turn of each episode."""
+    """Log every turn of the episodes that `analysis.evaluate` plays with this seed.
+
+    Args:
+        env: The environment.
+        policy: Who plays: a name such as `"stag_hunter"`, a run folder, a `Run` or a policy.
+        seed: The seed of the episodes.
+        episodes: The number of episodes.
+
+    Returns:
+        A row for each `episode`, `turn` and `agent` in the episode. It has the agent's `action`, `row`,
+        `col`, `facing`, `health` and `reward`, and its part of the turn's `jsh.Events`.
+    """
     env = refresh_versions(env)
     episodes, turns = EPISODES("episodes", episodes), play.turns_to_record(env)
     refuse_too_many("events", episodes, turns * env.game.num_agents_to_spawn)
@@ -74,7 +85,18 @@ def _rows(env: Env, numbers: Numbers, counts: np.ndarray, log: dict[str, Any]) -
 def occupancy(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
-    """Return a row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
+    """Measure where the agents of each kind spend their time.
+
+    Args:
+        env: The environment.
+        policy: Who plays: a name such as `"stag_hunter"`, a run folder, a `Run` or a policy.
+        seed: The seed of the episodes.
+        episodes: The number of episodes.
+
+    Returns:
+        A row for each `kind`, `row` and `col`, with the `share` of that kind's turns on the grid that ended
+        on that cell.
+    """
     env = refresh_versions(env)
     names, player = env.game.agent_config.kind_names, traced_for(policy_of(env, policy), env)
     blank = np.zeros((len(names), env.game.outside), np.int32)

@@ -150,11 +150,20 @@ def crossplay(
     episodes: int = DEFAULT_EPISODES,
     per_episode: bool = False,
 ) -> Any:
-    """Return a row for each ordered pair: the `mean_return` of one `player` among agents of `partner`.
+    """Let every player meet every partner. One agent is the player, and all the others are the partner.
 
-    `players` maps a name to a policy or a `Run`, or lists players' names. They meet one another, or
-    else the `partners`, which are given in the same way. With `per_episode`, the result is a dict of two
-    tables: those rows as `crossplay`, and a row for each episode and agent as `per_episode`.
+    Args:
+        env: The environment.
+        players: A list of names and run folders, or a dict from labels to players.
+        partners: Whom they meet, in the same form. By default they meet one another and themselves.
+        seed: The seed of the episodes.
+        episodes: The number of episodes for each pair.
+        per_episode: Also return a row for each episode and agent.
+
+    Returns:
+        A row for each `player` and `partner`, with the player's `mean_return`, the `partner_return`, and
+        their 95 % intervals. With `per_episode`, the result is a dict of two tables, `crossplay` and
+        `per_episode`.
     """
     env, players = refresh_versions(env), _by_name("players", players)
     partners = players if partners is None else _by_name("partners", partners)

@@ -34,12 +34,28 @@ def evolution(
     selection: float = DEFAULT_SELECTION,
     seed: int = 0,
 ) -> Row:
-    """Report what becomes of a population whose members meet in pairs, and earn as in `crossplay`'s table.
+    """Find which player takes over a population whose members meet in pairs and earn as in cross-play.
 
-    `players` has each one's `basin`: the share of uniformly random mixes from which replicator dynamics end
-    in it. `rest_points` lists the mixes that do not change. `fixation` gives the chance that one mutant takes
-    over a `population`, whose members copy one another by the Fermi rule, with this strength of `selection`
-    for each unit of return. Intervals carry the error of the payoffs, which `seed` draws.
+    In an infinite population, the share `x[i]` of a player with the mean payoff `f[i]` follows the replicator
+    dynamics. In a finite one, a member `i` copies another, `j`, by the Fermi rule:
+
+        dx[i] / dt = x[i] * (f[i] - sum(x * f))
+        P(i copies j) = 1 / (1 + exp(-selection * (f[j] - f[i])))
+
+    Args:
+        rows: The result of `analysis.crossplay` for 2 to 12 players, each of which met all.
+        population: The size of the finite population.
+        selection: The strength of selection in it, for each unit of return.
+        seed: The seed with which payoffs are drawn from their errors, to give the intervals.
+
+    Returns:
+        A dict with the `payoffs`, the settings, and these entries:
+
+        - `players`: each one's `basin`, the fraction of uniformly random mixes from which the replicator
+          dynamics end in it.
+        - `mixed`: the fraction that ends in no single player.
+        - `rest_points`: the mixes that do not change, with their `stability`.
+        - `fixation`: the `probability` that one `mutant` takes over a finite population of a `resident`.
     """
     size, selection = POPULATION("population", population), SELECTION("selection", selection)
     names, payoffs, errors = read_payoffs(rows["crossplay"] if isinstance(rows, Mapping) else rows)

@@ -72,12 +72,24 @@ def summarise(
     threshold: float | None = None,
     bounds: Sequence[float] | None = None,
 ) -> list[Row]:
-    """Turn a row for each seed into a row for each condition, which is a combination of the columns `by`.
+    """Summarise a metric across seeds, with 95 % intervals.
 
-    With a `threshold`, it adds the `share` of seeds whose `metric` reaches it. Fix that beforehand.
-    Intervals keep within `bounds`, the least and the greatest that is possible. Our own metrics need none.
-    Rows with a `<metric>_interval` are taken to share their episodes, whose luck then widens the intervals,
-    unless each has its own `evaluation_seed`, or its own seed in `provenance`.
+    If the rows have a `<metric>_interval`, they are assumed to share their episodes, and that error widens
+    the intervals. This is not assumed if each row has its own `evaluation_seed`, or its own seed in
+    `provenance`.
+
+    Args:
+        rows: A dict for each seed of each condition.
+        metric: The column to summarise. A row in which it is None is left out.
+        by: The columns whose values define a condition. By default all rows are one condition.
+        threshold: Also report the `share` of seeds whose metric is at least this. Choose it before you see
+            the results.
+        bounds: The least and the greatest possible value, to which intervals are cut. Those of our own
+            metrics are known.
+
+    Returns:
+        A row for each condition, with the number of `seeds`, their `values`, and the `mean` and
+        `interquartile_mean` with their intervals.
     """
     by, threshold = ListOf(text)("by", by), OrNone(Real())("threshold", threshold)
     for row in rows:

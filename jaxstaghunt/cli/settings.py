@@ -59,7 +59,8 @@ def parse(command: Command, words: Sequence[str]) -> dict[str, Any]:
 
 def _declaration(name: str, field: dataclasses.Field) -> dict[str, Any]:
     """Return argparse's keywords for an option. Every flag gives a list of words."""
-    check, hint = field.metadata["check"], f" (default: {plain(field.default)})"
+    check = field.metadata["check"]
+    default = field.metadata["unset"] if field.default in (None, ()) else str(plain(field.default))
     metavar = METAVARS.get(type(check), name.split("_")[-1].upper())
     if name in POSITIONAL:
         metavar = name.upper()
@@ -71,7 +72,7 @@ def _declaration(name: str, field: dataclasses.Field) -> dict[str, Any]:
         "action": "extend" if name in ("vary", "plugin") else "store",
         "nargs": "*" if isinstance(check, ListOf) or check is variations else 1,
         "metavar": metavar,
-        "help": (field.metadata["help"] + hint * (field.default not in (None, ()))).replace("%", "%%"),
+        "help": (field.metadata["help"] + f" (default: {default})" * bool(default)).replace("%", "%%"),
     }
 
 

@@ -61,7 +61,8 @@ def _flag(name: str) -> dataclasses.Field:
     if list(defaults.values()) == [plain(first.default)] * len(BUILT_IN):
         return first
     words = ", ".join(at if default is None else f"{at}: {default}" for at, default in defaults.items())
-    return option(None, first.metadata["check"], f"{first.metadata['help']} ({words})")
+    check, help, unset = (first.metadata[key] for key in ("check", "help", "unset"))
+    return option(None, check, f"{help} ({words})", unset=unset)
 
 
 LEARNER = ChoiceOrOwn(BUILT_IN, *OWN_LEARNER)

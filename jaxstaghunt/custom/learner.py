@@ -38,9 +38,16 @@ def _as_for_networks(name: str) -> Any:
 
 
 class Config(struct.PyTreeNode):
-    learner: Learner = option(None, ChoiceOrOwn((), *OWN_LEARNER), "your own algorithm")
+    learner: Learner = option(
+        None,
+        ChoiceOrOwn((), *OWN_LEARNER),
+        "your algorithm, as an object of a subclass of custom.Learner; it must be given",
+    )
     net_shortcuts: bool = option(
-        None, Boolean(), "leave out any keys that a subclass adds to a built-in encoder"
+        None,
+        Boolean(),
+        "use a built-in encoder's own inputs, without any keys that a subclass adds",
+        unset="whichever suits the encoder",
     )
     net_turn_view: bool = _as_for_networks("net_turn_view")
     net_identity: bool = _as_for_networks("net_identity")

@@ -20,6 +20,12 @@ FLOOR, WALL, STAG, HARE = 0, 1, 2, 3  # The codes of `State.grid`.
 
 
 class Action(enum.IntEnum):
+    """The nine moves, as the integers 0 to 8. Directions are relative to the way that the agent faces.
+
+    `ATTACK` takes one health from each hare in its beam, and from each stag if the agent has `can_hunt`.
+    `PUNISH` takes one health from the agents in its beam.
+    """
+
     NOOP = 0
     FORWARD = 1
     BACKWARD = 2

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxstaghunt._core.files import NO_BREAK_SPACES, read_text, with_newlines
-from jaxstaghunt._core.options import complaint
+from jaxstaghunt._core.options import accepts, complaint
 from jaxstaghunt.game.constants import MAX_SIDE
 
 ALPHABET = "WPA12a. "
@@ -27,6 +27,7 @@ class Line(NamedTuple):
     text: str
 
 
+@accepts("a list of rows, a string, or a file's path")
 def read_map(name: str, source: object) -> tuple[str, ...]:
     """The rows of a map given as text, as a list of rows, or as a path."""
     if isinstance(source, os.PathLike) or (isinstance(source, str) and is_path(source)):

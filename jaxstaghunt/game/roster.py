@@ -9,7 +9,18 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
-from jaxstaghunt._core.options import Boolean, Integer, Real, checked, complaint, option, plain, swept, text
+from jaxstaghunt._core.options import (
+    Boolean,
+    Integer,
+    Real,
+    accepts,
+    checked,
+    complaint,
+    option,
+    plain,
+    swept,
+    text,
+)
 from jaxstaghunt.game.constants import MAX_AGENTS
 
 TRAITS = ("can_hunt", "can_receive_shared_reward", "exclusive_reward")
@@ -20,12 +31,18 @@ VALUES = ("stag_reward", "hare_reward")
 class RosterEntry:
     """One entry of `agent_config`."""
 
-    kind: str = option("A", text, "its group")
-    can_hunt: bool = swept(True, Boolean(), "its attack harms stags")
-    can_receive_shared_reward: bool = swept(True, Boolean(), "it shares in the defeats of others")
-    exclusive_reward: bool = swept(False, Boolean(), "nobody shares in its own defeats")
-    stag_reward: float | None = swept(None, Real(), "its own value of a stag")
-    hare_reward: float | None = swept(None, Real(), "its own value of a hare")
+    kind: str = option(
+        "A", text, "the agent's group, which others can see; by default a kind shares networks in training"
+    )
+    can_hunt: bool = swept(True, Boolean(), "whether its ATTACK harms stags; every agent can harm hares")
+    can_receive_shared_reward: bool = swept(
+        True, Boolean(), "whether it gets a share of the resources that others defeat"
+    )
+    exclusive_reward: bool = swept(
+        False, Boolean(), "whether it keeps the whole reward of the resources that it defeats"
+    )
+    stag_reward: float | None = swept(None, Real(), "what a stag is worth to this agent", unset="the game's")
+    hare_reward: float | None = swept(None, Real(), "what a hare is worth to this agent", unset="the game's")
 
 
 class Roster(struct.PyTreeNode):
@@ -82,6 +99,7 @@ def _in_id_order(name: str, entries: Mapping) -> list:
     return [{} if by_id[agent] is None else by_id[agent] for agent in sorted(by_id)]
 
 
+@accepts("a list with a dict of roster keys for each agent")
 def read_roster(name: str, entries: Any) -> Roster:
     """Check `agent_config`, which is a list of dicts or a dict of them whose keys are the ids."""
     if isinstance(entries, Mapping):

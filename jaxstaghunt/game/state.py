@@ -25,7 +25,27 @@ class Round(NamedTuple):
 
 
 class State(struct.PyTreeNode):
-    """Everything about an episode. Its layout is private; `docs/interface.md` lists the accessors."""
+    """Everything about an episode at one moment, as a pytree. Change it with `Env.edit`.
+
+    The documented attributes work under `jit` and on a batch of states. The other fields are private.
+
+    Attributes:
+        turn: The number of turns played.
+        length: The number of turns that this episode lasts.
+        spawned: Whether each agent was drawn to play this episode.
+        facing: Each agent's direction: 0 north, 1 east, 2 south, 3 west.
+        health: Each agent's health. It is 0 off the grid, and while frozen.
+        turns_away: The turns since each agent was removed, or 0.
+        attack_cooldown: The turns that each agent must still wait to `ATTACK`.
+        beam_cooldown: The turns that each agent must still wait to `PUNISH`.
+        stags: The stags that each agent has defeated in this episode.
+        hares: The hares that each agent has defeated in this episode.
+        pending_reward: Each agent's shares of others' catches, which the next turn will pay.
+        last_reward: Each agent's reward in the latest turn.
+        last_action: Each agent's move in the latest turn, or `NOOP` if it was refused.
+        interacted: Whether the latest turn paid each agent a positive `pending_reward`.
+        memory: The memory of each rule that keeps one, under the name of its class.
+    """
 
     shape: tuple[int, int] = struct.field(pytree_node=False)
     capacity: int = struct.field(pytree_node=False)  # Upper bound on spawned agents.
@@ -37,10 +57,10 @@ class State(struct.PyTreeNode):
     spawned: Bool[Array, "N"]
     cell: Int[Array, "N"]  # `game.outside` for an agent that is off the grid.
     facing: Int[Array, "N"]
-    health: Int[Array, "N"]  # 0 off the grid, and while frozen.
+    health: Int[Array, "N"]
     turns_away: Int[Array, "N"]
     frozen_for: Int[Array, "N"] | None  # Kept only where punishment freezes.
-    attack_cooldown: Int[Array, "N"]  # Coming turns in which ATTACK is refused.
+    attack_cooldown: Int[Array, "N"]
     beam_cooldown: Int[Array, "N"]
     stags: Int[Array, "N"]
     hares: Int[Array, "N"]
@@ -48,12 +68,13 @@ class State(struct.PyTreeNode):
     last_reward: Float[Array, "N"]
     last_action: Int[Array, "N"]
     interacted: Bool[Array, "N"]
-    memory: dict[str, PyTree]  # Of each rule that keeps one, by the name of its class.
+    memory: dict[str, PyTree]
     choices: dict[str, Int[Array, "N"]]  # The latest, of each rule that offers any.
     current_round: Round | None
 
     @property
     def is_over(self) -> Bool[Array, ""]:
+        """Whether the episode has reached its length."""
         return self.turn >= self.length
 
     @property
@@ -93,7 +114,7 @@ class State(struct.PyTreeNode):
 
     @property
     def ready(self) -> Bool[Array, "N"]:
-        """Whether each agent has defeated any prey."""
+        """Whether each agent has defeated any prey in this episode."""
         return (self.stags > 0) | (self.hares > 0)
 
     @property
@@ -109,7 +130,7 @@ class State(struct.PyTreeNode):
 
     @property
     def damage(self) -> Int[Array, "H W"]:
-        """The health that each resource has lost."""
+        """The health that each cell's stag or hare has lost."""
         return cells.damage(self._planes)
 
     @property
@@ -119,7 +140,7 @@ class State(struct.PyTreeNode):
 
     @property
     def wounded_by(self) -> Bool[Array, "H W N"]:
-        """Who would share in each resource by `accurate_reward_allocation`. Without that, nobody."""
+        """Who has wounded each cell's prey. It is all false without `accurate_reward_allocation`."""
         *batch, num_agents = self.cell.shape
         if self.attackers is None:
             return jnp.zeros((*batch, *self.shape, num_agents), bool)
@@ -128,14 +149,17 @@ class State(struct.PyTreeNode):
 
     @property
     def sand(self) -> Bool[Array, "H W"]:
+        """Whether each cell is sand: floor on which prey was lately defeated, and none can appear."""
         return cells.is_sand(self._planes)
 
     @property
     def attack_beams(self) -> Bool[Array, "H W"]:
+        """Whether an `ATTACK` covered each cell in the latest turn."""
         return self._planes & cells.ATTACK_BEAM != 0
 
     @property
     def punish_beams(self) -> Bool[Array, "H W"]:
+        """Whether a `PUNISH` covered each cell in the latest turn."""
         return self._planes & cells.PUNISH_BEAM != 0
 
     @property
@@ -191,13 +215,26 @@ class Terrain:
 
 
 class Events(struct.PyTreeNode):
-    """What each agent did in one turn. In a matrix, the row acted on the column."""
+    """What each agent did in one turn.
+
+    Attributes:
+        stag_hits: Each agent's hits that took health from a stag.
+        hare_hits: Each agent's hits that took health from a hare.
+        stags: The stags that each agent defeated.
+        hares: The hares that each agent defeated.
+        shares: At `[i, j]`, what `j` earned from the prey that `i` defeated. The diagonal is paid in this
+            turn, and the rest in the next.
+        costs: What each agent paid to attack or punish.
+        punished: At `[i, j]`, whether `i` hit `j` with `PUNISH`.
+        removed: Whether each agent was punished off the grid in this turn.
+        unknown_action: Whether each agent could act, but its action was not from 0 to `A - 1`.
+    """
 
     stag_hits: Int[Array, "N"]
     hare_hits: Int[Array, "N"]
     stags: Int[Array, "N"]
     hares: Int[Array, "N"]
-    shares: Float[Array, "N N"]  # The diagonal is paid in this turn, and the rest in the next.
+    shares: Float[Array, "N N"]
     costs: Float[Array, "N"]
     punished: Bool[Array, "N N"]
     removed: Bool[Array, "N"]

@@ -28,45 +28,86 @@ class Config(NetworkOptions):
     """Continuous hyperparameters are leaves, so they can be traced. The rest are static."""
 
     epochs: int = option(2, Integer(1, 1000), "passes over each rollout")
-    minibatches: int = option(8, Integer(1, 100_000), "gradient steps in each pass")
+    minibatches: int = option(8, Integer(1, 100_000), "minibatches, and so gradient steps, in each epoch")
     critic: str = option(
-        "central", Choice("central", "local"), "sees the whole game (MAPPO) or one view (IPPO)"
+        "central",
+        Choice("central", "local"),
+        "whether the critic sees the global state (MAPPO), or only one agent's view (IPPO)",
     )
 
-    learning_rate: Array = swept(2e-3, FRACTION, "Adam's step size at the start")
-    learning_rate_schedule: str = option("linear", Choice(*SCHEDULES), "its path to final_learning_rate")
-    final_learning_rate: Array = swept(0.0, FRACTION, "where its schedule ends")
-    entropy_weight: Array = swept(0.01, Real(0, 100), "bonus for an uncertain policy at the start")
-    entropy_weight_schedule: str = option("constant", Choice(*SCHEDULES), "its path to final_entropy_weight")
-    final_entropy_weight: Array = swept(0.0, Real(0, 100), "where its schedule ends")
-    discount: Array = swept(0.95, FRACTION, "weight of the next turn's value")
-    gae_lambda: Array = swept(0.8, FRACTION, "0 trusts the critic, and 1 the rewards alone")
-    clip_range: Array = swept(0.2, Real(0, 10), "how far a probability ratio may leave 1")
+    learning_rate: Array = swept(2e-3, FRACTION, "Adam's learning rate at the start of the run")
+    learning_rate_schedule: str = option(
+        "linear", Choice(*SCHEDULES), "how the learning rate moves to final_learning_rate over the run"
+    )
+    final_learning_rate: Array = swept(
+        0.0, FRACTION, "learning rate at the end of the run, unless its schedule is constant"
+    )
+    entropy_weight: Array = swept(
+        0.01, Real(0, 100), "coefficient of the entropy bonus at the start of the run"
+    )
+    entropy_weight_schedule: str = option(
+        "constant", Choice(*SCHEDULES), "how the entropy weight moves to final_entropy_weight over the run"
+    )
+    final_entropy_weight: Array = swept(
+        0.0, Real(0, 100), "entropy weight at the end of the run, unless its schedule is constant"
+    )
+    discount: Array = swept(0.95, FRACTION, "discount factor for each turn (gamma)")
+    gae_lambda: Array = swept(0.8, FRACTION, "lambda of generalised advantage estimation (GAE)")
+    clip_range: Array = swept(
+        0.2, Real(0, 10), "PPO's epsilon: the probability ratio is clipped to within this of 1"
+    )
     value_clip_range: Array = swept(
-        0.0, Real(0, 1e9), "how far a value may move in an update; 0 for no limit"
+        0.0, Real(0, 1e9), "range of PPO's clipped value loss; 0 turns the clipping off"
     )
     value_huber_threshold: float | None = option(
-        None, Real(1e-9, 1e9), "an error beyond this adds to the value loss linearly (Huber)"
+        None,
+        Real(1e-9, 1e9),
+        "make the value loss a Huber loss with this threshold, instead of a squared error",
     )
-    max_grad_norm: Array = swept(0.5, Real(1e-9, 1e9), "each network's gradient is clipped to this norm")
-    normalise_values: bool = option(False, Boolean(), "scale the critic's targets by their running moments")
-    death_masking: bool = option(False, Boolean(), "show the critic nothing of a removed agent but who it is")
+    max_grad_norm: Array = swept(0.5, Real(1e-9, 1e9), "norm to which each network's gradient is clipped")
+    normalise_values: bool = option(
+        False, Boolean(), "normalise the critic's targets by their running mean and variance (PopArt)"
+    )
+    death_masking: bool = option(
+        False, Boolean(), "blank the critic's input for a removed agent, except for its identity"
+    )
     max_sequence_length: int | None = option(
-        None, Integer(1, 100_000), "turns through which a memory's gradients flow; without it, the rollout"
+        None,
+        Integer(1, 100_000),
+        "most turns through which a recurrent network backpropagates",
+        unset="rollout_length",
     )
-    net_gru_residual: bool = option(True, Boolean(), "add the GRU's input to its output")
+    net_gru_residual: bool = option(
+        True, Boolean(), "add the GRU's input to its output, as a residual connection"
+    )
     net_critic_view: bool = option(
-        True, Boolean(), "show a central critic the view of the agent that it values"
+        True,
+        Boolean(),
+        "give a central critic the observation of the agent that it values, beside the global state",
     )
 
-    advantage: str | Callable = option("gae", ADVANTAGE, "what the actors learn from")
-    alignment_weight: Array = swept(1.0, Real(-1000, 1000), "alignment: weight of the others' advantages")
-    alignment_past: str = option(
-        "mean", Choice("mean", "discounted"), "alignment: how an agent's earlier advantages are summed up"
+    advantage: str | Callable = option(
+        "gae", ADVANTAGE, "the actors' advantages: GAE, Advantage Alignment, or a function of a mappo.Rollout"
     )
-    alignment_discount: Array = swept(0.9, FRACTION, "alignment: the decay of a discounted past")
-    auxiliary: str | Auxiliary | None = option(None, AUXILIARY, "what a further head of the actor predicts")
-    auxiliary_weight: Array = swept(0.1, Real(0, 1000), "weight of that head's loss")
+    alignment_weight: Array = swept(
+        1.0,
+        Real(-1000, 1000),
+        "for Advantage Alignment: w in `A + w * past * B`, where B sums the others' advantages",
+    )
+    alignment_past: str = option(
+        "mean",
+        Choice("mean", "discounted"),
+        "for Advantage Alignment: whether past is the mean or a discounted sum of earlier advantages",
+    )
+    alignment_discount: Array = swept(
+        0.9, FRACTION, "for Advantage Alignment: the discount factor of a discounted past"
+    )
+    auxiliary: str | Auxiliary | None = option(
+        None,
+        AUXILIARY,
+        "an auxiliary loss for the actor; partner_action predicts the other agents' next actions",
+    )
+    auxiliary_weight: Array = swept(0.1, Real(0, 1000), "coefficient of the auxiliary loss")
     hook_numbers: dict[str, dict[str, Array]] | None = None  # The `float` fields of a user's hooks.
 
     @property

@@ -23,32 +23,73 @@ PerSample = Float[Array, "T E N"]
 
 
 class Rollout(NamedTuple):
-    """`T` turns of a device's `E` environments, for each of the `N` seats, whoever held it."""
+    """The experience of one update, which your own `advantage` function or `mappo.Auxiliary` is given.
 
-    advantage: PerSample  # By GAE. Like the next two, it is in units of the game's largest value or cost.
+    It has `T` turns of one device's `E` environments for all `N` agents, partners included. Rewards, values
+    and advantages are divided by the game's largest reward or cost.
+
+    Attributes:
+        advantage: The advantages by GAE.
+        value: The critic's values.
+        reward: The rewards that the option `reward` gives.
+        action: The actions that were chosen.
+        action_mask: The actions that were allowed.
+        spawned: Whether the agent was in the episode.
+        counts: Whether a learner held the seat and could act. Only these samples train an actor.
+        first: Whether the turn began an episode.
+    """
+
+    advantage: PerSample
     value: PerSample
-    reward: PerSample  # The one that is learnt from.
+    reward: PerSample
     action: Int[Array, "T E N"]
     action_mask: Bool[Array, "T E N A"]
-    spawned: Bool[Array, "T E N"]  # The agent was in the episode.
-    counts: Bool[Array, "T E N"]  # A learner held the seat, and its action counted.
-    first: Bool[Array, "T E N"]  # The turn began an episode.
+    spawned: Bool[Array, "T E N"]
+    counts: Bool[Array, "T E N"]
+    first: Bool[Array, "T E N"]
 
 
 class Auxiliary(abc.ABC):
-    """A linear head on the actor's last hidden layer, and its loss. Make it a frozen dataclass."""
+    """The base class of auxiliary losses. Pass one as `mappo.train(auxiliary=...)`.
+
+    It adds a linear head to the actor's last hidden layer. The head's loss, times `auxiliary_weight`, is
+    added to the actor's. Make a subclass a frozen dataclass, and its `float` fields are swept.
+    """
 
     @abc.abstractmethod
     def size(self, env: Env) -> int:
-        """Return how many numbers the head predicts."""
+        """Give the size of the head.
+
+        Args:
+            env: The environment.
+
+        Returns:
+            How many numbers the head predicts for one agent in one turn.
+        """
 
     @abc.abstractmethod
     def targets(self, rollout: Rollout) -> tuple[PyTree, Bool[Array, "T E N"]]:
-        """Return what to predict, in arrays with the leading axes `[T, E, N]`, and where it counts."""
+        """Compute what the head should predict.
+
+        Args:
+            rollout: The experience of this update.
+
+        Returns:
+            A pytree of targets with the leading axes `[T, E, N]`, and booleans `[T, E, N]` that mark which of
+            them count.
+        """
 
     @abc.abstractmethod
     def loss(self, prediction: Float[Array, "size"], target: PyTree) -> Float[Array, ""]:
-        """Return the loss of one agent's prediction in one turn."""
+        """Compute the loss of one agent's prediction in one turn.
+
+        Args:
+            prediction: The head's `size` outputs.
+            target: That sample's part of `targets`.
+
+        Returns:
+            One number.
+        """
 
 
 def example_rollout(turns: int, envs: int, env: Env) -> Rollout:

@@ -31,7 +31,11 @@ class Board(Encoder):
 
     shows_turn = True
 
-    vision_radius: int | None = option(4, OrNone(Integer(0, MAX_SIDE)), "cells seen on each side")
+    vision_radius: int | None = option(
+        4,
+        OrNone(Integer(0, MAX_SIDE)),
+        "cells that an agent sees in each direction; None shows the whole board",
+    )
 
     def observe(self, game: Game, state: State) -> dict[str, Array]:
         own = {

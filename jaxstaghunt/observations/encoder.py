@@ -20,73 +20,168 @@ from jaxstaghunt.game.state import State
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Spec:
-    """The shape, dtype and bounds of an array. `low` and `high` are inclusive, and broadcast to `shape`."""
+    """The shape, dtype and bounds of an array.
+
+    Attributes:
+        shape: The array's shape.
+        dtype: A NumPy or JAX scalar type.
+        low: The least value, as a number or an array that broadcasts to `shape`.
+        high: The greatest value, in the same way.
+    """
 
     shape: tuple[int, ...]
-    dtype: Any  # A NumPy or JAX scalar type.
+    dtype: Any
     low: float | np.ndarray
     high: float | np.ndarray
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
 
 @with_usual_promotion
 class Encoder(abc.ABC):
-    """A pure function of the state with fixed shapes. A subclass needs only `observe` and `spec`.
+    """The base class of encoders, which make observations. Pass one as `jsh.make(observation=...)`.
 
-    It is static under `jit`, so it must not change. Make it a frozen dataclass, and equal ones will
-    share a compilation.
+    A subclass needs only `observe` and `spec`, which must be pure and have fixed shapes. An encoder is static
+    under `jit`, so it must not change. Make it a frozen dataclass, and equal ones share a compilation.
+
+    Our trainers store what `perceive` gives, a percept, and expand it with `features` and `planes` as needed.
+
+    Attributes:
+        shows_turn: Whether an agent can tell how near the end is. If so, trainers do not bootstrap past it.
     """
 
     shows_turn: ClassVar[bool] = False
-    """Whether an agent can tell how near the end is. If so, trainers do not bootstrap past the end."""
 
     @abc.abstractmethod
     def observe(self, game: Game, state: State) -> PyTree:
-        """What each agent sees: an array, or a dict of arrays, with a leading agent axis."""
+        """Compute what each agent sees.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            state: One state of the game.
+
+        Returns:
+            An array, or a dict of arrays, with a leading axis of agents.
+        """
 
     @abc.abstractmethod
     def spec(self, game: Game) -> PyTree:
-        """A `Spec` for each array of one agent's observation."""
+        """Describe one agent's observation.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+
+        Returns:
+            A `jsh.Spec` for each array of `observe`, without the axis of agents.
+        """
 
     def flatten(self, game: Game, observation: PyTree) -> Float[Array, "*batch D"]:
-        """Turn observations into float vectors, under any leading axes."""
+        """Turn observations into vectors. By default their arrays are laid end to end.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            observation: Results of `observe`, with any leading axes.
+
+        Returns:
+            Float32 vectors with the same leading axes.
+        """
         return flattened(self.spec(game), observation)
 
     def compact(self) -> "Encoder":
-        """An encoder with smaller observations, whose `flatten` gives exactly what this one's does."""
+        """Make an encoder whose observations take less memory to store.
+
+        Returns:
+            An encoder whose `flatten` gives exactly the same vectors. By default it is this one.
+        """
         return self
 
     def global_state(self, game: Game, state: State) -> PyTree:
-        """What a central critic sees. By default it is the whole grid and every agent, but not the turn."""
+        """Compute what a central critic sees.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            state: One state of the game.
+
+        Returns:
+            An array, or a dict of arrays. By default it has the whole grid and every agent, but not the turn.
+        """
         return _overview(game, state)
 
     def global_spec(self, game: Game) -> PyTree:
-        """A `Spec` for each array of the global state."""
+        """Describe the global state.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+
+        Returns:
+            A `jsh.Spec` for each array of `global_state`.
+        """
         return _overview_spec(game)
 
     def field_of_view(self, game: Game, state: State) -> Bool[Array, "N H W"]:
-        """The cells that each agent sees. Only pictures need this."""
+        """Find the cells that each agent sees. Define this to draw pictures with a `viewer`.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            state: One state of the game.
+
+        Returns:
+            Booleans `[N, H, W]`.
+        """
         raise ValueError(f"viewer needs the encoder {type(self).__name__} to define field_of_view")
 
     # The input stage of networks. A trainer stores the small percept, and expands it only when needed.
 
     def perceive(self, game: Game, state: State, turn_view: bool) -> PyTree:
-        """Each agent's observation in its smallest form, turned to its facing if asked and able."""
+        """Compute each agent's percept: its observation in the smallest form that a network can use.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            state: One state of the game.
+            turn_view: Whether to rotate each view so that the agent faces up, if the encoder can.
+
+        Returns:
+            A pytree of arrays with a leading axis of agents. By default it is the result of `observe`.
+        """
         return self.observe(game, state)
 
     def features(self, game: Game, percept: PyTree) -> Float[Array, "*batch F"]:
-        """Expand percepts to a network's input vector, without what is in `planes`."""
+        """Expand percepts into a network's input vectors, leaving out what `planes` gives.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            percept: Results of `perceive`, with any leading axes.
+
+        Returns:
+            Float vectors with the same leading axes. By default they are those of `flatten`.
+        """
         return self.flatten(game, percept)
 
     def planes(self, game: Game, percept: PyTree) -> Float[Array, "*batch C H W"] | None:
-        """The part of the percepts that is a picture, which a network can convolve."""
+        """Expand percepts into images that a network can convolve.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            percept: Results of `perceive`, with any leading axes.
+
+        Returns:
+            Floats `[..., channels, rows, columns]`, or None, the default, if no part is an image.
+        """
         return None
 
     def global_features(self, game: Game, global_state: PyTree) -> Float[Array, "*batch G"]:
-        """Expand global states to a critic's input vector."""
+        """Expand global states into a central critic's input vectors.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            global_state: Results of `global_state`, with any leading axes.
+
+        Returns:
+            Float vectors with the same leading axes.
+        """
         if type(self).global_state is Encoder.global_state:
             return _overview_features(game, global_state)
         return flattened(self.global_spec(game), global_state)

@@ -47,9 +47,15 @@ class Individual(Encoder):
 
     _percept_is_whole = True  # `perceive` hands on every key of the observation.
 
-    view_size: int = option(3, Integer(1, 127), "side of the image, an odd number")
-    view: str = option("centered", Choice("centered", "minigrid"), "agent in the middle, or at the back edge")
-    see_through_walls: bool = option(True, Boolean(), "if false, walls hide cells; needs the minigrid view")
+    view_size: int = option(3, Integer(1, 127), "side of the square image, in cells; it must be odd")
+    view: str = option(
+        "centered",
+        Choice("centered", "minigrid"),
+        "whether the agent is in the middle of its image, or at the back edge as in MiniGrid",
+    )
+    see_through_walls: bool = option(
+        True, Boolean(), "show the cells behind walls; false needs the minigrid view"
+    )
 
     def __post_init__(self) -> None:
         if self.view_size % 2 == 0:

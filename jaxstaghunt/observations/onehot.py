@@ -35,12 +35,14 @@ BLANK = -1  # Every part is out of range, so no channel is set.
 class OneHot(Encoder):
     """One float32 vector: the field, channel first, then four state features and the position code."""
 
-    vision_radius: int = option(4, Integer(0, 64), "cells seen on each side")
-    embedding_size: int = option(3, Integer(0, 16), "frequencies in the position code")
+    vision_radius: int = option(4, Integer(0, 64), "cells that an agent sees in each direction")
+    embedding_size: int = option(
+        3, Integer(0, 16), "number of frequencies in the sinusoidal code of the agent's position"
+    )
     use_wounded_stag: bool = option(False, Boolean(), "give wounded stags a channel of their own")
-    rotate_view: bool = option(False, Boolean(), "turn the field so that forward is up")
+    rotate_view: bool = option(False, Boolean(), "rotate the view so that the agent faces up")
     hidden_identity: tuple[str, ...] = option(
-        (), ListOf(Choice(*IDENTITY)), "which of id, kind and facing to hide of other agents"
+        (), ListOf(Choice(*IDENTITY)), "what an agent cannot see of other agents"
     )
 
     def observe(self, game: Game, state: State) -> Float[Array, "N D"]:

@@ -67,7 +67,14 @@ AGENT_ROWS = {
 
 
 def pack_rewards(values: ArrayLike | list[float]) -> UInt8[Array, "*batch"]:
-    """Pack up to 8 values on the last axis into a byte: bit `7 - i` is set if value `i` is above 0."""
+    """Pack up to 8 values into a byte, as the `tokens` encoder does with what each resource is worth.
+
+    Args:
+        values: Numbers whose last axis has a length of at most 8.
+
+    Returns:
+        Bytes without that axis, in which bit `7 - i` is set if value `i` is above 0.
+    """
     array = jnp.asarray(values)
     if not array.ndim or array.shape[-1] > 8:
         raise ValueError(f"values must have a last axis of at most 8, not the shape {array.shape}")
@@ -82,11 +89,15 @@ class Tokens(Encoder):
 
     shows_turn = True
 
-    vision_radius: int = option(5, Integer(0, 7), "cells seen on each side")
-    num_tokens: int = option(200, Integer(1, 4096), "length of the list; tokens past it are dropped")
-    show_health: bool = option(True, Boolean(), "end each agent and resource with its health")
+    vision_radius: int = option(5, Integer(0, 7), "cells that an agent sees in each direction")
+    num_tokens: int = option(
+        200, Integer(1, 4096), "tokens in an observation; any that do not fit are dropped"
+    )
+    show_health: bool = option(
+        True, Boolean(), "add a token with the health of each agent and resource in view"
+    )
     resource_names: tuple[str, ...] = option(
-        ("stag", "hare"), ListOf(text), "what each bit of the packed rewards stands for"
+        ("stag", "hare"), ListOf(text), "the resource that each bit of the packed rewards stands for"
     )
 
     def observe(self, game: Game, state: State) -> UInt8[Array, "N T 3"]:
@@ -97,12 +108,27 @@ class Tokens(Encoder):
         return Spec((self.num_tokens, 3), np.uint8, 0, 255)
 
     def num_dropped(self, game: Game, state: State) -> Int[Array, "N"]:
-        """How many of each agent's tokens do not fit in `num_tokens`."""
+        """Count the tokens that the `tokens` encoder drops because they do not fit in `num_tokens`.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+            state: One state of the game.
+
+        Returns:
+            Integers `[N]`.
+        """
         count = _num_tokens(game, state, self.vision_radius, self.show_health)
         return windows.blanked(state, jnp.maximum(count - self.num_tokens, 0))
 
     def num_sufficient(self, game: Game) -> int:
-        """A `num_tokens` with which no state of this game drops a token."""
+        """Find a `num_tokens` with which the `tokens` encoder drops no token in any state.
+
+        Args:
+            game: The game's parameters, as in `env.game`.
+
+        Returns:
+            That number, which may be more than the least one.
+        """
         side = 2 * self.vision_radius + 1
         area = min(side, game.height) * min(side, game.width)
         agents = min(game.num_agents, area)

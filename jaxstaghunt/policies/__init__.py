@@ -1,4 +1,7 @@
-"""The policy interface, players by name, and whole episodes. `pretrained/` holds the shipped runs."""
+"""Look up, write and combine policies, and play whole episodes with them.
+
+`pretrained/` holds the shipped runs.
+"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -38,14 +41,29 @@ __all__ = [
 
 
 def player(name: str | os.PathLike) -> Policy:
-    """Return the player of that name: a run folder's, or else a built-in one such as `stag_hunter`."""
+    """Look up a player by name.
+
+    Args:
+        name: A run folder, or else a built-in name such as `"stag_hunter"`. `"FOLDER@STEPS"` takes the
+            weights that a run kept after so many steps.
+
+    Returns:
+        Its `policies.Policy`.
+    """
     if not isinstance(name, str | os.PathLike):
         raise TypeError(complaint("name", "a player's name or a run folder", name))
     return as_one_policy(name)
 
 
 def seated(policies: Sequence[Player]) -> Policy:
-    """Make one policy of several: agent `i` is played by `policies[i]`."""
+    """Combine several players into one policy, in which `policies[i]` controls agent `i`.
+
+    Args:
+        policies: A player for each agent on the roster: a name, a run folder, a `Run` or a policy.
+
+    Returns:
+        A `policies.Policy`.
+    """
     if not isinstance(policies, list | tuple) or not policies:
         raise TypeError(complaint("policies", "a list with one for each seat", policies))
     labels = [policy if isinstance(policy, str | os.PathLike) else id(policy) for policy in policies]
@@ -62,10 +80,18 @@ def switching(
     *,
     vision_radius: int = VISION_RADIUS,
 ) -> Policy:
-    """Make a partner of two players, and of `script(witnessed, memory) -> (hunts_stags, memory)`.
+    """Make a partner that switches between a stag hunter and a hare hunter, as a script decides in each turn.
 
-    The script serves one agent. In each turn it picks the player that acts, by a bool or a chance. It knows
-    only what is in `Witnessed`: what the agent was paid, and what happened within its `vision_radius`.
+    Args:
+        stags: The player that acts while the agent hunts stags.
+        hares: The player that acts otherwise.
+        script: A jittable function `(witnessed, memory) -> (hunts_stags, memory)` for one agent. It gets a
+            `policies.Witnessed`, and gives a boolean or a probability.
+        initial_memory: The script's memory at the start of an episode, for one agent.
+        vision_radius: How many cells in each direction the script witnesses.
+
+    Returns:
+        A `policies.Policy`.
     """
     if not callable(script):
         raise TypeError(complaint("script", "a function of witnessed and memory", script))
@@ -82,12 +108,23 @@ def from_python(
     batched: bool = False,
     rules: Sequence[Rule] | None = None,
 ) -> Policy:
-    """Make a player of ordinary Python. `make_agent()` is called for each seat that it holds in each episode.
+    """Make a player of ordinary Python code, such as a PyTorch network or a language model.
 
-    Its result has `act(observation, action_mask)`, which gets NumPy arrays and gives an integer. It sees
-    through `encoder`, or else through the game's. With `text`, the observation is a string. With `batched`,
-    `make_agent(count)` serves so many seats at once, and both arguments and the result have a row for each.
-    `rules` are those that it was made with, as in `from_observations`.
+    It can be evaluated, scored and filmed. It cannot be compiled, so it cannot be a partner in training.
+
+    Args:
+        make_agent: A class or function that is called for each seat that the player holds in each episode.
+            Its result has a method `act(observation, action_mask)`, which gets NumPy arrays and returns an
+            integer.
+        encoder: The encoder of its observations. By default it is the game's.
+        text: Give each observation as a string. The encoder must be `onehot`.
+        batched: Serve many seats with one object, made by `make_agent(count)`. The arguments and the result
+            of `act` then have a row for each.
+        rules: The added rules that it was made for. It is told what they tell, and makes their choices. By
+            default there are none if it has an `encoder`, and otherwise they are the game's.
+
+    Returns:
+        A player for the functions of `analysis` and `policies`.
     """
     if not callable(make_agent):
         raise TypeError(complaint("make_agent", "a class, or a function that makes an agent", make_agent))
@@ -98,7 +135,16 @@ def from_python(
 
 
 def greedy(policy: Player) -> Policy:
-    """Return a player that takes its likeliest action. A run's partners, and any draws, stay as they are."""
+    """Make a player take its most probable action instead of sampling one.
+
+    A run's partners play as before, and a pool still draws its member at random.
+
+    Args:
+        policy: A name, a run folder, a `Run`, or a policy with the method `log_probabilities`.
+
+    Returns:
+        A `policies.Policy`.
+    """
 
     def of_member(member: Policy) -> Policy:
         if isinstance(member, TrainedPolicy):
@@ -114,16 +160,33 @@ def greedy(policy: Player) -> Policy:
 
 
 def record(env: Env, policy: Player, *, episodes: int, seed: int = 0) -> Recording:
-    """Return `observation`, `action_mask`, `action`, `reward` and `counts`, by episode, turn and agent.
+    """Record episodes as a data set: the first of those that `analysis.evaluate` plays with this seed.
 
-    `action` was chosen on that observation, and `counts` marks where it counted. The episodes are the first
-    that `analysis.evaluate` plays with this seed.
+    Args:
+        env: The environment.
+        policy: Who plays: a name such as `"stag_hunter"`, a run folder, a `Run` or a policy.
+        episodes: The number of episodes.
+        seed: The seed of the episodes.
+
+    Returns:
+        A dict of NumPy arrays with the leading axes `[episodes, turns, N]`: `observation`, `action_mask`, the
+        `action` chosen on that observation, the `reward` of that turn, and `counts`, which marks where the
+        agent could act. All are 0 after an episode's end.
     """
     env, episodes = refresh_versions(env), Integer(1, EPISODES.high)("episodes", episodes)
     return recorded(env, sight.in_game(env, as_one_policy(policy)), seed, episodes)
 
 
 def rollout(env: Env, policy: Player = random_policy, *, seed: int = 0) -> Trajectory:
-    """Return every turn of one episode: the first of those that `analysis.evaluate` plays with this seed."""
+    """Play one episode: the first of those that `analysis.evaluate` plays with this seed.
+
+    Args:
+        env: The environment.
+        policy: Who plays: a name such as `"stag_hunter"`, a run folder, a `Run` or a policy.
+        seed: The seed of the episodes.
+
+    Returns:
+        A `policies.Trajectory`, whose `states` can be given to `render.film`.
+    """
     env = refresh_versions(env)
     return trajectory(env, sight.in_game(env, as_one_policy(policy)), seed, number=0)

@@ -1,4 +1,4 @@
-"""States as pictures, films and text."""
+"""Draw states as pictures, films and text."""
 
 from jaxstaghunt.render.films import Film, film, picture
 from jaxstaghunt.render.frames import frame

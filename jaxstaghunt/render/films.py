@@ -26,11 +26,20 @@ PALETTE_FRAMES = 12
 
 @dataclasses.dataclass(frozen=True)
 class Film:
-    """An animated GIF. As the last value of a notebook's cell, it plays."""
+    """An animated GIF, which a notebook plays if it is the last value of a cell.
+
+    Attributes:
+        gif: The bytes of the GIF file.
+    """
 
     gif: bytes = dataclasses.field(repr=False)
 
     def save(self, path: str | os.PathLike) -> None:
+        """Write the GIF to a file, replacing any that is there.
+
+        Args:
+            path: The file's path.
+        """
         write_atomically(Path(path), self.gif)
 
     def _repr_html_(self) -> str:
@@ -38,7 +47,16 @@ class Film:
 
 
 def picture(env: Env, state: State, **options: Any) -> Image.Image:
-    """The `frame` of one state as a Pillow image, which can be saved, and which a notebook shows."""
+    """Draw one state as an image that can be saved, and that a notebook shows.
+
+    Args:
+        env: The environment.
+        state: One state of the game.
+        **options: Keywords of `render.frame`.
+
+    Returns:
+        A Pillow image.
+    """
     if state.turn.ndim:
         raise ValueError("picture takes one state; use frame or film for several")
     return Image.fromarray(memory.fetched(frame(env, state, **options)))
@@ -54,7 +72,20 @@ def film(
     tile: int | None = None,
     fps: float = 6,
 ) -> Film:
-    """Animate an episode's states, which have a leading axis of turns. The scores add up their rewards."""
+    """Animate an episode.
+
+    Args:
+        env: The environment.
+        states: States with a leading axis of turns, such as `policies.rollout(env, policy).states`.
+        viewer: The id of an agent. What it cannot see is dimmed.
+        fog: Leave out all that the `viewer` cannot know.
+        caption: Show the turn and each agent's return so far below the grid.
+        tile: The side of a cell in pixels. By default it is 32, or less on a large grid.
+        fps: Turns shown in a second.
+
+    Returns:
+        A `render.Film`.
+    """
     if states.turn.ndim != 1 or not len(states.turn):
         raise ValueError(
             f"film takes states with one leading axis of turns, not the batch shape {states.turn.shape}"

@@ -37,11 +37,18 @@ def frame(
     scores: ArrayLike | Sequence[float] | None = None,
     tile: int | None = None,
 ) -> UInt8[Array, "*batch rows cols 3"]:
-    """A picture of a state, or of each in a batch. It works under `jit` and `vmap`.
+    """Draw a state as an RGB array. It works under `jit` and `vmap`.
 
-    What the agent `viewer` cannot see is dimmed. With `fog`, all that it cannot know is left out.
-    `scores`, `[N]`, adds a caption with them and the turn. A cell is `tile` pixels wide: 32, or fewer on a
-    large grid.
+    Args:
+        env: The environment.
+        state: One state, or a batch of them.
+        viewer: The id of an agent. What it cannot see is dimmed.
+        fog: Leave out all that the `viewer` cannot know.
+        scores: A number for each agent, to show in a caption with the turn.
+        tile: The side of a cell in pixels. By default it is 32, or less on a large grid.
+
+    Returns:
+        Bytes `[..., rows, columns, 3]`, with the leading axes of the batch.
     """
     longest = max(env.game.height, env.game.width)
     tile = OrNone(TILE)("tile", tile) or int(np.clip(1024 // longest, TILE.low, 32))

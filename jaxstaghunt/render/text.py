@@ -21,9 +21,17 @@ LEGEND = "St stag  Ha hare  S! H! wounded  ** attack  xx punishment  :: sand  ##
 
 
 def as_text(env: Env, state: State, *, viewer: int | None = None, fog: bool = True) -> str:
-    """Write the grid, then a line for each agent. A `viewer` is `@`, and `fog` hides what it cannot know.
+    """Write a state as text, with two characters for each cell.
 
-    The last lines say what any rules tell the viewer, and what it may choose.
+    Args:
+        env: The environment.
+        state: One state of the game.
+        viewer: The id of an agent to mark with `@`.
+        fog: Hide what the `viewer` cannot know.
+
+    Returns:
+        The grid, the turn, and a line for each agent. Last comes what any rules tell the viewer, and what it
+        may choose.
     """
     viewer = None if viewer is None else checked_agent(env, "viewer", viewer)
     is_fogged = viewer is not None and fog

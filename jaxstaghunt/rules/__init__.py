@@ -1,4 +1,4 @@
-"""Optional rules. They use public names only, so each can be copied and changed."""
+"""Rules to add with `jsh.make(rules=[...])`. They use only public names, so you can copy and change them."""
 
 from jaxstaghunt.rules.commons import Commons
 from jaxstaghunt.rules.gifts import Gifts

@@ -13,9 +13,14 @@ STAG, HARE = 2, 3  # In `state.grid`.
 
 
 class Commons(jsh.Rule):
-    """A free cell gains prey with a chance of `rate` times the share of its eight neighbours that hold it.
+    """Prey breeds: in each turn, a free cell may gain a stag or a hare from its eight neighbours.
+
+        P(the cell gains a species) = rate * (neighbours that hold that species) / 8
 
     With `resource_respawn="off"`, a patch that is hunted bare stays bare.
+
+    Attributes:
+        rate: The probability of a birth on a cell that is surrounded by prey, from 0 to 1.
     """
 
     rate: float = 0.05

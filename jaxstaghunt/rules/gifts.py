@@ -10,9 +10,13 @@ import jaxstaghunt as jsh
 
 
 class Gifts(jsh.Rule):
-    """With each move an agent may pay `amount` to another on the grid, out of its reward for that turn.
+    """With each move, an agent may pay another agent on the grid out of its own reward.
 
-    Choice 0 gives nothing, and choice k pays the k-th of its `others`. A reward may fall below 0.
+    Choice 0 gives nothing, and choice `k` pays the `k`-th agent in its row of `env.others`. The giver's
+    reward may fall below 0.
+
+    Attributes:
+        amount: The reward that a gift costs the giver, and pays the receiver.
     """
 
     amount: float = 1.0
@@ -23,6 +27,14 @@ class Gifts(jsh.Rule):
             raise ValueError("Gifts needs two agents or more")
 
     def choices(self, env: jsh.Env) -> int:
+        """Count an agent's choices.
+
+        Args:
+            env: The environment.
+
+        Returns:
+            `N`: no gift, or a gift to one of the others.
+        """
         return env.num_agents
 
     def choice_mask(self, env: jsh.Env, state: jsh.State) -> Bool[Array, "N N"]:
@@ -33,7 +45,15 @@ class Gifts(jsh.Rule):
         return env.edit(state, last_reward=state.last_reward + gifts["gifts_received"] - gifts["gifts_given"])
 
     def observe(self, env: jsh.Env, state: jsh.State) -> Float[Array, "N N-1"]:
-        """Tell each agent which of its `others` have just paid it. Nobody learns of a gift to another."""
+        """Tell each agent who has just paid it. Nobody learns of a gift to another.
+
+        Args:
+            env: The environment.
+            state: One state of the game.
+
+        Returns:
+            Zeros and ones `[N, N - 1]`, in the order of `env.others`.
+        """
         return (self.chosen(state)[env.others] == np.arange(env.num_agents - 1, 0, -1)).astype(jnp.float32)
 
     def in_words(self, env: jsh.Env, agent: int, told: np.ndarray) -> str:

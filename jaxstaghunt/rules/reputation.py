@@ -20,10 +20,13 @@ class Records(NamedTuple):
 
 
 class Reputation(jsh.Rule):
-    """Agents are told the share of each other's strikes that hit stags, and hares, in earlier rounds.
+    """Agents are told what fraction of each other's hits went to stags, and to hares, in earlier rounds.
 
-    Every round in which an agent struck counts alike. With the chance `error`, the record of an agent's round
-    has the two species swapped, for everyone and for good.
+    Every round in which an agent hit any prey has the same weight. The game must also have `rules.Rounds`.
+
+    Attributes:
+        error: The probability that the record of an agent's round has stags and hares swapped. All agents see
+            the same error, and it is never corrected.
     """
 
     error: float = 0.0
@@ -47,9 +50,15 @@ class Reputation(jsh.Rule):
         return self.remember(state, Records(number, strikes, is_wrong, _before(number, old)))
 
     def observe(self, env: jsh.Env, state: jsh.State) -> Float[Array, "N 2*N"]:
-        """Tell the mean record of the agent's partners in this round, and then that of each of its `others`.
+        """Tell each agent the mean record of its partners in this round, and then each other agent's record.
 
-        An agent with no record has two zeros.
+        Args:
+            env: The environment.
+            state: One state of the game.
+
+        Returns:
+            Floats `[N, 2 * N]`, in the order of `env.others` after the first record. A record is the two
+            fractions, or two zeros for an agent that has none yet.
         """
         records = _shares(_before(state.round, self.recall(state)))[env.others]
         is_partner = (state.plays[:, None] & state.plays[env.others])[..., None]

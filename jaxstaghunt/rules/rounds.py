@@ -11,17 +11,24 @@ import jaxstaghunt as jsh
 
 
 class Rounds(jsh.Rule):
-    """Every `turns` turns, a group of `size` agents gets a fresh grid, and the others wait.
+    """An episode is a series of rounds. In each, one group plays on a fresh grid and the other agents wait.
 
-    A host is drawn by chance, and then its partners from among its neighbours. With `by_choice` it picks one
-    of them itself, in the last turn of the round before: choice k is the k-th of its `others`.
+    A host is drawn at random, and then its partners from among its neighbours.
+
+    Attributes:
+        turns: The length of a round.
+        size: The number of agents in a group, the host included.
+        by_choice: Let the host pick one partner, in the last turn of the round before. Choice `k` is the
+            `k`-th agent in its row of `env.others`.
+        network: The pairs of agents that are neighbours. By default all are.
+        hosts: The agents that may host. By default all may.
     """
 
     turns: int = 25
     size: int = 2
     by_choice: bool = False
-    network: tuple[tuple[int, int], ...] | None = None  # Pairs of neighbours. Without it, all are.
-    hosts: tuple[int, ...] | None = None  # The agents that may host. Without it, all may.
+    network: tuple[tuple[int, int], ...] | None = None
+    hosts: tuple[int, ...] | None = None
     has_rounds: ClassVar = True
 
     def check_game(self, env: jsh.Env) -> None:
@@ -48,6 +55,14 @@ class Rounds(jsh.Rule):
         return self._next_round(key, env, state, is_due)
 
     def choices(self, env: jsh.Env) -> int:
+        """Count an agent's choices.
+
+        Args:
+            env: The environment.
+
+        Returns:
+            With `by_choice`, `N`: nobody, or one of the others. Otherwise 1.
+        """
         return env.num_agents if self.by_choice else 1
 
     def choice_mask(self, env: jsh.Env, state: jsh.State) -> Bool[Array, "N N"]:
@@ -57,7 +72,15 @@ class Rounds(jsh.Rule):
         return jnp.pad(picks[:, None] & allowed, ((0, 0), (1, 0)))
 
     def observe(self, env: jsh.Env, state: jsh.State) -> Float[Array, "N 2"]:
-        """Tell each agent whether it waits, and the share of the round that has passed."""
+        """Tell each agent whether it is waiting, and the fraction of the round that has passed.
+
+        Args:
+            env: The environment.
+            state: One state of the game.
+
+        Returns:
+            Floats `[N, 2]`.
+        """
         passed = jnp.full(env.num_agents, (state.turn - state.round_start) / self.turns)
         return jnp.stack([state.waiting, passed], axis=1, dtype=jnp.float32)
 
@@ -68,7 +91,12 @@ class Rounds(jsh.Rule):
         return f"You {'wait' if told[0] else 'play'} in this round. Turns left in it: {left}.{picking}"
 
     def badges(self, env: jsh.Env, state: jsh.State) -> None:
-        """A new round shows who was picked."""
+        """Draw no character on any agent, since the new round shows who was picked.
+
+        Args:
+            env: The environment.
+            state: One state of the game.
+        """
 
     def _next_round(self, key: PRNGKeyArray, env: jsh.Env, state: jsh.State, when: Array | bool) -> jsh.State:
         (lots_key, grid_key, host_key), host = jax.random.split(key, 3), self.recall(state)

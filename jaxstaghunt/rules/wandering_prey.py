@@ -13,7 +13,12 @@ STAG, HARE = 2, 3  # In `state.grid`.
 
 
 class WanderingPrey(jsh.Rule):
-    """Each turn, with its species' chance, prey steps to a free cell beside it, and keeps its wounds."""
+    """Prey moves: in each turn it may step to a free cell beside it, and it keeps its wounds.
+
+    Attributes:
+        stag_chance: The probability that a stag tries to move in a turn.
+        hare_chance: The same for a hare.
+    """
 
     stag_chance: float = 0.2
     hare_chance: float = 0.2

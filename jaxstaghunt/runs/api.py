@@ -40,9 +40,18 @@ class Trainer:
     def learn(
         self, env: Env, key: PRNGKeyArray, **hyperparameters: Any
     ) -> tuple[TrainedPolicy, dict[str, jax.Array]]:
-        """Train from a key. Returns the policy, and each metric as an array with a value for each update.
+        """Train agents with $algorithm in one compiled program, as a pure function.
 
-        It works under `jit` and `vmap`, over keys, swept parameters and continuous hyperparameters.
+        It works under `jit` and `vmap`, over keys and over swept parameters and options. Unlike `train`, it
+        writes nothing, and does not stop if training diverges: check the metric `finite`.
+
+        Args:
+            env: The environment.
+            key: A JAX random key.
+            **hyperparameters: Options of training and of the algorithm.
+
+        Returns:
+            The trained policy, and a dict from each metric's name to an array with a value for each update.
         """
         partners = training_partners(env, hyperparameters.get("partners"), NO_PLUGINS)
         experiment = make_experiment(self.learner, env, hyperparameters | {"partners": partners})
@@ -65,11 +74,25 @@ class Trainer:
         memory_budget: float | None = None,
         **options: Any,
     ) -> Run:
-        """Train as `learn(env, jax.random.key(seed), ...)` does, and write a run folder at `out` if given.
+        """Train agents with $algorithm, and save the run if `out` is given.
 
-        `name` labels its condition. `init_from` names the run whose weights to start from. After each
-        update, `on_update` gets its row of metrics, and `watch` the `Run` so far. A run that seems not to
-        fit the device is refused, unless it fits a `memory_budget`, in GB.
+        It makes the same updates as `learn(env, jax.random.key(seed), ...)`.
+
+        Args:
+            env: The environment, from `jsh.make`.
+            seed: The seed of all randomness.
+            out: A new folder for the run's settings, metrics, checkpoints and weights.
+            name: A label for the run's condition in tables and plots.
+            init_from: A run folder, or a pretrained player's name, whose weights training starts from.
+            on_update: A function that is called after each update with its dict of metrics.
+            watch: A function that is called after each update with the `Run` so far, such as an
+                `analysis.ProbeLog`.
+            memory_budget: The memory that the run may use on each device, in GB. A run that seems to need
+                more is refused. By default it is what the device has.
+            **options: Options of training, of the algorithm and of saving.
+
+        Returns:
+            A `mappo.Run`, with the `env`, the trained `policy` and the `metrics` of each update.
         """
         settings = options | {"name": name, "init_from": init_from}
         plan = make_plan(self.learner, env, seed, settings, memory_budget=memory_budget)
@@ -99,7 +122,29 @@ class Trainer:
         learner: object = None,
         plugins: Sequence[Source] = (),
     ) -> Run:
-        """Train a run to its end from its newest checkpoint. Objects of your own must be given back."""
+        """Continue a run of $algorithm from its newest checkpoint to its end.
+
+        A folder stores no code. Give back each object of your own that the run was trained with, by its
+        keyword or through `plugins`.
+
+        Args:
+            folder: The run's folder.
+            num_devices: The number of devices to use, if it is to differ from the run's own option.
+            on_update: A function that is called after each update with its dict of metrics.
+            watch: A function that is called after each update with the `Run` so far.
+            observation: Your own `jsh.Encoder`.
+            net_architecture: Your own flax module.
+            reward: Your own reward function.
+            advantage: Your own advantage function.
+            auxiliary: Your own `mappo.Auxiliary`.
+            partners: Your own partners, by seat.
+            rules: The game's rules, if any are your own.
+            learner: Your own `custom.Learner`.
+            plugins: Modules or `.py` files in which to find those objects.
+
+        Returns:
+            The finished `mappo.Run`.
+        """
         run = RunFolder(Path(folder), Plugins(plugins), self.learner)
         given = {"observation": observation, "net_architecture": net_architecture, "learner": learner}
         given |= {"reward": reward, "advantage": advantage, "auxiliary": auxiliary}
@@ -119,11 +164,28 @@ class Trainer:
         on_update: sweeps.OnUpdate = None,
         **options: Any,
     ) -> list[Row]:
-        """Train every combination of the values in `vary`, with each seed. Returns the rows of `results.csv`.
+        """Train $algorithm with every combination of the values in `vary`, once for each seed.
 
-        With an id as `env`, a member plays `make(id, ...)` with its values and the `options` that `make`
-        takes. `memory_budget` is in GB for each device. `on_update` gets a member's number and its row of
-        metrics. The same call again goes on from wherever the last one was stopped.
+        Runs that differ only in seeds and swept values share a compilation, and train side by side. If a
+        sweep is stopped, the same call continues it.
+
+        Args:
+            env: An environment, or its id. Changing `map`, `observation` or `num_agents` needs an id.
+            vary: A dict from names to lists of values, as in `{"stag_reward": [6, 12]}`. A name is a keyword
+                of `jsh.make`, an option of training or of the algorithm, or `init_from`.
+            out: The sweep's folder, which gets a folder for each run, and `results.csv`.
+            seeds: The seeds with which each combination is trained.
+            memory_budget: The memory to use on each device, in GB, which limits how many runs train at once.
+                By default it is half of what the device has.
+            name: A label for the runs' conditions in tables and plots.
+            init_from: A run folder, or a pretrained player's name, whose weights each run starts from.
+            on_update: A function that is called after each update with a run's number and its dict of
+                metrics.
+            **options: What all runs share: options of `train`, and keywords of `jsh.make`.
+
+        Returns:
+            The rows of `results.csv`. Each has a `run`, its varied values, `seed`, `status` and `steps`, and
+            the `mean_return`, `stags` and `hares` of its final policy.
         """
         options |= {"name": name} | ({} if init_from is None else {"init_from": init_from})
         plans = sweeps.plan_members(self.learner, env, vary, seeds, options, memory_budget=memory_budget)
@@ -141,7 +203,20 @@ class Trainer:
         rules: Sequence[Rule] | None = None,
         plugins: Sequence[Source] = (),
     ) -> Run:
-        """Do what `jaxstaghunt.load` does, for a run of this learner."""
+        """Load a run of $algorithm from its folder. `jsh.load` does the same for any learner.
+
+        Args:
+            folder: The run's folder.
+            steps: Use the weights that `keep_weights_every` kept after this many steps, not the final ones.
+            observation: Your own `jsh.Encoder`.
+            net_architecture: Your own flax module.
+            partners: Your own partners, by seat.
+            rules: The game's rules, if any are your own.
+            plugins: Modules or `.py` files in which to find those objects.
+
+        Returns:
+            The `mappo.Run`.
+        """
         given = {"observation": observation, "net_architecture": net_architecture}
         run = RunFolder(Path(folder), Plugins(plugins), self.learner, steps)
         return load_run(run, given | {"partners": partners, "rules": rules})
@@ -161,10 +236,23 @@ def load(
     learner: object = None,
     plugins: Sequence[Source] = (),
 ) -> Run:
-    """Rebuild a run of any learner from its folder: as it ended, or with the weights kept at `steps`.
+    """Load a run of any learner from its folder.
 
-    A run that was trained with an encoder, a network, partners, rules or a learner of your own needs them
-    back: by their keywords, or from `plugins`, the modules or files that define them.
+    A folder stores no code. Give back each of the objects below that the run was trained with, by its keyword
+    or through `plugins`.
+
+    Args:
+        folder: The run's folder.
+        steps: Use the weights that `keep_weights_every` kept after this many steps, not the final ones.
+        observation: Your own `jsh.Encoder`.
+        net_architecture: Your own flax module.
+        partners: Your own partners, by seat.
+        rules: The game's rules, if any are your own.
+        learner: Your own `custom.Learner`.
+        plugins: Modules or `.py` files in which to find those objects.
+
+    Returns:
+        A `mappo.Run`, with the `env`, the trained `policy` and the `metrics` of each update.
     """
     given = {"observation": observation, "net_architecture": net_architecture}
     run = RunFolder(Path(folder), Plugins(plugins), steps=steps)

@@ -46,7 +46,13 @@ Given = Mapping[str, Any]  # The user's objects, under the names of their option
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """An environment, the policy trained on it, and a row of metrics for each update that led there."""
+    """The result of training with any learner. It can be given wherever a player is expected.
+
+    Attributes:
+        env: The environment in which it was trained.
+        policy: The trained `policies.Policy`. Any partners keep their seats in it.
+        metrics: A dict for each update, with `steps`, `mean_return`, the losses and more.
+    """
 
     env: Env
     policy: TrainedPolicy = dataclasses.field(repr=False)

@@ -120,7 +120,7 @@ def advise_on_size(learner: Learner, settings: Mapping[str, Any]) -> None:
     is_small = "num_envs" not in settings and str(settings.get("preset")).lower() in ("none", "quick")
     if is_small and "large" in learner.presets and (device := jax.default_backend()) != "cpu":
         message = f"these defaults are for a small CPU; the preset large suits this {device.upper()}"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
 
 
 def require_tensorboard() -> None:

@@ -46,8 +46,12 @@ TYPES: dict[str, Any] = {
 class Saving:
     """What a run writes on its way. None of it changes what is learnt."""
 
-    checkpoint_every: int | None = option(None, STEPS, "steps between checkpoints; without it, one a minute")
-    keep_weights_every: int | None = option(None, STEPS, "also keep the weights after every so many steps")
+    checkpoint_every: int | None = option(
+        None, STEPS, "environment steps between checkpoints", unset="one a minute"
+    )
+    keep_weights_every: int | None = option(
+        None, STEPS, "environment steps between copies of the weights, kept to be played as FOLDER@STEPS"
+    )
     tensorboard: bool = option(False, Boolean(), "also write the metrics for TensorBoard")
 
 

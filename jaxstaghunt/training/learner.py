@@ -43,7 +43,7 @@ EXTRAS = "extras"  # A part of the weights that only such an object needs.
 PRESET = option(
     None,
     Choice("quick", "large", "paper"),
-    "other defaults: for a small CPU, for an accelerator, or as published",
+    "a set of other defaults: quick for a small CPU, large for an accelerator, paper as published",
 )
 
 Config = Any  # Each learner has a class of its own, whose fields are declared with `option` and `swept`.

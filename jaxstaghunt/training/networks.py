@@ -29,28 +29,42 @@ ARCHITECTURE = ChoiceOrOwn(
 
 
 class NetworkOptions(struct.PyTreeNode):
-    net_architecture: str | nn.Module = option("feedforward", ARCHITECTURE, "the form of the networks")
+    net_architecture: str | nn.Module = option(
+        "feedforward",
+        ARCHITECTURE,
+        "type of the networks; gru and mingru are recurrent, which IQN does not allow",
+    )
     net_hidden_sizes: tuple[int, ...] = option(
         (64, 64), SIZES, "units in each dense layer; a GRU is as wide as the last"
     )
     net_channels: tuple[int, ...] = option(
         (16,), SIZES, "filters in each 3 x 3 layer of the convolutional network"
     )
-    net_dtype: str = option("float32", Choice("float32", "bfloat16"), "precision of the hidden layers")
-    net_orthogonal: bool = option(False, Boolean(), "start from orthogonal weights")
-    net_layer_norm: bool = option(False, Boolean(), "normalise the input and each hidden layer's output")
-    net_turn_view: bool = option(True, Boolean(), "turn the network's input so that forward is up")
-    net_identity: bool = option(False, Boolean(), "tell the actor its id and kind")
+    net_dtype: str = option(
+        "float32", Choice("float32", "bfloat16"), "precision in which the hidden layers compute"
+    )
+    net_orthogonal: bool = option(False, Boolean(), "initialise the weights as orthogonal matrices")
+    net_layer_norm: bool = option(
+        False, Boolean(), "apply layer normalisation to the input and to each hidden layer's output"
+    )
+    net_turn_view: bool = option(True, Boolean(), "rotate the network's input so that the agent faces up")
+    net_identity: bool = option(False, Boolean(), "add the agent's own id and kind to its input")
     net_neighbours: int | None = option(
-        None, Integer(0, MAX_AGENTS - 1), "show so many of the nearest agents, without ids: any roster fits"
+        None,
+        Integer(0, MAX_AGENTS - 1),
+        "show this many of the nearest agents, without ids, so that the policy fits any roster",
     )
     net_shortcuts: bool = option(
         None,
         Boolean(),
-        "take a built-in encoder's prepared inputs: on, unless a subclass changes what it gives",
+        "use the network inputs that a built-in encoder prepares, instead of its flat observation",
+        unset="true unless a subclass changes the encoder",
     )
     bootstrap_truncation: bool = option(
-        None, Boolean(), "value what would follow the last turn: on, unless the observation shows the turn"
+        None,
+        Boolean(),
+        "bootstrap from an episode's last state, as if play went on",
+        unset="true unless the encoder shows the turn",
     )
 
     @property

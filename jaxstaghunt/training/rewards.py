@@ -72,13 +72,21 @@ def _mean_over_others(values: Float[Array, "*agent N"], spawned: Spawned) -> Per
 
 
 class Turn(NamedTuple):
-    """One turn of one environment, as a reward function is given it."""
+    """One turn of one environment, which is the argument of your own reward function or metric.
+
+    Attributes:
+        env: The environment.
+        state: The state after the turn.
+        events: What the agents did in the turn.
+        reward: Each agent's reward from the game in this turn.
+        returns: Each agent's sum of those rewards in the episode so far, this turn included.
+    """
 
     env: Env
-    state: State  # As the turn left it.
+    state: State
     events: Events
-    reward: PerAgent  # The game's own.
-    returns: PerAgent  # Its sum over the episode, this turn included.
+    reward: PerAgent
+    returns: PerAgent
 
 
 def example_turn(env: Env) -> Turn:

@@ -106,43 +106,83 @@ DEFAULT_WEIGHTS = {name: value for each in WEIGHTS.values() for name, value in e
 
 def _weight(name: str, check: Real, help: str) -> Any:
     """Declare a weight of a social reward. It is None unless the reward takes it."""
-    return swept(None, OneOrEach(check), f"{help}; without it, {DEFAULT_WEIGHTS[name]:.4g}")
+    return swept(None, OneOrEach(check), help, unset=f"{DEFAULT_WEIGHTS[name]:.4g}")
 
 
 class Setup(struct.PyTreeNode):
-    total_steps: int = option(3_000_000, STEPS, "environment steps, rounded up to whole updates")
-    num_envs: int = option(128, NUM_ENVS, "environments played at once, over all devices")
-    rollout_length: int = option(32, Integer(1, 100_000), "turns collected for each update")
-    num_devices: int | None = option(
-        None, Integer(1, 100_000), "devices that share the environments; without it, as many as can"
+    total_steps: int = option(
+        3_000_000,
+        STEPS,
+        "length of the run, rounded up to whole updates; a step is one turn of one environment",
     )
-    parameter_sharing: str = option("kind", Choice("all", "kind", "none"), "which agents share networks")
+    num_envs: int = option(128, NUM_ENVS, "environments played in parallel, over all devices")
+    rollout_length: int = option(32, Integer(1, 100_000), "turns that each environment plays for one update")
+    num_devices: int | None = option(
+        None,
+        Integer(1, 100_000),
+        "devices among which the environments are divided",
+        unset="the most that divide num_envs",
+    )
+    parameter_sharing: str = option(
+        "kind",
+        Choice("all", "kind", "none"),
+        "which agents share networks: all of them, those of the same kind, or none",
+    )
     reward: str | Callable = option(
-        "own", REWARD, "learn from one's own reward, a mean of rewards, or a social one"
+        "own",
+        REWARD,
+        "what an agent learns from: its own reward, the mean of its kind or of all, or a social reward",
     )
     prosocial_weight: PerAgent | None = _weight(
-        "prosocial_weight", Real(-1, 1), "prosocial: weight of the others' mean"
+        "prosocial_weight",
+        Real(-1, 1),
+        "for the prosocial reward: w in `(1 - w) * own reward + w * the others' mean`",
     )
-    envy: PerAgent | None = _weight("envy", STRENGTH, "inequity: cost of being behind")
-    guilt: PerAgent | None = _weight("guilt", STRENGTH, "inequity: cost of being ahead")
+    envy: PerAgent | None = _weight(
+        "envy",
+        STRENGTH,
+        "for the inequity reward: penalty for each unit of smoothed reward that the others are ahead",
+    )
+    guilt: PerAgent | None = _weight(
+        "guilt",
+        STRENGTH,
+        "for the inequity reward: penalty for each unit of smoothed reward that the others are behind",
+    )
     svo_angle: PerAgent | None = _weight(
-        "svo_angle", Radians(-3.1416, 3.1416), "svo: 0 is selfish, and pi / 2 altruistic"
+        "svo_angle",
+        Radians(-3.1416, 3.1416),
+        "for the svo reward: the social value orientation; 0 is selfish, and pi / 2 altruistic",
     )
     svo_weight: PerAgent | None = _weight(
-        "svo_weight", STRENGTH, "svo: cost of missing that angle by a radian"
+        "svo_weight",
+        STRENGTH,
+        "for the svo reward: penalty for each radian by which the rewards miss svo_angle",
     )
     svo_threshold: PerAgent | None = _weight(
-        "svo_threshold", Real(1e-9, 1e9), "svo: smaller rewards have no angle"
+        "svo_threshold",
+        Real(1e-9, 1e9),
+        "for the svo reward: there is no penalty while the smoothed rewards are smaller than this",
     )
     reward_smoothing: PerAgent | None = _weight(
-        "reward_smoothing", FRACTION, "inequity, svo: decay of past rewards"
+        "reward_smoothing",
+        FRACTION,
+        "for the inequity and svo rewards: d in `smoothed = d * smoothed + reward`",
     )
-    tasks: Tasks = swept(None, mapping, "swept parameters that vary in training, and how")
+    tasks: Tasks = swept(
+        None,
+        mapping,
+        'swept parameters to vary between episodes, as in `{"stag_reward": {"choice": [6, 12]}}`',
+    )
     partners: Partners = swept(
-        None, mapping, "players, run folders or pools that hold seats, as in {1: [hare_hunter, self]}"
+        None,
+        mapping,
+        'a fixed player, or a pool to draw from, for some seats, as in `{1: ["hare_hunter", "self"]}`',
     )
     init_agents: tuple[int, ...] | None = option(
-        None, ListOf(Integer(0, MAX_AGENTS - 1)), "the agents that start from init_from; without it, all"
+        None,
+        ListOf(Integer(0, MAX_AGENTS - 1)),
+        "the agents whose weights are taken from init_from",
+        unset="all",
     )
 
     @property

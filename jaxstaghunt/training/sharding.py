@@ -41,12 +41,29 @@ def laid_out(num_devices: int, layout: PyTree, tree: PyTree) -> PyTree:
 
 
 def total(tree: PyTree) -> PyTree:
-    """Add up each leaf over the devices that share the environments."""
+    """Sum over the devices that share the environments, as a learner's `update` must do with its gradients.
+
+    Args:
+        tree: This device's pytree of arrays.
+
+    Returns:
+        The sum of each leaf over all devices. With one device it is `tree` itself.
+    """
     return jax.lax.psum(tree, AXIS) if _is_sharded() else tree
 
 
 def batch_mean(values: Float[Array, "*batch"], counts: Bool[Array, "*batch"]) -> Float[Array, ""]:
-    """Return the mean of the values that count, over all devices' environments, or 0 if none does."""
+    """Average the samples that count, over the environments of all devices.
+
+        sum(values * counts) / max(sum(counts), 1)
+
+    Args:
+        values: This device's samples.
+        counts: Booleans of the same shape that mark the samples to include.
+
+    Returns:
+        The mean, or 0 if no sample counts.
+    """
     summed, size = total((jnp.sum(values, where=counts), jnp.sum(counts)))
     return summed / jnp.maximum(size, 1)
 

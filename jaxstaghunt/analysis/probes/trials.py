@@ -88,11 +88,22 @@ def probe(
     by_subject: bool = False,
     by_partner: bool = False,
 ) -> list[Row]:
-    """Return a row for each probe, combination of kinds and outcome, with its `probability` and mean `turn`.
+    """Place a policy in short, fixed scenes, and count what it does first, such as which prey it attacks.
 
-    `probes` holds names of built-in probes, or paths of files. Without it, all the built-in ones that
-    fit the game run. `groups` has a label for each agent, and replaces the kinds. With `by_subject`
-    each agent is the subject in turn, and with `by_partner` a partner, in rows of its own.
+    Args:
+        env: The environment.
+        policy: The player to probe: a name, a run folder, a `Run` or a policy.
+        probes: Names of built-in probes, or paths of probe files. By default, all built-in ones that fit the
+            game.
+        seed: The seed of the episodes.
+        episodes: The number of episodes for each probe and choice of agents, rounded up to a multiple of 8.
+        groups: A label for each agent, by which groups are compared. By default the groups are the kinds.
+        by_subject: Give each agent rows of its own as the subject, which is the agent being probed.
+        by_partner: Give each agent rows of its own as a partner.
+
+    Returns:
+        A row for each `probe`, kind of `subject`, kinds of `partners` and `outcome`. It has the outcome's
+        `probability` and mean `turn`, with 95 % intervals.
     """
     scenes, env = read_scenes(probes), refresh_versions(env)
     episodes = -(-EPISODES("episodes", episodes) // NUM_ORIENTATIONS) * NUM_ORIENTATIONS
@@ -112,7 +123,20 @@ def probe(
 
 
 class ProbeLog:
-    """A `watch` for `train`. It probes the policy after every so many steps, and keeps the `rows`."""
+    """A `watch` for `train` that runs `analysis.probe` during training.
+
+    Its list `rows` collects the rows of each probing, with the `steps` trained so far.
+
+    Args:
+        every: The environment steps between probings, rounded up to whole updates.
+        probes: Names of built-in probes, or paths of probe files. By default, all built-in ones that fit the
+            game.
+        seed: The seed of the episodes.
+        episodes: The number of episodes for each probe and choice of agents, rounded up to a multiple of 8.
+        groups: A label for each agent, by which groups are compared. By default the groups are the kinds.
+        by_subject: Give each agent rows of its own as the subject, which is the agent being probed.
+        by_partner: Give each agent rows of its own as a partner.
+    """
 
     def __init__(
         self,

@@ -48,9 +48,19 @@ def anchors(
     episodes: int = ANCHOR_EPISODES,
     plugins: Sequence[Source] = (),
 ) -> list[Row]:
-    """Measure each scenario's floor and ceiling anew, beside any that are frozen.
+    """Measure the floor and the ceiling of each scenario in a suite: the returns that score 0 and 1.
 
-    In a suite whose floors are all random play, they are called `random_return` and `best_return`.
+    Args:
+        suite: A built-in suite's name, the path of a suite file, or a dict with a file's contents.
+        seed: The seed of the episodes.
+        episodes: The number of episodes for each anchor.
+        plugins: Modules or `.py` files that define the objects of your own that the suite names.
+
+    Returns:
+        A row for each `scenario`, with `floor` and `ceiling` and their intervals, and the `best_player`.
+        Beside them are the suite's own `frozen_floor` and `frozen_ceiling`, and `anchors`, a digest of what
+        the anchors depend on. If all floors are random play, the columns are `random_return`, `best_return`,
+        `frozen_random` and `frozen_best`.
     """
     suite, episodes = read_suite(suite, Plugins(plugins)), EPISODES("episodes", episodes)
     names = anchor_names(suite)

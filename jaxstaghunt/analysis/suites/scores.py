@@ -60,13 +60,39 @@ def score(
     baselines: bool = False,
     per_episode: bool = False,
 ) -> Row:
-    """Report a policy's `score`, `cooperation` and `safety`, and a row for each of the suite's `scenarios`.
+    """Score a policy with the partners of a benchmark suite.
 
-    Always hunting hares scores about 0, and the best response to every partner 1. Given a sweep, a list of
-    folders and names, or a dict from names to policies or to lists of them as seeds, it reports `conditions`
-    with intervals across seeds, their `differences`, the `runs`, and those that were `left_out`. `baselines`
-    adds the published conditions, and `per_episode` a table of that name. With `greedy`, trained players take
-    their likeliest actions. `partners_met` names the partners that were met in training, if that is known.
+        score of a scenario = (mean_return - floor) / (ceiling - floor)
+        score = cooperation + safety - 1
+
+    `cooperation` is the mean score of the scenarios in which stags pay, and `safety` of those in which they
+    do not. Always hunting hares then scores about 0, and the best known response to every partner scores 1.
+    In a suite without these two parts, `score` is the mean over all scenarios.
+
+    Args:
+        policy: One player: a name, a run folder, a `Run` or a policy. To compare conditions, give a sweep
+            folder, a list of folders and names, or a dict from labels to players or to lists of them, one for
+            each seed.
+        suite: A built-in suite's name, the path of a suite file, or a dict with a file's contents.
+        seed: The seed of the episodes.
+        episodes: The number of episodes in each scenario. By default it is the suite's.
+        steps: Use the weights that `keep_weights_every` kept after this many steps, not the final ones.
+        plugins: Modules or `.py` files that define the objects of your own that the players or the suite
+            need.
+        greedy: Let trained players take their most probable actions instead of sampling.
+        baselines: Add the published results of a built-in suite as conditions, with the differences from
+            them.
+        per_episode: Add the table `per_episode`, with a row for each episode and agent.
+
+    Returns:
+        A dict. For one player it has `score`, `cooperation` and `safety` with 95 % intervals across episodes,
+        the table `scenarios`, and `partners_met`: the suite's partners that it met in training, if that is
+        known. For several players, or with `baselines`, it has these tables:
+
+        - `conditions`: those results for each condition, with intervals across seeds if it has several.
+        - `differences`: the `difference` in score for pairs of conditions.
+        - `runs`: the results of each run.
+        - `left_out`: the runs that did not count, such as unfinished ones.
     """
     seed, plugins = SEED("seed", seed), Plugins.of(plugins)
     episodes, suite = OrNone(EPISODES)("episodes", episodes), read_suite(suite, plugins)
