@@ -1,7 +1,7 @@
-"""Write the pages that come from the code. After changing an option, run `python -m docs.generate`."""
+"""Write the pages that come from options and docstrings. Run it as `python -m docs.generate`."""
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxstaghunt as jsh
-from docs.surface import surface
-from jaxstaghunt._core import options
-from jaxstaghunt.game.maps import read_map
-from jaxstaghunt.game.parameters import Game, read_point
-from jaxstaghunt.game.roster import RosterEntry, read_roster
-from jaxstaghunt.iqn import config as of_iqn
-from jaxstaghunt.mappo.config import PRESETS, Config
+from docs.markup import literal, page, table
+from docs.reference import api_page
+from jaxstaghunt._core.descriptions import Fields, allowed
+from jaxstaghunt._core.options import is_swept, options_of
+from jaxstaghunt.custom.learner import CUSTOM
+from jaxstaghunt.game.parameters import Game
+from jaxstaghunt.game.roster import RosterEntry
+from jaxstaghunt.iqn.learner import IQN
+from jaxstaghunt.mappo.config import PRESETS
+from jaxstaghunt.mappo.learner import MAPPO
+from jaxstaghunt.observations import ENCODERS
+from jaxstaghunt.runs.help import own_options
 from jaxstaghunt.runs.record import Saving
 from jaxstaghunt.training.networks import NetworkOptions
 from jaxstaghunt.training.setup import Setup
-
-NOTICE = "<!-- Written by docs/generate.py. Change that script, not this page. -->"
-
-
-def page(title: str, *parts: str) -> str:
-    return "\n\n".join([NOTICE, f"# {title}", *parts]) + "\n"
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
 
 
 def picture(cells: Any) -> str:
@@ -41,69 +35,34 @@ def picture(cells: Any) -> str:
     return "\n".join(["```text", *(gap.join(cell.rjust(width) for cell in row) for row in rows), "```"])
 
 
-def literal(value: Any) -> str:
-    """A value as Python code, in backticks."""
-    value = options.plain(value)
-    return f"`{json.dumps(value) if isinstance(value, str | list) else value}`"
-
-
 # parameters.md
 
-RANGES: dict[options.Check, str] = {
-    options.text: "text",
-    options.mapping: "a dict, of tasks or of partners",
-    read_map: "a [map](rules.md#maps)",
-    read_point: "`[row, col]`",
-    read_roster: "list of [dicts](#roster-keys)",
-}
-"""What the checks that are plain functions accept."""
 
-
-def allowed(check: options.Check) -> str:
-    match check:
-        case options.Integer():
-            return f"integer, {_bound(check.low)} to {_bound(check.high)}"
-        case options.Real():
-            return f"{_bound(check.low)} to {_bound(check.high)}"
-        case options.Boolean():
-            return "boolean"
-        case options.ChoiceOrOwn():
-            return f"{allowed(options.Choice(*check.choices))}, or {check.noun}"
-        case options.Choice():
-            return ", ".join(f"`{word}`" for word in check.choices)
-        case options.ListOf():
-            return f"list of: {allowed(check.item)}"
-        case options.OneOrEach():
-            return f"{allowed(check.item)}, for all agents or for each"
-        case options.OrNone():
-            return f"{allowed(check.check)}, or `None`"
-    return RANGES[check]
-
-
-def _bound(number: float) -> str:
-    if number and not 1e-4 < abs(number) < 1e9:
-        return np.format_float_scientific(number, trim="-", exp_digits=1).replace("+", "")
-    return f"{number:,.10g}"
-
-
-def options_table(owner: type, **defaults: str) -> str:
-    """A row for each option that `owner` adds. `defaults` words those that depend on something else."""
+def options_table(fields: Fields) -> str:
     rows = [
         (
             f"`{name}`",
-            defaults.get(name, literal(field.default)),
-            allowed(field.metadata["check"]),
-            "yes" if options.is_swept(field) else "no",
-            field.metadata["help"],
+            with_code(field.metadata["unset"]) or literal(field.default),
+            with_code(allowed(field.metadata["check"], literal)),
+            "yes" if is_swept(field) else "no",
+            with_code(as_sentence(field.metadata["help"])),
         )
-        for name, field in options.options_of(owner).items()
-        if owner is NetworkOptions or name not in options.options_of(NetworkOptions)
+        for name, field in fields.items()
     ]
     return table(("name", "default", "range", "swept", "meaning"), rows)
 
 
+def as_sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def with_code(words: str) -> str:
+    """Put backticks round the names of options and classes, and round a number that stands alone."""
+    return re.sub(r"`.*?`|\b[a-z]+(?:[_.]\w+)+|^[\d.]+$", lambda found: f"`{found[0].strip('`')}`", words)
+
+
 def presets_table() -> str:
-    fields = options.options_of(Setup) | options.options_of(Config)
+    fields = MAPPO.options
     names = [name for name in fields if any(name in each for each in PRESETS.values())]
     rows = [
         (
@@ -117,50 +76,50 @@ def presets_table() -> str:
 
 
 def encoder_tables() -> Iterable[str]:
-    for name in VIEWS:
+    for name, encoder in ENCODERS.items():
         yield f"### {name}"
-        yield options_table(type(jsh.make(observation=name).encoder))
+        yield options_table(options_of(encoder))
 
 
 def parameters_page() -> str:
-    from_id = dict.fromkeys(("num_agents", "num_agents_to_spawn", "agent_config"), "the id's")
     return page(
         "Parameters",
-        "Ranges include both ends. A *swept* value can change without a new compilation, and can be traced:\n"
-        "see [Swept parameters](interface.md#swept-parameters).",
+        "This page lists every option of the game and of training. `help(jsh.make)` and `help(mappo.train)`\n"
+        "show the same lists. On the command line each option is a flag, with hyphens for underscores.",
+        "Ranges include both ends. Changing a *swept* value causes no new compilation, and the value may be\n"
+        "traced under `jit` or `vmap`.",
         "## The game",
-        "These are keywords of `make`, and [The game](rules.md) explains them. An\n"
-        "[id](rules.md#environment-ids) brings its own roster, and may change other defaults.",
-        options_table(Game, **from_id, resource_respawn="depends on `map`"),
-        "`make` also takes `rules`, a list of [added rules](extending.md#a-rule).",
+        "These are keywords of [`jsh.make`](api.md#jshmake), and [The game](rules.md) explains them. A\n"
+        "*resource* is a stag or a hare. An environment's id sets the roster, and may change other defaults.",
+        options_table(options_of(Game)),
+        "`jsh.make` also takes `rules`, a list of [added rules](api.md#jaxstaghuntrules).",
         "## Roster keys",
         "These are the keys of each dict in `agent_config`. All are optional.",
-        options_table(RosterEntry, stag_reward="the game's", hare_reward="the game's"),
+        options_table(options_of(RosterEntry)),
         "## Encoder options",
-        "The keyword `observation` chooses the [encoder](observations.md). `make` takes its options too.",
+        "The keyword `observation` of `jsh.make` chooses an encoder. Its options are keywords too.",
         *encoder_tables(),
         "## Training",
-        "These are keywords of every learner's `learn`, `train` and `sweep`, and flags of the commands.\n"
-        "[Training](training.md) and [Methods for cooperation](cooperation.md) explain them.\n"
-        "Runs that differ only in swept values share a compilation.",
-        options_table(Setup, num_devices="all that divide `num_envs`"),
+        "These are keywords of every learner's [`train`](api.md#mappotrain), `learn` and `sweep`.",
+        options_table(options_of(Setup)),
         "## Networks",
-        "MAPPO and IQN both take these. IQN takes no recurrent network.",
-        options_table(
-            NetworkOptions,
-            **dict.fromkeys(("net_shortcuts", "bootstrap_truncation"), "depends on the encoder"),
-        ),
+        "MAPPO and IQN both take these.",
+        options_table(options_of(NetworkOptions)),
         "## MAPPO",
-        options_table(Config),
+        options_table(own_options(MAPPO)),
         "## IQN",
-        "[IQN](iqn.md) explains these.",
-        options_table(of_iqn.Config),
+        options_table(own_options(IQN)),
+        "## Your own learner",
+        "[`custom.train`](api.md#customtrain) takes these. The last three need a learner with\n"
+        "`prepared_inputs`.",
+        options_table(own_options(CUSTOM)),
         "## Presets",
-        "A [preset](training.md#presets) changes these defaults of MAPPO. An empty cell keeps the usual one.",
+        "The option `preset` changes these defaults of MAPPO. An empty cell keeps the usual default, and an\n"
+        "option that you give overrides the preset.",
         presets_table(),
         "## Saving",
-        "`train`, `sweep` and the commands take these too. See [Runs](runs.md).",
-        options_table(Saving),
+        "`train` and `sweep` take these too. They need a folder, `out`.",
+        options_table(options_of(Saving)),
     )
 
 
@@ -303,35 +262,6 @@ def scene_page() -> str:
         "`s` a wounded stag, `*` an attack beam and `!` a punish beam.",
         f"Below is what each [encoder](observations.md) gives agent 0, set to see {RADIUS} cells each way.",
         *views(state),
-    )
-
-
-# api.md
-
-
-def api_page() -> str:
-    names = surface()
-
-    def rows(is_wanted: Callable[[str], bool]) -> list[tuple[str, str]]:
-        return [
-            (f"`{name}`", ", ".join(f"`{part}`" for part in names[name])) for name in filter(is_wanted, names)
-        ]
-
-    return page(
-        "Public names",
-        "What is listed here keeps working in every later release, and so do the keys of the tables\n"
-        "that these functions return. Anything else that can be imported is private, and may change.\n"
-        "A corrected wrong result does not count as a break. What a release has\n"
-        "[stored](runs.md#the-format) opens in every later one.",
-        "## Python",
-        "Arguments after `*` are keywords only.",
-        table(("name", "arguments, or members"), rows(lambda name: name.startswith("jaxstaghunt."))),
-        "## Commands",
-        "`GAME` and `TRAINING` stand for a flag for each of the names under [Vocabulary](#vocabulary).",
-        table(("command", "flags"), rows(lambda name: name.startswith("jaxstaghunt "))),
-        "## Vocabulary",
-        "[Parameters](parameters.md) gives their defaults and ranges.",
-        table(("set", "names"), rows(lambda name: not name.startswith("jaxstaghunt"))),
     )
 
 

@@ -54,16 +54,23 @@ MEMBERS = {
 }
 
 
+def public_objects() -> dict[str, dict[str, Any]]:
+    """Each public module's functions and classes, by name."""
+    return {
+        module.__name__: {
+            name: thing for name in module.__all__ if not inspect.ismodule(thing := getattr(module, name))
+        }
+        for module in map(importlib.import_module, MODULES)
+    }
+
+
 def surface() -> dict[str, list[str]]:
     """Each public name with its arguments or members, each command with its flags, and the vocabularies."""
-    names: dict[str, list[str]] = {}
-    for module in map(importlib.import_module, MODULES):
-        things = {name: getattr(module, name) for name in module.__all__}
-        names |= {
-            f"{module.__name__}.{at}": _parts(each)
-            for at, each in things.items()
-            if not inspect.ismodule(each)
-        }
+    names = {
+        f"{module}.{name}": _parts(thing)
+        for module, things in public_objects().items()
+        for name, thing in things.items()
+    }
     for name, (owner, members) in MEMBERS.items():
         found = zip(members, (operator.attrgetter(member)(owner()) for member in members), strict=True)
         names[name] = [*names.get(name, []), *itertools.starmap(_shown, found)]
@@ -83,31 +90,40 @@ def surface() -> dict[str, list[str]]:
     }
 
 
+def fields_of(kind: Any) -> list[str]:
+    """The fields of a dataclass or a named tuple, private ones included."""
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    return list(getattr(kind, "_fields", ()))
+
+
+def members_of(kind: type) -> dict[str, Any]:
+    """The public methods and properties that a class defines itself, with any `__init__` written by hand."""
+    fields = fields_of(kind)
+    hidden = {*fields, *PRIVATE.get(kind.__name__, ())}
+    if fields or kind.__name__ == "Policy":
+        hidden.add("__init__")
+    if kind is not jsh.Env:  # Elsewhere it is only flax's.
+        hidden.add("replace")
+    return {
+        name: member
+        for name, member in vars(kind).items()
+        if name not in hidden
+        and (name == "__init__" or not name.startswith("_"))
+        and (callable(member) or isinstance(member, property))
+    }
+
+
 def _parts(thing: Any) -> list[str]:
     if isinstance(thing, enum.EnumType):
         return list(thing.__members__)
     if not inspect.isclass(thing):
         return _arguments(thing)
-    fields = (
-        [field.name for field in dataclasses.fields(thing)]
-        if dataclasses.is_dataclass(thing)
-        else getattr(thing, "_fields", ())
-    )
-    members = {
-        name: member
-        for name, member in vars(thing).items()
-        if name not in fields and (callable(member) or isinstance(member, property))
-    }
-    if fields or thing.__name__ == "Policy":
-        members.pop("__init__", None)
-    if thing is not jsh.Env:  # Elsewhere it is only flax's.
-        members.pop("replace", None)
-    shown = [
+    fields = [name for name in fields_of(thing) if name not in PRIVATE.get(thing.__name__, ())]
+    return fields + [
         f"{name}({', '.join(_arguments(member)[1:])})" if callable(member) else name
-        for name, member in members.items()
-        if name == "__init__" or not name.startswith("_")
+        for name, member in members_of(thing).items()
     ]
-    return [name for name in (*fields, *shown) if name not in PRIVATE.get(thing.__name__, ())]
 
 
 def _shown(name: str, member: Any) -> str:
