@@ -315,10 +315,10 @@ def _shown_settings(runs: Sequence[RunFolder], keys: Sequence[Row]) -> list[Row]
     def partners(places: list[int]) -> Json | str:
         others = len(_distinct(_key(records[at], [])["partners"] for at in places)) - 1
         first = rows[places[0]]["partners"]
-        return f"{brief(first)} and {others} more" if others else first
+        return f"{_in_words('partners', first)} and {others} more" if others else first
 
     origins = _distinct(key["init_from"] for key in keys if key["init_from"])
-    labels = _numbered([origin(alike("init_from", each)) for each in origins])
+    labels = numbered([origin(alike("init_from", each)) for each in origins])
     return [
         rows[keys.index(key)]
         | {"partners": partners(alike("partners", key["partners"])), WEIGHTS_AT: key[WEIGHTS_AT]}
@@ -335,19 +335,55 @@ def _names(folders: list[Path], keys: list[Row], conditions: list[Row], is_one_s
     def label(at: int) -> str:
         name, condition, folder = keys[at]["name"], conditions[at], folders[at].absolute()
         namesakes = [conditions[other] for other in distinct if keys[other]["name"] == name]
-        telling = _telling(condition, namesakes if name or len(namesakes) > 1 else conditions)
-        words = ", ".join(f"{setting} {brief(condition[setting])}" for setting in telling)
+        among = namesakes if name or len(namesakes) > 1 else conditions
+        telling = _telling(condition, among)
+        words = described(condition, among) if telling else ""
         if name and words and not is_one_sweep:
             message = f"the runs named {name} differ in {', '.join(telling)}, so they are not pooled"
             warnings.warn(message, stacklevel=2)
         fallback = folder.parent.name if is_sweep(folder.parent) else folder.name
         return f"{name} ({words})" if name and words else name or words or fallback
 
-    labels = _numbered(list(map(label, distinct)))
+    labels = numbered(list(map(label, distinct)))
     return [labels[distinct.index(first)] for first in firsts]
 
 
-def _telling(condition: Row, conditions: list[Row]) -> list[str]:
+def described(condition: Mapping[str, Any], among: Sequence[Mapping[str, Any]]) -> str:
+    """Write the settings that set a condition apart from the others, or all of them if none does."""
+    words = []
+    for name in _telling(condition, among) or condition:
+        value, others = _by_trait(condition[name]), [_by_trait(each.get(name)) for each in among]
+        if name == "agent_config" and all(isinstance(each, dict) for each in others):
+            value = subset(value, differing(others) or value)  # A whole roster would fill the figure.
+        words.append(f"{name} {_in_words(name, value)}")
+    return ", ".join(words)
+
+
+def _by_trait(value: Any) -> Any:
+    """Turn a list of agents into a list for each of their traits, and leave any other value as it is."""
+    if not (
+        value and isinstance(value, list) and all(isinstance(each, dict) and "kind" in each for each in value)
+    ):
+        return value
+    return {trait: [each.get(trait) for each in value] for trait in value[0]}
+
+
+def _in_words(name: str, value: Any) -> str:
+    """Write the value of a setting as a legend would, without the brackets of its JSON."""
+    if is_own(value) or is_run(value) or not isinstance(value, dict | list):
+        return brief(value)
+    if not value:
+        return "none"
+    if isinstance(value, list):
+        items = [_in_words("", each) for each in value]
+        is_nested = any(isinstance(each, list) for each in value)
+        return ("; " if is_nested else "/" if isinstance(value[0], int | float) else "+").join(items)
+    if name == "partners":
+        return " and ".join(f"{_in_words('', pool)} in seat {seat}" for seat, pool in value.items())
+    return " and ".join(f"{key} {_in_words(key, each)}" for key, each in value.items())
+
+
+def _telling(condition: Mapping[str, Any], conditions: Sequence[Mapping[str, Any]]) -> list[str]:
     """Return the settings that set a condition apart. A learner's options count only among its conditions."""
     of_learners = {name for each in map(learner_named, LEARNERS) for name in options_of(each.config_type)}
     of_learners -= {"learner"}
@@ -361,7 +397,7 @@ def _distinct(values: Iterable[Value]) -> list[Value]:
     return [value for at, value in enumerate(listed) if listed.index(value) == at]
 
 
-def _numbered(labels: list[str]) -> list[str]:
+def numbered(labels: list[str]) -> list[str]:
     """Give a number to each of the labels that read alike."""
     return [
         f"{label} #{labels[: at + 1].count(label)}" if labels.count(label) > 1 else label

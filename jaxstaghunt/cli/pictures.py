@@ -147,10 +147,8 @@ def plot(settings: Settings) -> None:
 
 
 def as_image(figure: "Figure", suffix: str) -> bytes:
-    from matplotlib import rc_context
-
     image = io.BytesIO()
-    with progress.stage("drawing"), rc_context({"pdf.fonttype": 42}):  # Many publishers refuse Type 3.
+    with progress.stage("drawing"):
         figure.savefig(image, format=suffix[1:].lower())
     return image.getvalue()
 
