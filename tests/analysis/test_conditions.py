@@ -238,7 +238,7 @@ def test_the_report_and_its_tables_say_which_seeds_diverged_or_have_not_finished
     report = analysis.compare("s", episodes=8)
     counts = [(row["seeds"], row["diverged"], row["unfinished"]) for row in report["conditions"]]
     assert (counts, report["differences"]) == ([(2, 0, 1), (0, 3, 0)], [])
-    ticks = plots.conditions(report["conditions"]).axes[0].get_xticklabels()
+    ticks = plots.conditions(report["conditions"]).axes[0].get_yticklabels()
     assert [each.get_text().splitlines()[-1] for each in ticks] == ["(1 unfinished)", "(3 diverged)"]
     assert main(["compare", "s", "--episodes", "8", "--out", "s.csv"]) == 0
     assert ["s/run-005", "hare_reward", "1000000", "2", "diverged"] in map(
@@ -336,7 +336,7 @@ def test_partners_of_one_condition_pool_while_each_run_has_its_own():
     recorded("a", 0), recorded("b", 1), recorded("c", 2, step_size=9), recorded("d", 3, top={"steps": 32})
     runs = [beside(f"with-{each}", 0, each) for each in "abcd"] + [beside("both", 1, "a", "b")]
     assert pooled(*runs) == [0, 0, 2, 3, 4]
-    assert names(*runs)[0] == "partners {1: a@aaaaaa} and 1 more"
+    assert names(*runs)[0] == "partners a@aaaaaa in seat 1 and 1 more"
     assert pooled("with-a", "with-b", beside("again", 1, "a")) == [0, 1, 0]
 
 

@@ -122,4 +122,4 @@ def test_a_grudge_against_one_agent_shows_by_id():
     assert hit_first(by_subject=True) == {(0,): pytest.approx(0.5, abs=0.2), (1,): 0, (2,): 0, (3,): 0}
     assert [cast for cast, share in hit_first(by_partner=True).items() if share] == [(None, 1, 2)]
     (axes,) = plots.probes(probed([2, 0, 3, 2], by_subject=True, by_partner=True)).axes
-    assert axes.get_xticklabels()[0].get_text() == "A (0)\nbeside A-B (1, 2)"
+    assert axes.get_yticklabels()[0].get_text() == "A (0) beside A-B (1, 2)"

@@ -190,7 +190,7 @@ def test_the_plot_has_each_scenario_and_the_mean_and_names_stay_text():
     (axes,) = plots.scores(score(attacker, suite({"name": "$x^$"}, {"random_return": -2}))).axes
     axes.figure.draw_without_rendering()
     assert [label.get_text() for label in axes.get_yticklabels()] == [r"\$x^\$", "s1", "score"]
-    assert axes.containers[0][0].get_xdata().tolist() == [0.5, -1, -0.25]
+    assert [dot[0].get_xdata()[0] for dot in axes.containers] == [0.5, -1, -0.25]
 
 
 class Roaming(struct.PyTreeNode):

@@ -72,7 +72,7 @@ def test_a_condition_is_its_partners_weights_and_not_their_paths():
     with pytest.warns(UserWarning, match=r"left out: b \(repeat\)"):
         a, c = (run.name for run in without_repeats(replicates(["a", "b", "c"])))
     assert a != c
-    assert a.startswith("partners {1: [left@")
+    assert a.startswith("partners left@")
 
 
 def test_a_lost_copy_is_made_up_for_by_the_original_only_while_that_is_unchanged():

@@ -23,6 +23,7 @@ from jaxstaghunt.analysis.plots.labels import (
 from jaxstaghunt.analysis.plots.page import (
     COLUMN,
     LETTER,
+    NORMAL,
     PAGE,
     SMALL,
     add_legend,
@@ -100,14 +101,12 @@ def _overlaid(curves: dict[str, dict[str, Curve]], look_of: dict[str, Row]) -> F
     """Draw all conditions in one panel for the metric, with a lower one for each task."""
     (metric, *tasks), labels = curves, dict(zip(look_of, literals(look_of, 46), strict=True))
     figure = new_figure(COLUMN, 2.2 + len(tasks), note_on_curves(curves[metric].values()))
-    grid = figure.subplots(len(curves), sharex=True, squeeze=False, height_ratios=[2] + [1] * len(tasks))[
-        :, 0
-    ]
+    grid = figure.subplots(len(curves), squeeze=False, height_ratios=[2] + [1] * len(tasks))[:, 0]
     for axes, (column, own) in zip(grid, curves.items(), strict=True):
         for name, curve in own.items():
             draw_curve(axes, curve, look_of[name], labels[name])
         axes.set_ylabel(axis_label(column, 26 if column == metric else 16))
-    grid[-1].set_xlabel(STEPS)
+    share_steps(list(grid), 1)
     add_legend(figure, grid)  # A lone run has no name, and gets none.
     return figure
 
@@ -118,7 +117,7 @@ def _apart(curves: dict[str, dict[str, Curve]], look_of: dict[str, Row]) -> Figu
     count = len(look_of) + len(tasks)
     cols = columns_for(count, 4 if count <= 16 else 5)
     titles = literals(look_of, int((PAGE - 0.5) / cols / LETTER) - 3)
-    note = note_on_curves(curves[metric].values()) + " Grey lines are the other conditions."
+    note = note_on_curves(curves[metric].values()) + " Grey lines are the others' means."
     figure = new_figure(PAGE, 0.4 + rows_for(count, cols) * (1.1 + height_of(titles)), note)
     grid = panels(figure, count, cols)
     for place, (name, title) in enumerate(zip(look_of, titles, strict=True)):
@@ -144,8 +143,10 @@ def share_steps(grid: list[Axes], cols: int) -> None:
         is_lowest = place >= len(grid) - cols
         axes.sharex(grid[0])
         axes.tick_params(labelbottom=is_lowest)
-        axes.set_xlabel(STEPS if is_lowest else "", fontsize=SMALL if cols > 4 else None)
-    grid[0].locator_params(axis="x", nbins=5 if cols < 3 else 3)
+        axes.set_xlabel(STEPS if is_lowest else "", fontsize=SMALL if cols > 4 else NORMAL)
+    grid[0].locator_params(
+        axis="x", nbins=5 if cols < 3 else 3 if cols < 5 else 2, min_n_ticks=1 if cols > 4 else 2
+    )
 
 
 def curve_of(rows: Table, metric: str) -> Curve:
@@ -175,7 +176,7 @@ def _binned(rows: Table, metric: str) -> Float[np.ndarray, "4 T"]:
 
 def draw_curve(axes: Axes, curve: Curve, look: Row, label: str | None = None) -> None:
     for seed in curve.seeds if len(curve.seeds) > 1 else ():
-        axes.plot(*seed, color=look["color"], linewidth=0.4, alpha=0.55)
+        axes.plot(*seed, color=look["color"], linewidth=0.5, alpha=0.6)
     if curve.band is not None:
         axes.fill_between(curve.steps, *curve.band, color=look["color"], alpha=0.14, linewidth=0)
     marks: Row = {"markevery": max(len(curve.steps) // 6, 1), "markersize": 3.2}

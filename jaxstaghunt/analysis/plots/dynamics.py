@@ -40,7 +40,8 @@ def evolution(report: Mapping[str, Any]) -> Figure:
     )
     if len(players) > len(CORNERS):
         return _bars(players, colours, note)
-    figure = new_figure(COLUMN, 2.2 if len(players) == 2 else 3.4, note)
+    labels = height_of(map(_basin_label, players))
+    figure = new_figure(COLUMN, (1.7 if len(players) == 2 else 2.9) + 2 * labels, note)
     axes = figure.add_subplot()
     corners = (_draw_line if len(players) == 2 else _draw_simplex)(axes, payoffs, players, colours)
     for kind, rows in grouped(report["rest_points"], ["stability"]):
@@ -100,4 +101,4 @@ def _draw_simplex(axes: Axes, payoffs: np.ndarray, players: Table, colours: list
 
 def _basin_label(row: Mapping[str, Any]) -> str:
     interval = " ({:.2f} to {:.2f})".format(*row["basin_interval"]) if row["basin_interval"] else ""
-    return f"{literal(row['player'], 22)}\nbasin {row['basin']:.2f}{interval}"
+    return f"{literal(row['player'], 24)}\nbasin {row['basin']:.2f}{interval}"

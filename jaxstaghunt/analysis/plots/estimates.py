@@ -1,10 +1,12 @@
 """How a mean is drawn with its interval, and how a figure says what that interval is across."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
 
 from jaxstaghunt.analysis.plots.labels import counted_seeds
 from jaxstaghunt.analysis.plots.page import FAINT
@@ -18,7 +20,7 @@ class Dot(NamedTuple):
     """A mean of seeds, or of one policy's episodes."""
 
     mean: float
-    interval: Sequence[float] | None
+    interval: list[float] | None
     seeds: int = 1
     values: Sequence[float] = ()  # Of the seeds, if they are known.
 
@@ -28,7 +30,7 @@ class Dot(NamedTuple):
 
     @property
     def errors(self) -> np.ndarray:
-        return np.reshape(margins((self.mean, self.interval and list(self.interval))), (2, 1))
+        return np.array(margins((self.mean, self.interval)))[:, None]
 
 
 def marker_of(look: Row, seeds: int) -> Row:
@@ -41,8 +43,9 @@ def limits_for(dots: Sequence[Dot], anchors: Sequence[float] = ()) -> Bounds:
     values = [*anchors, *(value for dot in dots for value in (dot.mean, *dot.values))] or [0, 1]
     reach = np.ptp(values) / 2 or np.inf
     near = min(values) - reach, max(values) + reach
-    for dot in (dot for dot in dots if dot.interval):
-        values += list(np.clip(dot.interval, *near) if 1 < dot.seeds < ENOUGH_SEEDS else dot.interval or ())
+    for dot in dots:
+        ends = np.array(dot.interval or [])
+        values += list(ends.clip(*near) if 1 < dot.seeds < ENOUGH_SEEDS else ends)
     margin = 0.06 * (np.ptp(values) or abs(values[0]) or 1)
     return min(values) - margin, max(values) + margin
 
@@ -54,11 +57,12 @@ def ends_beyond(dot: Dot, limits: Bounds) -> list[int]:
 
 
 def draw_dot(axes: Axes, dot: Dot, place: float, look: Row, label: str | None = None) -> None:
-    """Draw a dot in a row of an axis whose limits are set, with a tick for each seed."""
+    """Draw a dot in a row of an axis whose limits are set, with its seeds just below it."""
     axes.errorbar(dot.mean, place, xerr=dot.errors, **marker_of(look, dot.seeds), linewidth=0.9, label=label)
     if len(dot.values) > 1:
-        ticks: Row = {"color": look["color"], "markersize": 7, "markeredgewidth": 0.6, "zorder": 1.5}
-        axes.plot(dot.values, [place] * len(dot.values), "|", **ticks)
+        below = offset_copy(axes.transData, cast(Figure, axes.figure.figure), y=-3.4, units="points")
+        seeds: Row = {"color": look["color"], "markersize": 2, "markeredgewidth": 0, "transform": below}
+        axes.plot(dot.values, [place] * len(dot.values), "o", **seeds)
     for end in ends_beyond(dot, axes.get_xlim()):
         draw_arrowhead(axes, axes.get_xlim()[end], place, "<>"[end], look)
 
@@ -70,14 +74,15 @@ def draw_arrowhead(axes: Axes, x: float, y: float, direction: str, look: Row) ->
     axes.plot(x, y, marker=path, fillstyle="none", color=look["color"], markersize=5, clip_on=False)
 
 
-def name_rows(axes: Axes, labels: Sequence[str]) -> None:
-    """Give the axes a row for each label, from the top down, with every other one shaded."""
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
+def name_rows(axes: Axes, labels: Sequence[str], edges: np.ndarray | None = None) -> None:
+    """Give the axes a row for each label, from the top down. Without `edges`, rows lie at 0, 1 and so on."""
+    edges = np.arange(len(labels) + 1) - 0.5 if edges is None else edges
+    axes.set_yticks((edges[:-1] + edges[1:]) / 2, labels)
+    axes.set_ylim(edges[-1], edges[0])
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    for place in range(0, len(labels), 2):
-        axes.axhspan(place - 0.5, place + 0.5, color=FAINT, linewidth=0, zorder=0)
+    for top, bottom in zip(edges[::2], edges[1::2], strict=False):
+        axes.axhspan(top, bottom, color=FAINT, linewidth=0, zorder=0)
 
 
 def note_on(scales: Iterable[tuple[Sequence[Dot], Bounds]]) -> str:
@@ -87,12 +92,12 @@ def note_on(scales: Iterable[tuple[Sequence[Dot], Bounds]]) -> str:
     sentences = []
     if several:
         seeds = counted_seeds(dot.seeds for dot in several)
-        sentences.append(f"Filled: the mean of {seeds}, with its 95 % interval across seeds.")
+        sentences.append(f"Filled markers are means of {seeds}, with 95 % intervals across seeds.")
     if any(dot.values for dot in several):
-        sentences.append("Ticks are the seeds.")
+        sentences.append("Small dots are the seeds.")
     if lone:
-        interval = ", with its 95 % interval across episodes" * any(dot.interval for dot in lone)
-        sentences.append(f"Hollow: one policy{interval}.")
+        interval = ", with 95 % intervals across episodes" * any(dot.interval for dot in lone)
+        sentences.append(f"Hollow markers are single policies{interval}.")
     if any(ends_beyond(*pair) for pair in pairs):
         sentences.append("An arrow marks an interval that runs off the axis.")
     return " ".join(sentences)

@@ -38,7 +38,7 @@ OF_TEST = *PAYOFFS, "episodes", "players", "is_stag_hunt", "game", "risk_dominan
 # The shading between two values that were tried, by how many of the two make a stag hunt.
 SHADES: dict[int, Row] = {
     2: {"facecolor": "0.88", "label": "a stag hunt"},
-    1: {"facecolor": "none", "edgecolor": "0.75", "hatch": "////", "label": "a stag hunt at one end"},
+    1: {"facecolor": "none", "edgecolor": "0.75", "hatch": "////", "label": "its border is in here"},
 }
 INTERVALS = "Bars are 95 % intervals across episodes."
 
@@ -73,7 +73,7 @@ def payoffs(rows: Table) -> Figure:
         rows: The table of `analysis.dilemma_sweep`. The last varied parameter, a number, runs along the axis.
 
     Returns:
-        A figure that fits a column. If other parameters vary, it fits a page and has a panel for each setting.
+        A figure that fits a column. If other parameters vary, it fits a page, with a panel for each value.
     """
     if not (varying := other_columns(rows, *OF_TEST)):
         raise ValueError("no parameter varies in these rows; draw one game with schelling")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -84,7 +84,7 @@ def _matrix(numbers: ArrayLike, sides: Mapping[str, list[str]], unit: str) -> Fi
         values, "cividis", vmin=low, vmax=high if high > low else low + 1, interpolation="none"
     )
     slant: Row = {"rotation": 45} if is_lettered else {"rotation": 90, "va": "center"}
-    turned = {} if is_level else slant | {"ha": "right", "rotation_mode": "anchor"}
+    turned: Row = {} if is_level else slant | {"ha": "right", "rotation_mode": "anchor"}
     step = int(np.ceil(LINE / cell))  # Where not every name has room, so many share one.
     axes.set_xticks(range(0, len(cols), step), cols[::step], **turned)
     axes.set_yticks(range(0, len(rows), step), rows[::step])
@@ -92,22 +92,24 @@ def _matrix(numbers: ArrayLike, sides: Mapping[str, list[str]], unit: str) -> Fi
     if is_lettered:
         largest = max(high, -low)
         form = ".2g" if largest >= 1e4 else "z.0f" if largest >= 100 else "z.1f" if largest >= 10 else "z.2f"
-        letter_cells(axes, image, values, lambda value: format(value, form))
+        letter_cells(axes, image, values, np.arange(len(rows)), lambda value: format(value, form))
     figure.colorbar(image, label=unit, aspect=max(8, 8 * cell * len(rows)))
     return figure
 
 
-def letter_cells(axes: Axes, image: AxesImage, values: np.ndarray, write: Callable[[float], str]) -> None:
+def letter_cells(
+    axes: Axes, image: ScalarMappable, values: np.ndarray, heights: np.ndarray, write: Callable[[float], str]
+) -> None:
     """Write each value in its cell, in whichever of black and white stands out."""
-    is_dark = image.to_rgba(image.get_array()) @ LUMA < 0.5
+    is_dark = image.to_rgba(np.asarray(image.get_array())) @ LUMA < 0.5
     for row, col in np.argwhere(~np.isnan(values)):
         colour = "white" if is_dark[row, col] else "black"
-        axes.text(col, row, write(values[row, col]), ha="center", va="center_baseline", color=colour)
+        axes.text(col, heights[row], write(values[row, col]), ha="center", va="center_baseline", color=colour)
 
 
 @styled
 def occupancy(rows: Table) -> Figure:
-    """Draw where each kind of agent spent its turns. Floor that it never stood on is white, and walls are hatched.
+    """Draw where each kind of agent spent its turns, with unvisited floor in white and walls hatched.
 
     Args:
         rows: The table of `analysis.occupancy`.

@@ -26,20 +26,28 @@ def literal(value: object, width: int = 40, lines: int = 3) -> str:
     """
     words = "".join(character if character.isprintable() else "?" for character in str(value))
     words, wrapped = f"'{words}'" if words.startswith("_") else words, [""]
-    for piece in re.findall(rf"[^ _+/-]{{1,{width - 1}}}[ _+/-]?|.", words):
+    for piece in (pieces := re.findall(rf"[^ _+/-]{{1,{width - 1}}}[ _+/-]?|.", words)):
         if len(wrapped[-1] + piece.rstrip()) > width:
             wrapped.append("")
         wrapped[-1] += piece
     if len(wrapped) > lines:
-        head = wrapped[: lines - 1] or [words[: width // 2]]
-        tail = "…" + words[1 - (width if lines > 1 else width // 2) :]
-        wrapped = [*head, tail] if lines > 1 else [head[0] + tail]
+        room = width - 1 if lines > 1 else width // 2
+        ends = ("".join(pieces[at:]) for at in range(len(pieces)))
+        tail = "…" + next((end for end in ends if len(end) <= room), words[-room:])
+        wrapped = [*wrapped[: lines - 1], tail] if lines > 1 else [words[: width - len(tail)] + tail]
     return "\n".join(line.rstrip() for line in wrapped).replace("$", r"\$")
 
 
 def literals(names: Iterable[object], width: int = 40, lines: int = 3) -> list[str]:
-    """Return labels that differ, even if only the lost middles of their names did."""
-    return numbered([literal(name, width, lines) for name in names])
+    """Return labels that differ. Names that would lose what tells them apart lose their common end too."""
+    whole = list(map(str, names))
+    labels, distinct = [literal(name, width, lines) for name in whole], []
+    for name, label in zip(whole, labels, strict=True):
+        alike = {other for other, each in zip(whole, labels, strict=True) if each == label}
+        ends = (name[at + 1 :] for at, letter in enumerate(name) if letter in " _" and len(alike) > 1)
+        end = next((end for end in ends if all(other.endswith(end) for other in alike)), "")
+        distinct.append(literal(name.removesuffix(end) + "…", width, lines) if end else label)
+    return numbered(distinct)
 
 
 def names_of(conditions: Table) -> list[str]:

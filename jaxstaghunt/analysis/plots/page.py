@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -98,8 +99,10 @@ def add_legend(figure: Figure, grid: Iterable[Axes], order: Sequence[str] = ()) 
     }
     entries = {label: entries[label] for label in order or entries if label in entries}
     for cols in range(min(len(entries), 6), 0, -1):
-        legend = figure.legend(entries.values(), entries, loc="outside upper center", ncols=cols)
-        width, height = legend.get_window_extent().size / figure.dpi
+        legend = figure.legend(
+            entries.values(), entries, loc="outside upper center", ncols=columns_for(len(entries), cols)
+        )
+        width, height = np.divide(legend.get_window_extent().size, figure.dpi)
         if width < figure.get_figwidth() - 0.1 or cols == 1:
             figure.set_figheight(figure.get_figheight() + height)
             return

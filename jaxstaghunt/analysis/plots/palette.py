@@ -1,8 +1,7 @@
 """The colour, marker and dashes of each series. Since all three differ, series can be told apart in grey."""
 
 import hashlib
-import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from jaxstaghunt.analysis.statistics import Row
 
@@ -36,8 +35,14 @@ def looks(names: Iterable[str]) -> dict[str, Row]:
     if isinstance(names, str):
         raise TypeError(f"names must be a list, such as [{names!r}]")
     names = list(names)
+    wishes: dict[str, int] = {}
     for name in sorted(set(names) - _places.keys()):
-        _places[name] = _free_place(name, beside=[_places[each] for each in names if each in _places])
+        wishes[name] = _free_place(name, wishes.values(), wishes.values())
+    # Those whose wish is free settle first, so that a name that must move does not displace another.
+    for name in sorted(wishes, key=lambda name: wishes[name] in _places.values()):
+        beside = [_places[each] for each in names if each in _places]
+        is_free = wishes[name] not in _places.values() and _colour(wishes[name]) not in map(_colour, beside)
+        _places[name] = wishes[name] if is_free else _free_place(name, _places.values(), beside)
     return {name: look_at(_places[name]) for name in names}
 
 
@@ -47,18 +52,16 @@ def look_at(place: int) -> Row:
     return {name: values[place % len(values)] for name, values in choices.items()}
 
 
-def _free_place(name: str, beside: list[int]) -> int:
+def _colour(place: int) -> int:
+    return place % len(COLOURS)
+
+
+def _free_place(name: str, taken: Collection[int], beside: Iterable[int]) -> int:
     """Prefer a colour that the figure lacks, then the clearest colours, and then what the name hashes to."""
-    taken, shown = set(_places.values()), {place % len(COLOURS) for place in beside}
+    shown = set(map(_colour, beside))
 
     def rank(place: int) -> tuple[bool, int, bool, bytes]:
-        lap, colour = divmod(place, len(COLOURS))
-        return (
-            colour in shown,
-            lap,
-            colour >= len(OKABE_ITO),
-            hashlib.sha256(f"{place} {name!a}".encode()).digest(),
-        )
+        lot = hashlib.sha256(f"{place} {name!a}".encode()).digest()
+        return _colour(place) in shown, place // len(COLOURS), _colour(place) >= len(OKABE_ITO), lot
 
-    places = range(max(taken, default=0) + 1 + len(COLOURS))
-    return min(itertools.filterfalse(taken.__contains__, places), key=rank)
+    return min(set(range(max(taken, default=0) + 1 + len(COLOURS))) - set(taken), key=rank)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 from scipy.optimize import linear_sum_assignment
 
 from jaxstaghunt.analysis.plots.estimates import Dot, draw_arrowhead, ends_beyond, limits_for, marker_of
@@ -14,7 +15,8 @@ from jaxstaghunt.analysis.plots.page import GREY
 from jaxstaghunt.analysis.statistics import Bounds, Row
 from jaxstaghunt.analysis.suites.scenarios import PARTS
 
-GAP = 0.025  # Between the plane and the names, as a share of the axes.
+GAPS = 0.065, 0.02  # From the plane to the names on its left and right, as shares of the axes' width.
+BLANK = {"facecolor": "white", "linewidth": 0, "pad": 1}  # Hides the lines that pass behind a number.
 
 
 class Point(NamedTuple):
@@ -46,7 +48,7 @@ def draw_plane(axes: Axes, points: Sequence[Point], mark: Mapping[str, Any] | No
             draw_arrowhead(axes, x.mean, up[end], "v^"[end], look)
     _draw_diagonal(axes, 0, "score 0", ":")
     if mark:
-        _draw_diagonal(axes, mark["score"], f"{literal(mark['name'])}, the rule to beat", "--")
+        _draw_diagonal(axes, mark["score"], f"{literal(mark['name'])},\nthe rule to beat", "--")
     axes.plot(1, 1, "+", color=GREY, markersize=6)
     axes.annotate("score 1", (1, 1), (-5, 0), textcoords="offset points", color=GREY, ha="right", va="center")
 
@@ -61,18 +63,18 @@ def _draw_diagonal(axes: Axes, score: float, label: str, dashes: str) -> None:
 
 
 def name_points(
-    axes: Axes, points: Sequence[Point], labels: Sequence[str], slots: int, margin: float
-) -> list[Any]:
-    """Widen the axes by a `margin` of their width on each side, and name the points there, in `slots` lines."""
+    axes: Axes, points: Sequence[Point], labels: Sequence[str], slots: int, room: float
+) -> list[Text]:
+    """Name the points in two columns of `slots` lines. Each takes the share `room` of the axes' width."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    whole = (right - left) / (1 - 2 * margin)
+    whole = (right - left) / (1 - 2 * room - sum(GAPS))
     places = np.array([(point.across.mean, point.up.mean) for point in points])
     heights = bottom + (top - bottom) * (np.arange(slots) + 0.5) / slots
-    free = np.array([(x, y) for x in (left - GAP * whole, right + GAP * whole) for y in heights])
-    texts = []
+    free = np.array([(x, y) for x in (left - GAPS[0] * whole, right + GAPS[1] * whole) for y in heights])
+    texts: list[Text] = []
     for point, label, place, (x, y) in zip(points, labels, places, _nearest(places, free), strict=True):
         side = 1 if x > right else -1
-        axes.plot([place[0], x], [place[1], y], color="0.75", linewidth=0.4, zorder=0.8)
+        axes.plot([place[0], x], [place[1], y], color="0.75", linewidth=0.4, zorder=0.4)
         axes.plot(x, y, **marker_of(point.look, point.across.seeds))
         align: Row = {"ha": "left" if side > 0 else "right", "va": "center"}
         texts.append(axes.annotate(label, (x, y), (5 * side, 0), textcoords="offset points", **align))
@@ -81,7 +83,13 @@ def name_points(
     axes.hlines(ticks, left, right, color="0.93", linewidth=0.5, zorder=0)
     axes.vlines(axes.get_xticks(), bottom, top, color="0.93", linewidth=0.5, zorder=0)
     axes.spines["bottom"].set_bounds(left, right)
-    axes.set(xlim=(left - margin * whole, right + margin * whole), ylim=(bottom, top))
+    axes.spines["left"].set_position(("data", left))
+    axes.set_yticks(ticks)
+    for number in axes.get_yticklabels():
+        number.set_bbox(BLANK)
+    axes.set(xlim=(left - (GAPS[0] + room) * whole, right + (GAPS[1] + room) * whole), ylim=(bottom, top))
+    axes.set_ylabel("")  # Names stand where it would.
+    axes.set_title(PARTS[1], x=GAPS[0] + room)
     return texts
 
 

@@ -5,13 +5,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from jaxstaghunt._core.options import subset
 from jaxstaghunt.analysis.plots.curves import curve_of, draw_curve, note_on_curves, share_steps
 from jaxstaghunt.analysis.plots.estimates import Dot, draw_dot, name_rows, note_on
-from jaxstaghunt.analysis.plots.labels import OF_RUN, literal, literals, names_of, other_columns
+from jaxstaghunt.analysis.plots.labels import OF_RUN, literals, names_of, other_columns
 from jaxstaghunt.analysis.plots.page import (
     COLUMN,
-    GREY,
     LETTER,
     PAGE,
     SMALL,
@@ -30,6 +28,7 @@ from jaxstaghunt.analysis.statistics import Row, Table, grouped, summarise
 OF_ROLES = "subject", "partners", "subject_id", "partner_ids"
 OF_PROBE = *OF_RUN, *OF_ROLES, "steps", "probe", "outcome", "probability", "episodes", "turn"
 DRAWN = "stag", "punish", "outgroup"  # Each probe has one of these outcomes.
+MAX_ROOMY = 72  # With more dots than this, a name has one line.
 LIMITS = -0.06, 1.06
 
 Trials = dict[tuple[str, str, str], list]
@@ -56,16 +55,17 @@ def probes(rows: Table) -> Figure:
     names, trials = names_of([condition for condition, _ in groups]), Trials()
     for name, (_, members) in zip(names, groups, strict=True):
         for row in members:
-            trials.setdefault((name, f"{row['probe']}: {row['outcome']} first", _cast(row)), []).append(row)
+            trials.setdefault((name, row["probe"], _cast(row)), []).append(row)
+    measures = {probe: f"P({own[0]['outcome']} first)" for (_, probe, _), own in trials.items()}
     if "steps" in rows[0]:
-        return _over_training(trials)
+        return _over_training(trials, measures)
     dots = {key: _over_seeds(own) for key, own in trials.items()}
     if len(names) > 1:
         by_name = {((probe, cast), name): dot for (name, probe, cast), dot in dots.items()}
-        return _in_rows(by_name, looks(names))
+        return _in_rows(by_name, looks(names), measures)
     look = looks(names)[names[0]] if by else look_at(0)
-    by_cast = {((name, probe), cast): dot for (name, probe, cast), dot in dots.items()}
-    return _in_rows(by_cast, {cast: look for _, cast in by_cast})
+    by_cast = {((probe, name), cast): dot for (name, probe, cast), dot in dots.items()}
+    return _in_rows(by_cast, {cast: look for _, cast in by_cast}, measures)
 
 
 def _cast(row: Mapping[str, Any]) -> str:
@@ -85,33 +85,39 @@ def _over_seeds(rows: Table) -> Dot:
 
 
 def _titles(keys: list[tuple[str, str]], room: float) -> list[str]:
-    return ["\n".join(literal(part, int(room / LETTER) - 2) for part in key if part) for key in keys]
+    parts = list(dict.fromkeys(part for key in keys for part in key))
+    labels = dict(zip(parts, literals(parts, max(int(room / LETTER) - 1, 16)), strict=True))
+    return ["\n".join(labels[part] for part in key if part) for key in keys]
 
 
-def _in_rows(dots: Mapping[tuple[tuple[str, str], str], Dot], look_of: dict[str, Row]) -> Figure:
-    """Draw dots, which are keyed by their panel and row. All panels have the rows of `look_of`."""
+def _in_rows(
+    dots: Mapping[tuple[tuple[str, str], str], Dot], look_of: dict[str, Row], measures: dict[str, str]
+) -> Figure:
+    """Draw dots, keyed by their panel, which starts with its probe, and their row."""
     keys, places = list(dict.fromkeys(key for key, _ in dots)), {row: at for at, row in enumerate(look_of)}
     width = COLUMN if len(keys) == 1 else PAGE
-    labels = literals(look_of, 26 if len(keys) == 1 else 36, lines=2 if len(keys) > 5 else 3)
+    is_crowded = len(keys) * len(look_of) > MAX_ROOMY
+    labels = literals(look_of, 26 if len(keys) == 1 or is_crowded else 36, 1 if is_crowded else 2)
     room = width - width_of(labels) - 0.2
-    cols = columns_for(len(keys), max(int(room / 0.85), 1))
+    cols = columns_for(len(keys), max(int(room / 0.92), 1))
     titles = _titles(keys, room / cols)
-    height = 0.25 + height_of(titles) + len(labels) * (height_of(labels) + 0.02 + 0.06 * (len(keys) == cols))
+    height = 0.42 + height_of(titles) + len(labels) * (height_of(labels) + 0.03 + 0.05 * (len(keys) == cols))
     note = note_on([(list(dots.values()), LIMITS)])
-    figure = new_figure(width, 0.25 + rows_for(len(keys), cols) * height, note)
+    figure = new_figure(width, 0.1 + rows_for(len(keys), cols) * height, note)
     grid = dict(zip(keys, panels(figure, len(keys), cols), strict=True))
-    for place, (axes, title) in enumerate(zip(grid.values(), titles, strict=True)):
+    for place, ((key, axes), title) in enumerate(zip(grid.items(), titles, strict=True)):
         name_rows(axes, labels)
         axes.tick_params(labelleft=place % cols == 0)
         axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
-        axes.set(xlim=LIMITS, xlabel="probability" if place >= len(keys) - cols else "")
+        axes.set_xlim(LIMITS)
+        axes.set_xlabel(measures[key[0]], fontsize=SMALL)
         axes.set_title(title, fontsize=SMALL)
     for (key, row), dot in dots.items():
         draw_dot(grid[key], dot, places[row], look_of[row])
     return figure
 
 
-def _over_training(trials: Trials) -> Figure:
+def _over_training(trials: Trials, measures: dict[str, str]) -> Figure:
     """Give each condition and probe a panel, with a curve for each cast."""
     curves = {key: curve_of(own, "probability") for key, own in trials.items()}
     keys, casts = (
@@ -122,15 +128,16 @@ def _over_training(trials: Trials) -> Figure:
     # Whole conditions fill a line of panels, so that each column has one probe.
     cols = num_probes * columns_for(rows_for(len(keys), num_probes), max(most // num_probes, 1))
     cols, width = min(cols, 6), COLUMN if len(keys) == 1 else PAGE
-    titles, labels = _titles(keys, (width - 0.5) / cols), literals(casts, 46)
-    height = height_of(titles) + (1.7 if cols < 3 else 1.2 if cols < 5 else 0.8)
+    titles, labels = _titles(keys, (width - 0.3) / cols - 0.15), literals(casts, 46)
+    height = height_of(titles) + (1.7 if cols < 3 else 1.2 if cols < 5 else 0.9)
     figure = new_figure(width, 0.4 + rows_for(len(keys), cols) * height, note_on_curves(curves.values()))
     grid = panels(figure, len(keys), cols)
     for (name, probe, cast), curve in curves.items():
         series = casts.index(cast)
         draw_curve(grid[keys.index((name, probe))], curve, look_at(series), labels[series])
-    for place, (axes, title) in enumerate(zip(grid, titles, strict=True)):
-        axes.set(ylim=LIMITS, ylabel="probability" if place % cols == 0 else "")
+    for place, (axes, title, (_, probe)) in enumerate(zip(grid, titles, keys, strict=True)):
+        axes.set_ylim(LIMITS)
+        axes.set_ylabel(measures[probe], fontsize=SMALL, labelpad=2)
         axes.tick_params(labelleft=place % cols == 0)
         axes.set_title(title, fontsize=SMALL)
     share_steps(grid, cols)
