@@ -218,6 +218,17 @@ def test_a_legend_has_settings_in_words_as_tables_do(name, values, words):
     assert [described(each, conditions) for each in conditions] == expected
 
 
+def test_probes_name_a_setting_as_other_figures_do_though_their_table_renames_it():
+    rows = figures.probed(["a", "b"], 1, ["choice"], ["alone"])
+    for row, partners in zip(rows, [{}, {"1": "still"}], strict=True):
+        del row["name"]
+        row["partners_setting"] = partners
+    assert texts(plots.probes(rows).axes[0].get_yticklabels()) == [
+        "partners none",
+        "partners still in seat 1",
+    ]
+
+
 def test_names_that_are_too_long_keep_what_tells_them_apart():
     names = [f"{'the same start, ' * 9}gamma {gamma}, {'the same end, ' * 9}" for gamma in (0.5, 0.9)]
     labels = texts(plots.conditions(figures.summaries(names)).axes[0].get_yticklabels())
@@ -266,7 +277,7 @@ def test_many_scores_are_ranked_and_the_users_own_stand_out():
     assert texts(ranking.get_yticklabels()) == [names[at] for at in (3, 7, 2, 6, 0, 4, 1, 5)]
     assert (
         " ".join(texts(table.texts[::15])).replace("\N{MINUS SIGN}", "-")
-        == "1.3 1.0 .50 .30 .10 .00 -.04 -1.0"
+        == "1.26 1.00 .50 .30 .10 .00 -.04 -1.0"
     )
     assert len({dot[0].get_color() for dot in plane.containers}) == 8
     bold = [each for each in (*plane.texts, *ranking.get_yticklabels()) if each.get_fontweight() == "bold"]

@@ -55,7 +55,9 @@ def names_of(conditions: Table) -> list[str]:
     names = [condition.get("name") for condition in conditions]
     if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
         return list(map(str, names))
-    return numbered([described(condition, conditions) for condition in conditions])
+    # A setting that has the name of a result, as `partners` does in probes, was given this suffix.
+    plain = [{name.removesuffix("_setting"): value for name, value in each.items()} for each in conditions]
+    return numbered([described(condition, plain) for condition in plain])
 
 
 def losses(condition: Mapping[str, Any]) -> str:

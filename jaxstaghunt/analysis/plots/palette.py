@@ -22,7 +22,7 @@ def looks(names: Iterable[str]) -> dict[str, Row]:
     """Return the look that every figure gives each of these conditions or players.
 
     A name keeps its look for as long as Python runs, and no other name gets it. The first 20 names also
-    differ in colour. A look follows from the name's letters unless it is taken, so separate scripts and
+    differ in colour. Looks follow from the names and not from their order, so separate scripts and
     commands agree on the same set of names. To make scripts agree that draw different sets, start each with a
     call that lists all the names.
 
@@ -57,11 +57,11 @@ def _colour(place: int) -> int:
 
 
 def _free_place(name: str, taken: Collection[int], beside: Iterable[int]) -> int:
-    """Prefer a colour that the figure lacks, then the clearest colours, and then what the name hashes to."""
+    """Prefer a colour that the figure lacks, and then the clearest. Among Okabe and Ito's, the name's hash decides."""
     shown = set(map(_colour, beside))
 
-    def rank(place: int) -> tuple[bool, int, bool, bytes]:
+    def rank(place: int) -> tuple[bool, int, int, bytes]:
         lot = hashlib.sha256(f"{place} {name!a}".encode()).digest()
-        return _colour(place) in shown, place // len(COLOURS), _colour(place) >= len(OKABE_ITO), lot
+        return _colour(place) in shown, place // len(COLOURS), max(_colour(place) + 1, len(OKABE_ITO)), lot
 
     return min(set(range(max(taken, default=0) + 1 + len(COLOURS))) - set(taken), key=rank)

@@ -1,5 +1,6 @@
 """Scores on a suite: by condition, by scenario, and by part."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -105,6 +106,7 @@ def _labels(names: Sequence[str], entries: Sequence[_Entry], width: int) -> list
 
 def _draw_scale(axes: Axes, suite: str, limits: tuple[float, float]) -> None:
     axes.set(xlim=limits, xlabel=f"score on {literal(suite, 18)}")
+    axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     for anchor in ANCHORS:
         axes.axvline(anchor, color=GREY, linestyle=":", linewidth=0.7, zorder=1)
 
@@ -127,7 +129,7 @@ def _by_scenario(report: Mapping[str, Any], entries: list[_Entry], points: list[
     labels = _labels([each.results["name"] for each in entries], entries, 44)
     for entry, own, offset, label in zip(entries, dots, offsets, labels, strict=True):
         for place, dot in enumerate(own):
-            draw_dot(axes, dot, place + offset, entry.look | {"markersize": 3.5}, None if place else label)
+            draw_dot(axes, dot, place + offset, entry.look | {"markersize": 4}, None if place else label)
     name_rows(axes, names)
     axes.get_yticklabels()[-1].set_fontweight("bold")
     add_legend(figure, [axes])
@@ -206,12 +208,6 @@ def _draw_table(
 
 
 def _short(score: float) -> str:
-    """Write a score in four characters or so."""
-    words = (
-        f"{score:z.2f}"
-        if abs(round(score, 2)) < 1
-        else f"{score:.1f}"
-        if abs(score) < 9.95
-        else f"{score:.0f}"
-    )
-    return (words.replace("0.", ".") if abs(score) < 1 else words).replace("-", "\N{MINUS SIGN}")
+    """Write a score in about four characters."""
+    digits = 2 if -0.995 < score < 9.995 else 1 if -9.95 < score < 99.95 else 0
+    return re.sub(r"\b0\.", ".", f"{score:z.{digits}f}").replace("-", "\N{MINUS SIGN}")
