@@ -144,6 +144,7 @@ def share_steps(grid: list[Axes], cols: int) -> None:
         axes.sharex(grid[0])
         axes.tick_params(labelbottom=is_lowest)
         axes.set_xlabel(STEPS if is_lowest else "", fontsize=SMALL if cols > 4 else NORMAL)
+    grid[0].set_xlim(left=-0.03 * grid[0].get_xlim()[1])  # With 0, even a narrow panel has two ticks.
     grid[0].locator_params(
         axis="x", nbins=5 if cols < 3 else 3 if cols < 5 else 2, min_n_ticks=1 if cols > 4 else 2
     )

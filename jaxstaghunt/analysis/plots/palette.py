@@ -57,7 +57,7 @@ def _colour(place: int) -> int:
 
 
 def _free_place(name: str, taken: Collection[int], beside: Iterable[int]) -> int:
-    """Prefer a colour that the figure lacks, and then the clearest. Among Okabe and Ito's, the name's hash decides."""
+    """Prefer a colour that the figure lacks, then the clearest, and then what the name hashes to."""
     shown = set(map(_colour, beside))
 
     def rank(place: int) -> tuple[bool, int, int, bytes]:

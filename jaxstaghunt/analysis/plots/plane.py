@@ -41,7 +41,8 @@ def draw_plane(axes: Axes, points: Sequence[Point], mark: Mapping[str, Any] | No
             np.minimum(dot.errors, np.abs(np.c_[[*ends]] - dot.mean)) for dot, ends in ((y, up), (x, across))
         ]
         bars = axes.errorbar(x.mean, y.mean, *errors, **marker_of(look, x.seeds), linewidth=0.7, zorder=3)
-        bars.lines[0].set(zorder=4, markersize=look.get("markersize", 4) + 0.5)
+        size = look["markersize"] + 0.5
+        bars.lines[0].set(markersize=size, zorder=size)  # The user's own are larger, and lie on top.
         for end in ends_beyond(x, across):
             draw_arrowhead(axes, across[end], y.mean, "<>"[end], look)
         for end in ends_beyond(y, up):
