@@ -4,14 +4,13 @@ The measures were fixed before any run. A run cooperates if it takes `THRESHOLD`
 mechanism's effect is the change in the share of the stakes at which a seed cooperates, with Welch's interval.
 """
 
-from pathlib import Path
-
 import numpy as np
 from matplotlib.figure import Figure
 
 import jaxstaghunt as jsh
 from jaxstaghunt import analysis
-from jaxstaghunt.analysis.plots import COLOURS, MARKERS
+from jaxstaghunt.analysis.plots import looks
+from jaxstaghunt.analysis.plots.page import COLUMN, add_legend, new_figure, styled
 from jaxstaghunt.analysis.statistics import grouped, margins
 from jaxstaghunt.runs.user_code import short_name
 from studies.common import Row, difference, estimate, evaluated, print_table, trained
@@ -64,19 +63,21 @@ def print_use(rows: list[Row]) -> None:
     )
 
 
-def draw(shares: list[Row], basins: dict[float, Row], path: Path) -> None:
-    figure = Figure((5.5, 3.8), dpi=150, layout="constrained")
+@styled
+def draw(shares: list[Row], basins: dict[float, Row]) -> Figure:
+    figure = new_figure(COLUMN, 2.6, "Bars are 95 % intervals across seeds.")
+    look_of = looks(row["mechanism"] for row in shares)
     axes, places = figure.subplots(), [row["basin"] for row in basins.values()]
     for series, (labels, own) in enumerate(grouped(shares, ["mechanism"])):
         errors = np.transpose([margins((row["share"], row["share_interval"])) for row in own])
-        look: Row = {"color": COLOURS[series], "marker": MARKERS[series], "elinewidth": 0.7}
+        look: Row = look_of[labels["mechanism"]] | {"elinewidth": 0.7}
         across = np.add(places, 0.002 * (series - 1))  # Apart, so that no interval hides another.
         axes.errorbar(across, [row["share"] for row in own], errors, **look, label=labels["mechanism"])
-    axes.set(xlabel="the stag's basin", ylabel="share of seeds that cooperate, with 95 % interval")
+    axes.set(xlabel="the stag's basin", ylabel="share of seeds that cooperate")
     top = axes.secondary_xaxis("top", xlabel="value of a stag")
     top.set_xticks(places, [f"{stake:g}" for stake in basins])
-    axes.legend(frameon=False)
-    figure.savefig(path, metadata={"Software": None})
+    add_legend(figure, [axes])
+    return figure
 
 
 def main() -> None:
@@ -97,7 +98,7 @@ def main() -> None:
     )
     print_effects(rows)
     print_use(rows)
-    draw(shares, basins, out / "trust.png")
+    draw(shares, basins).savefig(out / "trust.png", metadata={"Software": None})
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.analysis.tables import refuse_too_many, rows_of
 from jaxstaghunt.env import Env, Transition, refresh_versions
 from jaxstaghunt.game.constants import FACINGS, Action
+from jaxstaghunt.game.geometry import plan
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.rule import has_rounds
 from jaxstaghunt.runs.players import Player
@@ -108,8 +109,9 @@ def occupancy(
     each = in_batches(env, EPISODES("episodes", episodes), visits_in)
     visits = sum((visits.sum(axis=0, dtype=np.float64) for visits in each), start=np.zeros(blank.shape))
     shares = visits / np.maximum(visits.sum(axis=1, keepdims=True), 1)
+    is_wall = plan(env.game).reshape(env.game.height, env.game.width) == "W"
     return [
-        {"kind": names[kind], "row": row, "col": col, "share": float(share)}
+        {"kind": names[kind], "row": row, "col": col, "share": float(share), "wall": bool(is_wall[row, col])}
         for (kind, row, col), share in np.ndenumerate(shares.reshape(-1, env.game.height, env.game.width))
     ]
 

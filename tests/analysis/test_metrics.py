@@ -175,6 +175,8 @@ def test_occupancy_is_a_share_of_each_kinds_turns_on_the_grid():
     rows = analysis.occupancy(make(), STORY, episodes=2)
     visited = {(row["kind"], row["row"], row["col"]): row["share"] for row in rows if row["share"]}
     assert (len(rows), visited) == (24, {("A", 1, 0): 8 / 14, ("A", 1, 2): 6 / 14, ("B", 1, 5): 1})
+    walled = analysis.occupancy(jsh.make(map=["WWWWW", "WPWPW", "WWWWW"], num_agents=2), episodes=2)
+    assert {(row["row"], row["col"]) for row in walled if not row["wall"]} == {(1, 1), (1, 3)}
 
 
 def test_own_metrics_are_summed_over_turns_for_each_agent_or_for_the_episode():
