@@ -194,7 +194,9 @@ def _act_in_blocks(
     @jax.jit
     def play_round(number: Array) -> tuple[Actions, Memory]:
         dealt = jnp.where(rounds == number, slots, num_members * size)
-        episodes = jnp.zeros(num_members * size, int).at[dealt].set(jnp.arange(count), mode="drop")
+        # Spare slots get different episodes. Copies of one would overfill a block of a pool within this pool.
+        spare = jnp.arange(num_members * size) % count
+        episodes = spare.at[dealt].set(jnp.arange(count), mode="drop")
 
         def blocks(axis: int | None, leaf: Array) -> Array:
             return leaf if axis is None else leaf[episodes.reshape(-1, size)]
