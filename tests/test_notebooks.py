@@ -1,7 +1,8 @@
-"""Every notebook runs from top to bottom at its smallest size, and shows pictures."""
+"""Every notebook runs from top to bottom at its smallest size, shows pictures, and follows an edit."""
 
 import ast
 import json
+import re
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -11,6 +12,7 @@ import matplotlib
 import pytest
 from matplotlib import pyplot as plt
 
+import jaxstaghunt as jsh
 from tests.manual import ROOT
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -25,22 +27,76 @@ def shown_by(source, names):
     return eval(compile(ast.Expression(last.value), "a cell", "eval"), names) if is_value else None
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs(path, tmp_path, monkeypatch, brief_results):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("JAXSTAGHUNT_NOTEBOOK_SIZE", "tiny")
-    pictures, names = [], {"__name__": "__main__"}
-    monkeypatch.setattr(
-        plt, "show", lambda: pictures.append(plt.gcf().canvas.print_to_buffer()) or plt.close()
-    )
-    for cell in json.loads(path.read_text())["cells"]:
-        if cell["cell_type"] == "code":
-            assert not cell["outputs"]
-            value = shown_by("".join(cell["source"]), names)
+class Session:
+    """A notebook that has run from top to bottom, and keeps its variables as a kernel does."""
+
+    def __init__(self, stem, pictures):
+        cells = json.loads((ROOT / "notebooks" / f"{stem}.ipynb").read_text())["cells"]
+        assert not any(cell.get("outputs") for cell in cells)
+        self.cells = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+        self.names = {"__name__": "__main__"}
+        for source in self.cells:
+            value = shown_by(source, self.names)
             pictures += [
                 getattr(value, method)() for method in ("_repr_png_", "_repr_html_") if hasattr(value, method)
             ]
-    assert len(list(filter(None, pictures))) >= 3
+        assert len(list(filter(None, pictures))) >= 3
+
+    def edit(self, constant, value, until):
+        """Change a constant, and run again from its cell to the one that sets the variable `until`."""
+        first, last = (
+            next(at for at, source in enumerate(self.cells) if re.search(rf"^(\w+, )*{name} =", source, re.M))
+            for name in (constant, until)
+        )
+        for source in self.cells[first : last + 1]:
+            shown_by(re.sub(rf"(?m)^{constant} = .*", f"{constant} = {value}", source), self.names)
+        return self.names[until]
+
+
+@pytest.fixture
+def run_notebook(tmp_path, monkeypatch, brief_results):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAXSTAGHUNT_NOTEBOOK_SIZE", "tiny")
+    pictures = []
+    monkeypatch.setattr(
+        plt, "show", lambda: pictures.append(plt.gcf().canvas.print_to_buffer()) or plt.close()
+    )
+    return lambda stem: Session(stem, pictures)
+
+
+def test_the_game_follows_the_value_of_a_stag(run_notebook):
+    session = run_notebook("1_the_game")
+    assert 70 < session.names["payoffs"]["R"] < 130
+    assert session.edit("STAG_REWARD", 100, until="payoffs")["R"] > 500
+
+
+def test_the_changed_ppo_is_scored_beside_the_baselines_and_repeats_the_control_at_no_care(run_notebook):
+    def last_losses(sweep):
+        return [jsh.load(run).metrics[-1]["actor_loss"] for run in sorted(sweep.glob("run-*"))]
+
+    session = run_notebook("2_training")
+    rows, gap = session.names["report"]["conditions"], session.names["gap"]
+    own = {row["name"]: row["seeds"] for row in rows if not row["published"]}
+    assert own == {"PPO": 2, "considerate PPO": 2}
+    assert len(rows) > 2
+    assert (gap["name"], gap["versus"]) == ("considerate PPO", "PPO")
+    assert (session.names["mine"] / "scores.pdf").read_bytes().startswith(b"%PDF")
+
+    control = pytest.approx(last_losses(session.names["control"]), rel=1e-3)
+    assert last_losses(session.names["mine"]) != control
+    assert last_losses(session.edit("CARE", 0, until="mine")) == control
+
+
+def test_the_study_follows_its_stakes(run_notebook):
+    session = run_notebook("3_a_study")
+    assert [row["stag_reward"] for row in session.names["comparison"]["runs"]] == [6, 100]
+    assert [row["stag_reward"] for row in session.edit("HIGH", 200, until="comparison")["runs"]] == [6, 200]
+
+
+def test_your_own_training_loop_follows_the_value_of_a_hare(run_notebook):
+    session = run_notebook("4_your_own")
+    assert 1 < session.names["returns"][0] < 10
+    assert session.edit("HARE_REWARD", 300, until="returns")[0] > 100
 
 
 def test_all_four_share_one_set_up_cell():
