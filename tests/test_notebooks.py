@@ -77,9 +77,9 @@ def test_the_changed_ppo_is_scored_beside_the_baselines_and_repeats_the_control_
     session = run_notebook("2_training")
     rows, gap = session.names["report"]["conditions"], session.names["gap"]
     own = {row["name"]: row["seeds"] for row in rows if not row["published"]}
-    assert own == {"PPO": 2, "considerate PPO": 2}
+    assert own == {"control": 2, "considerate": 2}
     assert len(rows) > 2
-    assert (gap["name"], gap["versus"]) == ("considerate PPO", "PPO")
+    assert (gap["name"], gap["versus"]) == ("considerate", "control")
     assert (session.names["mine"] / "scores.pdf").read_bytes().startswith(b"%PDF")
 
     control = pytest.approx(last_losses(session.names["control"]), rel=1e-3)
