@@ -1,11 +1,13 @@
 """The pages of the manual, and the code in them."""
 
 import re
+import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+INLINE_COMMAND = re.compile(r"`((?:\./run|jaxstaghunt) [a-z]+ [^`]+)`")
 
 
 def python_blocks(page):
@@ -23,5 +25,14 @@ def execute(page, blocks):
     return namespace
 
 
-def prose(page):
-    return FENCE.sub("", page.read_text(encoding="utf-8"))
+def shell_lines(page):
+    """The words of each line of the shell blocks."""
+    blocks = (block[2] for block in FENCE.finditer(page.read_text(encoding="utf-8")) if block[1] == "sh")
+    lines = "".join(blocks).replace("\\\n", " ").splitlines()
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def inline_commands(page):
+    """The words of each command that the prose quotes with arguments."""
+    prose = FENCE.sub("", page.read_text(encoding="utf-8"))
+    return [shlex.split(line) for line in INLINE_COMMAND.findall(prose)]

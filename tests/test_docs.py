@@ -1,15 +1,16 @@
-"""The manual stays true: generated pages are current, examples run and links lead somewhere."""
+"""The manual stays true: generated pages are current, examples run, and the site has every page."""
 
-import re
+import tomllib
 from functools import partial
 from unittest import mock
 
 import pytest
 
 from docs.generate import PAGES as GENERATED
+from docs.links import broken_links
 from jaxstaghunt import analysis
 from jaxstaghunt.registry import REGISTRY
-from tests.manual import PAGES, ROOT, execute, prose, python_blocks
+from tests.manual import PAGES, ROOT, execute, python_blocks
 
 WITH_EXAMPLES = [page for page in PAGES if "```python" in page.read_text(encoding="utf-8")]
 
@@ -30,18 +31,29 @@ def test_the_examples_run(page, tmp_path, monkeypatch, brief_results):
         execute(page, blocks)
 
 
-def anchors(page):
-    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+def test_every_page_is_in_the_navigation_and_in_the_readme():
+    def pages(entry):
+        if isinstance(entry, str):
+            return [entry]
+        return [
+            page for each in (entry.values() if isinstance(entry, dict) else entry) for page in pages(each)
+        ]
+
+    expected = sorted(["CHANGELOG.md", *(page.relative_to(ROOT).as_posix() for page in PAGES)])
+    assert sorted(pages(tomllib.loads((ROOT / "zensical.toml").read_text())["project"]["nav"])) == expected
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page for page in expected if f"]({page})" not in readme] == ["README.md"]
 
 
-def resolves(page, link):
-    path, _, anchor = link.partition("#")
-    target = page.parent / path if path else page
-    return target.exists() and (not anchor or anchor in anchors(target))
-
-
-def test_relative_links_resolve():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))]
-    assert links
-    assert [link for link in links if not resolves(*link)] == []
+def test_the_link_check_finds_each_link_that_leads_to_nothing_in_the_site(tmp_path):
+    (site := tmp_path / "site" / "docs").mkdir(parents=True)
+    with pytest.raises(FileNotFoundError, match="has no pages"):
+        broken_links(site.parent)
+    good = ["#top", "..", "../index.html#a%20b", "../ppo.py", "https://example.org/missing"]
+    bad = ["#gone", "../../outside.py", "../index.html#top", "gone.html"]
+    links = "".join(f'<a href="{link}"></a>' for link in good + bad)
+    (site / "page.html").write_text(f'<h1 id="top"></h1>{links}<img src="gone.png">')
+    (site.parent / "index.html").write_text('<h1 id="a b"></h1>')
+    (site.parent / "ppo.py").touch()
+    (tmp_path / "outside.py").touch()
+    assert broken_links(site.parent) == [f"docs/page.html: {link}" for link in [*bad, "gone.png"]]

@@ -156,3 +156,16 @@ def test_tests_and_benchmarks_of_the_cpu_stay_on_it(machine):
     assert machine.run("test", CARDS=H100, JAX_PLATFORMS="cuda") == ["pytest on cpu"]
     # An extra that holds JAX back must take the build back with it.
     assert machine.run("benchmark speed", CARDS=H100)[0] == "install [benchmark,cuda13]"
+
+
+def test_the_manual_is_built_and_its_links_are_checked_by_docs_and_by_lint(machine):
+    assert machine.run("docs", CARDS=H100) == ["install [docs]", "zensical on any", "docs.links on any"]
+    assert "build/site" in machine.said
+    assert machine.run("docs serve") == ["zensical on any"]
+    for tool in ("ruff", "mypy"):
+        machine.write(machine.clone / ".venv/bin" / tool, "#!/bin/sh\n")
+    assert (machine.run("lint")[1:], machine.status) == (["zensical on any", "docs.links on any"], 0)
+    for step in ("zensical", "docs.links"):
+        machine.write(machine.clone / ".venv/bin/python", f'#!/bin/sh\n[ "$2" != {step} ]\n')
+        machine.run("lint")
+        assert machine.status == 1
