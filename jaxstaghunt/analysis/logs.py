@@ -15,6 +15,7 @@ from jaxstaghunt.analysis.statistics import Row
 from jaxstaghunt.analysis.tables import refuse_too_many, rows_of
 from jaxstaghunt.env import Env, Transition, refresh_versions
 from jaxstaghunt.game.constants import FACINGS, Action
+from jaxstaghunt.game.geometry import plan
 from jaxstaghunt.policies import random_policy
 from jaxstaghunt.rule import has_rounds
 from jaxstaghunt.runs.players import Player
@@ -28,7 +29,18 @@ AS_LOGGED = (
 def events(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
-    """Return a row for each spawned agent in each turn of each episode."""
+    """Log every turn of the episodes that `analysis.evaluate` plays with this seed.
+
+    Args:
+        env: The environment.
+        policy: Who plays: a name such as `"stag_hunter"`, a run folder, a `Run` or a policy.
+        seed: The seed of the episodes.
+        episodes: The number of episodes.
+
+    Returns:
+        A row for each `episode`, `turn` and `agent` in the episode. It has the agent's `action`, `row`,
+        `col`, `facing`, `health` and `reward`, and its part of the turn's `jsh.Events`.
+    """
     env = refresh_versions(env)
     episodes, turns = EPISODES("episodes", episodes), play.turns_to_record(env)
     refuse_too_many("events", episodes, turns * env.game.num_agents_to_spawn)
@@ -74,7 +86,18 @@ def _rows(env: Env, numbers: Numbers, counts: np.ndarray, log: dict[str, Any]) -
 def occupancy(
     env: Env, policy: Player = random_policy, *, seed: int = 0, episodes: int = DEFAULT_EPISODES
 ) -> list[Row]:
-    """Return a row for each kind and cell: the `share` of that kind's turns on the grid that ended there."""
+    """Measure where the agents of each kind spend their time.
+
+    Args:
+        env: The environment.
+        policy: Who plays: a name such as `"stag_hunter"`, a run folder, a `Run` or a policy.
+        seed: The seed of the episodes.
+        episodes: The number of episodes.
+
+    Returns:
+        A row for each `kind`, `row` and `col`, with the `share` of that kind's turns on the grid that ended
+        on that cell.
+    """
     env = refresh_versions(env)
     names, player = env.game.agent_config.kind_names, traced_for(policy_of(env, policy), env)
     blank = np.zeros((len(names), env.game.outside), np.int32)
@@ -86,8 +109,9 @@ def occupancy(
     each = in_batches(env, EPISODES("episodes", episodes), visits_in)
     visits = sum((visits.sum(axis=0, dtype=np.float64) for visits in each), start=np.zeros(blank.shape))
     shares = visits / np.maximum(visits.sum(axis=1, keepdims=True), 1)
+    is_wall = plan(env.game).reshape(env.game.height, env.game.width) == "W"
     return [
-        {"kind": names[kind], "row": row, "col": col, "share": float(share)}
+        {"kind": names[kind], "row": row, "col": col, "share": float(share), "wall": bool(is_wall[row, col])}
         for (kind, row, col), share in np.ndenumerate(shares.reshape(-1, env.game.height, env.game.width))
     ]
 
