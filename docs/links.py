@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("site", type=Path, help="the folder that the site was built in")
     if broken := broken_links(parser.parse_args().site):
-        sys.exit("\n".join(["These links lead to nothing that zensical.toml puts in the site:", *broken]))
+        sys.exit("\n".join(["These links lead to nothing in the site:", *broken]))
 
 
 if __name__ == "__main__":

@@ -159,9 +159,15 @@ def test_tests_and_benchmarks_of_the_cpu_stay_on_it(machine):
 
 
 def test_the_manual_is_built_and_its_links_are_checked_by_docs_and_by_lint(machine):
+    sources = ["CHANGELOG.md", "README.md", "docs/a.md", "examples/a.py", "notebooks/a.ipynb"]
+    for name in [*sources, "runs/report.md", "build/manual/deleted.md"]:
+        machine.write(machine.clone / name, "")
     assert machine.run("docs", CARDS=H100) == ["install [docs]", "zensical on any", "docs.links on any"]
     assert "build/site" in machine.said
-    assert machine.run("docs serve") == ["zensical on any"]
+    copy = machine.clone / "build/manual"
+    assert sorted(path.relative_to(copy).as_posix() for path in copy.rglob("*.*")) == sources
+    assert machine.run("docs serve") == ["zensical on any", "docs.links on any", "http.server on any"]
+    assert (machine.run("docs srve"), machine.status) == ([], 2)
     for tool in ("ruff", "mypy"):
         machine.write(machine.clone / ".venv/bin" / tool, "#!/bin/sh\n")
     assert (machine.run("lint")[1:], machine.status) == (["zensical on any", "docs.links on any"], 0)
