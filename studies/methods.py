@@ -1,4 +1,4 @@
-"""Tune and train the methods of `baselines.yaml`. A run that has finished is not trained again."""
+"""Train single runs for the suites. A run that has finished is not trained again."""
 
 import json
 import shutil
@@ -36,17 +36,6 @@ def trained(folder: Path, env: jsh.Env, options: Options, **objects: Any) -> flo
     if stored["options"] != json.loads(json.dumps(options)):
         raise SystemExit(f"{folder} was trained with other options, {stored['options']}; give another --out")
     return stored["processor_seconds"]
-
-
-def tuned(folder: Path, env: jsh.Env, options: Options, candidates: Mapping[str, list]) -> dict[str, Any]:
-    """The setting that ends its training with the highest return. No scenario of a suite is played."""
-    ((name, values),) = candidates.items()
-    returns = []
-    for number, value in enumerate(values):
-        trained(folder / f"trial-{number}", env, {**options, name: value})
-        returns.append(final_return(folder / f"trial-{number}"))
-    print(f"{folder.name}: {name} of {values} gave {np.round(returns, 1).tolist()}", flush=True)
-    return {name: values[np.argmax(returns)]}
 
 
 def final_return(folder: Path) -> float:

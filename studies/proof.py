@@ -1,6 +1,6 @@
 """Test the shipped -v1 suites with learners that had no part in them, and with partners from other seeds.
 
-It also writes the published rows of the shipped players. If it is stopped, the same command goes on.
+If it is stopped, the same command goes on.
 """
 
 import argparse
@@ -14,11 +14,8 @@ import yaml
 
 from benchmarks import machine
 from jaxstaghunt import analysis
-from jaxstaghunt._core.files import as_csv, as_json, write_atomically
-from jaxstaghunt.analysis import plots
-from jaxstaghunt.analysis.suites.baselines import published_row
+from jaxstaghunt._core.files import as_json, write_atomically
 from jaxstaghunt.analysis.suites.scenarios import PARTS, Suite, read_suite
-from jaxstaghunt.analysis.suites.scores import across_seeds
 from jaxstaghunt.runs.loading import RULE_OF_THUMB
 from studies.backgrounds import CONFIG as SUITES
 from studies.backgrounds import as_written, with_partners, with_skills
@@ -70,9 +67,6 @@ def report(out: Path, suite: str) -> None:
     players = {method: str(outsider(out, suite, method)) for method in CONFIG["suites"][suite]}
     players |= {name: name for name in SHIPPED}
     rows = scored(out / f"{suite}-scores.json", players, lambda: read_suite(suite))
-    shipped = [row for row in rows if row["name"] in SHIPPED]
-    write_atomically(out / f"{suite}.csv", as_csv([published_row(row, {}) for row in shipped]))
-    plots.scores({"suite": suite, "mark": shipped[-1]} | across_seeds(shipped)).savefig(out / f"{suite}.png")
     print(f"\n{suite}")
     print_table(["player", *PARTS, "score", "highest scenario", "stags in self-play"], map(line, rows))
     if f"{suite}-again" in SUITES["skills"]:

@@ -109,7 +109,8 @@ def attacking(turns):
 def test_outside_agents_are_pooled_over_seeds_and_set_against_the_published_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(baselines, "FOLDER", tmp_path)
     (tmp_path / "own.csv").write_text(
-        "name,evaluation_seed,score,score_margin,s0\nold,1,0.1,0.01,0.1\nold,2,0.2,0.01,0.2\nold,3,0.3,0.01,0.3\n"
+        "name,evaluation_seed,total_steps,score,score_margin,s0\n"
+        "old,1,96,0.1,0.01,0.1\nold,2,96,0.2,0.01,0.2\nold,3,96,0.3,0.01,0.3\n"
     )
     agents = {"mine": [attacking(turns) for turns in (0, 2, 4)], "one": attacker}
     report = analysis.score(
@@ -121,6 +122,7 @@ def test_outside_agents_are_pooled_over_seeds_and_set_against_the_published_rows
         ("one", 0.5, 0.5, 0.5),
         ("old (published)", *(pytest.approx(each, abs=1e-3) for each in (0.2, -0.048, 0.448))),
     ]
+    assert report["conditions"][-1]["total_steps"] == 96
     gap = next(
         row for row in report["differences"] if (row["name"], row["versus"]) == ("mine", "old (published)")
     )

@@ -4,7 +4,6 @@ Each is a matplotlib `Figure` as wide as a column (3.3 in) or a page (6.9 in), w
 A condition has the same colour, marker and dashes in all of them: see `looks`.
 """
 
-# ruff: noqa: E402
 from jaxstaghunt._core.requirements import require
 
 require("matplotlib", "plotting", extra="plot")

@@ -35,6 +35,7 @@ def published_row(run: Row, facts: Row) -> Row:
 
 def _run(suite: Suite, row: dict[str, str]) -> Row:
     run: Row = {"name": row["name"], EVALUATION_SEED: int(row[EVALUATION_SEED]), "scenarios": []}
+    run["total_steps"] = int(steps) if (steps := row.get("total_steps")) else None
     for name in SCORES:
         value, margin = (float(row[each]) if each in row else None for each in (name, f"{name}_margin"))
         run |= columns(

@@ -187,8 +187,9 @@ def _beside_published(report: Row, runs: list[Row]) -> Row:
     single policy, and then says nothing of other seeds of that policy's method.
     """
     ours = [row | {"published": False} for row in report["conditions"]]
+    steps = {run["name"]: run["total_steps"] for run in runs}
     theirs = [
-        row | {"name": f"{row['name']} (published)", "published": True}
+        row | {"name": f"{row['name']} (published)", "published": True, "total_steps": steps[row["name"]]}
         for row in across_seeds(runs)["conditions"]
     ]
     # The luck of their episodes is not published.
