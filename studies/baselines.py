@@ -67,7 +67,7 @@ def trained(folder: Path, suite: str, name: str, trials: Sequence[Row], scale: f
 
 def tuned(out: Path, name: str, scale: float) -> Row:
     """Return the setting that scores best on the practice suite, with a seed that no result uses."""
-    folder, settings = out / "tuning" / name, CONFIG["methods"][name]["tune"]
+    folder, settings = out / "tuning" / name, CONFIG["methods"][name].get("tune", [])
     scale *= CONFIG["tuning"]["share"]
 
     def scores() -> list[float]:
@@ -76,6 +76,8 @@ def tuned(out: Path, name: str, scale: float) -> Row:
         folders = (folder / "learners" / run["run"] for run in runs)
         return [analysis.score(each, PRACTICE, episodes=CONFIG["episodes"])["score"] for each in folders]
 
+    if not settings:
+        return {}
     found = kept(folder / "scores.json", [CONFIG["methods"][name], budget(DILEMMA, name, scale)], scores)
     return settings[found.index(max(found))]
 

@@ -86,12 +86,12 @@ methods:
     options: {<<: *recurrent, tasks: *brief_curriculum, auxiliary: partner_action}
     pool: *half_self
     tune: [{auxiliary_weight: 0.03}, {auxiliary_weight: 0.1}, {auxiliary_weight: 0.5}]
+  # It gets more steps, and no trials of its own: it takes the entropy weight that was chosen for half_self_start.
   practice_long:
-    budgets: 4  # So many times the steps of the others.
+    budgets: 4
     start: {share: 0.15, options: {<<: *recurrent, stag_reward: 50}}
-    options: {<<: *recurrent, num_envs: 256, rollout_length: 50, discount: 0.96, gae_lambda: 0.6}
+    options: {<<: *recurrent, num_envs: 256, rollout_length: 50, entropy_weight: 0.2, discount: 0.96, gae_lambda: 0.6}
     pool: {practice-v1: 1, defector-v0: 1, self: 1}
-    tune: [{entropy_weight: 0.04}, {entropy_weight: 0.1}, {entropy_weight: 0.2}]
 
 # Do inequity aversion and SVO ever reach the stag? Each combination of weights is trained once.
 search:
