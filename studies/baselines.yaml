@@ -8,7 +8,7 @@ suites:
   dilemma-v1:
     env: StagHunt-Dilemma-v0
     methods: [ippo, mappo, iqn, prosocial, inequity, svo, curriculum, recurrent_pool, alignment, fcp, fcp_self,
-              half_self, half_self_start, half_self_prediction, practice_long]
+              half_self, half_self_start, half_self_prediction, practice_long, combined_long]
   village-v1:
     env: StagHunt-Village-v0
     methods: [mappo, prosocial, curriculum, fcp_self]
@@ -86,12 +86,18 @@ methods:
     options: {<<: *recurrent, tasks: *brief_curriculum, auxiliary: partner_action}
     pool: *half_self
     tune: [{auxiliary_weight: 0.03}, {auxiliary_weight: 0.1}, {auxiliary_weight: 0.5}]
-  # It gets more steps, and no trials of its own: it takes the entropy weight that was chosen for half_self_start.
+  # These two get `budgets` times the steps, and have one setting each.
   practice_long:
     budgets: 4
-    start: {share: 0.15, options: {<<: *recurrent, stag_reward: 50}}
-    options: {<<: *recurrent, num_envs: 256, rollout_length: 50, entropy_weight: 0.2, discount: 0.96, gae_lambda: 0.6}
+    start: &long_start {share: 0.15, options: {<<: *recurrent, stag_reward: 50}}
+    options: &long {<<: *recurrent, num_envs: 256, rollout_length: 50, entropy_weight: 0.2, discount: 0.96, gae_lambda: 0.6}
     pool: {practice-v1: 1, defector-v0: 1, self: 1}
+  combined_long:
+    budgets: 4
+    population: {<<: *population, share: 0.2, members: [{stag_reward: 4}, {stag_reward: 12}, {stag_reward: 12}, {stag_reward: 50}]}
+    start: *long_start
+    options: {<<: *long, entropy_weight: 0.1, auxiliary: partner_action}
+    pool: {population: 1, practice-v1: 8, self: 6}
 
 # Do inequity aversion and SVO ever reach the stag? Each combination of weights is trained once.
 search:
