@@ -104,5 +104,5 @@ search:
   steps: 2_048_000
   options: {preset: quick}
   rewards:
-    inequity: {envy: [0, 0.5], guilt: [0.2, 1, 5], reward_smoothing: [0.5, 0.975]}
-    svo: {svo_angle: [0.785, 1.571], svo_weight: [0.2, 1, 5], reward_smoothing: [0.5, 0.975]}
+    inequity: {envy: [0, 0.5], guilt: [0.5, 5], reward_smoothing: [0.5, 0.975]}
+    svo: {svo_angle: [0.785, 1.571], svo_weight: [1, 5], reward_smoothing: [0.5, 0.975]}

@@ -15,4 +15,3 @@ methods:
 suites:
   dilemma-v1: [worthless_hares, team_reward, iqn_rich_stags, inequity, gru]
   village-v1: [worthless_hares, team_reward, inequity, brief_inequity]
-  practice-v1: []

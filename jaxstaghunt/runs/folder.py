@@ -227,7 +227,8 @@ class SweepFolder(Folder):
 
 PRETRAINED_FOLDER = Path(__file__).parents[1] / "policies" / "pretrained"
 PRETRAINED = {
-    name: RunFolder(PRETRAINED_FOLDER / name) for name in ("cooperator-v0", "defector-v0", "generalist-v0")
+    name: RunFolder(PRETRAINED_FOLDER / name)
+    for name in ("cooperator-v0", "defector-v0", "generalist-v0", "generalist-v1")
 }
 PRETRAINED_GAME = "StagHunt-Dilemma-v0"
 

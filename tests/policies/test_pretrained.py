@@ -19,21 +19,23 @@ SHIPPED = [
     *(each.path for each in PRETRAINED.values()),
     *(path.parent for path in BUILT_IN["dilemma-v0"].parent.glob("*/run.json")),
 ]
+CONFIGS = [config for folder in SHIPPED for config in sorted(folder.glob("*.yaml"))]
 
 
-@pytest.mark.parametrize("folder", SHIPPED, ids=lambda folder: folder.name)
-def test_the_config_beside_a_player_gives_the_run_that_it_came_from(folder, monkeypatch, tmp_path):
+@pytest.mark.parametrize("config", CONFIGS, ids=lambda config: f"{config.parent.name}-{config.stem}")
+def test_the_configs_beside_a_player_give_the_runs_that_it_came_from(config, monkeypatch, tmp_path):
     def intercept(*arguments):
         raise LookupError(make_plan(*arguments).record)
 
     monkeypatch.setattr(training, "make_plan", intercept)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(LookupError) as call:
-        main(["train", "--config", str(folder / "train.yaml")])
-    planned, stored = call.value.args[0], json.loads((folder / "run.json").read_text())
+        main(["train", "--config", str(config)])
+    planned, stored = call.value.args[0], json.loads(config.with_name("run.json").read_text())
+    stored = stored["origin"] if config.stem == "start" else stored
     settings = stored["params"] | stored["hyperparameters"] | {"learner": stored["learner"]}
     assert json.loads(json.dumps(planned.settings)).items() >= settings.items()
-    assert planned.seed == stored["seed"] == yaml.safe_load((folder / "train.yaml").read_text())["seed"]
+    assert planned.seed == stored["seed"] == yaml.safe_load(config.read_text())["seed"]
 
 
 @pytest.mark.parametrize("id", ["StagHunt-v0", "StagHunt-Village-v0", "StagHunt-Teams-TeamObs-v0"])

@@ -80,8 +80,8 @@ def score(
         plugins: Modules or `.py` files that define the objects of your own that the players or the suite
             need.
         greedy: Let trained players take their most probable actions instead of sampling.
-        baselines: Add the published results of a built-in suite as conditions, with the differences from
-            them.
+        baselines: Add the published results of a built-in suite as conditions, with their `total_steps` and
+            the differences from them.
         per_episode: Add the table `per_episode`, with a row for each episode and agent.
 
     Returns:
