@@ -36,6 +36,7 @@ HEADINGS = ["method", "score", *PARTS, "self-play", "cross-play", "seconds"]
 def kept(file: Path, given: object, work: Callable[[], Any]) -> Any:
     """Return what `work` gives, from the file if it has been done. `given` is all that it depends on."""
     if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, as_json({"given": given, "machine": machine.describe(), "result": work()}))
     stored = json.loads(file.read_text())
     if stored["given"] != json.loads(as_json(given)):
@@ -140,17 +141,18 @@ def as_row(run: Row) -> Row:
     return published_row(run, subset(run, (*OF_TRAINING, *OF_PLAY)))
 
 
+def cell(seeds: Sequence[Row], metric: str, digits: int) -> str:
+    """Write a mean across seeds. A lone seed has no cross-play."""
+    return estimate(analysis.summarise(seeds, metric)[0], "mean", digits) if metric in seeds[0] else ""
+
+
 def lines(rows: Sequence[Row]) -> Iterator[list[str]]:
-    """Yield each method's means across its seeds, the best score first."""
-    methods = [(label["name"], own) for label, own in grouped(rows, ["name"])]
-    for name, own in sorted(methods, key=lambda each: -statistics.mean(row["score"] for row in each[1])):
-
-        def cell(metric: str, digits: int, own: Sequence[Row] = own) -> str:
-            return estimate(analysis.summarise(own, metric)[0], "mean", digits) if metric in own[0] else ""
-
-        scores = [cell(metric, 2) for metric in ("score", *PARTS)]
-        returns = [cell(metric, 0) for metric in ("self_play_return", "crossplay_return")]
-        yield [f"`{name}`", *scores, *returns, f"{own[0]['training_seconds']:.1f}"]
+    """Yield each method's line of the table, the best score first."""
+    methods = (own for _, own in grouped(rows, ["name"]))
+    for own in sorted(methods, key=lambda own: -statistics.mean(row["score"] for row in own)):
+        scores = [cell(own, metric, 2) for metric in ("score", *PARTS)]
+        returns = [cell(own, metric, 0) for metric in ("self_play_return", "crossplay_return")]
+        yield [f"`{own[0]['name']}`", *scores, *returns, f"{own[0]['training_seconds']:.0f}"]
 
 
 def report(suite: str, arguments: argparse.Namespace) -> None:

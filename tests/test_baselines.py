@@ -126,12 +126,12 @@ def test_a_stage_resumes_with_the_time_that_it_took(tmp_path):
 
 def test_a_result_is_worked_out_once_and_refused_for_other_settings(tmp_path):
     results = iter([[1.5], [2.5]])
-    assert [baselines.kept(tmp_path / "a.json", ("x", 1), results.__next__) for _ in range(2)] == [
+    assert [baselines.kept(tmp_path / "new" / "a.json", ("x", 1), results.__next__) for _ in range(2)] == [
         [1.5],
         [1.5],
     ]
     with pytest.raises(SystemExit, match="other settings"):
-        baselines.kept(tmp_path / "a.json", ("x", 2), results.__next__)
+        baselines.kept(tmp_path / "new" / "a.json", ("x", 2), results.__next__)
 
 
 def test_a_finished_run_is_kept_a_stopped_one_starts_again_and_another_is_refused(tmp_path, capsys):
