@@ -38,7 +38,8 @@ def titled(picture: Image.Image, title: str) -> Image.Image:
 
 
 def tiled(of_turn: tuple[Image.Image, ...]) -> Image.Image:
-    rows = [np.hstack(of_turn[first : first + COLUMNS]) for first in range(0, len(of_turn), COLUMNS)]
+    arrays = [np.asarray(panel) for panel in of_turn]
+    rows = [np.hstack(arrays[first : first + COLUMNS]) for first in range(0, len(arrays), COLUMNS)]
     return Image.fromarray(np.vstack(rows))
 
 
