@@ -74,7 +74,7 @@ def test_fresh_warm_and_two_rewards_are_four_named_conditions(ask, command, monk
     monkeypatch.setattr(pictures, "as_image", lambda figure, suffix: figures.append(figure) or b"")
     ask(f"plot {folders}")
     ask("plot c.json")
-    for labels in (figures[0].legends[0].texts, figures[1].axes[0].get_xticklabels()):
+    for labels in (figures[0].legends[0].texts, figures[1].axes[0].get_yticklabels()):
         assert [label.get_text() for label in labels] == names
 
     Path("envy50/weights.npz").unlink()
