@@ -84,7 +84,7 @@ def test_the_commands_sweep_a_rules_number_in_one_program_and_open_the_runs(tmp_
     missing, different = capsys.readouterr().err.splitlines()[-2:]
     assert "give its --plugin" in missing
     assert "was trained with rules" in different
-    assert conditions.replicates([first, second])[1].name.endswith("rate=1), Commons(rate=0.1)]")
+    assert conditions.replicates([first, second])[1].name.endswith("+Tax(rate=1)+Commons(rate=0.1)")
 
 
 def test_what_cannot_work_is_refused_before_a_folder_is_made(tmp_path, capsys):
