@@ -1,7 +1,6 @@
 """Film one player beside each kind of partner in `dilemma-v1`. The panels take the seeds from 0 on."""
 
 import argparse
-import io
 from pathlib import Path
 
 import jax
@@ -11,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from jaxstaghunt import policies, render
 from jaxstaghunt._core.files import write_atomically
 from jaxstaghunt.analysis.suites.scenarios import Scenario, read_suite
+from jaxstaghunt.render.films import as_gif
 
 COLUMNS, TILE, TITLE, GAP = 4, 16, 20, 6  # The last three are in pixels.
 MILLISECONDS = 250
@@ -51,12 +51,8 @@ def main() -> None:
     player, scenarios = policies.player(arguments.player), read_suite("dilemma-v1").scenarios
     turns = zip(*(panels(each, player, seed) for seed, each in enumerate(scenarios)), strict=True)
     frames = list(map(tiled, turns))
-    palette = frames[len(frames) // 2].quantize(
-        128, Image.Quantize.FASTOCTREE
-    )  # One for all, or it flickers.
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    first.save(gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=MILLISECONDS, loop=0)
-    write_atomically(arguments.out, gif.getvalue())
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(arguments.out, as_gif(frames.__getitem__, len(frames), MILLISECONDS))
 
 
 if __name__ == "__main__":

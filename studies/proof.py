@@ -17,7 +17,6 @@ from jaxstaghunt import analysis
 from jaxstaghunt._core.files import as_json, write_atomically
 from jaxstaghunt.analysis.suites.scenarios import PARTS, Suite, read_suite
 from jaxstaghunt.runs.loading import RULE_OF_THUMB
-from studies.backgrounds import CONFIG as SUITES
 from studies.backgrounds import as_written, with_partners, with_skills
 from studies.common import HERE, Row, estimate, print_table
 from studies.methods import trained
@@ -69,14 +68,12 @@ def report(out: Path, suite: str) -> None:
     rows = scored(out / f"{suite}-scores.json", players, lambda: read_suite(suite))
     print(f"\n{suite}")
     print_table(["player", *PARTS, "score", "highest scenario", "stags in self-play"], map(line, rows))
-    if f"{suite}-again" in SUITES["skills"]:
-        others = scored(out / f"{suite}-again-scores.json", players, lambda: redrawn(out, suite))
-        pairs = sorted(zip(rows, others, strict=True), key=lambda pair: -pair[0]["score"])
-        lines = (
-            [f"`{one['name']}`", *(estimate(each, "score", 2) for each in (one, other))]
-            for one, other in pairs
-        )
-        print_table(["player", "score", "with other seeds"], lines)
+    others = scored(out / f"{suite}-again-scores.json", players, lambda: redrawn(out, suite))
+    pairs = sorted(zip(rows, others, strict=True), key=lambda pair: -pair[0]["score"])
+    lines = (
+        [f"`{one['name']}`", *(estimate(each, "score", 2) for each in (one, other))] for one, other in pairs
+    )
+    print_table(["player", "score", "with other seeds"], lines)
 
 
 def line(row: Row) -> list[str]:

@@ -100,7 +100,7 @@ def film(
         state, score = jax.tree.map(lambda leaf: leaf[turn], (states, scores))
         return picture(env, state, viewer=viewer, fog=fog, scores=score, tile=tile)
 
-    return Film(_gif(picture_of, len(states.turn), duration))
+    return Film(as_gif(picture_of, len(states.turn), duration))
 
 
 def refuse_too_long(env: Env, turns: int, *, caption: bool = True, tile: int | None = None) -> None:
@@ -115,7 +115,7 @@ def refuse_too_long(env: Env, turns: int, *, caption: bool = True, tile: int | N
         raise ValueError(f"{turns + 1:,} frames of {width} x {height} are too many; lower tile or max_turns")
 
 
-def _gif(picture_of: Callable[[int], Image.Image], count: int, milliseconds: int) -> bytes:
+def as_gif(picture_of: Callable[[int], Image.Image], count: int, milliseconds: int) -> bytes:
     """Encode the frames with one palette for the whole film, so that colours do not flicker."""
     gif = io.BytesIO()
     with progress.stage("drawing the film"):
